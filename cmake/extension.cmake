@@ -1,0 +1,18 @@
+# The only target that can see PostgreSQL's headers.
+execute_process(COMMAND ${PG_CONFIG} --includedir-server OUTPUT_VARIABLE server_headers
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+
+# conda-forge's c.h includes xlocale.h, which glibc no longer has.
+file(CONFIGURE OUTPUT compat/xlocale.h CONTENT "#include <locale.h>\n")
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/extension/*.cc)
+add_library(pgexact_extension STATIC ${sources})
+target_include_directories(pgexact_extension SYSTEM
+  PRIVATE ${server_headers} ${CMAKE_BINARY_DIR}/compat)
+target_compile_options(pgexact_extension PRIVATE -fwrapv)
+target_link_libraries(pgexact_extension PRIVATE pgexact_ipc)
+
+# What PGXS links. Nothing refers to the SQL functions, so their archive is taken whole.
+file(GENERATE OUTPUT link.flags CONTENT "-Wl,--whole-archive \
+\"$<TARGET_FILE:pgexact_extension>\" -Wl,--no-whole-archive \"$<TARGET_FILE:pgexact_ipc>\" \
+\"$<TARGET_FILE:pgexact_core>\" \"$<TARGET_FILE:pgexact_simd>\" \"${HIGHWAY_LIBRARY}\"\n")

@@ -1,0 +1,23 @@
+// Guaranteed bounds on a distance, from the dot product of two coded vectors.
+// docs/bounds.md proves each one.
+#pragma once
+
+#include "core/metric.h"
+#include "core/quantiser.h"
+#include "simd/terms.h"
+
+namespace pgexact {
+
+// The rounding of the function whose result a bound must stay under.
+enum class Precision : uint32_t { float32, float64 };
+
+// The most that such a function errs by: relative to the distance under L2, to |q||x| under
+// inner product, and absolutely under cosine.
+double rounding_allowance(Metric metric, Precision precision, size_t dims);
+
+RowTerms row_terms(Metric metric, const CodeStats& row);
+
+// Terms under which may_match() holds for every row at or under `cutoff`.
+QueryTerms cutoff_terms(Metric metric, const CodeStats& query, double cutoff, double allowance);
+
+}  // namespace pgexact

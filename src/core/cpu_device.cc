@@ -1,0 +1,169 @@
+#include "core/cpu_device.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "simd/dense.h"
+#include "simd/screen.h"
+#include "simd/targets.h"
+
+namespace pgexact {
+namespace {
+
+class CpuBlock final : public Block {
+ public:
+  CpuBlock(ThreadPool& pool, Budget& memory, Side side, Shape shape, size_t rows, bool coded)
+      : pool_(pool), side_(side), shape_(shape), code_dims_(round_up(shape.dims, 2)) {
+    const size_t coded_rows = coded ? round_up(rows, simd::screen_row_multiple) : 0;
+    share_ = memory.take(rows * shape.row_bytes() +
+                         coded_rows * (code_dims_ * sizeof(int16_t) + sizeof(RowTerms)));
+    values_ = Array<std::byte>(rows * shape.row_bytes());
+    codes_ = Array<int16_t>(coded_rows * code_dims_);
+    terms_ = Array<RowTerms>(coded_rows);
+  }
+
+  void write(size_t first, const Rows& rows) override {
+    std::memcpy(&values_[first * shape_.row_bytes()], rows.data, rows.bytes().size());
+  }
+
+  void encode(size_t first, const Frame& frame, std::span<CodeStats> out) override {
+    const size_t step = round_up(divide_up(size_t{1} << 17, shape_.dims), simd::panel_rows);
+    pool_.run(divide_up(out.size(), step), [&](size_t part) {
+      Quantiser quantiser(frame, int16_limits);
+      std::vector<int16_t> codes(code_dims_);
+      for (size_t i = part * step; i < std::min(out.size(), (part + 1) * step); ++i) {
+        out[i] = quantiser.encode(row(first + i), codes.data());
+        store_codes(first + i, codes.data());
+      }
+    });
+  }
+
+  void set_terms(size_t first, std::span<const RowTerms> terms) override {
+    std::copy(terms.begin(), terms.end(), &terms_[first]);
+  }
+
+  Vector row(size_t index) const { return {&values_[index * shape_.row_bytes()], shape_}; }
+  const int16_t* codes() const { return codes_.data(); }
+  const RowTerms* terms() const { return terms_.data(); }
+  size_t code_dims() const { return code_dims_; }
+
+ private:
+  void store_codes(size_t row, const int16_t* codes) {
+    if (side_ == Side::queries) {
+      std::copy_n(codes, code_dims_, &codes_[row * code_dims_]);
+      return;
+    }
+    int16_t* out = &codes_[simd::panel_offset(row, 0, code_dims_)];
+    for (size_t dim = 0; dim < code_dims_; dim += 2) {
+      std::memcpy(out + dim * simd::panel_rows, codes + dim, 2 * sizeof(int16_t));
+    }
+  }
+
+  ThreadPool& pool_;
+  Side side_;
+  Shape shape_;
+  size_t code_dims_;
+  Budget::Share share_;
+  Array<std::byte> values_;
+  Array<int16_t> codes_;
+  Array<RowTerms> terms_;
+};
+
+const CpuBlock& own(const Block& block) { return static_cast<const CpuBlock&>(block); }
+
+// One thread's rectangle of the pairs.
+struct Part {
+  Range queries;
+  Range rows;
+};
+
+constexpr size_t part_queries = 120;
+
+// Cuts the pairs into a few parts a thread, none too small to be worth waking one for.
+std::vector<Part> split(const Pairs& pairs, size_t threads) {
+  const size_t dims = own(pairs.row_block).code_dims();
+  const size_t work = pairs.queries.count * pairs.rows.count * dims;
+  const size_t wanted = threads == 1 ? 1 : std::clamp<size_t>(work >> 20, 1, 4 * threads);
+  const size_t query_step = wanted == 1 ? pairs.queries.count : part_queries;
+  const size_t row_parts = divide_up(wanted, divide_up(pairs.queries.count, query_step));
+  const size_t row_step =
+      round_up(divide_up(pairs.rows.count, row_parts), simd::screen_row_multiple);
+  std::vector<Part> parts;
+  for (size_t q = pairs.queries.first; q < pairs.queries.end(); q += query_step) {
+    for (size_t row = pairs.rows.first; row < pairs.rows.end(); row += row_step) {
+      parts.push_back({{q, std::min(query_step, pairs.queries.end() - q)},
+                       {row, std::min(row_step, pairs.rows.end() - row)}});
+    }
+  }
+  return parts;
+}
+
+void match_part(const Pairs& pairs, const Part& part, std::span<const QueryTerms> terms,
+                std::span<const double> cutoffs, std::vector<Match>& out) {
+  const CpuBlock& queries = own(pairs.query_block);
+  const CpuBlock& rows = own(pairs.row_block);
+  const Sum sum = sum_for(pairs.metric);
+  const auto verify = [&](size_t q, size_t row) {
+    const double distance =
+        distance_from(pairs.metric, raw_sums(sum, queries.row(q), rows.row(row)));
+    if (distance <= cutoffs[q - pairs.queries.first]) {
+      out.push_back({static_cast<uint32_t>(q), static_cast<uint32_t>(row), distance});
+    }
+  };
+  if (terms.empty()) {
+    for (size_t row = part.rows.first; row < part.rows.end(); ++row) {
+      for (size_t q = part.queries.first; q < part.queries.end(); ++q) verify(q, row);
+    }
+    return;
+  }
+  std::vector<Pair> passed;
+  simd::screen({queries.codes(), &terms[part.queries.first - pairs.queries.first],
+                part.queries.first, part.queries.count, rows.codes(), rows.terms(), part.rows.first,
+                part.rows.count, rows.code_dims()},
+               passed);
+  for (const Pair& pair : passed) verify(pair.query, pair.row);
+}
+
+}  // namespace
+
+std::string CpuDevice::name() const {
+  return std::string(simd::targets().front().name) + ", " + std::to_string(pool_.size()) +
+         (pool_.size() == 1 ? " thread" : " threads");
+}
+
+SliceLimits CpuDevice::limits() const {
+  const size_t threads = pool_.size();
+  return {part_queries * threads, threads << 27, threads << 25, threads << 18};
+}
+
+std::unique_ptr<Block> CpuDevice::make_block(Side side, Shape shape, size_t rows, bool coded) {
+  return std::make_unique<CpuBlock>(pool_, memory_, side, shape, rows, coded);
+}
+
+bool CpuDevice::match(const Pairs& pairs, std::span<const QueryTerms> terms,
+                      std::span<const double> cutoffs, std::vector<Match>& out) {
+  const std::vector<Part> parts = split(pairs, pool_.size());
+  std::vector<std::vector<Match>> found(parts.size());
+  pool_.run(parts.size(), [&](size_t i) { match_part(pairs, parts[i], terms, cutoffs, found[i]); });
+  out.clear();
+  for (const std::vector<Match>& some : found) out.insert(out.end(), some.begin(), some.end());
+  return out.size() <= limits().matches;
+}
+
+void CpuDevice::dense_sums(const Pairs& pairs, std::span<double> out) {
+  const std::vector<Part> parts = split(pairs, pool_.size());
+  pool_.run(parts.size(), [&](size_t i) {
+    const Part& part = parts[i];
+    const Vector a = own(pairs.query_block).row(part.queries.first);
+    const Vector b = own(pairs.row_block).row(part.rows.first);
+    double* corner = &out[(part.queries.first - pairs.queries.first) * pairs.rows.count +
+                          (part.rows.first - pairs.rows.first)];
+    with_elements(a.shape.element, a.data, [&]<class T>(const T* values) {
+      simd::dense_sums(simd::DenseTask<T>{sum_for(pairs.metric), values, part.queries.count,
+                                          static_cast<const T*>(b.data), part.rows.count,
+                                          a.shape.dims, corner, pairs.rows.count});
+    });
+  });
+}
+
+}  // namespace pgexact

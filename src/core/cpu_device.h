@@ -1,0 +1,32 @@
+// The device that every host has: the Highway kernels on a pool of threads.
+#pragma once
+
+#include <limits>
+
+#include "core/device.h"
+#include "core/thread_pool.h"
+
+namespace pgexact {
+
+class CpuDevice final : public Device {
+ public:
+  // With one thread it starts none, and computes in its caller.
+  explicit CpuDevice(size_t threads, size_t memory_limit = std::numeric_limits<size_t>::max())
+      : pool_(threads), memory_(memory_limit) {}
+
+  std::string kind() const override { return "cpu"; }
+  std::string name() const override;
+  Budget& memory() override { return memory_; }
+  SliceLimits limits() const override;
+
+  std::unique_ptr<Block> make_block(Side side, Shape shape, size_t rows, bool coded) override;
+  bool match(const Pairs& pairs, std::span<const QueryTerms> terms, std::span<const double> cutoffs,
+             std::vector<Match>& out) override;
+  void dense_sums(const Pairs& pairs, std::span<double> out) override;
+
+ private:
+  ThreadPool pool_;
+  Budget memory_;
+};
+
+}  // namespace pgexact

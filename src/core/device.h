@@ -1,0 +1,89 @@
+// What a piece of hardware supplies: memory and kernels. The algorithms are in core.
+//
+// A device may be used from several threads at once, each with blocks of its own. Calls return
+// when their work is done. They throw std::bad_alloc when memory or its budget runs out, and
+// DeviceError for anything else.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "core/memory.h"
+#include "core/metric.h"
+#include "core/quantiser.h"
+#include "core/rows.h"
+
+namespace pgexact {
+
+// The device can no longer be trusted; its process should exit.
+struct DeviceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+struct Match {
+  uint32_t query;
+  uint32_t row;
+  double distance;
+};
+
+// A device may lay out the codes of the two sides differently.
+enum class Side : uint32_t { queries, candidates };
+
+// A fixed number of vectors in a device's memory, in full and, if asked for, as codes.
+class Block {
+ public:
+  virtual ~Block() = default;
+
+  virtual void write(size_t first, const Rows& rows) = 0;
+  // Quantises rows already written, and reports on each.
+  virtual void encode(size_t first, const Frame& frame, std::span<CodeStats> out) = 0;
+  virtual void set_terms(size_t first, std::span<const RowTerms> terms) = 0;
+};
+
+// Every pair of a range of one block and a range of another.
+struct Pairs {
+  Metric metric;
+  const Block& query_block;
+  Range queries;
+  const Block& row_block;
+  Range rows;
+};
+
+// How much one call may do, so that it ends within a few milliseconds.
+struct SliceLimits {
+  size_t queries;
+  size_t coded_work;  // pairs × dimensions, when codes rule most pairs out
+  size_t full_work;   // the same, in full precision
+  size_t matches;     // at least `queries`
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual std::string kind() const = 0;  // as pgexact.device spells it
+  virtual std::string name() const = 0;
+  virtual Budget& memory() = 0;
+  virtual SliceLimits limits() const = 0;
+
+  virtual std::unique_ptr<Block> make_block(Side side, Shape shape, size_t rows, bool coded) = 0;
+
+  // Replaces `out` with the pairs whose distance is at or under their query's cutoff, in any
+  // order. With `terms`, computes only the distances of pairs that may_match(). Both spans start
+  // at the first query of the range. May return false, but only for a slice of more than
+  // limits().matches pairs: try a smaller one.
+  virtual bool match(const Pairs& pairs, std::span<const QueryTerms> terms,
+                     std::span<const double> cutoffs, std::vector<Match>& out) = 0;
+
+  // The metric's main sum for every pair, a query's pairs together. At most limits().matches.
+  virtual void dense_sums(const Pairs& pairs, std::span<double> out) = 0;
+
+  // Speeds up copies from this host memory until the result is dropped. Empty if it cannot.
+  virtual std::shared_ptr<void> pin(std::span<std::byte> /*memory*/) { return nullptr; }
+};
+
+}  // namespace pgexact

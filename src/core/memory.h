@@ -1,0 +1,76 @@
+// Large host allocations, and the budgets that limit memory of any kind.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <utility>
+
+namespace pgexact {
+
+// Aligned to a cache line; large blocks ask for huge pages. Release with std::free.
+void* allocate_host(size_t bytes);
+
+// An uninitialised array of a trivial type.
+template <class T>
+class Array {
+ public:
+  Array() = default;
+  explicit Array(size_t count) : data_(static_cast<T*>(allocate_host(count * sizeof(T)))) {}
+
+  T* data() const { return data_.get(); }
+  T& operator[](size_t i) const { return data_.get()[i]; }
+
+ private:
+  struct Free {
+    void operator()(T* data) const { std::free(data); }
+  };
+  std::unique_ptr<T, Free> data_;
+};
+
+struct OutOfDeviceMemory : std::bad_alloc {
+  const char* what() const noexcept override { return "out of device memory"; }
+};
+
+// A byte count with a limit. Thread-safe.
+class Budget {
+ public:
+  // Bytes taken from a budget, which must outlive it.
+  class Share {
+   public:
+    Share() = default;
+    Share(Share&& other) noexcept { *this = std::move(other); }
+    Share& operator=(Share&& other) noexcept {
+      std::swap(budget_, other.budget_);
+      std::swap(bytes_, other.bytes_);
+      return *this;
+    }
+    ~Share() {
+      if (budget_ != nullptr) budget_->used_ -= bytes_;
+    }
+
+    explicit operator bool() const { return budget_ != nullptr; }
+    size_t bytes() const { return bytes_; }
+
+   private:
+    friend class Budget;
+    Budget* budget_ = nullptr;
+    size_t bytes_ = 0;
+  };
+
+  explicit Budget(size_t limit) : limit_(limit) {}
+
+  Share try_take(size_t bytes);  // empty past the limit
+  Share take(size_t bytes);      // throws OutOfDeviceMemory past the limit
+
+  size_t used() const { return used_; }
+  size_t limit() const { return limit_; }
+
+ private:
+  const size_t limit_;
+  std::atomic<size_t> used_{0};
+};
+
+}  // namespace pgexact

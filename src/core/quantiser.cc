@@ -1,0 +1,74 @@
+#include "core/quantiser.h"
+
+#include <algorithm>
+
+#include "simd/elements.h"
+
+namespace pgexact {
+
+Frame frame_around(Metric metric, std::span<const double> point) {
+  Frame frame{metric, {point.begin(), point.end()}};
+  const Vector vector{point.data(), {Element::float64, point.size()}};
+  if (!(norm(vector) <= largest_coded_norm)) {
+    std::fill(frame.centre.begin(), frame.centre.end(), 0.0);
+  } else if (metric == Metric::inner_product) {
+    normalize(vector, frame.centre.data());
+  }
+  return frame;
+}
+
+std::vector<double> median_point(std::span<const double> points, size_t dims) {
+  std::vector<double> median(dims);
+  std::vector<double> column(points.size() / dims);
+  if (column.empty()) return median;
+  const auto middle = column.begin() + static_cast<ptrdiff_t>(column.size() / 2);
+  for (size_t dim = 0; dim < dims; ++dim) {
+    for (size_t i = 0; i < column.size(); ++i) column[i] = points[i * dims + dim];
+    std::nth_element(column.begin(), middle, column.end());
+    median[dim] = *middle;
+  }
+  return median;
+}
+
+Frame frame_for(Metric metric, const Rows& rows) {
+  // A centre need not be precise, and a small job should not spend its time on one.
+  const size_t samples = std::min(rows.count, std::clamp<size_t>(rows.count / 32, 3, 31));
+  const size_t dims = rows.shape.dims;
+  std::vector<double> points(samples * dims);
+  for (size_t i = 0; i < samples; ++i) {
+    const Vector row = rows[i * rows.count / samples];
+    if (metric == Metric::cosine) {
+      normalize(row, &points[i * dims]);
+    } else {
+      row.copy_to(&points[i * dims]);
+    }
+  }
+  return frame_around(metric, median_point(points, dims));
+}
+
+CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
+  const size_t dims = residual_.size();
+  double* values = residual_.data();
+  const double* centre = frame_.centre.data();
+  CodeStats stats{};
+  stats.norm = std::sqrt(raw_sums(Sum::product, vector, vector).main);
+  if (!can_be_coded(frame_.metric, stats.norm)) {
+    std::fill_n(codes, dims, 0);
+    return unbounded_stats();
+  }
+  vector.copy_to(values);
+  if (frame_.metric == Metric::inner_product) {
+    stats.along_centre = simd::sums(Sum::product, values, centre, dims).main;
+    simd::shift(values, 1, centre, stats.along_centre, dims);
+  } else {
+    simd::shift(values, frame_.metric == Metric::cosine ? 1 / stats.norm : 1, centre, 1, dims);
+  }
+  const double residual_norm = std::sqrt(simd::sums(Sum::product, values, values, dims).main);
+  stats.scale = code_scale(simd::max_magnitude(values, dims), residual_norm, limits_);
+  const simd::Rounding rounding = simd::round_to_codes(values, dims, stats.scale, codes);
+  stats.code_norm = stats.scale * std::sqrt(rounding.code_squares);
+  stats.error = std::sqrt(rounding.error_squares);
+  return stats;
+}
+
+}  // namespace pgexact

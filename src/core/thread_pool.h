@@ -1,0 +1,49 @@
+// Runs the steps of a loop on a fixed set of threads.
+#pragma once
+
+#include <condition_variable>
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <list>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace pgexact {
+
+class ThreadPool {
+ public:
+  // The caller counts as one of the threads, so a pool of one starts none and suits a backend.
+  explicit ThreadPool(size_t threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  size_t size() const { return helpers_.size() + 1; }
+
+  // Calls step(0) to step(count - 1) and waits for them; rethrows an exception from any.
+  // Several threads may call this at once; the helpers take steps from their loops in turn.
+  void run(size_t count, const std::function<void(size_t)>& step);
+
+ private:
+  struct Loop {
+    const std::function<void(size_t)>& step;
+    size_t count;
+    size_t started = 0;
+    size_t finished = 0;
+    std::exception_ptr failure{};
+  };
+
+  void take_step(Loop& loop, std::unique_lock<std::mutex>& lock);
+  void help();
+
+  std::mutex mutex_;
+  std::condition_variable work_arrived_;
+  std::condition_variable loop_finished_;
+  std::list<Loop*> open_;  // loops with steps not yet started
+  bool stopping_ = false;
+  std::vector<std::thread> helpers_;
+};
+
+}  // namespace pgexact

@@ -1,0 +1,26 @@
+// Float64 sums over every pair of two sets of vectors.
+#pragma once
+
+#include <cstddef>
+
+#include "simd/sums.h"
+
+namespace pgexact::simd {
+
+// Each sum runs through the dimensions in order, here and on every device.
+template <class T>
+struct DenseTask {
+  Sum sum;  // product_and_norms gives the product alone
+  const T* a;
+  size_t a_rows;
+  const T* b;
+  size_t b_rows;
+  size_t dims;
+  double* out;  // out[i * out_stride + j] is for row i of a and row j of b
+  size_t out_stride;
+};
+
+void dense_sums(const DenseTask<float>& task);
+void dense_sums(const DenseTask<double>& task);
+
+}  // namespace pgexact::simd

@@ -1,0 +1,123 @@
+#include "simd/elements.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/elements.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "simd/widen-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pgexact::simd::HWY_NAMESPACE {
+
+// Magnitudes order like their bit patterns, with infinity and NaN on top, so an integer maximum
+// needs no separate test for them.
+template <class T>
+HWY_INLINE double any_magnitude(const T* values, size_t count) {
+  using Bits = hwy::MakeSigned<T>;
+  const hn::ScalableTag<T> d;
+  const hn::ScalableTag<Bits> di;
+  const size_t lanes = hn::Lanes(d);
+  auto even = hn::Zero(di);
+  auto odd = hn::Zero(di);
+  size_t i = 0;
+  for (; i + 2 * lanes <= count; i += 2 * lanes) {
+    even = hn::Max(even, hn::BitCast(di, hn::Abs(hn::LoadU(d, values + i))));
+    odd = hn::Max(odd, hn::BitCast(di, hn::Abs(hn::LoadU(d, values + i + lanes))));
+  }
+  Bits largest = hn::GetLane(hn::MaxOfLanes(di, hn::Max(even, odd)));
+  for (; i < count; ++i) largest = std::max(largest, std::bit_cast<Bits>(std::abs(values[i])));
+  return std::bit_cast<T>(largest);
+}
+
+double magnitude_narrow(const float* values, size_t count) { return any_magnitude(values, count); }
+double magnitude_wide(const double* values, size_t count) { return any_magnitude(values, count); }
+
+template <class D>
+HWY_INLINE size_t widen_from(D d, size_t i, const uint16_t* halves, size_t count, float* out) {
+  for (; i + hn::Lanes(d) <= count; i += hn::Lanes(d)) {
+    const auto bits = hn::LoadU(hn::Rebind<uint16_t, D>(), halves + i);
+    hn::StoreU(hn::PromoteTo(d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), bits)), d, out + i);
+  }
+  return i;
+}
+
+void widen(const uint16_t* halves, size_t count, float* out) {
+  const size_t done = widen_from(hn::ScalableTag<float>(), 0, halves, count, out);
+  widen_from(hn::CappedTag<float, 1>(), done, halves, count, out);
+}
+
+void shift_values(double* values, double factor, const double* centre, double amount,
+                  size_t count) {
+  const Doubles d;
+  size_t i = 0;
+  for (; i + double_lanes <= count; i += double_lanes) {
+    const DoubleVec scaled = hn::Mul(load_wide(values + i), hn::Set(d, factor));
+    hn::StoreU(hn::NegMulAdd(load_wide(centre + i), hn::Set(d, amount), scaled), d, values + i);
+  }
+  for (; i < count; ++i) values[i] = values[i] * factor - centre[i] * amount;
+}
+
+Rounding round_values(const double* values, size_t count, double scale, int16_t* codes) {
+  const Doubles d;
+  const hn::Rebind<int16_t, Doubles> d16;
+  const double inverse = 1 / scale;
+  DoubleVec code_squares = hn::Zero(d);
+  DoubleVec error_squares = hn::Zero(d);
+  size_t i = 0;
+  for (; i + double_lanes <= count; i += double_lanes) {
+    const DoubleVec value = load_wide(values + i);
+    const DoubleVec code = hn::Round(hn::Mul(value, hn::Set(d, inverse)));
+    const DoubleVec error = hn::NegMulAdd(code, hn::Set(d, scale), value);
+    code_squares = hn::MulAdd(code, code, code_squares);
+    error_squares = hn::MulAdd(error, error, error_squares);
+    const auto whole = hn::DemoteTo(hn::Rebind<int32_t, Doubles>(), code);
+    hn::StoreU(hn::DemoteTo(d16, whole), d16, codes + i);
+  }
+  Rounding rounding{hn::GetLane(hn::SumOfLanes(d, code_squares)),
+                    hn::GetLane(hn::SumOfLanes(d, error_squares))};
+  for (; i < count; ++i) {
+    const double code = std::nearbyint(values[i] * inverse);
+    const double error = values[i] - code * scale;
+    rounding.code_squares += code * code;
+    rounding.error_squares += error * error;
+    codes[i] = static_cast<int16_t>(code);
+  }
+  return rounding;
+}
+
+}  // namespace pgexact::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pgexact::simd {
+
+HWY_EXPORT(magnitude_narrow);
+HWY_EXPORT(magnitude_wide);
+HWY_EXPORT(widen);
+HWY_EXPORT(shift_values);
+HWY_EXPORT(round_values);
+
+double max_magnitude(const float* values, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(magnitude_narrow)(values, count);
+}
+double max_magnitude(const double* values, size_t count) {
+  return HWY_DYNAMIC_DISPATCH(magnitude_wide)(values, count);
+}
+void widen_halves(const uint16_t* halves, size_t count, float* out) {
+  HWY_DYNAMIC_DISPATCH(widen)(halves, count, out);
+}
+void shift(double* values, double factor, const double* centre, double amount, size_t count) {
+  HWY_DYNAMIC_DISPATCH(shift_values)(values, factor, centre, amount, count);
+}
+Rounding round_to_codes(const double* values, size_t count, double scale, int16_t* codes) {
+  return HWY_DYNAMIC_DISPATCH(round_values)(values, count, scale, codes);
+}
+
+}  // namespace pgexact::simd
+#endif

@@ -1,0 +1,118 @@
+#include "simd/sums.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/sums.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "simd/widen-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pgexact::simd::HWY_NAMESPACE {
+
+constexpr size_t vectors = partial_sums / double_lanes;
+
+struct Partials {
+  DoubleVec parts[vectors];
+
+  HWY_INLINE void clear() {
+    for (DoubleVec& part : parts) part = hn::Zero(Doubles());
+  }
+
+  HWY_INLINE double fold() {
+    for (size_t half = vectors / 2; half > 0; half /= 2) {
+      for (size_t i = 0; i < half; ++i) parts[i] = hn::Add(parts[i], parts[i + half]);
+    }
+    double lanes[double_lanes];
+    hn::StoreU(parts[0], Doubles(), lanes);
+    for (size_t half = double_lanes / 2; half > 0; half /= 2) {
+      for (size_t i = 0; i < half; ++i) lanes[i] += lanes[i + half];
+    }
+    return lanes[0];
+  }
+};
+
+template <Sum sum, class A, class B>
+HWY_INLINE void add_group(const A* a, const B* b, Partials& main, Partials& aa, Partials& bb) {
+#pragma GCC unroll 16
+  for (size_t i = 0; i < vectors; ++i) {
+    const DoubleVec x = load_wide(a + i * double_lanes);
+    const DoubleVec y = load_wide(b + i * double_lanes);
+    main.parts[i] = accumulate<sum>(x, y, main.parts[i]);
+    if constexpr (sum == Sum::product_and_norms) {
+      aa.parts[i] = hn::MulAdd(x, x, aa.parts[i]);
+      bb.parts[i] = hn::MulAdd(y, y, bb.parts[i]);
+    }
+  }
+}
+
+template <Sum sum, class A, class B>
+Sums sums_of(const A* a, const B* b, size_t dims) {
+  Partials main;
+  Partials aa;
+  Partials bb;
+  main.clear();
+  aa.clear();
+  bb.clear();
+  size_t i = 0;
+  for (; i + partial_sums <= dims; i += partial_sums) add_group<sum>(a + i, b + i, main, aa, bb);
+  if (i < dims) {
+    A a_tail[partial_sums] = {};
+    B b_tail[partial_sums] = {};
+    std::copy(a + i, a + dims, a_tail);
+    std::copy(b + i, b + dims, b_tail);
+    add_group<sum>(a_tail, b_tail, main, aa, bb);
+  }
+  if constexpr (sum == Sum::product_and_norms) return {main.fold(), aa.fold(), bb.fold()};
+  return {main.fold(), 0, 0};
+}
+
+template <class A, class B>
+HWY_INLINE Sums any_sums(Sum sum, const A* a, const B* b, size_t dims) {
+  switch (sum) {
+    case Sum::product:
+      return sums_of<Sum::product>(a, b, dims);
+    case Sum::squared_difference:
+      return sums_of<Sum::squared_difference>(a, b, dims);
+    case Sum::absolute_difference:
+      return sums_of<Sum::absolute_difference>(a, b, dims);
+    case Sum::product_and_norms:
+      break;
+  }
+  return sums_of<Sum::product_and_norms>(a, b, dims);
+}
+
+Sums sums_narrow(Sum sum, const float* a, const float* b, size_t dims) {
+  return any_sums(sum, a, b, dims);
+}
+Sums sums_mixed(Sum sum, const float* a, const double* b, size_t dims) {
+  return any_sums(sum, a, b, dims);
+}
+Sums sums_wide(Sum sum, const double* a, const double* b, size_t dims) {
+  return any_sums(sum, a, b, dims);
+}
+
+}  // namespace pgexact::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pgexact::simd {
+
+HWY_EXPORT(sums_narrow);
+HWY_EXPORT(sums_mixed);
+HWY_EXPORT(sums_wide);
+
+Sums sums(Sum sum, const float* a, const float* b, size_t dims) {
+  return HWY_DYNAMIC_DISPATCH(sums_narrow)(sum, a, b, dims);
+}
+Sums sums(Sum sum, const float* a, const double* b, size_t dims) {
+  return HWY_DYNAMIC_DISPATCH(sums_mixed)(sum, a, b, dims);
+}
+Sums sums(Sum sum, const double* a, const double* b, size_t dims) {
+  return HWY_DYNAMIC_DISPATCH(sums_wide)(sum, a, b, dims);
+}
+
+}  // namespace pgexact::simd
+#endif

@@ -1,0 +1,44 @@
+// The few numbers that travel with integer codes, and the expression that joins them.
+// Every device evaluates this expression; core/bounds.h gives the numbers their meaning.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define PGEXACT_PORTABLE __host__ __device__ inline
+#else
+#define PGEXACT_PORTABLE inline
+#endif
+
+namespace pgexact {
+
+// Part of the index's page format.
+struct alignas(16) RowTerms {
+  float scale;
+  float error;
+  float offset;
+  float extent;
+};
+
+struct QueryTerms {
+  float scale;
+  float error_weight;
+  float offset_weight;
+  float extent_weight;
+  float floor;
+};
+
+// An upper bound on how close a pair is, from the dot product of its codes. NaN means unknown.
+PGEXACT_PORTABLE float closeness(const QueryTerms& query, const RowTerms& row, int32_t dot) {
+  return query.scale * (row.scale * static_cast<float>(dot)) +
+         (query.error_weight * row.error +
+          (query.offset_weight * row.offset + query.extent_weight * row.extent));
+}
+
+// False only for a pair that is certainly beyond the query's cutoff.
+PGEXACT_PORTABLE bool may_match(const QueryTerms& query, const RowTerms& row, int32_t dot) {
+  return !(closeness(query, row, dot) < query.floor);
+}
+
+}  // namespace pgexact
