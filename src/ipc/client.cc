@@ -1,0 +1,39 @@
+#include "ipc/client.h"
+
+namespace pgexact::ipc {
+
+Client::Client(Socket socket, Wait wait)
+    : Client(std::move(socket), std::move(wait), Segment::create()) {}
+
+Client::Client(Socket socket, Wait wait, const Descriptor& memory)
+    : socket_(std::move(socket)), wait_(std::move(wait)), segment_(memory) {
+  socket_.send(encode(Hello{protocol_version}), memory.get());
+  receive();
+}
+
+void Client::send(const Request& request) {
+  require(idle_, "connection is not ready for a request");
+  idle_ = false;
+  socket_.send(encode(request));
+}
+
+Reply Client::receive() {
+  wait_(socket_.fd());
+  std::array<std::byte, max_packet_bytes> buffer{};
+  const auto reply = from_bytes<Reply>(socket_.receive(buffer));
+  if (reply.outcome == Outcome::failed) throw ConnectionError(std::string(reply.error.view()));
+  idle_ = true;
+  return reply;
+}
+
+Reply Client::call(const Request& request) {
+  send(request);
+  return receive();
+}
+
+void Client::tell(const Request& request) {
+  send(request);
+  idle_ = true;
+}
+
+}  // namespace pgexact::ipc

@@ -1,0 +1,50 @@
+// A backend's end of a connection: one request at a time.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "ipc/protocol.h"
+#include "ipc/segment.h"
+#include "ipc/socket.h"
+
+namespace pgexact::ipc {
+
+// Returns once the descriptor is readable, or throws.
+using Wait = std::function<void(int fd)>;
+
+struct Traffic {
+  uint64_t sent = 0;
+  uint64_t received = 0;
+};
+
+class Client {
+ public:
+  // Makes the segment and shakes hands.
+  Client(Socket socket, Wait wait);
+
+  const Segment& segment() const { return segment_; }
+
+  void send(const Request& request);
+  // Throws ConnectionError, with the worker's words, for a request that failed.
+  Reply receive();
+  Reply call(const Request& request);
+  // Sends a request that has no reply.
+  void tell(const Request& request);
+
+  // False while a reply is owed or after a failure. Such a client must be dropped, not reused.
+  bool idle() const { return idle_; }
+  bool closed_by_worker() const { return socket_.closed_by_peer(); }
+
+  Traffic traffic;  // bytes through the segment, counted by those who put them there
+
+ private:
+  Client(Socket socket, Wait wait, const Descriptor& memory);
+
+  Socket socket_;
+  Wait wait_;
+  Segment segment_;
+  bool idle_ = false;
+};
+
+}  // namespace pgexact::ipc

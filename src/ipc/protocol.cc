@@ -1,0 +1,61 @@
+#include "ipc/protocol.h"
+
+#include <limits>
+
+namespace pgexact::ipc {
+namespace {
+
+void check(const Hello& /*hello*/) {}
+void check(const CloseJob& /*close*/) {}
+
+void check(const OpenJob& open) {
+  const JobSpec& spec = open.spec;
+  require(spec.output <= Output::similarities && spec.metric <= Metric::l1 &&
+              spec.shape.element <= Element::float64,
+          "unknown kind of job");
+  require(spec.shape.dims >= 1 && spec.shape.dims <= max_dims, "dimensions out of range");
+  require(spec.queries >= 1 && spec.queries <= max_job_queries, "query count out of range");
+  require(spec.tile_rows >= 1 && spec.tile_rows <= max_tile_rows, "tile size out of range");
+}
+
+void check(const AddQueries& add) {
+  require(add.rows >= 1 && add.rows <= max_job_queries, "query count out of range");
+}
+
+void check(const RunStep& step) {
+  require(step.rows <= max_tile_rows && step.first_query < max_job_queries &&
+              step.k <= std::numeric_limits<int32_t>::max() &&
+              step.rows_before <= std::numeric_limits<int64_t>::max(),
+          "step out of range");
+}
+
+template <size_t type = 0>
+Request decode_as(uint32_t wanted, std::span<const std::byte> body) {
+  if constexpr (type == std::variant_size_v<Request>) {
+    throw ConnectionError("unknown message type");
+  } else {
+    if (wanted != type) return decode_as<type + 1>(wanted, body);
+    const auto message = from_bytes<std::variant_alternative_t<type, Request>>(body);
+    check(message);
+    return message;
+  }
+}
+
+}  // namespace
+
+std::vector<std::byte> encode(const Request& request) {
+  const auto type = static_cast<uint32_t>(request.index());
+  const auto body = std::visit([](const auto& message) { return bytes_of(message); }, request);
+  std::vector<std::byte> packet(sizeof type + body.size());
+  std::memcpy(packet.data(), &type, sizeof type);
+  std::memcpy(packet.data() + sizeof type, body.data(), body.size());
+  return packet;
+}
+
+Request decode(std::span<const std::byte> packet) {
+  require(packet.size() >= sizeof(uint32_t), "message has the wrong size");
+  return decode_as(from_bytes<uint32_t>(packet.first(sizeof(uint32_t))),
+                   packet.subspan(sizeof(uint32_t)));
+}
+
+}  // namespace pgexact::ipc

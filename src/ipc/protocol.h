@@ -1,0 +1,129 @@
+// Every message between a backend, the worker and its launcher. docs/protocol.md describes them.
+//
+// A message is one packet: a 32-bit type, then one of the fixed structs below. Bulk data travels
+// in the connection's segment. Both ends are the same build, which the handshake checks.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "core/costs.h"
+#include "core/job.h"
+
+namespace pgexact::ipc {
+
+inline constexpr uint32_t protocol_version = 1;
+
+// Relative to the data directory, where every process starts, so that the directory's own path may
+// be of any length. Backup tools skip names that begin with pgsql_tmp.
+inline constexpr const char* socket_directory = "pgsql_tmp.pgexact";
+inline constexpr const char* socket_path = "pgsql_tmp.pgexact/worker";
+
+// The worker's descriptor for its Status messages. It exits when the other end closes.
+inline constexpr int launcher_descriptor = 3;
+
+// The other end is gone, too slow, or broke the protocol. The connection must be dropped.
+struct ConnectionError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+inline void require(bool condition, const char* complaint) {
+  if (!condition) throw ConnectionError(complaint);
+}
+
+template <size_t size>
+struct Text {
+  std::array<char, size> characters{};
+
+  void assign(std::string_view text) {
+    characters.fill(0);
+    text.copy(characters.data(), size);
+  }
+  std::string_view view() const { return {characters.data(), strnlen(characters.data(), size)}; }
+};
+
+// Opens a connection, and carries the segment's descriptor. Its layout never changes.
+struct Hello {
+  uint32_t version;
+};
+
+// Replaces the connection's job.
+struct OpenJob {
+  JobSpec spec;
+};
+
+// Input: the rows, then their tags if `tagged`.
+struct AddQueries {
+  uint64_t rows;
+  uint64_t tagged;
+};
+
+// Input: the tile's rows, their tags if `tagged`, then a cutoff a query if the job finds
+// neighbours. Reply: `position` is the end query; the output holds `count` matches or values.
+struct RunStep {
+  uint64_t rows;
+  uint64_t tagged;
+  uint64_t first_query;
+  uint64_t k;
+  uint64_t rows_before;
+};
+
+// Has no reply.
+struct CloseJob {
+  uint64_t unused;
+};
+
+using Request = std::variant<Hello, OpenJob, AddQueries, RunStep, CloseJob>;
+
+enum class Outcome : uint64_t { done, failed };
+
+struct Reply {
+  Outcome outcome = Outcome::done;
+  uint64_t position = 0;
+  uint64_t count = 0;
+  Text<160> error{};
+};
+
+// From the worker to its launcher, a few times a second.
+struct Status {
+  uint32_t version;
+  uint32_t ready;  // 0: the worker is about to exit, and `error` says why
+  Text<16> device;
+  Text<128> device_name;
+  uint64_t device_bytes;
+  uint64_t device_limit;
+  uint64_t pinned_bytes;
+  uint64_t pinned_limit;
+  Costs costs;
+  Text<256> error;  // the latest
+};
+
+inline constexpr size_t max_packet_bytes = 512;
+
+template <class Message>
+std::span<const std::byte> bytes_of(const Message& message) {
+  static_assert(std::is_trivially_copyable_v<Message>);
+  return std::as_bytes(std::span(&message, 1));
+}
+
+template <class Message>
+Message from_bytes(std::span<const std::byte> bytes) {
+  require(bytes.size() == sizeof(Message), "message has the wrong size");
+  Message message;
+  std::memcpy(static_cast<void*>(&message), bytes.data(), sizeof message);
+  return message;
+}
+
+std::vector<std::byte> encode(const Request& request);
+
+// Checks the type, the size, and every field that can be checked without the connection's state.
+Request decode(std::span<const std::byte> packet);
+
+}  // namespace pgexact::ipc

@@ -1,0 +1,48 @@
+#include "ipc/segment.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace pgexact::ipc {
+namespace {
+
+namespace bip = boost::interprocess;
+
+constexpr size_t segment_bytes = input_bytes + output_bytes;
+constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+
+// A descriptor, as Boost.Interprocess wants something to map.
+struct Mappable {
+  int fd;
+  bip::mapping_handle_t get_mapping_handle() const {
+    return bip::ipcdetail::mapping_handle_from_file_handle(fd);
+  }
+};
+
+}  // namespace
+
+Descriptor Segment::create() {
+  Descriptor memory(memfd_create("pgexact", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!memory || ftruncate(memory.get(), segment_bytes) != 0 ||
+      fcntl(memory.get(), F_ADD_SEALS, seals) != 0) {
+    throw_system_error("create the segment");
+  }
+  return memory;
+}
+
+Segment::Segment(const Descriptor& memory) {
+  struct stat status {};
+  const int found = fcntl(memory.get(), F_GET_SEALS);
+  require(found >= 0 && (found & seals) == seals && fstat(memory.get(), &status) == 0 &&
+              status.st_size == segment_bytes,
+          "segment is not sealed at the right size");
+  try {
+    region_ = bip::mapped_region(Mappable{memory.get()}, bip::read_write, 0, segment_bytes);
+  } catch (const bip::interprocess_exception& error) {
+    throw ConnectionError(std::string("could not map the segment: ") + error.what());
+  }
+}
+
+}  // namespace pgexact::ipc

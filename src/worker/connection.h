@@ -1,0 +1,13 @@
+// The worker's end of one backend's connection.
+#pragma once
+
+#include "ipc/socket.h"
+#include "worker/worker.h"
+
+namespace pgexact {
+
+// Answers requests until the backend closes or a request fails, and frees all that it held.
+// Throws only DeviceError.
+void serve_connection(Worker& worker, const ipc::Socket& socket);
+
+}  // namespace pgexact

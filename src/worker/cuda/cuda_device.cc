@@ -1,0 +1,171 @@
+#include "worker/cuda/cuda_device.h"
+
+#include <array>
+#include <mutex>
+
+#include "worker/cuda/kernels.h"
+#include "worker/cuda/layout.h"
+#include "worker/cuda/resources.h"
+
+namespace pgexact::cuda {
+namespace {
+
+constexpr size_t slice_matches = size_t{1} << 20;
+
+// The lane on which all jobs take turns, and the scratch memory that goes with a turn.
+struct JobLane : Lane {
+  JobLane(int ordinal, Budget& memory) : Lane(ordinal, memory, false) {}
+
+  std::mutex turn;
+  DeviceArray<double> centre;
+  DeviceArray<CodeStats> stats;
+  DeviceArray<QueryTerms> terms;
+  DeviceArray<double> cutoffs;
+  DeviceArray<unsigned long long> counts;
+  DeviceArray<Pair> screened;
+  DeviceArray<Match> matches;
+  DeviceArray<double> sums;
+};
+
+class CudaBlock final : public Block {
+ public:
+  CudaBlock(JobLane& lane, Side side, Shape shape, size_t rows, bool coded)
+      : lane_(lane), side_(side), shape_(shape), code_dims_(round_up(shape.dims, chunk_dims)) {
+    values_.reserve(lane, rows * shape.row_bytes());
+    if (!coded) return;
+    const size_t code_bytes = round_up(rows, tile_rows) * code_dims_;
+    check(cudaMemsetAsync(codes_.reserve(lane, code_bytes), 0, code_bytes, lane.stream()));
+    terms_.reserve(lane, rows);
+  }
+
+  void write(size_t first, const Rows& rows) override {
+    const std::lock_guard lock(lane_.turn);
+    lane_.upload(values_.data() + first * shape_.row_bytes(), rows.bytes());
+    lane_.finish();
+  }
+
+  void encode(size_t first, const Frame& frame, std::span<CodeStats> out) override {
+    const std::lock_guard lock(lane_.turn);
+    launch_encode(lane_.stream(), view(), side_, {first, out.size()}, frame.metric,
+                  lane_.centre.assign(lane_, frame.centre), lane_.stats.reserve(lane_, out.size()));
+    lane_.download(out, lane_.stats.data());
+    lane_.finish();
+  }
+
+  void set_terms(size_t first, std::span<const RowTerms> terms) override {
+    const std::lock_guard lock(lane_.turn);
+    lane_.upload(terms_.data() + first, terms);
+    lane_.finish();
+  }
+
+  BlockView view() const {
+    return {values_.data(), shape_, codes_.data(), code_dims_, terms_.data()};
+  }
+
+ private:
+  JobLane& lane_;
+  Side side_;
+  Shape shape_;
+  size_t code_dims_;
+  DeviceArray<std::byte> values_;
+  DeviceArray<int8_t> codes_;
+  DeviceArray<RowTerms> terms_;
+};
+
+PairsView view_of(const Pairs& pairs) {
+  return {pairs.metric, static_cast<const CudaBlock&>(pairs.query_block).view(), pairs.queries,
+          static_cast<const CudaBlock&>(pairs.row_block).view(), pairs.rows};
+}
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(int ordinal, const cudaDeviceProp& card, size_t memory_limit)
+      : ordinal_(ordinal),
+        name_(card.name),
+        processors_(static_cast<size_t>(card.multiProcessorCount)),
+        memory_(memory_limit),
+        jobs_(ordinal, memory_) {}
+
+  std::string kind() const override { return "cuda"; }
+  std::string name() const override { return name_; }
+  Budget& memory() override { return memory_; }
+  SliceLimits limits() const override {
+    return {16384, processors_ << 32, processors_ << 25, slice_matches};
+  }
+
+  std::unique_ptr<Block> make_block(Side side, Shape shape, size_t rows, bool coded) override {
+    return std::make_unique<CudaBlock>(jobs_, side, shape, rows, coded);
+  }
+
+  bool match(const Pairs& pairs, std::span<const QueryTerms> terms, std::span<const double> cutoffs,
+             std::vector<Match>& out) override {
+    const std::lock_guard lock(jobs_.turn);
+    const PairsView view = view_of(pairs);
+    const size_t capacity = std::min(slice_matches, pairs.queries.count * pairs.rows.count);
+    std::array<unsigned long long, 2> counts{};
+    unsigned long long* counters = jobs_.counts.reserve(jobs_, counts.size());
+    check(cudaMemsetAsync(counters, 0, sizeof counts, jobs_.stream()));
+    List<Pair> screened{nullptr, counters, capacity};
+    if (!terms.empty()) {
+      screened.items = jobs_.screened.reserve(jobs_, capacity);
+      launch_screen(jobs_.stream(), view, jobs_.terms.assign(jobs_, terms), screened);
+    }
+    const List<Match> matches{jobs_.matches.reserve(jobs_, capacity), counters + 1, capacity};
+    launch_verify(jobs_.stream(), view, screened, jobs_.cutoffs.assign(jobs_, cutoffs), matches);
+    jobs_.download<unsigned long long>(counts, counters);
+    jobs_.finish();
+    if (std::max(counts[0], counts[1]) > capacity) return false;
+    out.resize(counts[1]);
+    jobs_.download<Match>(out, matches.items);
+    jobs_.finish();
+    return true;
+  }
+
+  void dense_sums(const Pairs& pairs, std::span<double> out) override {
+    const std::lock_guard lock(jobs_.turn);
+    launch_dense(jobs_.stream(), view_of(pairs), jobs_.sums.reserve(jobs_, out.size()));
+    jobs_.download(out, jobs_.sums.data());
+    jobs_.finish();
+  }
+
+  std::shared_ptr<void> pin(std::span<std::byte> memory) override {
+    check(cudaSetDevice(ordinal_));
+    if (cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterPortable) != cudaSuccess) {
+      cudaGetLastError();
+      return nullptr;
+    }
+    return {memory.data(), [](void* data) { cudaHostUnregister(data); }};
+  }
+
+ private:
+  int ordinal_;
+  std::string name_;
+  size_t processors_;
+  Budget memory_;
+  JobLane jobs_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit) try {
+  cudaDeviceProp card{};
+  check(cudaGetDeviceProperties(&card, ordinal));
+  if (card.major * 10 + card.minor < 75) {
+    throw DeviceError(std::string(card.name) + " is older than compute capability 7.5");
+  }
+  check(cudaSetDevice(ordinal));
+  // Freed memory stays in the pool up to this much, which spares most jobs the driver.
+  uint64_t kept = uint64_t{1} << 30;
+  cudaMemPool_t pool = nullptr;
+  check(cudaDeviceGetDefaultMemPool(&pool, ordinal));
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept));
+  size_t free = 0;
+  size_t total = 0;
+  check(cudaMemGetInfo(&free, &total));
+  return std::make_unique<CudaDevice>(ordinal, card,
+                                      memory_limit > 0 ? memory_limit : free / 10 * 9);
+} catch (const OutOfDeviceMemory& error) {
+  throw DeviceError(error.what());
+}
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,46 @@
+#include "worker/cuda/resources.h"
+
+#include <string>
+
+#include "core/device.h"
+
+namespace pgexact::cuda {
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // or the next launch would be blamed
+  if (status == cudaErrorMemoryAllocation) throw OutOfDeviceMemory();
+  throw DeviceError(std::string("CUDA: ") + cudaGetErrorString(status));
+}
+
+Lane::Lane(int ordinal, Budget& memory, bool urgent) : ordinal_(ordinal), memory_(memory) {
+  check(cudaSetDevice(ordinal));
+  int lowest = 0;
+  int highest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, urgent ? highest : lowest));
+}
+
+Lane::~Lane() { cudaStreamDestroy(stream_); }
+
+cudaStream_t Lane::stream() const {
+  check(cudaSetDevice(ordinal_));
+  return stream_;
+}
+
+void Lane::finish() const {
+  check(cudaGetLastError());
+  check(cudaStreamSynchronize(stream()));
+}
+
+std::shared_ptr<void> Lane::allocate(size_t bytes) const {
+  auto share = std::make_shared<Budget::Share>(memory_.take(bytes));
+  void* data = nullptr;
+  check(cudaMallocAsync(&data, bytes, stream()));
+  return {data, [this, share](void* memory) {
+            cudaSetDevice(ordinal_);
+            cudaFreeAsync(memory, stream_);
+          }};
+}
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,74 @@
+// Owners of CUDA streams and memory.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <span>
+
+#include "core/memory.h"
+
+namespace pgexact::cuda {
+
+// Throws OutOfDeviceMemory or DeviceError unless the call succeeded.
+void check(cudaError_t status);
+
+// An ordered queue of work on one card, and the memory that it allocates from.
+class Lane {
+ public:
+  // Work on an urgent lane overtakes work on the others, a thread block at a time.
+  Lane(int ordinal, Budget& memory, bool urgent);
+  ~Lane();
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+
+  // The stream, after making its card current in the calling thread.
+  cudaStream_t stream() const;
+  // Waits for all that is queued, and reports any launch that failed.
+  void finish() const;
+
+  template <class T>
+  void upload(T* to, std::span<const T> from) const {
+    check(cudaMemcpyAsync(to, from.data(), from.size_bytes(), cudaMemcpyHostToDevice, stream()));
+  }
+  template <class T>
+  void download(std::span<T> to, const T* from) const {
+    check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, stream()));
+  }
+
+  // From the card's pool, counted against the budget. The lane must outlive it.
+  std::shared_ptr<void> allocate(size_t bytes) const;
+
+ private:
+  int ordinal_;
+  Budget& memory_;
+  cudaStream_t stream_ = nullptr;
+};
+
+// Uninitialised device memory.
+template <class T>
+class DeviceArray {
+ public:
+  // Makes room for at least `count` elements; growing drops the old ones.
+  T* reserve(const Lane& lane, size_t count) {
+    if (count > count_) {
+      *this = {};
+      memory_ = lane.allocate(count * sizeof(T));
+      count_ = count;
+    }
+    return data();
+  }
+
+  T* assign(const Lane& lane, std::span<const T> values) {
+    lane.upload(reserve(lane, values.size()), values);
+    return data();
+  }
+
+  T* data() const { return static_cast<T*>(memory_.get()); }
+
+ private:
+  std::shared_ptr<void> memory_;
+  size_t count_ = 0;
+};
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,63 @@
+#include "worker/options.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <stdexcept>
+#include <string_view>
+
+namespace pgexact {
+namespace {
+
+[[noreturn]] void reject(std::string_view argument) {
+  throw std::invalid_argument("invalid argument \"" + std::string(argument) + "\"");
+}
+
+size_t number(std::string_view text) {
+  size_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) reject(text);
+  return value;
+}
+
+}  // namespace
+
+Options parse_options(std::span<char* const> arguments) {
+  Options options;
+  for (const std::string_view argument : arguments) {
+    const size_t equals = argument.find('=');
+    if (equals == std::string_view::npos) reject(argument);
+    const std::string_view name = argument.substr(0, equals);
+    const std::string_view value = argument.substr(equals + 1);
+    if (name == "--device") {
+      options.device = value;
+    } else if (name == "--threads") {
+      options.threads = number(value);
+    } else if (name == "--device-mb") {
+      options.device_memory = number(value) << 20;
+    } else if (name == "--pinned-mb") {
+      options.pinned_memory = number(value) << 20;
+    } else {
+      reject(argument);
+    }
+  }
+  return options;
+}
+
+size_t host_memory_bytes() {
+  const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  size_t container = 0;  // the file says "max" where there is no limit
+  std::ifstream("/sys/fs/cgroup/memory.max") >> container;
+  return container > 0 ? std::min(physical, container) : physical;
+}
+
+size_t usable_cores() {
+  cpu_set_t cores;
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
+  return static_cast<size_t>(CPU_COUNT(&cores));
+}
+
+}  // namespace pgexact

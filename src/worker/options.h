@@ -1,0 +1,24 @@
+// The worker's command line. Its launcher fills it from the pgexact settings.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+namespace pgexact {
+
+// A zero leaves the choice to the worker.
+struct Options {
+  std::string device = "auto";
+  size_t threads = 0;
+  size_t device_memory = 0;
+  size_t pinned_memory = 0;
+};
+
+// Throws std::invalid_argument, with a usage line.
+Options parse_options(std::span<char* const> arguments);
+
+size_t host_memory_bytes();
+size_t usable_cores();
+
+}  // namespace pgexact

@@ -1,0 +1,126 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <thread>
+
+#include "core/cpu_device.h"
+#include "ipc/remote_job.h"
+#include "support.h"
+#include "worker/connection.h"
+
+namespace pgexact::test {
+namespace {
+
+using ipc::ConnectionError;
+
+// A worker's connection thread on one end of a socket pair.
+class Served {
+ public:
+  ~Served() {
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  ipc::Socket open() {
+    auto ends = ipc::Socket::pair();
+    threads_.emplace_back(
+        [this, socket = std::move(ends.second)] { serve_connection(worker, socket); });
+    return std::move(ends.first);
+  }
+  ipc::Client connect() {
+    return {open(), [](int /*fd*/) {}};
+  }
+
+  Worker worker{std::make_unique<CpuDevice>(2, size_t{64} << 20), 0};
+
+ private:
+  std::vector<std::thread> threads_;
+};
+
+std::string refusal(const ipc::Socket& socket) {
+  std::array<std::byte, ipc::max_packet_bytes> buffer{};
+  const auto reply = ipc::from_bytes<ipc::Reply>(socket.receive(buffer));
+  REQUIRE(reply.outcome == ipc::Outcome::failed);
+  REQUIRE_THROWS_AS(socket.receive(buffer), ConnectionError);
+  return std::string(reply.error.view());
+}
+
+constexpr Shape shape{Element::float32, 24};
+constexpr JobSpec spec{Output::neighbours, Metric::l2, shape, 20, 100};
+
+void require_working_job(ipc::Client& client) {
+  const RowBuffer rows = make_rows(Kind::gaussian, shape, 100, 1);
+  const std::vector<double> cutoffs(20, INFINITY);
+  ipc::RemoteJob job(client, spec, {rows.rows().slice({30, 20})});
+  job.start({{rows.rows()}, 0, 1, cutoffs, 0});
+  const StepResult result = job.finish();
+  REQUIRE(result.matches.size() == 20);
+  for (const Match& match : result.matches) {
+    REQUIRE((match.row == match.query + 30 && match.distance == 0));
+  }
+}
+
+}  // namespace
+
+TEST_CASE("a connection runs one job after another") {
+  Served served;
+  ipc::Client client = served.connect();
+  require_working_job(client);
+  require_working_job(client);
+  REQUIRE(client.idle());
+  REQUIRE(client.traffic.sent >= shape.row_bytes() * 240);
+}
+
+TEST_CASE("the decoder refuses a packet of the wrong size, type or range") {
+  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{spec});
+  REQUIRE(std::get<ipc::OpenJob>(ipc::decode(packet)).spec.queries == 20);
+  for (size_t size = 0; size < packet.size(); ++size) {
+    REQUIRE_THROWS_AS(ipc::decode(std::span(packet).first(size)), ConnectionError);
+  }
+  packet[0] = std::byte{200};
+  REQUIRE_THROWS_AS(ipc::decode(packet), ConnectionError);
+  JobSpec wide = spec;
+  wide.shape.dims = max_dims + 1;
+  REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide})), ConnectionError);
+}
+
+TEST_CASE("the handshake checks the version and the segment") {
+  Served served;
+  const ipc::Socket newer = served.open();
+  newer.send(ipc::encode(ipc::Hello{ipc::protocol_version + 1}), ipc::Segment::create().get());
+  REQUIRE(refusal(newer) == "worker speaks another protocol version");
+
+  const ipc::Descriptor unsealed(memfd_create("test", MFD_CLOEXEC));
+  REQUIRE(ftruncate(unsealed.get(), ipc::input_bytes + ipc::output_bytes) == 0);
+  const ipc::Socket shrinkable = served.open();
+  shrinkable.send(ipc::encode(ipc::Hello{ipc::protocol_version}), unsealed.get());
+  REQUIRE(refusal(shrinkable) == "segment is not sealed at the right size");
+
+  const ipc::Socket wordy = served.open();
+  wordy.send(std::vector<std::byte>(4096));
+  REQUIRE(refusal(wordy) == "message is too long");
+}
+
+TEST_CASE("a bad request closes its own connection only") {
+  Served served;
+  ipc::Client bystander = served.connect();
+  JobSpec many = spec;
+  many.queries = 100'000;
+  JobSpec too_large = many;
+  too_large.shape.dims = max_dims;
+  const std::vector<std::vector<ipc::Request>> conversations{
+      {ipc::RunStep{1, 0, 0, 1, 0}},
+      {ipc::OpenJob{spec}, ipc::AddQueries{21, 0}},
+      {ipc::OpenJob{spec}, ipc::AddQueries{20, 0}, ipc::RunStep{101, 0, 0, 1, 0}},
+      {ipc::OpenJob{spec}, ipc::AddQueries{20, 0}, ipc::RunStep{0, 0, 0, 1, 0}},
+      {ipc::OpenJob{many}, ipc::AddQueries{100'000, 0}},
+      {ipc::OpenJob{too_large}}};
+  for (const std::vector<ipc::Request>& requests : conversations) {
+    ipc::Client client = served.connect();
+    for (size_t i = 0; i + 1 < requests.size(); ++i) client.call(requests[i]);
+    REQUIRE_THROWS_AS(client.call(requests.back()), ConnectionError);
+    REQUIRE_FALSE(client.idle());
+  }
+  require_working_job(bystander);
+}
+
+}  // namespace pgexact::test

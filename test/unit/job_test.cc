@@ -1,0 +1,175 @@
+#include "core/job.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "core/costs.h"
+#include "core/cpu_device.h"
+#include "support.h"
+
+namespace pgexact::test {
+namespace {
+
+using Ranking = std::vector<std::pair<double, uint64_t>>;
+
+std::vector<Ranking> join(Device& device, Metric metric, const TaggedRows& queries,
+                          const TaggedRows& rows, size_t k, size_t tile_rows) {
+  const size_t count = queries.rows.count;
+  Job job(device, {Output::neighbours, metric, rows.rows.shape, count, tile_rows}, [] {});
+  job.add_queries(queries);
+  TopK best(count, k);
+  for (size_t first = 0; first < rows.rows.count; first += tile_rows) {
+    TaggedRows tile{rows.rows.slice({first, std::min(tile_rows, rows.rows.count - first)})};
+    if (!rows.tags.empty()) tile.tags = rows.tags.subspan(first, tile.rows.count);
+    for (size_t query = 0; query < count;) {
+      const StepResult result =
+          job.run({query == 0 ? tile : TaggedRows{}, query, k, best.cutoffs(), first});
+      for (const Match& match : result.matches) {
+        best.offer(match.query, {match.distance, first + match.row});
+      }
+      query = result.end_query;
+    }
+  }
+  std::vector<Ranking> rankings(count);
+  for (size_t query = 0; query < count; ++query) {
+    for (const Neighbour& found : best.heap(query)) {
+      rankings[query].emplace_back(found.distance, found.row);
+    }
+    std::sort(rankings[query].begin(), rankings[query].end());
+  }
+  return rankings;
+}
+
+// By the pair function, to the last bit; simd_test.cc checks that against the reference.
+std::vector<Ranking> every_pair(Metric metric, const Rows& queries, const Rows& rows, size_t k) {
+  std::vector<Ranking> rankings(queries.count);
+  for (size_t query = 0; query < queries.count; ++query) {
+    Ranking& ranking = rankings[query];
+    for (size_t row = 0; row < rows.count; ++row) {
+      ranking.emplace_back(distance(metric, queries[query], rows[row]), row);
+    }
+    std::sort(ranking.begin(), ranking.end());
+    ranking.resize(std::min(k, rows.count));
+  }
+  return rankings;
+}
+
+void check_join(Device& device, Kind kind, Metric metric, Shape shape, size_t queries, size_t rows,
+                size_t k, size_t tile_rows) {
+  CAPTURE(kind, metric, shape.dims, shape.element, queries, rows, k);
+  const RowBuffer a = make_rows(kind, shape, queries, 1);
+  const RowBuffer b = make_rows(kind, shape, rows, 2);
+  const std::vector<Ranking> found = join(device, metric, {a.rows()}, {b.rows()}, k, tile_rows);
+  REQUIRE((found == every_pair(metric, a.rows(), b.rows(), k)));
+  for (const auto& [value, row] : found.back()) {
+    const Vector query = a.rows()[queries - 1];
+    REQUIRE(std::abs(value - reference_distance(metric, query, b.rows()[row])) <=
+            tolerance(metric, query, b.rows()[row]));
+  }
+}
+
+void check_values(Device& device, Metric metric, Shape shape, size_t queries, size_t rows) {
+  CAPTURE(metric, shape.dims, queries, rows);
+  const RowBuffer a = make_rows(Kind::gaussian, shape, queries, 1);
+  const RowBuffer b = make_rows(Kind::gaussian, shape, rows, 1);
+  Job job(device, {Output::distances, metric, shape, queries, rows}, [] {});
+  job.add_queries({a.rows()});
+  const StepResult result = job.run({{b.rows()}});
+  REQUIRE(result.values.size() == queries * rows);
+  size_t wrong = 0;
+  for (size_t i = 0; i < result.values.size(); ++i) {
+    const double expected = reference_distance(metric, a.rows()[i / rows], b.rows()[i % rows]);
+    if (!(std::abs(result.values[i] - expected) <= 0x1p-23 * std::abs(expected) + 1e-12)) ++wrong;
+  }
+  REQUIRE(wrong == 0);
+  if (metric != Metric::inner_product) REQUIRE(result.values[0] == 0);  // a row and itself
+}
+
+}  // namespace
+
+TEST_CASE("a join is exact on hostile data, on every device") {
+  on_every_device([](Device& device) {
+    for (const Kind kind : all_kinds) {
+      for (const Metric metric : all_metrics) {
+        check_join(device, kind, metric, {Element::float32, 3}, 20, 900, 7, 400);
+        check_join(device, kind, metric, {Element::float32, 131}, 135, 500, 10, 300);
+        check_join(device, kind, metric, {Element::float64, 40}, 17, 300, 1, 77);
+      }
+    }
+  });
+}
+
+TEST_CASE("a join is exact at the extremes of size") {
+  on_every_device([](Device& device) {
+    for (const Metric metric : all_metrics) {
+      check_join(device, Kind::gaussian, metric, {Element::float32, 1}, 1, 1, 5, 1);
+      check_join(device, Kind::gaussian, metric, {Element::float32, 9}, 3, 200, 500, 64);
+      check_join(device, Kind::dominant_dimension, metric, {Element::float32, max_dims}, 10, 70, 3,
+                 60);
+    }
+    // More matches than a slice holds, and more than a step returns.
+    check_join(device, Kind::duplicates, Metric::l2, {Element::float32, 4}, 600, 2500, 2000, 2500);
+    check_join(device, Kind::gaussian, Metric::l2, {Element::float32, 8}, 17000, 150, 2, 150);
+  });
+}
+
+TEST_CASE("the many-to-many kernels are right on every target") {
+  on_every_target([] {
+    CpuDevice device(1);
+    for (const Metric metric : all_metrics) {
+      for (const Kind kind : {Kind::gaussian, Kind::mixed_scales}) {
+        check_join(device, kind, metric, {Element::float32, 67}, 29, 333, 5, 200);
+      }
+      check_values(device, metric, {Element::float32, 200}, 7, 19);
+    }
+  });
+}
+
+TEST_CASE("a matrix of values matches the reference on every device") {
+  on_every_device([](Device& device) {
+    for (const Metric metric : all_metrics) {
+      check_values(device, metric, {Element::float32, 1}, 1, 1);
+      check_values(device, metric, {Element::float32, 390}, 131, 70);
+      check_values(device, metric, {Element::float64, 33}, 6, 700);
+    }
+  });
+}
+
+TEST_CASE("rows with a query's tag are left out") {
+  const RowBuffer rows = make_rows(Kind::gaussian, {Element::float32, 16}, 100, 1);
+  std::vector<int64_t> tags(100);
+  std::iota(tags.begin(), tags.end(), -50);
+  std::vector<Ranking> expected = every_pair(Metric::l2, rows.rows(), rows.rows(), 4);
+  for (Ranking& ranking : expected) ranking.erase(ranking.begin());
+  on_every_device([&](Device& device) {
+    REQUIRE(
+        (join(device, Metric::l2, {rows.rows(), tags}, {rows.rows(), tags}, 3, 60) == expected));
+  });
+}
+
+TEST_CASE("a job past the device's memory fails and leaves nothing behind") {
+  on_every_device([](Device& device) {
+    const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 1024}, 100, 1000};
+    Budget::Share rest =
+        device.memory().take(device.memory().limit() - device.memory().used() - (1 << 20));
+    const size_t used = device.memory().used();
+    REQUIRE_THROWS_AS(Job(device, spec, [] {}), OutOfDeviceMemory);
+    REQUIRE(device.memory().used() == used);
+    rest = {};
+    REQUIRE_NOTHROW(Job(device, spec, [] {}));
+  });
+}
+
+TEST_CASE("small jobs stay in the backend and large ones go to a faster worker") {
+  const DeviceCosts cpu{2e-5, 1e-9, 2e-11, 2e-10, 1e-10};
+  const DeviceCosts gpu{2e-4, 3e-10, 1e-14, 1e-12, 1e-12};
+  const auto offloads = [&](const DeviceCosts& worker, size_t queries, size_t rows) {
+    const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 768}, queries, rows};
+    return worker_is_faster({cpu, worker, 5e-5, 1e-10}, spec, rows, false);
+  };
+  REQUIRE_FALSE(offloads(gpu, 1, 100));
+  REQUIRE(offloads(gpu, 1000, 1000));
+  REQUIRE_FALSE(offloads(cpu, 1000, 1000));
+}
+
+}  // namespace pgexact::test

@@ -1,0 +1,125 @@
+#include "support.h"
+
+#include <cmath>
+#include <iostream>
+#include <random>
+
+#include "core/cpu_device.h"
+#include "simd/targets.h"
+#include "worker/devices.h"
+
+namespace pgexact::test {
+namespace {
+
+std::vector<double> values_of(const Vector& vector) {
+  std::vector<double> values(vector.shape.dims);
+  vector.copy_to(values.data());
+  return values;
+}
+
+double element(Kind kind, size_t row, size_t dim, double noise) {
+  switch (kind) {
+    case Kind::gaussian:
+      return noise;
+    case Kind::far_from_origin:
+      return 1e5 + noise;
+    case Kind::dominant_dimension:
+      return dim == 0 ? 40 + noise : noise;
+    case Kind::duplicates:
+      return std::sin(static_cast<double>(1 + row % 5 * 31 + dim));
+    case Kind::drifting:
+      return static_cast<double>(row) + noise;
+    case Kind::huge:
+      return 1e19 * noise;
+    case Kind::tiny:
+      return 1e-24 * noise;
+    case Kind::mixed_scales:
+      return std::pow(10.0, static_cast<double>(row * 7 % 61) - 35) * noise;
+    case Kind::small_integers:
+      break;
+  }
+  return dim == 0 ? 1 : std::round(noise);
+}
+
+std::unique_ptr<Device> open_cuda() {
+  try {
+    return open_device({"cuda"});
+  } catch (const DeviceError& error) {
+    std::cout << "skipped: the cuda device (" << error.what() << ")\n";
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+RowBuffer make_rows(Kind kind, Shape shape, size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<double> normal;
+  RowBuffer rows(shape, count);
+  std::vector<double> values(shape.dims);
+  const Vector wide{values.data(), {Element::float64, shape.dims}};
+  for (size_t row = 0; row < count; ++row) {
+    for (size_t dim = 0; dim < shape.dims; ++dim) {
+      values[dim] = element(kind, row, dim, normal(random));
+    }
+    if (shape.element == Element::float32) {
+      wide.copy_to(reinterpret_cast<float*>(rows.extend(1)));
+    } else {
+      wide.copy_to(reinterpret_cast<double*>(rows.extend(1)));
+    }
+  }
+  return rows;
+}
+
+double reference_distance(Metric metric, const Vector& a, const Vector& b) {
+  const std::vector<double> xs = values_of(a);
+  const std::vector<double> ys = values_of(b);
+  long double total = 0;
+  long double xx = 0;
+  long double yy = 0;
+  for (size_t i = 0; i < xs.size(); ++i) {
+    const long double x = xs[i];
+    const long double y = ys[i];
+    xx += x * x;
+    yy += y * y;
+    if (metric == Metric::l2) {
+      total += (x - y) * (x - y);
+    } else {
+      total += metric == Metric::l1 ? std::abs(x - y) : x * y;
+    }
+  }
+  if (metric == Metric::l2) total = std::sqrt(total);
+  if (metric == Metric::cosine) total = 1 - total / std::sqrt(xx * yy);
+  return static_cast<double>(metric == Metric::inner_product ? -total : total);
+}
+
+double tolerance(Metric metric, const Vector& a, const Vector& b) {
+  const double unit = static_cast<double>(a.shape.dims + 8) * 0x1p-51;
+  if (metric == Metric::cosine) return unit;
+  if (metric != Metric::inner_product) return unit * reference_distance(metric, a, b);
+  return unit * std::sqrt(-reference_distance(metric, a, a)) *
+         std::sqrt(-reference_distance(metric, b, b));
+}
+
+void on_every_target(const std::function<void()>& check) {
+  const std::shared_ptr<void> restore(nullptr, [](void*) { simd::force_target(0); });
+  for (const simd::Target& target : simd::targets()) {
+    simd::force_target(target.id);
+    INFO(target.name);
+    check();
+  }
+}
+
+void on_every_device(const std::function<void(Device&)>& check) {
+  // Never destroyed: CUDA may unload before static destructors run.
+  static Device* const cuda = open_cuda().release();
+  CpuDevice single(1);
+  CpuDevice threaded(3);
+  for (Device* device : std::initializer_list<Device*>{&single, &threaded, cuda}) {
+    if (device == nullptr) continue;
+    INFO(device->kind() << ": " << device->name());
+    check(*device);
+  }
+}
+
+}  // namespace pgexact::test

@@ -1,0 +1,54 @@
+// Test data, and references that share no code with what they check.
+#pragma once
+
+#if __has_include(<catch2/catch_test_macros.hpp>)
+#include <catch2/catch_test_macros.hpp>
+#else
+#include <catch2/catch.hpp>
+#endif
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "core/device.h"
+
+namespace pgexact::test {
+
+inline constexpr std::array all_metrics{Metric::l2, Metric::cosine, Metric::inner_product,
+                                        Metric::l1};
+inline constexpr std::array coded_metrics{Metric::l2, Metric::cosine, Metric::inner_product};
+
+// Data that strains a bound in one way each.
+enum class Kind {
+  gaussian,
+  far_from_origin,
+  dominant_dimension,
+  duplicates,
+  drifting,
+  huge,
+  tiny,
+  mixed_scales,
+  small_integers,
+};
+inline constexpr std::array all_kinds{
+    Kind::gaussian,   Kind::far_from_origin, Kind::dominant_dimension,
+    Kind::duplicates, Kind::drifting,        Kind::huge,
+    Kind::tiny,       Kind::mixed_scales,    Kind::small_integers};
+
+// No row is zero.
+RowBuffer make_rows(Kind kind, Shape shape, size_t count, unsigned seed);
+
+// In long double, one element after another.
+double reference_distance(Metric metric, const Vector& a, const Vector& b);
+
+// The documented tolerance of a distance.
+double tolerance(Metric metric, const Vector& a, const Vector& b);
+
+void on_every_target(const std::function<void()>& check);
+
+// The cpu device with one thread and with three, and CUDA where there is a card.
+void on_every_device(const std::function<void(Device&)>& check);
+
+}  // namespace pgexact::test
