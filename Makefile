@@ -1,0 +1,44 @@
+# CMake compiles the C++ and tracks its headers; PGXS links the library and installs everything.
+PG_CONFIG ?= pg_config
+BUILD ?= build
+CMAKE_FLAGS ?=
+JOBS ?= $(shell nproc)
+
+MODULE_big = pgexact
+EXTENSION = pgexact pgexact_vector
+DATA = $(wildcard sql/extension/*.sql)
+SHLIB_LINK = @$(BUILD)/link.flags -Wl,--version-script=src/extension/exports.map -lstdc++ -lm
+EXTRA_CLEAN = $(BUILD)
+
+REGRESS = $(basename $(notdir $(sort $(wildcard sql/*.sql))))
+REGRESS_OPTS = --load-extension=pgexact --outputdir=$(TEST_OUTPUT)
+TEST_OUTPUT ?= .
+
+override with_llvm = no
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+ifeq ($(wildcard $(PGXS)),)
+$(error PGXS was not found: install PostgreSQL's server development files, or set PG_CONFIG)
+endif
+include $(PGXS)
+
+# This make compiles nothing, and the server's own flags may be for another compiler.
+override CFLAGS = -fPIC
+
+all: compile
+$(shlib): compile
+
+compile:
+	cmake -S . -B $(BUILD) -DPG_CONFIG='$(shell command -v $(PG_CONFIG))' \
+	  -DCMAKE_CXX_COMPILER='$(shell command -v $(firstword $(CXX)))' $(CMAKE_FLAGS) --log-level=NOTICE
+	MAKEFLAGS= cmake --build $(BUILD) --parallel $(JOBS)
+
+install: install-worker
+install-worker: compile
+	$(MKDIR_P) '$(DESTDIR)$(bindir)'
+	$(INSTALL_PROGRAM) $(BUILD)/pgexact-worker '$(DESTDIR)$(bindir)/pgexact-worker'
+
+uninstall: uninstall-worker
+uninstall-worker:
+	rm -f '$(DESTDIR)$(bindir)/pgexact-worker'
+
+.PHONY: compile install-worker uninstall-worker

@@ -1,0 +1,24 @@
+// Compares every vector of one source with every vector of another, in bounded memory.
+//
+// Queries are read a block at a time. Candidates stream past the first block as they are read, and
+// are spooled only if another block follows.
+#pragma once
+
+#include "core/job.h"
+#include "extension/jobs/collector.h"
+#include "extension/jobs/source.h"
+#include "extension/shared_state.h"
+
+namespace pgexact {
+
+struct JoinOptions {
+  Operation operation;
+  Output output;
+  Metric metric;
+  bool exclude_equal_keys = false;
+};
+
+void run_join(const JoinOptions& options, const KeyType& key_type, Source& queries,
+              Source& candidates, Collector& collector);
+
+}  // namespace pgexact

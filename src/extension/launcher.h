@@ -1,0 +1,12 @@
+// The background worker that starts, watches and restarts pgexact-worker.
+//
+// A background worker that crashes restarts the whole cluster; a child of one does not. So all
+// that touches a GPU is in the child, and the launcher only watches.
+#pragma once
+
+namespace pgexact {
+
+// While shared_preload_libraries is being loaded.
+void register_launcher();
+
+}  // namespace pgexact

@@ -1,0 +1,29 @@
+// A running join's row in pgexact_progress.
+#pragma once
+
+#include "extension/shared_state.h"
+
+namespace pgexact {
+
+enum class Phase : uint32_t { reading_queries, comparing, writing_results };
+
+inline constexpr std::array phase_names{"reading queries", "comparing", "writing results"};
+
+// Reports while it lives. A call nested in another's input query reports nothing.
+class Progress {
+ public:
+  explicit Progress(Operation operation);
+  ~Progress();
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  void set_phase(Phase phase) { slot_->phase = static_cast<uint32_t>(phase); }
+  void set_queries_done(size_t queries) { slot_->queries_done = queries; }
+  void set_rows_done(size_t rows) { slot_->rows_done = rows; }
+
+ private:
+  ProgressSlot unseen_{};
+  ProgressSlot* slot_ = &unseen_;
+};
+
+}  // namespace pgexact

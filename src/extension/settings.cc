@@ -1,0 +1,74 @@
+#include "extension/settings.h"
+
+#include <climits>
+
+#include "extension/pg.h"
+
+extern "C" {
+#include <utils/guc.h>
+}
+
+namespace pgexact::settings {
+
+int offload = offload_auto;
+int batch_memory_kb = 64 * 1024;
+int request_timeout_ms = 60'000;
+
+namespace {
+
+int device = 0;
+int threads = 0;
+int device_memory_mb = 0;
+int pinned_memory_mb = 0;
+
+constexpr config_enum_entry offload_values[] = {{"auto", offload_auto, false},
+                                                {"off", offload_off, false},
+                                                {"always", offload_always, false},
+                                                {"required", offload_required, false},
+                                                {nullptr, 0, false}};
+
+constexpr config_enum_entry device_values[] = {{"auto", 0, false},
+                                               {"cuda", 1, false},
+                                               {"opencl", 2, false},
+                                               {"cpu", 3, false},
+                                               {nullptr, 0, false}};
+
+void define_enum(const char* name, const char* summary, int& value, const config_enum_entry* values,
+                 GucContext context) {
+  DefineCustomEnumVariable(name, summary, nullptr, &value, value, values, context, 0, nullptr,
+                           nullptr, nullptr);
+}
+
+void define_int(const char* name, const char* summary, int& value, int least, int most,
+                GucContext context, int unit) {
+  DefineCustomIntVariable(name, summary, nullptr, &value, value, least, most, context, unit,
+                          nullptr, nullptr, nullptr);
+}
+
+}  // namespace
+
+void define() {
+  define_enum("pgexact.offload", "Chooses when work goes to the worker.", offload, offload_values,
+              PGC_USERSET);
+  define_int("pgexact.batch_memory", "Sets the memory for one block of a join's queries.",
+             batch_memory_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB);
+  define_int("pgexact.request_timeout", "Sets how long to wait for one reply from the worker.",
+             request_timeout_ms, 1, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
+  define_enum("pgexact.device", "Chooses what the worker computes on.", device, device_values,
+              PGC_SIGHUP);
+  define_int("pgexact.threads", "Sets the threads of the cpu device; 0 is one a core.", threads, 0,
+             1024, PGC_SIGHUP, 0);
+  define_int("pgexact.device_memory", "Limits the worker's device memory; 0 is automatic.",
+             device_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
+  define_int("pgexact.pinned_memory", "Limits the worker's pinned host memory; 0 is automatic.",
+             pinned_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
+  MarkGUCPrefixReserved("pgexact");
+}
+
+std::vector<std::string> worker_arguments() {
+  return {std::string("--device=") + device_values[device].name,
+          "--threads=" + std::to_string(threads), "--device-mb=" + std::to_string(device_memory_mb),
+          "--pinned-mb=" + std::to_string(pinned_memory_mb)};
+}
+
+}  // namespace pgexact::settings

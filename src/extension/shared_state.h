@@ -1,0 +1,73 @@
+// What a cluster's processes share: the worker's state, counters and progress.
+// Without shared_preload_libraries, each backend has a private copy and the worker is disabled.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "ipc/protocol.h"
+
+namespace pgexact {
+
+enum class WorkerState : uint32_t { disabled, starting, ready, down };
+
+const char* name_of(WorkerState state);
+
+struct WorkerInfo {
+  WorkerState state;
+  int32_t pid;
+  uint64_t starts;  // tells one worker process from the next
+  ipc::Status status;
+};
+
+enum class Operation : uint32_t {
+  batch_dot_product,
+  batch_cosine_similarity,
+  batch_distance,
+  batch_knn,
+  matmul,
+  maxsim,
+  knn_join,
+};
+
+inline constexpr std::array operation_names{"batch_dot_product",
+                                            "batch_cosine_similarity",
+                                            "batch_distance",
+                                            "batch_knn",
+                                            "matmul",
+                                            "maxsim",
+                                            "knn_join"};
+
+struct Counters {
+  std::atomic<uint64_t> local_calls;
+  std::atomic<uint64_t> offloaded_calls;
+  std::atomic<uint64_t> fallbacks;
+  std::atomic<uint64_t> local_ns;
+  std::atomic<uint64_t> offloaded_ns;
+  std::atomic<uint64_t> bytes_sent;
+  std::atomic<uint64_t> bytes_received;
+};
+
+// Written by one backend, and in use while `pid` is not 0.
+struct ProgressSlot {
+  std::atomic<int32_t> pid;
+  std::atomic<uint32_t> role;
+  std::atomic<Operation> operation;
+  std::atomic<uint32_t> phase;
+  std::atomic<uint64_t> queries_done;
+  std::atomic<uint64_t> rows_done;
+};
+
+// While shared_preload_libraries is being loaded.
+void request_shared_state();
+
+WorkerInfo worker_info();
+void publish(const WorkerInfo& info);
+
+Counters& counters(Operation operation);
+
+// One for each backend; none without shared_preload_libraries.
+std::span<ProgressSlot> progress_slots();
+
+}  // namespace pgexact

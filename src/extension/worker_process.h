@@ -1,0 +1,33 @@
+// A running pgexact-worker, as its parent sees it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "ipc/socket.h"
+
+namespace pgexact {
+
+class WorkerProcess {
+ public:
+  // Starts it with default signals and no descriptors but the standard ones and its channel.
+  // Throws ConnectionError if that fails.
+  WorkerProcess(const std::string& path, const std::vector<std::string>& arguments);
+  ~WorkerProcess();
+  WorkerProcess(const WorkerProcess&) = delete;
+  WorkerProcess& operator=(const WorkerProcess&) = delete;
+
+  pid_t pid() const { return pid_; }
+  const ipc::Socket& channel() const { return channel_; }
+
+  // Kills it if it still runs, reaps it, and says how it ended.
+  std::string stop();
+
+ private:
+  ipc::Socket channel_{ipc::Descriptor()};
+  pid_t pid_ = 0;
+};
+
+}  // namespace pgexact
