@@ -1,0 +1,45 @@
+import argparse
+import os
+from pathlib import Path
+
+from bench import joins, pairs
+from bench.common import Bench
+from harness import data
+from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
+
+SECTIONS = {
+    "pair": pairs.pair_functions,
+    "join": joins.fashion_join,
+    "placement": joins.placement,
+    "cancel": joins.cancel_delay,
+}
+
+SETTINGS = {
+    "shared_buffers": "8GB",
+    "max_wal_size": "16GB",
+    "max_parallel_workers_per_gather": 0,
+    "jit": "off",
+    "autovacuum": "off",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench")
+    parser.add_argument("--fashion-mnist", type=Path, default=data.FASHION_MNIST, metavar="FOLDER")
+    parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.sections) - set(SECTIONS):
+        parser.error(f"unknown section {unknown.pop()}")
+    folder = Path(os.environ["PGEXACT_CALLER_DIR"]) / arguments.fashion_mnist
+
+    with Cluster(with_worker() | SETTINGS) as cluster, cluster.connect() as db:
+        create_extensions(db)
+        wait_for_worker(db)
+        [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")
+        print(f"PostgreSQL {db.value('SHOW server_version')}; worker on {device} ({name})")
+        bench = Bench(cluster, db, folder, device, has_pgvector(db))
+        for section in arguments.sections or SECTIONS:
+            SECTIONS[section](bench)
+
+
+main()

@@ -1,0 +1,62 @@
+"""Timing and reporting."""
+
+import importlib
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.cluster import Cluster
+from harness.pq import Connection
+
+
+@dataclass
+class Bench:
+    cluster: Cluster
+    db: Connection
+    fashion_mnist: Path
+    device: str
+    has_pgvector: bool
+
+    def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:
+        return lambda: self.db.run(f"SET pgexact.offload = {offload}; {sql}")
+
+
+def seconds(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return time.perf_counter() - start
+
+
+def race(actions: Sequence[Callable[[], object]], budget: float = 2) -> list[float]:
+    """Median seconds of each. They take turns, so that a noisy moment touches them all."""
+    first = [seconds(action) for action in actions]
+    if sum(first) > 10 * budget:
+        return first
+    rounds = min(max(int(budget / sum(first)), 3), 300)
+    times = [[seconds(action) for action in actions] for _ in range(rounds)]
+    return [statistics.median(column) for column in zip(*times, strict=True)]
+
+
+def optional_module(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError:
+        print(f"skipped: {name} is not installed")
+        return None
+
+
+def duration(value: float) -> str:
+    return f"{value:.2f} s" if value >= 1 else f"{value * 1e3:.3g} ms"
+
+
+def heading(title: str, *columns: str) -> None:
+    print(f"\n## {title}\n")
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

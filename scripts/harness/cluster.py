@@ -1,0 +1,146 @@
+"""A cluster in a temporary folder, reachable only through a socket in that folder."""
+
+import os
+import pwd
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from harness.pq import Connection, DatabaseError
+
+T = TypeVar("T")
+
+
+def program(name: str) -> str:
+    """A program of the staged installation, which scripts/common.sh makes."""
+    return f"{os.environ['PGEXACT_BINDIR']}/{name}"
+
+
+def wait_until(condition: Callable[[], T | None], what: str, seconds: float = 60) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.01)
+    return result
+
+
+def _server_user() -> dict[str, Any]:
+    """PostgreSQL refuses to run as root."""
+    if os.geteuid() != 0:
+        return {}
+    nobody = pwd.getpwnam("nobody")
+    return {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+class Cluster:
+    """Started by `with`, and removed afterwards. With `primary`, a streaming standby of it."""
+
+    def __init__(
+        self, settings: Mapping[str, object] | None = None, primary: "Cluster | None" = None
+    ) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="pgexact-"))
+        self.data = self.folder / "data"
+        self.log = self.folder / "log"
+        self.settings = dict(settings or {})
+        self.server: subprocess.Popen[bytes] | None = None
+        self._primary = primary
+        if user := _server_user():
+            os.chown(self.folder, user["user"], user["group"])
+
+    def __enter__(self) -> "Cluster":
+        try:
+            if self._primary:
+                source = str(self._primary.folder)
+                self.run("pg_basebackup", "-h", source, "-D", "data", "-R", "-N", "-c", "fast")
+            else:
+                self.run("initdb", "-N", "-U", "postgres", "-E", "UTF8", "--locale=C", "data")
+            own = {"listen_addresses": "", "unix_socket_directories": self.folder, "port": 5432}
+            with open(self.data / "postgresql.conf", "a") as file:
+                file.write(Path(os.environ["PGEXACT_SERVER_CONF"]).read_text())
+                for name, value in {"fsync": "off", **own, **self.settings}.items():
+                    print(f"{name} = '{value}'", file=file)
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop(signal.SIGQUIT)
+        shutil.rmtree(self.folder)
+
+    def run(self, name: str, *arguments: str) -> str:
+        """Runs one of PostgreSQL's programs against this cluster, as the server's user."""
+        done = subprocess.run(
+            [program(name), *arguments],
+            cwd=self.folder,
+            env=self.environment(),
+            capture_output=True,
+            text=True,
+            **_server_user(),
+        )
+        if done.returncode != 0:
+            raise RuntimeError(f"{name} failed: {done.stdout}{done.stderr}")
+        return done.stdout
+
+    def environment(self) -> dict[str, str]:
+        """This process's, with nothing that could lead a client to another server."""
+        kept = {k: v for k, v in os.environ.items() if not k.startswith("PG") or k == "PG_CONFIG"}
+        return kept | {"PGHOST": str(self.folder), "PGPORT": "5432", "PGUSER": "postgres"}
+
+    def connect(self, database: str = "postgres") -> Connection:
+        return Connection(self.folder / ".s.PGSQL.5432", "postgres", database)
+
+    def start(self) -> None:
+        with open(self.log, "ab") as log:
+            self.server = subprocess.Popen(
+                [program("postgres"), "-D", self.data],
+                cwd=self.folder,
+                env=self.environment(),
+                stdout=log,
+                stderr=log,
+                **_server_user(),
+            )
+        wait_until(self.accepts_connections, "the server to start")
+
+    def stop(self, how: signal.Signals = signal.SIGINT) -> None:
+        if self.server:
+            self.server.send_signal(how)
+            self.server.wait()
+            self.server = None
+
+    def accepts_connections(self) -> bool:
+        if self.server is None or self.server.poll() is not None:
+            raise RuntimeError(f"the server is not running:\n{self.log.read_text()}")
+        try:
+            self.connect().close()
+        except (DatabaseError, OSError):
+            return False
+        return True
+
+
+def with_worker(device: str = "auto") -> dict[str, object]:
+    return {"shared_preload_libraries": "pgexact", "pgexact.device": device}
+
+
+def wait_for_worker(db: Connection, other_than: int = 0) -> int:
+    """Returns the process id of the worker once it is ready."""
+    ready = "SELECT max(pid) FROM pgexact_worker WHERE state = 'ready' AND pid <> $1"
+    pid: int = wait_until(lambda: db.value(ready, other_than), "the worker")
+    return pid
+
+
+def has_pgvector(db: Connection) -> bool:
+    return bool(db.run("SELECT FROM pg_available_extensions WHERE name = 'vector'"))
+
+
+def create_extensions(db: Connection) -> None:
+    db.run("CREATE EXTENSION pgexact")
+    if has_pgvector(db):
+        db.run("CREATE EXTENSION pgexact_vector CASCADE")

@@ -1,0 +1,92 @@
+import shutil
+import subprocess
+import uuid
+from contextlib import contextmanager
+
+import pytest
+
+from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
+
+
+def has_gpu():
+    tool = shutil.which("nvidia-smi")
+    return bool(tool) and b"GPU" in subprocess.run([tool, "-L"], capture_output=True).stdout
+
+
+@pytest.fixture(scope="session")
+def settings_for():
+    """A place is "backend", with no preload, or a device of a worker that must do all the work."""
+    gpu = has_gpu()
+
+    def settings(place):
+        if place == "cuda" and not gpu:
+            pytest.skip("no NVIDIA GPU")
+        if place == "backend":
+            return {}
+        return with_worker(place) | {"pgexact.offload": "required", "pgexact.threads": 2}
+
+    return settings
+
+
+@pytest.fixture(scope="session")
+def clusters(settings_for):
+    """Returns the running cluster of a place, which all tests share."""
+    started = {}
+
+    def cluster_for(place):
+        if place not in started:
+            started[place] = Cluster(settings_for(place)).__enter__()
+        return started[place]
+
+    yield cluster_for
+    for cluster in started.values():
+        cluster.__exit__()
+
+
+@contextmanager
+def fresh_database(cluster):
+    name = f"test_{uuid.uuid4().hex}"
+    with cluster.connect() as admin:
+        admin.run(f"CREATE DATABASE {name}")
+        with cluster.connect(name) as db:
+            db.cluster, db.name = cluster, name
+            db.another = lambda: cluster.connect(name)
+            create_extensions(db)
+            if cluster.settings:
+                wait_for_worker(db)
+            db.run("SELECT pgexact_stats_reset()")
+            yield db
+        admin.run(f"DROP DATABASE {name} (FORCE)")
+    assert "reinitializing" not in cluster.log.read_text()
+
+
+@pytest.fixture(params=["backend", "cpu", "cuda"])
+def place(request):
+    return request.param
+
+
+@pytest.fixture
+def db(clusters, place):
+    """An empty database with the extensions, in each place."""
+    with fresh_database(clusters(place)) as connection:
+        yield connection
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def worker_db(clusters, request):
+    with fresh_database(clusters(request.param)) as connection:
+        yield connection
+
+
+@pytest.fixture
+def backend_db(clusters):
+    with fresh_database(clusters("backend")) as connection:
+        yield connection
+
+
+@pytest.fixture(params=["real[]", "float8[]", "vector", "halfvec"])
+def sql_type(request, clusters):
+    with clusters("backend").connect() as connection:
+        if not request.param.endswith("[]") and not has_pgvector(connection):
+            pytest.skip("pgvector is not installed")
+    return request.param

@@ -1,0 +1,48 @@
+"""Float64 answers from NumPy, and small helpers for the tests."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from harness.pq import DatabaseError
+
+METRICS = ["l2", "cosine", "inner_product", "l1"]
+DTYPES = {"real[]": "f4", "float8[]": "f8", "vector": "f4", "halfvec": "f2"}
+
+
+def gaussian(rows, dims, seed=0, sql_type="real[]"):
+    return np.random.default_rng(seed).standard_normal((rows, dims)).astype(DTYPES[sql_type])
+
+
+def distances(a, b, metric):
+    a, b = a.astype("f8"), b.astype("f8")
+    if metric == "inner_product":
+        return -a @ b.T
+    if metric == "cosine":
+        return 1 - a @ b.T / np.outer(np.linalg.norm(a, axis=1), np.linalg.norm(b, axis=1))
+    return np.array([np.linalg.norm(b - row, 2 if metric == "l2" else 1, axis=1) for row in a])
+
+
+def assert_neighbours(rows, expected, k):
+    """Checks (query, neighbour, rank, distance) rows against a matrix of distances."""
+    nearest = np.argsort(expected, axis=1, kind="stable")[:, :k]
+    wanted = [
+        (q, n, rank + 1) for q, ns in enumerate(nearest.tolist()) for rank, n in enumerate(ns)
+    ]
+    assert [row[:3] for row in rows] == wanted
+    values = np.take_along_axis(expected, nearest, 1).ravel()
+    np.testing.assert_allclose([row[3] for row in rows], values, rtol=1e-12, atol=1e-12)
+
+
+def calls(db, operation):
+    """(local, offloaded, fallbacks)"""
+    columns = "local_calls, offloaded_calls, fallbacks"
+    return db.run(f"SELECT {columns} FROM pgexact_stats WHERE operation = $1", operation)[0]
+
+
+@contextmanager
+def raises(sqlstate, match=None):
+    with pytest.raises(DatabaseError, match=match) as caught:
+        yield
+    assert caught.value.sqlstate == sqlstate, caught.value

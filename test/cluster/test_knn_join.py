@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+from harness import data
+from reference import METRICS, assert_neighbours, calls, distances, gaussian, raises
+
+JOIN = "SELECT * FROM knn_join('TABLE q', 'TABLE c', $1::int, $2)"
+
+
+def test_every_metric_on_every_type(db, sql_type, place):
+    q, c = gaussian(40, 70, 1, sql_type), gaussian(1500, 70, 2, sql_type)
+    data.create_table(db, "q", q, sql_type)
+    data.create_table(db, "c", c, sql_type)
+    for metric in METRICS:
+        assert_neighbours(db.run(JOIN, 10, metric), distances(q, c, metric), 10)
+    assert calls(db, "knn_join") == ((4, 0, 0) if place == "backend" else (0, 4, 0))
+
+
+def test_many_blocks_and_tiles_read_each_input_once(db):
+    q, c = gaussian(70, 1000, 1), gaussian(2500, 1000, 2, "float8[]")
+    data.create_table(db, "q", q)
+    data.create_table(db, "c", c, "float8[]")
+    db.run("SET pgexact.batch_memory = '256kB'; BEGIN")
+    scans = "SELECT sum(seq_scan) FROM pg_stat_xact_user_tables"
+    before = db.value(scans)
+    assert_neighbours(db.run(JOIN, 3, "l2"), distances(q, c, "l2"), 3)
+    assert db.value(scans) - before == 2
+    db.run("COMMIT; SET temp_file_limit = '1MB'")
+    with raises("53400"):
+        db.run(JOIN, 3, "l2")
+
+
+def test_float8_neighbours_that_float4_cannot_tell_apart(db):
+    q, c = (1e5 + gaussian(n, 4, n, "float8[]") * 1e-4 for n in (20, 500))
+    data.create_table(db, "q", q, "float8[]")
+    data.create_table(db, "c", c, "float8[]")
+    assert_neighbours(db.run(JOIN, 5, "l2"), distances(q, c, "l2"), 5)
+
+
+def test_ties_rank_in_input_order_and_k_has_no_cap(db):
+    q, c = np.round(gaussian(12, 2, 1)), np.round(gaussian(70_000, 2, 2))
+    data.create_table(db, "q", q)
+    data.create_table(db, "c", c)
+    assert_neighbours(db.run(JOIN, 300, "l2"), distances(q, c, "l2"), 300)
+    assert db.value(f"SELECT count(*) FROM ({JOIN}) j", 2**31 - 1, "l2") == 12 * 70_000
+
+
+@pytest.mark.parametrize(
+    ("key_type", "key"),
+    [("bigint", "-id"), ("text", "repeat('k', 3000) || id"), ("uuid", "md5(id::text)::uuid")],
+)
+def test_key_types_and_exclude_self(db, key_type, key):
+    c = gaussian(60, 8)
+    data.create_table(db, "c", c)
+    rows = f"SELECT {key} AS key, e FROM c"
+    ids = {k: i for i, k in enumerate(db.column(f"SELECT key FROM ({rows}) r"))}
+    found = db.run(f"SELECT * FROM knn_join(NULL::{key_type}, $1, $1, 2, 'l2', true)", rows)
+    expected = distances(c, c, "l2") + np.diag(np.full(60, np.inf))
+    assert_neighbours([(ids[a], ids[b], *rest) for a, b, *rest in found], expected, 2)
+
+
+def test_input_query_may_itself_use_the_worker(db):
+    q, c = gaussian(10, 1100, 1), gaussian(2500, 1100, 2)
+    data.create_table(db, "q", q)
+    data.create_table(db, "c", c)
+    nested = "SELECT id, e FROM c WHERE id % 500 > 0 OR (batch_distance(e, ARRAY[e]))[1] = 0"
+    found = db.run("SELECT * FROM knn_join('TABLE q', $1, 2)", nested)
+    assert_neighbours(found, distances(q, c, "l2"), 2)
+
+
+def test_parallel_input_queries(db):
+    c = gaussian(3000, 16)
+    data.create_table(db, "c", c)
+    db.run("""SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+              SET min_parallel_table_scan_size = 0; SET pgexact.batch_memory = '64kB'""")
+    rows = "SELECT id, e FROM c WHERE l2_norm(e) > 0"
+    assert "Gather" in db.column(f"EXPLAIN {rows}")[0]
+    found = db.run("SELECT * FROM knn_join($1, $1, 2) ORDER BY query_id, rank", rows)
+    assert_neighbours(found, distances(c, c, "l2"), 2)
+
+
+def test_timeout_ends_a_join_and_the_session_goes_on(db):
+    c = gaussian(20_000, 32)
+    data.create_table(db, "c", c)
+    endless = "SELECT id, e FROM c, generate_series(1, 100000)"
+    db.run("SET statement_timeout = 300")
+    with raises("57014"):
+        db.run("SELECT count(*) FROM knn_join('TABLE c', $1, 10, 'l1')", endless)
+    db.run("RESET statement_timeout; CREATE TABLE q AS SELECT * FROM c LIMIT 15")
+    assert_neighbours(db.run(JOIN, 2, "l2"), distances(c[:15], c, "l2"), 2)
+    assert db.run("TABLE pgexact_progress") == []
