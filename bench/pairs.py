@@ -28,7 +28,8 @@ def pair_functions(bench: Bench) -> None:
                 [
                     bench.statement(f"SELECT sum(e {operator} '{{{query}}}') FROM ours"),
                     bench.statement(f"SELECT sum(e {operator} '[{query}]') FROM theirs"),
-                ]
+                ],
+                0.7,
             )
             times = duration(ours), duration(theirs), f"{ours / theirs:.2f}"
             row(dims, storage.lower(), f"`{operator}`", *times)

@@ -19,7 +19,7 @@ struct LongSums {
   long double product = 0, squared_difference = 0, aa = 0, bb = 0;
 };
 
-LongSums long_sums(const Vector& a, const Vector& b) {
+[[gnu::cold, gnu::noinline]] LongSums long_sums(const Vector& a, const Vector& b) {
   LongSums sums;
   with_elements(a.shape.element, a.data, [&](const auto* xs) {
     with_elements(b.shape.element, b.data, [&](const auto* ys) {
@@ -59,7 +59,7 @@ Sums raw_sums(Sum sum, const Vector& a, const Vector& b) {
   return {swapped.main, swapped.bb, swapped.aa};
 }
 
-double cosine_similarity(const Vector& a, const Vector& b) {
+[[gnu::flatten]] double cosine_similarity(const Vector& a, const Vector& b) {
   const Sums sums = raw_sums(Sum::product_and_norms, a, b);
   if (narrow(a, b) || (in_range(sums.aa) && in_range(sums.bb) && in_range(sums.aa * sums.bb))) {
     return cosine_from(sums);
@@ -68,7 +68,7 @@ double cosine_similarity(const Vector& a, const Vector& b) {
   return cosine_from({static_cast<double>(again.product / std::sqrt(again.aa * again.bb)), 1, 1});
 }
 
-double distance(Metric metric, const Vector& a, const Vector& b) {
+[[gnu::flatten]] double distance(Metric metric, const Vector& a, const Vector& b) {
   if (metric == Metric::cosine) return 1 - cosine_similarity(a, b);
   const Sums sums = raw_sums(sum_for(metric), a, b);
   if (metric == Metric::l2 && !narrow(a, b) && !in_range(sums.main)) {

@@ -12,6 +12,8 @@ extern "C" {
 // clang-format off
 #include <postgres.h>
 // clang-format on
+#include <access/genam.h>
+#include <access/toast_internals.h>
 #include <fmgr.h>
 #include <miscadmin.h>
 #include <utils/wait_event.h>
@@ -48,6 +50,17 @@ inline uint32 worker_wait_event() {
   return event;
 #else
   return PG_WAIT_EXTENSION;
+#endif
+}
+
+// With one key. Fills in `snapshot`, which must outlive the scan. May raise an error.
+inline IndexScanDesc begin_toast_scan(Relation table, Relation index, Snapshot snapshot) {
+#if PG_VERSION_NUM >= 180000
+  *snapshot = *get_toast_snapshot();
+  return index_beginscan(table, index, snapshot, nullptr, 1, 0);
+#else
+  init_toast_snapshot(snapshot);
+  return index_beginscan(table, index, snapshot, 1, 0);
 #endif
 }
 

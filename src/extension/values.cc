@@ -9,9 +9,7 @@ extern "C" {
 #include <access/htup_details.h>
 #include <access/transam.h>
 #include <catalog/dependency.h>
-#include <catalog/pg_type.h>
 #include <commands/extension.h>
-#include <utils/array.h>
 #include <utils/builtins.h>
 #include <utils/fmgroids.h>
 #include <utils/lsyscache.h>
@@ -164,7 +162,7 @@ ArgumentFormats find_argument_formats(FmgrInfo* function) {
   return formats;
 }
 
-Vector read_vector(Datum value, Format format) {
+Vector read_any_vector(Datum value, Format format) {
   if (format == Format::array || format == Format::text) {
     ArrayType* array = read_array(value, format);
     if (ARR_NDIM(array) != 1) throw_wrong_axes("a vector (a 1-D array)", ARR_NDIM(array));

@@ -10,6 +10,11 @@
 #include "core/rows.h"
 #include "extension/boundary.h"
 
+extern "C" {
+#include <catalog/pg_type.h>
+#include <utils/array.h>
+}
+
 namespace pgexact {
 
 enum class Format : uint8_t {
@@ -47,8 +52,21 @@ inline ArgumentFormats argument_formats(FunctionCallInfo fcinfo) {
                           : find_argument_formats(fcinfo->flinfo);
 }
 
-// Checks everything but that the elements are finite.
-Vector read_vector(Datum value, Format format);
+Vector read_any_vector(Datum value, Format format);
+
+// Checks everything but that the elements are finite. The usual arrays take no call.
+inline Vector read_vector(Datum value, Format format) {
+  const auto* array = reinterpret_cast<const ArrayType*>(DatumGetPointer(value));
+  if (format == Format::array && !VARATT_IS_EXTENDED(array) && array->ndim == 1 &&
+      !ARR_HASNULL(array) && (array->elemtype == FLOAT4OID || array->elemtype == FLOAT8OID)) {
+    const auto dims = static_cast<size_t>(ARR_DIMS(array)[0]);
+    if (dims >= 1 && dims <= max_dims) {
+      return {reinterpret_cast<const char*>(array) + ARR_OVERHEAD_NONULLS(1),
+              {array->elemtype == FLOAT4OID ? Element::float32 : Element::float64, dims}};
+    }
+  }
+  return read_any_vector(value, format);
+}
 
 struct Matrix {
   Rows rows;

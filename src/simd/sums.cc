@@ -1,7 +1,5 @@
 #include "simd/sums.h"
 
-#include <algorithm>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/sums.cc"
 #include <hwy/foreach_target.h>
@@ -13,16 +11,22 @@ HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 
 constexpr size_t vectors = partial_sums / double_lanes;
+// The first vector is most often a stored one, and not in the cache.
+constexpr size_t prefetch_bytes = 1024;
 
+// Every loop over these is unrolled, or they would live on the stack.
 struct Partials {
   DoubleVec parts[vectors];
 
   HWY_INLINE void clear() {
+#pragma GCC unroll 16
     for (DoubleVec& part : parts) part = hn::Zero(Doubles());
   }
 
   HWY_INLINE double fold() {
+#pragma GCC unroll 4
     for (size_t half = vectors / 2; half > 0; half /= 2) {
+#pragma GCC unroll 8
       for (size_t i = 0; i < half; ++i) parts[i] = hn::Add(parts[i], parts[i + half]);
     }
     double lanes[double_lanes];
@@ -57,12 +61,19 @@ Sums sums_of(const A* a, const B* b, size_t dims) {
   aa.clear();
   bb.clear();
   size_t i = 0;
-  for (; i + partial_sums <= dims; i += partial_sums) add_group<sum>(a + i, b + i, main, aa, bb);
+  for (; i + partial_sums <= dims; i += partial_sums) {
+    __builtin_prefetch(reinterpret_cast<const char*>(a + i) + prefetch_bytes);
+    add_group<sum>(a + i, b + i, main, aa, bb);
+  }
   if (i < dims) {
-    A a_tail[partial_sums] = {};
-    B b_tail[partial_sums] = {};
-    std::copy(a + i, a + dims, a_tail);
-    std::copy(b + i, b + dims, b_tail);
+    // No memcpy: any call would move the sums to the stack, with a tail or without.
+    A a_tail[partial_sums];
+    B b_tail[partial_sums];
+#pragma GCC unroll 16
+    for (size_t j = 0; j < partial_sums; ++j) {
+      a_tail[j] = i + j < dims ? a[i + j] : 0;
+      b_tail[j] = i + j < dims ? b[i + j] : 0;
+    }
     add_group<sum>(a_tail, b_tail, main, aa, bb);
   }
   if constexpr (sum == Sum::product_and_norms) return {main.fold(), aa.fold(), bb.fold()};

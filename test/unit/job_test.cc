@@ -87,7 +87,7 @@ void check_values(Device& device, Metric metric, Shape shape, size_t queries, si
 
 }  // namespace
 
-TEST_CASE("a join is exact on hostile data, on every device") {
+TEST_CASE("a join is exact on hostile data, on every device", "[device]") {
   on_every_device([](Device& device) {
     for (const Kind kind : all_kinds) {
       for (const Metric metric : all_metrics) {
@@ -99,7 +99,7 @@ TEST_CASE("a join is exact on hostile data, on every device") {
   });
 }
 
-TEST_CASE("a join is exact at the extremes of size") {
+TEST_CASE("a join is exact at the extremes of size", "[device]") {
   on_every_device([](Device& device) {
     for (const Metric metric : all_metrics) {
       check_join(device, Kind::gaussian, metric, {Element::float32, 1}, 1, 1, 5, 1);
@@ -125,7 +125,7 @@ TEST_CASE("the many-to-many kernels are right on every target") {
   });
 }
 
-TEST_CASE("a matrix of values matches the reference on every device") {
+TEST_CASE("a matrix of values matches the reference on every device", "[device]") {
   on_every_device([](Device& device) {
     for (const Metric metric : all_metrics) {
       check_values(device, metric, {Element::float32, 1}, 1, 1);
@@ -135,7 +135,7 @@ TEST_CASE("a matrix of values matches the reference on every device") {
   });
 }
 
-TEST_CASE("rows with a query's tag are left out") {
+TEST_CASE("rows with a query's tag are left out", "[device]") {
   const RowBuffer rows = make_rows(Kind::gaussian, {Element::float32, 16}, 100, 1);
   std::vector<int64_t> tags(100);
   std::iota(tags.begin(), tags.end(), -50);
@@ -147,7 +147,7 @@ TEST_CASE("rows with a query's tag are left out") {
   });
 }
 
-TEST_CASE("a job past the device's memory fails and leaves nothing behind") {
+TEST_CASE("a job past the device's memory fails and leaves nothing behind", "[device]") {
   on_every_device([](Device& device) {
     const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 1024}, 100, 1000};
     Budget::Share rest =

@@ -42,6 +42,7 @@ struct QuerySource::Receiver : DestReceiver {
   const QuerySource& source;
   const Visit& visit;
   OwnedContext row_memory;
+  ToastReader toast;
 
   Receiver(const QuerySource& from, const Visit& to)
       : DestReceiver{receive, start, ignore, ignore, DestTuplestore}, source(from), visit(to) {}
@@ -62,7 +63,7 @@ struct QuerySource::Receiver : DestReceiver {
       auto& self = *static_cast<Receiver*>(base);
       self.row_memory.reset();
       const InContext for_row(self.row_memory.get());
-      self.source.take_row(slot, self.visit);
+      self.source.take_row(slot, self.toast, self.visit);
     });
     return true;
   }
@@ -115,9 +116,10 @@ void QuerySource::for_each(const Visit& visit) {
     if (result < 0) elog(ERROR, "could not run query: %s", SPI_result_code_string(result));
     SPI_finish();
   });
+  receiver.toast.close();
 }
 
-void QuerySource::take_row(TupleTableSlot* slot, const Visit& visit) const {
+void QuerySource::take_row(TupleTableSlot* slot, ToastReader& toast, const Visit& visit) const {
   pg([&] { slot_getallattrs(slot); });
   if (slot->tts_isnull[0]) {
     throw SqlError{ERRCODE_NULL_VALUE_NOT_ALLOWED, std::string(argument_) + " returned a NULL key"};
@@ -126,7 +128,7 @@ void QuerySource::take_row(TupleTableSlot* slot, const Visit& visit) const {
   const Datum key = slot->tts_values[0];
   Vector vector{};
   try {
-    vector = read_vector(slot->tts_values[1], type_.format);
+    vector = read_vector(toast.fetch(slot->tts_values[1]), type_.format);
   } catch (SqlError& error) {
     blame(key, error);
     throw;

@@ -6,6 +6,7 @@
 
 #include "extension/jobs/keys.h"
 #include "extension/jobs/source.h"
+#include "extension/toast_reader.h"
 #include "extension/values.h"
 
 extern "C" {
@@ -28,7 +29,7 @@ class QuerySource final : public Source {
 
   VectorType check_columns(TupleDesc columns) const;
   [[noreturn]] void reject(std::string detail, std::string hint = "") const;
-  void take_row(TupleTableSlot* slot, const Visit& visit) const;
+  void take_row(TupleTableSlot* slot, ToastReader& toast, const Visit& visit) const;
 
   std::string sql_;
   const char* argument_;
