@@ -82,12 +82,14 @@ bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool
   const auto elements = static_cast<double>((spec.queries + rows) * spec.shape.dims);
   const auto bytes = static_cast<double>((spec.queries + rows) * spec.shape.row_bytes());
   const double returned = spec.output == Output::neighbours ? 0 : pairs * sizeof(float);
-  const auto requests = static_cast<double>(2 + divide_up(rows, spec.tile_rows));
 
+  // Either way the backend copies the rows once: into its own device, or into the segment.
   const double here = job_time(costs.backend, spec, elements, work);
-  const double there = job_time(costs.worker, spec, elements, work) * (streaming ? 0.5 : 1);
-  // Bytes cross twice: into the segment, and out of it.
-  return there + requests * costs.round_trip + 2 * (bytes + returned) * costs.copy < here;
+  const double there = job_time(costs.worker, spec, elements, work) + bytes * costs.copy;
+  const double requests = 3 * costs.round_trip + 2 * returned * costs.copy;
+  // Even the quickest input takes a few copies' time to read, which the worker's time hides in.
+  const double hidden = streaming ? 3 * bytes * costs.copy : 0;
+  return std::max(0.0, there - hidden) + requests < here;
 }
 
 }  // namespace pgexact

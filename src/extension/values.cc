@@ -3,10 +3,12 @@
 #include <array>
 #include <cstring>
 
+#include "core/pglz.h"
 #include "simd/elements.h"
 
 extern "C" {
 #include <access/htup_details.h>
+#include <access/toast_compression.h>
 #include <access/transam.h>
 #include <catalog/dependency.h>
 #include <commands/extension.h>
@@ -23,6 +25,17 @@ namespace {
 varlena* detoast(Datum value) {
   auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(value));
   if (!VARATT_IS_EXTENDED(stored)) return stored;
+  if (VARATT_IS_COMPRESSED(stored) &&
+      VARDATA_COMPRESSED_GET_COMPRESS_METHOD(stored) == TOAST_PGLZ_COMPRESSION_ID) {
+    const size_t size = VARDATA_COMPRESSED_GET_EXTSIZE(stored);
+    auto* plain = allocate<unsigned char>(VARHDRSZ + size + pglz_slack);
+    const auto* packed = reinterpret_cast<const unsigned char*>(stored);
+    if (decode_pglz({packed + VARHDRSZ_COMPRESSED, packed + VARSIZE(stored)},
+                    {plain + VARHDRSZ, size})) {
+      SET_VARSIZE(plain, VARHDRSZ + size);
+      return reinterpret_cast<varlena*>(plain);
+    }
+  }
   return pg([&] { return pg_detoast_datum(stored); });
 }
 

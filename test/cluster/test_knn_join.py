@@ -89,3 +89,17 @@ def test_timeout_ends_a_join_and_the_session_goes_on(db):
     db.run("RESET statement_timeout; CREATE TABLE q AS SELECT * FROM c LIMIT 15")
     assert_neighbours(db.run(JOIN, 2, "l2"), distances(c[:15], c, "l2"), 2)
     assert db.run("TABLE pgexact_progress") == []
+
+
+def test_compressed_and_out_of_line_values_in_any_order(backend_db):
+    db, random = backend_db, np.random.default_rng(0)
+    c = np.array([np.resize(np.round(gaussian(1, n, n)[0] * 9), 3000) for n in range(1, 3000, 7)])
+    c[::3] = gaussian(len(c[::3]), 3000) * (random.random((len(c[::3]), 3000)) < 0.3)
+    c[::10] = gaussian(len(c[::10]), 3000, 5)
+    data.create_table(db, "c", c)
+    db.run("CREATE TABLE q AS SELECT * FROM c WHERE id < 3")
+    sizes = db.column("SELECT pg_column_size(e) FROM c")
+    assert min(sizes) < 2000 and any(2100 < size < 9000 for size in sizes) and max(sizes) > 12000
+    for order in ("id", "-id", "md5(id::text)"):
+        found = db.run("SELECT * FROM knn_join('TABLE q', $1, 999)", f"TABLE c ORDER BY {order}")
+        assert_neighbours(found, distances(c[:3], c, "l2"), 999)
