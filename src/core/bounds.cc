@@ -63,4 +63,19 @@ QueryTerms cutoff_terms(Metric metric, const CodeStats& query, double cutoff, do
   return make_terms(query.scale, reach, -(1 - slack) / 2, (1 + slack) / 2, floor - tiny);
 }
 
+KeyTerms key_terms(Metric metric, const CodeStats& query, double allowance) {
+  if (std::isinf(query.error)) return {{0, 0, 0, 0, -INFINITY}, 0, 1};
+  if (metric == Metric::inner_product) return {product_terms(query, allowance, 0), 0, 1};
+  const double floor = query.code_norm * query.code_norm * (1 - slack) - tiny;
+  return {make_terms(2 * query.scale, 0, -(1 - slack), 0, floor),
+          static_cast<float>(safe_error(query)), 0};
+}
+
+double distance_bound(Metric metric, float key, double allowance) {
+  if (metric == Metric::inner_product) return key;
+  const double apart = std::fmax(key, 0);
+  if (metric == Metric::l2) return apart * (1 - allowance);
+  return std::fmax(apart * apart / 2 - allowance, 0);
+}
+
 }  // namespace pgexact

@@ -2,6 +2,7 @@
 // docs/bounds.md proves each one.
 #pragma once
 
+#include "core/candidate.h"
 #include "core/metric.h"
 #include "core/quantiser.h"
 #include "simd/terms.h"
@@ -19,5 +20,11 @@ RowTerms row_terms(Metric metric, const CodeStats& row);
 
 // Terms under which may_match() holds for every row at or under `cutoff`.
 QueryTerms cutoff_terms(Metric metric, const CodeStats& query, double cutoff, double allowance);
+
+// Terms under which candidate_for() gives each row its key.
+KeyTerms key_terms(Metric metric, const CodeStats& query, double allowance);
+
+// A value that the distance of a row with this key, or with any larger one, is not below.
+double distance_bound(Metric metric, float key, double allowance);
 
 }  // namespace pgexact

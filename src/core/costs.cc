@@ -1,10 +1,13 @@
 #include "core/costs.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <vector>
 
+#include "core/index_format.h"
 #include "core/stopwatch.h"
 
 namespace pgexact {
@@ -45,6 +48,33 @@ double pair_cost(Device& device, const Rows& sample, Output output, Metric metri
   }
 }
 
+// Sets costs.pass and costs.code.
+void measure_scan(Device& device, const Rows& sample, DeviceCosts& costs) {
+  constexpr size_t dims = sample_shape.dims;
+  const Frame frame{Metric::l2, std::vector<double>(dims)};
+  std::vector<RowTerms> terms(sample.count);
+  std::vector<int8_t> codes(sample.count * dims);
+  for (size_t i = 0; i < sample.count; ++i)
+    terms[i] = encode_row(frame, sample[i], &codes[i * dims]);
+  const size_t slots =
+      round_up(std::min(size_t{32} << 20, device.memory().limit() / 4) / dims, sample.count);
+  const std::unique_ptr<Replica> replica = device.make_replica(dims);
+  replica->grow(slots);
+  std::vector<uint32_t> places(sample.count);
+  for (uint32_t first = 0; first < slots; first += sample_rows) {
+    std::iota(places.begin(), places.end(), first);
+    replica->write({places, terms, codes});
+  }
+  std::vector<int16_t> query(dims);
+  const KeyTerms key_terms = encode_query(frame, sample[0], Precision::float64, query.data());
+  const auto time_pass = [&](size_t end) {
+    const std::array segments{SegmentQuery{0, static_cast<uint32_t>(end), key_terms}};
+    return best_time(3, [&] { replica->scan(std::array{ScanRequest{segments, query, 0, 64}}); });
+  };
+  costs.pass = time_pass(slot_group);
+  costs.code = std::max(time_pass(slots) - costs.pass, 0.0) / static_cast<double>(slots * dims);
+}
+
 double job_time(const DeviceCosts& costs, const JobSpec& spec, double elements, double work) {
   if (spec.coded()) return costs.job + elements * costs.load + work * costs.coded;
   return costs.job + work * (spec.output == Output::neighbours ? costs.full : costs.dense);
@@ -62,6 +92,7 @@ DeviceCosts measure_device(Device& device) {
   costs.coded = pair_cost(device, sample, Output::neighbours, Metric::l2);
   costs.full = pair_cost(device, sample, Output::neighbours, Metric::l1);
   costs.dense = pair_cost(device, sample, Output::distances, Metric::l2);
+  measure_scan(device, sample, costs);
   return costs;
 }
 
@@ -90,6 +121,16 @@ bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool
   // Even the quickest input takes a few copies' time to read, which the worker's time hides in.
   const double hidden = streaming ? 3 * bytes * costs.copy : 0;
   return std::max(0.0, there - hidden) + requests < here;
+}
+
+double backend_scan_time(const Costs& costs, size_t pages) {
+  constexpr double buffer_lookup = 2e-7;
+  return static_cast<double>(pages) * (buffer_lookup + format::page_bytes * costs.backend.code);
+}
+
+double worker_scan_time(const Costs& costs, size_t pages) {
+  return costs.round_trip + costs.worker.pass +
+         static_cast<double>(pages * format::page_bytes) * costs.worker.code;
 }
 
 }  // namespace pgexact

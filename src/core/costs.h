@@ -13,6 +13,8 @@ struct DeviceCosts {
   double coded;  // a pair-dimension of a coded search
   double full;   // a pair-dimension of a search without codes
   double dense;  // a pair-dimension of a matrix of values
+  double pass;   // the smallest pass over an index
+  double code;   // a byte of codes in a pass
 };
 
 struct Costs {
@@ -29,5 +31,12 @@ double measure_copy();
 // `rows` counts the candidates known so far. With `streaming`, more are still being read, and the
 // worker computes while the backend reads them.
 bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming);
+
+// The time to find the candidates among an index's pages, in the backend and in the worker.
+double backend_scan_time(const Costs& costs, size_t pages);
+double worker_scan_time(const Costs& costs, size_t pages);
+
+// For planning where no worker has measured: one core of a current server.
+inline constexpr Costs typical_costs{{0, 0, 0, 0, 0, 0, 6e-11}, {}, 0, 0};
 
 }  // namespace pgexact

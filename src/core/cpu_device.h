@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "core/cpu_replica.h"
 #include "core/device.h"
 #include "core/thread_pool.h"
 
@@ -23,6 +24,9 @@ class CpuDevice final : public Device {
   bool match(const Pairs& pairs, std::span<const QueryTerms> terms, std::span<const double> cutoffs,
              std::vector<Match>& out) override;
   void dense_sums(const Pairs& pairs, std::span<double> out) override;
+  std::unique_ptr<Replica> make_replica(size_t dims) override {
+    return make_cpu_replica(pool_, memory_, dims);
+  }
 
  private:
   ThreadPool pool_;

@@ -16,6 +16,7 @@
 #include "core/metric.h"
 #include "core/quantiser.h"
 #include "core/rows.h"
+#include "core/scan.h"
 
 namespace pgexact {
 
@@ -53,6 +54,36 @@ struct Pairs {
   Range rows;
 };
 
+// Index rows and the slots that they go to. No slot comes twice.
+struct SlotRows {
+  std::span<const uint32_t> slots;
+  std::span<const RowTerms> terms;
+  std::span<const int8_t> codes;
+};
+
+// A copy of an index's codes in a device's memory. Of all a device's replicas, only one may be in a
+// call at a time.
+class Replica {
+ public:
+  virtual ~Replica() = default;
+
+  virtual size_t bytes_for(size_t slots) const = 0;
+  // To a multiple of slot_group. New slots are free.
+  virtual void grow(size_t slots) = 0;
+  virtual void write(const SlotRows& rows) = 0;
+  // One pass for all the requests, whose segments must start at the same slots. A segment is
+  // scanned as far as any of them asks.
+  virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
+
+ protected:
+  static Range slots_of(std::span<const ScanRequest> requests, size_t segment) {
+    uint32_t end = 0;
+    for (const ScanRequest& one : requests) end = std::max(end, one.segments[segment].end_slot);
+    const size_t first = requests[0].segments[segment].first_slot;
+    return {first, end - first};
+  }
+};
+
 // How much one call may do, so that it ends within a few milliseconds.
 struct SliceLimits {
   size_t queries;
@@ -81,6 +112,8 @@ class Device {
 
   // The metric's main sum for every pair, a query's pairs together. At most limits().matches.
   virtual void dense_sums(const Pairs& pairs, std::span<double> out) = 0;
+
+  virtual std::unique_ptr<Replica> make_replica(size_t dims) = 0;
 
   // Speeds up copies from this host memory until the result is dropped. Empty if it cannot.
   virtual std::shared_ptr<void> pin(std::span<std::byte> /*memory*/) { return nullptr; }

@@ -14,7 +14,7 @@
 namespace pgexact {
 
 // Part of the index's page format.
-struct alignas(16) RowTerms {
+struct RowTerms {
   float scale;
   float error;
   float offset;
@@ -29,11 +29,20 @@ struct QueryTerms {
   float floor;
 };
 
+// Fused where that is sure to be fast. A device always gives the same bits for the same terms.
+PGEXACT_PORTABLE float multiply_add(float a, float b, float c) {
+#ifdef __CUDA_ARCH__
+  return fmaf(a, b, c);
+#else
+  return a * b + c;
+#endif
+}
+
 // An upper bound on how close a pair is, from the dot product of its codes. NaN means unknown.
 PGEXACT_PORTABLE float closeness(const QueryTerms& query, const RowTerms& row, int32_t dot) {
-  return query.scale * (row.scale * static_cast<float>(dot)) +
-         (query.error_weight * row.error +
-          (query.offset_weight * row.offset + query.extent_weight * row.extent));
+  float value = multiply_add(query.offset_weight, row.offset, query.extent_weight * row.extent);
+  value = multiply_add(query.error_weight, row.error, value);
+  return multiply_add(query.scale, row.scale * static_cast<float>(dot), value);
 }
 
 // False only for a pair that is certainly beyond the query's cutoff.

@@ -3,10 +3,10 @@
 
 #include <thread>
 
-#include "core/cpu_device.h"
 #include "ipc/remote_job.h"
 #include "support.h"
 #include "worker/connection.h"
+#include "worker/devices.h"
 
 namespace pgexact::test {
 namespace {
@@ -30,7 +30,7 @@ class Served {
     return {open(), [](int /*fd*/) {}};
   }
 
-  Worker worker{std::make_unique<CpuDevice>(2, size_t{64} << 20), 0};
+  Worker worker{open_devices({"cpu", 2, size_t{64} << 20}), 0};
 
  private:
   std::vector<std::thread> threads_;

@@ -161,8 +161,8 @@ TEST_CASE("a job past the device's memory fails and leaves nothing behind", "[de
 }
 
 TEST_CASE("small jobs stay in the backend and large ones go to a faster worker") {
-  const DeviceCosts cpu{2e-5, 1e-9, 2e-11, 2e-10, 1e-10};
-  const DeviceCosts gpu{2e-4, 3e-10, 1e-14, 1e-12, 1e-12};
+  const DeviceCosts cpu{2e-5, 1e-9, 2e-11, 2e-10, 1e-10, 0, 0};
+  const DeviceCosts gpu{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0};
   const auto offloads = [&](const DeviceCosts& worker, size_t queries, size_t rows) {
     const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 768}, queries, rows};
     return worker_is_faster({cpu, worker, 5e-5, 1e-10}, spec, rows, false);

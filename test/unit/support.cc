@@ -43,7 +43,7 @@ double element(Kind kind, size_t row, size_t dim, double noise) {
 
 std::unique_ptr<Device> open_cuda() {
   try {
-    return open_device({"cuda"});
+    return std::move(open_devices({"cuda"}).front());
   } catch (const DeviceError& error) {
     std::cout << "skipped: the cuda device (" << error.what() << ")\n";
     return nullptr;

@@ -1,0 +1,113 @@
+#include "core/cpu_replica.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+
+namespace pgexact {
+namespace {
+
+// Rows that stay in L1 while every query of a pass goes over them.
+constexpr size_t strip_bytes = size_t{12} << 10;
+constexpr size_t part_bytes = size_t{2} << 20;
+constexpr size_t prefetch_bytes = 2048;
+
+class CpuReplica final : public Replica {
+ public:
+  CpuReplica(ThreadPool& pool, Budget& memory, size_t dims)
+      : pool_(pool), memory_(memory), dims_(dims) {}
+
+  size_t bytes_for(size_t slots) const override { return slots * (dims_ + sizeof(RowTerms)); }
+
+  void grow(size_t slots) override {
+    Budget::Share share = memory_.take(bytes_for(slots));
+    Array<int8_t> codes(slots * dims_);
+    Array<RowTerms> terms(slots);
+    std::copy_n(codes_.data(), slots_ * dims_, codes.data());
+    std::copy_n(terms_.data(), slots_, terms.data());
+    std::fill(terms.data() + slots_, terms.data() + slots, free_slot);
+    share_ = std::move(share);
+    codes_ = std::move(codes);
+    terms_ = std::move(terms);
+    slots_ = slots;
+  }
+
+  void write(const SlotRows& rows) override {
+    const size_t step = divide_up(part_bytes / 2, dims_);
+    pool_.run(divide_up(rows.slots.size(), step), [&](size_t part) {
+      for (size_t i = part * step; i < std::min(rows.slots.size(), (part + 1) * step); ++i) {
+        terms_[rows.slots[i]] = rows.terms[i];
+        std::memcpy(&codes_[rows.slots[i] * dims_], &rows.codes[i * dims_], dims_);
+      }
+    });
+  }
+
+  std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
+    struct Part {
+      size_t segment;
+      Range slots;
+    };
+    std::vector<Part> parts;
+    const size_t step = divide_up(part_bytes, dims_ + sizeof(RowTerms));
+    for (size_t segment = 0; segment < requests[0].segments.size(); ++segment) {
+      const Range slots = slots_of(requests, segment);
+      for (size_t first = slots.first; first < slots.end(); first += step) {
+        parts.push_back({segment, {first, std::min(step, slots.end() - first)}});
+      }
+    }
+    // A thread keeps its selectors from part to part, since their limits tighten as they go.
+    std::vector<Selector> merged = selectors_for(requests);
+    std::mutex merging;
+    std::atomic<size_t> next = 0;
+    pool_.run(std::min(pool_.size(), parts.size()), [&](size_t /*thread*/) {
+      std::vector<Selector> selectors = selectors_for(requests);
+      for (size_t i = next++; i < parts.size(); i = next++) {
+        scan_part(requests, parts[i].segment, parts[i].slots, selectors);
+      }
+      const std::lock_guard lock(merging);
+      for (size_t i = 0; i < merged.size(); ++i) merged[i].merge(selectors[i].take());
+    });
+    std::vector<Batch> batches;
+    batches.reserve(merged.size());
+    for (Selector& selector : merged) batches.push_back(selector.take());
+    return batches;
+  }
+
+ private:
+  static std::vector<Selector> selectors_for(std::span<const ScanRequest> requests) {
+    std::vector<Selector> selectors;
+    for (const ScanRequest& request : requests)
+      selectors.emplace_back(request.from, request.wanted);
+    return selectors;
+  }
+
+  void scan_part(std::span<const ScanRequest> requests, size_t segment, Range slots,
+                 std::vector<Selector>& selectors) const {
+    const size_t strip = divide_up(strip_bytes, dims_);
+    for (size_t first = slots.first; first < slots.end(); first += strip) {
+      const int8_t* codes = &codes_[first * dims_];
+      for (size_t i = 0; i < requests.size(); ++i) {
+        selectors[i].offer_rows(requests[i].segments[segment].terms,
+                                requests[i].codes.subspan(segment * dims_, dims_), &terms_[first],
+                                codes, first, std::min(strip, slots.end() - first),
+                                codes + prefetch_bytes);
+      }
+    }
+  }
+
+  ThreadPool& pool_;
+  Budget& memory_;
+  size_t dims_;
+  size_t slots_ = 0;
+  Budget::Share share_;
+  Array<int8_t> codes_;
+  Array<RowTerms> terms_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replica> make_cpu_replica(ThreadPool& pool, Budget& memory, size_t dims) {
+  return std::make_unique<CpuReplica>(pool, memory, dims);
+}
+
+}  // namespace pgexact

@@ -1,0 +1,55 @@
+#include "core/scan.h"
+
+#include <algorithm>
+#include <array>
+
+#include "simd/scan.h"
+
+namespace pgexact {
+
+KeyTerms encode_query(const Frame& frame, const Vector& query, Precision precision,
+                      int16_t* codes) {
+  // |query · row| ≤ |query| × 127 √dims, and rounding adds at most √dims / 2 to |query|.
+  const double root = std::sqrt(static_cast<double>(query.shape.dims));
+  Quantiser quantiser(frame, {int16_limits.element, 2.1e9 / (int8_limits.element * root) - root});
+  return key_terms(frame.metric, quantiser.encode(query, codes),
+                   rounding_allowance(frame.metric, precision, query.shape.dims));
+}
+
+RowTerms encode_row(const Frame& frame, const Vector& row, int8_t* codes) {
+  std::vector<int16_t> wide(row.shape.dims);
+  const CodeStats stats = Quantiser(frame, int8_limits).encode(row, wide.data());
+  std::transform(wide.begin(), wide.end(), codes, [](int16_t x) { return static_cast<int8_t>(x); });
+  return row_terms(frame.metric, stats);
+}
+
+void Selector::offer_rows(const KeyTerms& terms, std::span<const int16_t> query,
+                          const RowTerms* row_terms, const int8_t* codes, size_t first_slot,
+                          size_t count, const void* upcoming) {
+  std::array<int32_t, 64> dots;
+  const size_t dims = query.size();
+  for (size_t done = 0; done < count; done += dots.size()) {
+    const size_t rows = std::min(dots.size(), count - done);
+    simd::code_dots(query.data(), codes + done * dims, rows, dims,
+                    static_cast<const char*>(upcoming) + done * dims, dots.data());
+    for (size_t i = 0; i < rows; ++i) {
+      const auto slot = static_cast<uint32_t>(first_slot + done + i);
+      offer(candidate_for(terms, row_terms[done + i], dots[i], slot));
+    }
+  }
+}
+
+void Selector::merge(const Batch& other) {
+  batch_.limit = std::min(batch_.limit, other.limit);
+  std::erase_if(batch_.candidates, [&](Candidate candidate) { return candidate >= batch_.limit; });
+  for (const Candidate candidate : other.candidates) offer(candidate);
+}
+
+void Selector::shrink() {
+  const auto first_dropped = batch_.candidates.begin() + static_cast<ptrdiff_t>(wanted_);
+  std::nth_element(batch_.candidates.begin(), first_dropped, batch_.candidates.end());
+  batch_.limit = *first_dropped;
+  batch_.candidates.resize(wanted_);
+}
+
+}  // namespace pgexact

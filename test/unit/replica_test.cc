@@ -1,0 +1,170 @@
+#include <algorithm>
+#include <latch>
+#include <numeric>
+#include <thread>
+
+#include "support.h"
+#include "worker/scan_queue.h"
+
+namespace pgexact::test {
+namespace {
+
+// An index of two segments with a gap between them, and some free slots.
+class Sample {
+ public:
+  Sample(Device& device, Kind kind, Metric metric, size_t dims, size_t count)
+      : replica(device.make_replica(dims)),
+        metric_(metric),
+        rows_(make_rows(kind, {Element::float32, dims}, count, 1)),
+        first_count_(count / 3),
+        second_slot_(round_up(first_count_ + 1, slot_group)) {
+    const Rows rows = rows_.rows();
+    frames_ = {frame_for(metric, rows.slice({0, 1})), frame_for(metric, rows)};
+    for (const Range part : {Range{0, first_count_}, Range{first_count_, count - first_count_}}) {
+      std::vector<uint32_t> slots;
+      std::vector<RowTerms> terms;
+      std::vector<int8_t> codes(part.count * dims);
+      for (size_t i = part.first; i < part.end(); ++i) {
+        slots.push_back(slot_for(i));
+        terms.push_back(
+            encode_row(frames_[i >= first_count_], rows[i], &codes[(i - part.first) * dims]));
+        if (is_free(i)) terms.back() = free_slot;
+      }
+      replica->grow(round_up(slots.back() + 1, slot_group));
+      replica->write({slots, terms, codes});
+    }
+  }
+
+  struct Query {
+    size_t row;
+    std::vector<SegmentQuery> segments;
+    std::vector<int16_t> codes;
+  };
+
+  Query query(size_t row) const {
+    const size_t dims = rows_.rows().shape.dims;
+    Query made{row,
+               {{0, static_cast<uint32_t>(first_count_), {}},
+                {slot_for(first_count_), slot_for(rows_.size()), {}}},
+               std::vector<int16_t>(2 * dims)};
+    for (size_t i = 0; i < 2; ++i) {
+      made.segments[i].terms =
+          encode_query(frames_[i], rows_.rows()[row], Precision::float64, &made.codes[i * dims]);
+    }
+    return made;
+  }
+
+  // Every row is in the batch under a valid bound, or else is no nearer than the batch's limit.
+  void check(const Query& query, size_t wanted, const Batch& batch) const {
+    const double allowance =
+        rounding_allowance(metric_, Precision::float64, rows_.rows().shape.dims);
+    std::vector<Candidate> by_slot(slot_for(rows_.size()), batch.limit);
+    for (const Candidate candidate : batch.candidates) by_slot.at(slot_of(candidate)) = candidate;
+    size_t present = 0;
+    size_t too_high = 0;
+    for (size_t i = 0; i < rows_.size(); ++i) {
+      if (is_free(i)) continue;
+      const Candidate candidate = by_slot[slot_for(i)];
+      if (candidate < batch.limit) ++present;
+      if (candidate == no_candidate ||
+          distance_bound(metric_, key_of(candidate), allowance) >
+              distance(metric_, rows_.rows()[i], rows_.rows()[query.row])) {
+        ++too_high;
+      }
+    }
+    REQUIRE(too_high == 0);
+    REQUIRE(present == batch.candidates.size());
+    REQUIRE(present <= 2 * wanted);
+    REQUIRE((present >= wanted || batch.limit == no_candidate));
+  }
+
+  size_t used() const { return rows_.size() - divide_up(rows_.size(), 7); }
+
+  std::unique_ptr<Replica> replica;
+
+ private:
+  static bool is_free(size_t row) { return row % 7 == 0; }
+  uint32_t slot_for(size_t row) const {
+    return static_cast<uint32_t>(row < first_count_ ? row : row - first_count_ + second_slot_);
+  }
+
+  Metric metric_;
+  RowBuffer rows_;
+  size_t first_count_;
+  size_t second_slot_;
+  std::array<Frame, 2> frames_;
+};
+
+void check_pass(const Sample& sample, size_t queries) {
+  std::vector<Sample::Query> made;
+  std::vector<ScanRequest> requests;
+  for (size_t i = 0; i < queries; ++i) made.push_back(sample.query(i));
+  for (size_t i = 0; i < queries; ++i) {
+    requests.push_back({made[i].segments, made[i].codes, 0, size_t{1} << (i * 3 % 14)});
+  }
+  const std::vector<Batch> batches = sample.replica->scan(requests);
+  REQUIRE(batches.size() == queries);
+  for (size_t i = 0; i < queries; ++i) sample.check(made[i], requests[i].wanted, batches[i]);
+}
+
+}  // namespace
+
+TEST_CASE("a pass answers every query in it, on every device", "[device]") {
+  on_every_device([](Device& device) {
+    for (const Metric metric : coded_metrics) {
+      for (const Kind kind : all_kinds) {
+        CAPTURE(metric, kind);
+        check_pass(Sample(device, kind, metric, 70, 900), 5);
+      }
+    }
+    const Sample many(device, Kind::gaussian, Metric::l2, 3, 40'000);
+    for (const size_t queries : {1, 9, 35}) check_pass(many, queries);
+    check_pass(Sample(device, Kind::duplicates, Metric::cosine, max_dims, 40), 2);
+  });
+}
+
+TEST_CASE("batches that follow one another return every slot once", "[device]") {
+  on_every_device([](Device& device) {
+    for (const Kind kind : {Kind::gaussian, Kind::duplicates, Kind::huge}) {
+      const Sample sample(device, kind, Metric::l2, 8, 3000);
+      const Sample::Query query = sample.query(1);
+      Batch all{{}, 0};
+      for (size_t wanted = 1; all.limit != no_candidate;
+           wanted = std::min<size_t>(wanted * 3, 500)) {
+        const Batch batch = sample.replica->scan(
+            std::array{ScanRequest{query.segments, query.codes, all.limit, wanted}})[0];
+        all.candidates.insert(all.candidates.end(), batch.candidates.begin(),
+                              batch.candidates.end());
+        all.limit = batch.limit;
+      }
+      REQUIRE(all.candidates.size() == sample.used());
+      sample.check(query, sample.used(), all);
+    }
+  });
+}
+
+TEST_CASE("scans that wait are merged, and each gets its own answer", "[device]") {
+  on_every_device([](Device& device) {
+    const Sample sample(device, Kind::gaussian, Metric::cosine, 40, 2000);
+    ScanQueue queue;
+    std::vector<ScanQueue::Answer> answers(12);
+    std::vector<std::thread> threads;
+    std::latch started(12);
+    queue.change([&] {
+      for (size_t i = 0; i < answers.size(); ++i) {
+        threads.emplace_back([&, i] {
+          const Sample::Query query = sample.query(i);
+          started.count_down();
+          answers[i] = queue.scan(*sample.replica, {query.segments, query.codes, 0, 10});
+        });
+      }
+      started.wait();
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    });
+    for (std::thread& thread : threads) thread.join();
+    for (size_t i = 0; i < answers.size(); ++i) sample.check(sample.query(i), 10, answers[i].batch);
+    REQUIRE(std::ranges::count(answers, true, &ScanQueue::Answer::led_pass) < 12);
+  });
+}
+
+}  // namespace pgexact::test
