@@ -47,7 +47,7 @@ target_link_libraries(pgexact_core PUBLIC pgexact_simd Threads::Threads)
 
 file(GLOB sources CONFIGURE_DEPENDS src/ipc/*.cc)
 add_library(pgexact_ipc STATIC ${sources})
-target_include_directories(pgexact_ipc SYSTEM PUBLIC ${BOOST_INCLUDE_DIR})
+target_include_directories(pgexact_ipc SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 target_link_libraries(pgexact_ipc PUBLIC pgexact_core)
 
 file(GLOB sources CONFIGURE_DEPENDS src/worker/*.cc)

@@ -30,7 +30,7 @@ set(CMAKE_CUDA_STANDARD 20)
 
 file(GLOB sources CONFIGURE_DEPENDS src/worker/cuda/*.cc src/worker/cuda/*.cu)
 add_library(pgexact_cuda STATIC ${sources})
-set(cuda_options --expt-relaxed-constexpr -lineinfo)
+set(cuda_options --expt-relaxed-constexpr --fmad=false -lineinfo)
 if(PGEXACT_WERROR)
   list(APPEND cuda_options -Werror=all-warnings)
 endif()

@@ -32,9 +32,11 @@ class Client {
   // Sends a request that has no reply.
   void tell(const Request& request);
 
-  // False while a reply is owed or after a failure. Such a client must be dropped, not reused.
-  bool idle() const { return idle_; }
-  bool closed_by_worker() const { return socket_.closed_by_peer(); }
+  // False while a reply or an upload is owed, or after a failure. Such a client must be dropped,
+  // not reused.
+  bool idle() const { return idle_ && !owes_upload; }
+
+  bool owes_upload = false;
 
   Traffic traffic;  // bytes through the segment, counted by those who put them there
 

@@ -8,6 +8,21 @@ namespace {
 void check(const Hello& /*hello*/) {}
 void check(const CloseJob& /*close*/) {}
 
+void check(const EvictIndex& /*evict*/) {}
+void check(const ListIndexes& /*list*/) {}
+
+void check(const ScanIndex& scan) {
+  const IndexState& index = scan.index;
+  require(index.key.dims >= 1 && index.key.dims <= max_dims, "dimensions out of range");
+  require(index.change >= 1 && index.slots <= max_slots, "index out of range");
+  require(scan.segments <= max_segments && scan.wanted >= 1 && scan.wanted <= max_batch,
+          "scan out of range");
+}
+
+void check(const UploadRows& upload) {
+  require(upload.slots >= 1 && upload.slots <= max_slots, "index out of range");
+}
+
 void check(const OpenJob& open) {
   const JobSpec& spec = open.spec;
   require(spec.output <= Output::similarities && spec.metric <= Metric::l1 &&

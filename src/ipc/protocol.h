@@ -80,9 +80,77 @@ struct CloseJob {
   uint64_t unused;
 };
 
-using Request = std::variant<Hello, OpenJob, AddQueries, RunStep, CloseJob>;
+// Names one build of an index. A worker never outlives its cluster's shared memory, so a change
+// count that a crash rolled back cannot meet a copy from before it.
+struct IndexKey {
+  uint32_t database;
+  uint32_t index;
+  uint32_t file;
+  uint32_t dims;
+  uint64_t build_id;
 
-enum class Outcome : uint64_t { done, failed };
+  bool operator==(const IndexKey&) const = default;
+};
+
+struct IndexState {
+  IndexKey key;
+  uint64_t change;  // the least that the copy must have
+  uint64_t slots;
+  uint64_t insist;  // evict even copies that are in use
+  Text<128> path;   // of the index's file
+};
+
+// Input: a SegmentQuery a segment, then their codes. With no segments, only finds the copy.
+// Reply, if done: `position` is the batch's limit; the output holds `count` candidates.
+// If stale: `position` is the copy's change count, and this connection must now upload.
+struct ScanIndex {
+  IndexState index;
+  uint64_t segments;
+  uint64_t from;
+  uint64_t wanted;
+};
+
+// Input: `count` rows, in an UploadArea. The upload ends with a request whose `change` is not 0,
+// or with a reply of no_room.
+struct UploadRows {
+  uint64_t slots;  // of the whole index
+  uint64_t count;
+  uint64_t change;
+  uint64_t rows;  // of the whole index
+  uint64_t insist;
+};
+
+// Reply: `count` is 1 if there was a copy.
+struct EvictIndex {
+  uint32_t database;
+  uint32_t index;
+};
+
+// Reply: the output holds `count` of ResidentIndex.
+struct ListIndexes {
+  uint32_t database;
+};
+
+struct ResidentIndex {
+  uint32_t index;
+  uint32_t card;
+  uint64_t rows;
+  uint64_t bytes;
+  double idle_seconds;
+  uint64_t scans;
+  uint64_t passes;
+};
+
+using Request = std::variant<Hello, OpenJob, AddQueries, RunStep, CloseJob, ScanIndex, UploadRows,
+                             EvictIndex, ListIndexes>;
+
+enum class Outcome : uint64_t {
+  done,
+  failed,  // the worker closes the connection
+  stale,   // the copy is missing or behind
+  busy,    // another connection is uploading
+  no_room,
+};
 
 struct Reply {
   Outcome outcome = Outcome::done;

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <boost/interprocess/mapped_region.hpp>
+
 namespace pgexact::ipc {
 namespace {
 
@@ -39,7 +41,9 @@ Segment::Segment(const Descriptor& memory) {
               status.st_size == segment_bytes,
           "segment is not sealed at the right size");
   try {
-    region_ = bip::mapped_region(Mappable{memory.get()}, bip::read_write, 0, segment_bytes);
+    const auto region = std::make_shared<bip::mapped_region>(Mappable{memory.get()},
+                                                             bip::read_write, 0, segment_bytes);
+    start_ = {region, static_cast<std::byte*>(region->get_address())};
   } catch (const bip::interprocess_exception& error) {
     throw ConnectionError(std::string("could not map the segment: ") + error.what());
   }

@@ -3,8 +3,8 @@
 // /dev/shm, and cannot shrink under the other side.
 #pragma once
 
-#include <boost/interprocess/mapped_region.hpp>
 #include <cstring>
+#include <memory>
 #include <span>
 
 #include "ipc/protocol.h"
@@ -15,6 +15,9 @@ namespace pgexact::ipc {
 inline constexpr size_t input_bytes = size_t{8} << 20;
 inline constexpr size_t output_bytes = max_step_bytes;
 static_assert(max_tile_bytes + max_tile_rows * 8 + max_job_queries * 8 < input_bytes);
+
+static_assert(max_segments * (sizeof(SegmentQuery) + 2 * max_dims) < input_bytes);
+static_assert(2 * max_batch * sizeof(Candidate) <= output_bytes);
 
 // Hands out consecutive, aligned arrays of an area, and never past its end. The writer and the
 // reader of a message ask for the same arrays in the same order.
@@ -57,11 +60,9 @@ class Segment {
   Cursor output() const { return Cursor(all().subspan(input_bytes)); }
 
  private:
-  std::span<std::byte> all() const {
-    return {static_cast<std::byte*>(region_.get_address()), region_.get_size()};
-  }
+  std::span<std::byte> all() const { return {start_.get(), input_bytes + output_bytes}; }
 
-  boost::interprocess::mapped_region region_;
+  std::shared_ptr<std::byte> start_;  // owns the mapping
 };
 
 }  // namespace pgexact::ipc

@@ -104,24 +104,40 @@ void accept_forever(Worker& worker, const ipc::Socket& listener, const ipc::Sock
   }
 }
 
+void sweep_forever(Worker& worker) {
+  while (true) {
+    sleep(1);
+    try {
+      worker.residency().sweep();
+    } catch (const std::exception& error) {
+      worker.note_error(error.what());
+    }
+  }
+}
+
 [[noreturn]] void run(const Options& options, const ipc::Socket& launcher) {
   const size_t default_pinned = std::min(host_memory_bytes() / 5, size_t{4} << 30);
-  Worker worker(open_device(options),
+  Worker worker(open_devices(options),
                 options.pinned_memory > 0 ? options.pinned_memory : default_pinned);
+  Device& first = *worker.cards().front().device;
+  const size_t count = worker.cards().size();
   ipc::Status status{};
   status.version = ipc::protocol_version;
   status.ready = 1;
-  status.device.assign(worker.device().kind());
-  status.device_name.assign(worker.device().name());
-  status.device_limit = worker.device().memory().limit();
+  status.device.assign(first.kind());
+  status.device_name.assign(first.name() +
+                            (count > 1 ? " and " + std::to_string(count - 1) + " more" : ""));
+  for (const Card& card : worker.cards()) status.device_limit += card.device->memory().limit();
   status.pinned_limit = worker.pinned().limit();
-  status.costs = measure_costs(worker.device());
+  status.costs = measure_costs(first);
 
   const ipc::Socket listener = listen_privately();
   std::thread([&] { accept_forever(worker, listener, launcher); }).detach();
+  std::thread([&] { sweep_forever(worker); }).detach();
   try {
     do {
-      status.device_bytes = worker.device().memory().used();
+      status.device_bytes = 0;
+      for (const Card& card : worker.cards()) status.device_bytes += card.device->memory().used();
       status.pinned_bytes = worker.pinned().used();
       status.error.assign(worker.last_error());
       launcher.send(ipc::bytes_of(status));

@@ -23,6 +23,16 @@ size_t number(std::string_view text) {
   return value;
 }
 
+std::vector<size_t> numbers(std::string_view list) {
+  std::vector<size_t> values;
+  while (!list.empty()) {
+    const size_t length = std::min(list.find_first_of(", "), list.size());
+    if (length > 0) values.push_back(number(list.substr(0, length)));
+    list.remove_prefix(std::max<size_t>(length, 1));
+  }
+  return values;
+}
+
 }  // namespace
 
 Options parse_options(std::span<char* const> arguments) {
@@ -34,6 +44,8 @@ Options parse_options(std::span<char* const> arguments) {
     const std::string_view value = argument.substr(equals + 1);
     if (name == "--device") {
       options.device = value;
+    } else if (name == "--cards") {
+      options.cards = numbers(value);
     } else if (name == "--threads") {
       options.threads = number(value);
     } else if (name == "--device-mb") {

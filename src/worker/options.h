@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace pgexact {
 
@@ -13,9 +14,10 @@ struct Options {
   size_t threads = 0;
   size_t device_memory = 0;
   size_t pinned_memory = 0;
+  std::vector<size_t> cards{};  // none: all
 };
 
-// Throws std::invalid_argument, with a usage line.
+// Throws std::invalid_argument.
 Options parse_options(std::span<char* const> arguments);
 
 size_t host_memory_bytes();

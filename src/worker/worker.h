@@ -1,21 +1,26 @@
 // What all of a worker's connections share.
 #pragma once
 
+#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "core/device.h"
+#include "worker/residency.h"
 
 namespace pgexact {
 
 class Worker {
  public:
-  Worker(std::unique_ptr<Device> device, size_t pinned_limit)
-      : device_(std::move(device)), pinned_(pinned_limit) {}
+  Worker(std::vector<std::unique_ptr<Device>> devices, size_t pinned_limit)
+      : pinned_(pinned_limit) {
+    for (std::unique_ptr<Device>& device : devices) cards_.emplace_back(std::move(device));
+  }
 
-  Device& device() { return *device_; }
+  const std::list<Card>& cards() const { return cards_; }
+  Residency& residency() { return residency_; }
   Budget& pinned() { return pinned_; }
 
   void note_error(std::string_view error) {
@@ -28,7 +33,8 @@ class Worker {
   }
 
  private:
-  std::unique_ptr<Device> device_;
+  std::list<Card> cards_;
+  Residency residency_{cards_};
   Budget pinned_;
   std::mutex mutex_;
   std::string last_error_;

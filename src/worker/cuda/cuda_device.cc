@@ -3,6 +3,7 @@
 #include <array>
 #include <mutex>
 
+#include "worker/cuda/cuda_replica.h"
 #include "worker/cuda/kernels.h"
 #include "worker/cuda/layout.h"
 #include "worker/cuda/resources.h"
@@ -84,7 +85,8 @@ class CudaDevice final : public Device {
         name_(card.name),
         processors_(static_cast<size_t>(card.multiProcessorCount)),
         memory_(memory_limit),
-        jobs_(ordinal, memory_) {}
+        jobs_(ordinal, memory_),
+        scans_(ordinal, memory_) {}
 
   std::string kind() const override { return "cuda"; }
   std::string name() const override { return name_; }
@@ -128,6 +130,10 @@ class CudaDevice final : public Device {
     jobs_.finish();
   }
 
+  std::unique_ptr<Replica> make_replica(size_t dims) override {
+    return cuda::make_replica(scans_, dims);
+  }
+
   std::shared_ptr<void> pin(std::span<std::byte> memory) override {
     check(cudaSetDevice(ordinal_));
     if (cudaHostRegister(memory.data(), memory.size(), cudaHostRegisterPortable) != cudaSuccess) {
@@ -143,14 +149,30 @@ class CudaDevice final : public Device {
   size_t processors_;
   Budget memory_;
   JobLane jobs_;
+  ScanLane scans_;
 };
 
+bool new_enough(const cudaDeviceProp& card) { return card.major * 10 + card.minor >= 75; }
+
 }  // namespace
+
+std::vector<size_t> usable_cards() {
+  int count = 0;
+  check(cudaGetDeviceCount(&count));
+  std::vector<size_t> cards;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    cudaDeviceProp card{};
+    check(cudaGetDeviceProperties(&card, ordinal));
+    if (new_enough(card)) cards.push_back(static_cast<size_t>(ordinal));
+  }
+  if (cards.empty()) throw DeviceError("no CUDA device has compute capability 7.5 or newer");
+  return cards;
+}
 
 std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit) try {
   cudaDeviceProp card{};
   check(cudaGetDeviceProperties(&card, ordinal));
-  if (card.major * 10 + card.minor < 75) {
+  if (!new_enough(card)) {
     throw DeviceError(std::string(card.name) + " is older than compute capability 7.5");
   }
   check(cudaSetDevice(ordinal));

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "core/device.h"
 
 namespace pgexact::cuda {
+
+// The cards that are new enough. Throws DeviceError if there is none.
+std::vector<size_t> usable_cards();
 
 // Throws DeviceError if there is no driver or no such card. A limit of 0 allows 90% of the memory
 // that is free now.

@@ -43,4 +43,10 @@ std::shared_ptr<void> Lane::allocate(size_t bytes) const {
           }};
 }
 
+std::shared_ptr<void> allocate_pinned(size_t bytes) {
+  void* data = nullptr;
+  check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable | cudaHostAllocMapped));
+  return {data, [](void* memory) { cudaFreeHost(memory); }};
+}
+
 }  // namespace pgexact::cuda

@@ -3,6 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
+#include <bit>
 #include <memory>
 #include <span>
 
@@ -65,6 +67,27 @@ class DeviceArray {
   }
 
   T* data() const { return static_cast<T*>(memory_.get()); }
+
+ private:
+  std::shared_ptr<void> memory_;
+  size_t count_ = 0;
+};
+
+std::shared_ptr<void> allocate_pinned(size_t bytes);
+
+// Uninitialised host memory that kernels read and write in place.
+template <class T>
+class PinnedArray {
+ public:
+  T* reserve(size_t count) {
+    if (count > count_) {
+      // Allocating stalls the card, so it should be rare.
+      const size_t more = std::bit_ceil(std::max(count, 65536 / sizeof(T)));
+      memory_ = allocate_pinned(more * sizeof(T));
+      count_ = more;
+    }
+    return static_cast<T*>(memory_.get());
+  }
 
  private:
   std::shared_ptr<void> memory_;

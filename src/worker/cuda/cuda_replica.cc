@@ -1,0 +1,139 @@
+#include "worker/cuda/cuda_replica.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "worker/cuda/layout.h"
+
+namespace pgexact::cuda {
+namespace {
+
+// Bounds the pinned memory for a pass's results.
+constexpr size_t max_pass_candidates = 2 * max_batch;
+
+class CudaReplica final : public Replica {
+ public:
+  CudaReplica(ScanLane& lane, size_t dims)
+      : lane_(lane), dims_(dims), code_dims_(round_up(dims, chunk_dims)) {}
+
+  size_t bytes_for(size_t slots) const override { return slots * (code_dims_ + sizeof(RowTerms)); }
+
+  void grow(size_t slots) override {
+    DeviceArray<int8_t> codes;
+    DeviceArray<RowTerms> terms;
+    codes.reserve(lane_, slots * code_dims_);
+    terms.reserve(lane_, slots);
+    const size_t kept = slots_ * code_dims_;
+    if (slots_ > 0) {
+      check(cudaMemcpyAsync(codes.data(), codes_.data(), kept, cudaMemcpyDefault, lane_.stream()));
+      check(cudaMemcpyAsync(terms.data(), terms_.data(), slots_ * sizeof(RowTerms),
+                            cudaMemcpyDefault, lane_.stream()));
+    }
+    check(cudaMemsetAsync(codes.data() + kept, 0, slots * code_dims_ - kept, lane_.stream()));
+    launch_free_slots(lane_.stream(), terms.data() + slots_, slots - slots_);
+    lane_.finish();
+    codes_ = std::move(codes);
+    terms_ = std::move(terms);
+    slots_ = slots;
+  }
+
+  void write(const SlotRows& rows) override {
+    launch_write(lane_.stream(), view(),
+                 {{lane_.slots.assign(lane_, rows.slots), rows.slots.size()},
+                  {lane_.row_terms.assign(lane_, rows.terms), rows.terms.size()},
+                  {lane_.row_codes.assign(lane_, rows.codes), rows.codes.size()}});
+    lane_.finish();
+  }
+
+  std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
+    std::vector<Batch> batches;
+    for (size_t most = max_pass_queries; !requests.empty();) {
+      size_t count = 1;
+      for (size_t candidates = 2 * requests[0].wanted; count < std::min(most, requests.size());
+           ++count) {
+        candidates += 2 * requests[count].wanted;
+        if (candidates > max_pass_candidates) break;
+      }
+      try {
+        run_pass(requests.first(count), batches);
+        requests = requests.subspan(count);
+      } catch (const OutOfDeviceMemory&) {
+        // The keys take four bytes a slot for each query, so a narrower pass may fit.
+        if (count == 1) throw;
+        most = count / 2;
+      }
+    }
+    return batches;
+  }
+
+ private:
+  ReplicaView view() const { return {codes_.data(), terms_.data(), dims_, code_dims_}; }
+
+  // Copies the requests to where the card can read them. Returns the room that their results need.
+  size_t stage(std::span<const ScanRequest> requests, Pass& pass) {
+    const size_t count = requests.size();
+    PassQuery* queries = lane_.host_queries.reserve(count);
+    SegmentQuery* terms = lane_.host_terms.reserve(pass.segments * count);
+    int16_t* codes = lane_.host_codes.reserve(pass.segments * count * dims_);
+    uint32_t room = 0;
+    for (size_t i = 0; i < count; ++i) {
+      queries[i] = {requests[i].from, static_cast<uint32_t>(requests[i].wanted), room};
+      room += 2 * queries[i].wanted;
+    }
+    for (size_t segment = 0; segment < pass.segments; ++segment) {
+      const auto end = static_cast<uint32_t>(slots_of(requests, segment).end());
+      for (size_t i = 0; i < count; ++i) {
+        terms[segment * count + i] = requests[i].segments[segment];
+        terms[segment * count + i].end_slot = end;
+        std::copy_n(&requests[i].codes[segment * dims_], dims_,
+                    codes + (segment * count + i) * dims_);
+      }
+      pass.groups = static_cast<uint32_t>(std::max<size_t>(1, divide_up(end, slot_group)));
+    }
+    pass.host_queries = queries;
+    pass.host_terms = terms;
+    pass.host_codes = codes;
+    return room;
+  }
+
+  void run_pass(std::span<const ScanRequest> requests, std::vector<Batch>& batches) {
+    const size_t count = requests.size();
+    cudaStream_t stream = lane_.stream();
+    Pass pass{};
+    pass.replica = view();
+    pass.queries = static_cast<uint32_t>(count);
+    pass.width = static_cast<uint32_t>(std::max(fragment_queries, std::bit_ceil(count)));
+    pass.segments = static_cast<uint32_t>(requests[0].segments.size());
+    const size_t room = stage(requests, pass);
+    pass.results = lane_.results.reserve(count);
+    pass.out = lane_.out.reserve(room);
+    pass.device_queries = lane_.queries.reserve(lane_, max_pass_queries);
+    pass.terms = lane_.terms.reserve(lane_, size_t{pass.segments} * pass.width);
+    pass.fragments = lane_.fragments.reserve(lane_, code_dims_ * 2 * pass.width * pass.segments);
+    pass.keys = lane_.keys.reserve(lane_, std::bit_ceil(count) * slots_);
+    pass.minima = lane_.minima.reserve(lane_, std::bit_ceil(count) * slots_ / slot_group);
+    pass.chosen = lane_.chosen.reserve(lane_, std::bit_ceil(room));
+    launch_keys(stream, pass);
+    launch_select(stream, pass);
+    lane_.finish();
+    for (size_t i = 0; i < count; ++i) {
+      const Candidate* found = pass.out + pass.host_queries[i].out_offset;
+      batches.push_back({{found, found + pass.results[i].count}, pass.results[i].limit});
+    }
+  }
+
+  ScanLane& lane_;
+  size_t dims_;
+  size_t code_dims_;
+  size_t slots_ = 0;
+  DeviceArray<int8_t> codes_;
+  DeviceArray<RowTerms> terms_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replica> make_replica(ScanLane& lane, size_t dims) {
+  return std::make_unique<CudaReplica>(lane, dims);
+}
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,68 @@
+#include "worker/index_requests.h"
+
+#include "ipc/upload.h"
+
+namespace pgexact {
+
+using ipc::Outcome;
+using ipc::Reply;
+using ipc::require;
+
+namespace {
+
+// What says where to read or write is copied out of the segment before it is checked.
+template <class T>
+std::vector<T> own_copy(std::span<T> shared) {
+  return {shared.begin(), shared.end()};
+}
+
+}  // namespace
+
+Reply IndexRequests::on(const ipc::ScanIndex& scan) {
+  require(lease_ == nullptr, "scan during an upload");
+  Residency::Lookup found = residency_.find(scan.index);
+  lease_ = std::move(found.lease);
+  if (found.outcome != Outcome::done || scan.segments == 0) return {found.outcome, found.change};
+
+  ipc::Cursor input = transfer_.input();
+  const std::vector<SegmentQuery> segments = own_copy(input.take<SegmentQuery>(scan.segments));
+  uint32_t free_from = 0;
+  for (const SegmentQuery& segment : segments) {
+    require(segment.first_slot % slot_group == 0 && segment.first_slot >= free_from &&
+                segment.end_slot >= segment.first_slot,
+            "segments out of order");
+    free_from = segment.end_slot;
+  }
+  const std::span<const int16_t> codes = input.take<int16_t>(scan.segments * scan.index.key.dims);
+  const Batch batch = residency_.scan(*found.copy, {segments, codes, scan.from, scan.wanted});
+  transfer_.output().put<Candidate>(batch.candidates);
+  return {Outcome::done, batch.limit, batch.candidates.size()};
+}
+
+Reply IndexRequests::on(const ipc::UploadRows& upload) {
+  require(lease_ != nullptr, "upload without a lease");
+  const size_t dims = lease_->dims();
+  const ipc::UploadArea area(transfer_.input(), dims);
+  require(upload.count <= area.slots.size(), "data does not fit the segment");
+  const std::vector<uint32_t> slots = own_copy(area.slots.first(upload.count));
+  for (const uint32_t slot : slots) require(slot < upload.slots, "slot out of range");
+  transfer_.expect(upload.count * dims);
+  const SlotRows rows{slots, area.terms.first(upload.count), area.codes.first(upload.count * dims)};
+  const bool written = lease_->write(upload.slots, rows, upload.insist != 0);
+  if (written && upload.change != 0) lease_->finish(upload.change, upload.rows);
+  if (!written || upload.change != 0) lease_.reset();
+  return {written ? Outcome::done : Outcome::no_room};
+}
+
+Reply IndexRequests::on(const ipc::EvictIndex& evict) {
+  return {Outcome::done, 0, residency_.evict(evict.database, evict.index) ? 1U : 0U};
+}
+
+Reply IndexRequests::on(const ipc::ListIndexes& list) {
+  residency_.sweep();
+  const std::vector<ipc::ResidentIndex> listed = residency_.list(list.database);
+  transfer_.output().put<ipc::ResidentIndex>(listed);
+  return {Outcome::done, 0, listed.size()};
+}
+
+}  // namespace pgexact

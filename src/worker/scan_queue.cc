@@ -1,0 +1,88 @@
+#include "worker/scan_queue.h"
+
+#include <algorithm>
+
+namespace pgexact {
+namespace {
+
+constexpr size_t most_merged = 32;
+
+bool same_segments(const ScanRequest& a, const ScanRequest& b) {
+  return std::ranges::equal(a.segments, b.segments, {}, &SegmentQuery::first_slot,
+                            &SegmentQuery::first_slot);
+}
+
+}  // namespace
+
+ScanQueue::Answer ScanQueue::scan(Replica& replica, const ScanRequest& request) {
+  Waiter waiter{nullptr, &replica, &request};
+  wait_turn(waiter);
+  return std::move(waiter.answer);
+}
+
+void ScanQueue::change(const std::function<void()>& action) {
+  Waiter waiter{&action};
+  wait_turn(waiter);
+}
+
+void ScanQueue::wait_turn(Waiter& waiter) {
+  std::unique_lock lock(mutex_);
+  queue_.push_back(&waiter);
+  while (true) {
+    waiter.wake.wait(lock, [&] { return waiter.done || !busy_; });
+    if (waiter.done) break;
+    const std::vector<Waiter*> turn = next_turn();
+    busy_ = true;
+    lock.unlock();
+    run(turn);
+    lock.lock();
+    busy_ = false;
+    // The next turn's caller wakes first, so that the device is idle as briefly as can be.
+    const bool leaving = waiter.done || std::ranges::count(turn, &waiter) > 0;
+    if (leaving && !queue_.empty()) queue_.front()->wake.notify_one();
+    for (Waiter* served : turn) {
+      served->done = true;
+      served->wake.notify_one();
+    }
+  }
+  if (waiter.failure) std::rethrow_exception(waiter.failure);
+}
+
+// One change if any waits, since scans may be waiting for it too; or else a pass.
+std::vector<ScanQueue::Waiter*> ScanQueue::next_turn() {
+  std::vector<Waiter*> turn;
+  turn.reserve(most_merged);
+  const auto change = std::ranges::find_if(queue_, [](Waiter* w) { return w->action != nullptr; });
+  if (change != queue_.end() && !(changed_last_ && change != queue_.begin())) {
+    turn.push_back(*change);
+    queue_.erase(change);
+  } else {
+    const Waiter& first = *queue_.front();
+    queue_.remove_if([&](Waiter* other) {
+      const bool joins = turn.size() < most_merged && other->replica == first.replica &&
+                         same_segments(*other->request, *first.request);
+      if (joins) turn.push_back(other);
+      return joins;
+    });
+  }
+  changed_last_ = turn[0]->action != nullptr;
+  return turn;
+}
+
+void ScanQueue::run(std::span<Waiter* const> waiters) {
+  try {
+    if (waiters[0]->action != nullptr) {
+      (*waiters[0]->action)();
+      return;
+    }
+    std::vector<ScanRequest> requests;
+    for (const Waiter* waiter : waiters) requests.push_back(*waiter->request);
+    std::vector<Batch> batches = waiters[0]->replica->scan(requests);
+    for (size_t i = 0; i < waiters.size(); ++i)
+      waiters[i]->answer = {std::move(batches[i]), i == 0};
+  } catch (...) {
+    for (Waiter* waiter : waiters) waiter->failure = std::current_exception();
+  }
+}
+
+}  // namespace pgexact

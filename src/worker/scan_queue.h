@@ -1,0 +1,51 @@
+// Takes turns on a device's replicas, and merges the scans that wait.
+//
+// A caller that finds the device idle runs its own work at once. Work that arrives meanwhile
+// queues, and the first caller in the queue then runs a change, or one pass for all
+// the scans that can share one. So a lone client waits for nothing, and merging grows with load.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <list>
+#include <mutex>
+
+#include "core/device.h"
+
+namespace pgexact {
+
+class ScanQueue {
+ public:
+  struct Answer {
+    Batch batch;
+    bool led_pass = false;  // true for one scan of each pass
+  };
+
+  Answer scan(Replica& replica, const ScanRequest& request);
+
+  // Runs a change to a replica while no pass is running, perhaps in another thread.
+  void change(const std::function<void()>& action);
+
+ private:
+  struct Waiter {
+    const std::function<void()>* action = nullptr;
+    Replica* replica = nullptr;
+    const ScanRequest* request = nullptr;
+    Answer answer{};
+    std::exception_ptr failure{};
+    bool done = false;
+    std::condition_variable wake{};
+  };
+
+  void wait_turn(Waiter& waiter);
+  std::vector<Waiter*> next_turn();
+  static void run(std::span<Waiter* const> waiters);
+
+  std::mutex mutex_;
+  std::list<Waiter*> queue_;
+  bool busy_ = false;
+  bool changed_last_ = false;  // changes overtake scans only every other turn
+};
+
+}  // namespace pgexact

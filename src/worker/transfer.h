@@ -1,0 +1,37 @@
+// A connection's segment, which is pinned once it has proved busy.
+#pragma once
+
+#include "ipc/segment.h"
+#include "worker/worker.h"
+
+namespace pgexact {
+
+class Transfer {
+ public:
+  Transfer(Worker& worker, const ipc::Descriptor& memory) : worker_(worker), segment_(memory) {}
+
+  ipc::Cursor input() const { return segment_.input(); }
+  ipc::Cursor output() const { return segment_.output(); }
+
+  // Call before copying `bytes` to a device. Past the budget, copies stay unpinned.
+  void expect(size_t bytes) {
+    moved_ += bytes;
+    if (pin_ || moved_ < bytes_before_pinning) return;
+    moved_ = 0;
+    Budget::Share share = worker_.pinned().try_take(ipc::input_bytes);
+    if (share) pin_ = worker_.cards().front().device->pin(segment_.input_area());
+    if (pin_) share_ = std::move(share);
+  }
+
+ private:
+  // Pinning costs milliseconds, which only a connection that moves this much earns back.
+  static constexpr size_t bytes_before_pinning = 2 * ipc::input_bytes;
+
+  Worker& worker_;
+  ipc::Segment segment_;
+  size_t moved_ = 0;
+  Budget::Share share_;
+  std::shared_ptr<void> pin_;
+};
+
+}  // namespace pgexact
