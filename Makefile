@@ -12,6 +12,8 @@ EXTRA_CLEAN = $(BUILD)
 
 REGRESS = $(basename $(notdir $(sort $(wildcard sql/*.sql))))
 REGRESS_OPTS = --load-extension=pgexact --outputdir=$(TEST_OUTPUT)
+ISOLATION = $(basename $(notdir $(sort $(wildcard test/isolation/specs/*.spec))))
+ISOLATION_OPTS = $(REGRESS_OPTS) --inputdir=test/isolation
 TEST_OUTPUT ?= .
 
 override with_llvm = no

@@ -273,7 +273,55 @@ CREATE FUNCTION knn_join(
 COMMENT ON FUNCTION knn_join(anyelement, text, text, integer, text, boolean) IS
   'the k candidates nearest to each query';
 
+-- The index
+--
+-- An operator's strategy number names its metric. The classes take any array so that a column
+-- needs no cast; the build rejects those that are not of real or double precision.
+
+CREATE FUNCTION pgexact_index_handler(internal)
+  RETURNS index_am_handler
+  AS 'MODULE_PATHNAME', 'pgexact_index_handler'
+  LANGUAGE C;
+COMMENT ON FUNCTION pgexact_index_handler(internal) IS 'implementation of the exact index';
+CREATE ACCESS METHOD exact TYPE INDEX HANDLER pgexact_index_handler;
+COMMENT ON ACCESS METHOD exact IS 'nearest neighbors, with the rows of a sequential scan';
+
+CREATE OPERATOR CLASS array_l2_ops FOR TYPE anyarray USING exact AS
+  OPERATOR 1 <-> (anyarray, float8[]) FOR ORDER BY float_ops;
+COMMENT ON OPERATOR CLASS array_l2_ops USING exact IS 'for ORDER BY <->';
+
+CREATE OPERATOR CLASS array_cosine_ops FOR TYPE anyarray USING exact AS
+  OPERATOR 2 <=> (anyarray, float8[]) FOR ORDER BY float_ops;
+COMMENT ON OPERATOR CLASS array_cosine_ops USING exact IS 'for ORDER BY <=>';
+
+CREATE OPERATOR CLASS array_ip_ops FOR TYPE anyarray USING exact AS
+  OPERATOR 3 <#> (anyarray, float8[]) FOR ORDER BY float_ops;
+COMMENT ON OPERATOR CLASS array_ip_ops USING exact IS 'for ORDER BY <#>';
+
+CREATE FUNCTION pgexact_prewarm(index regclass)
+  RETURNS bigint
+  AS 'MODULE_PATHNAME', 'pgexact_prewarm'
+  LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION pgexact_prewarm(regclass) IS 'loads an index into the worker; returns its rows';
+
+CREATE FUNCTION pgexact_evict(index regclass)
+  RETURNS boolean
+  AS 'MODULE_PATHNAME', 'pgexact_evict'
+  LANGUAGE C VOLATILE STRICT;
+COMMENT ON FUNCTION pgexact_evict(regclass) IS 'frees the worker''s copy; true if there was one';
+
 -- Monitoring
+
+CREATE FUNCTION pgexact_resident_rows()
+  RETURNS TABLE (
+    index regclass, rows bigint, bytes bigint, last_used timestamptz, card integer, scans bigint,
+    passes bigint)
+  AS 'MODULE_PATHNAME', 'pgexact_resident_rows'
+  LANGUAGE C VOLATILE ROWS 10;
+COMMENT ON FUNCTION pgexact_resident_rows() IS 'implementation of pgexact_resident';
+CREATE VIEW pgexact_resident AS SELECT * FROM pgexact_resident_rows();
+COMMENT ON VIEW pgexact_resident IS 'this database''s indexes that the worker holds';
+GRANT SELECT ON pgexact_resident TO PUBLIC;
 
 CREATE FUNCTION pgexact_worker_row()
   RETURNS TABLE (
@@ -289,7 +337,8 @@ GRANT SELECT ON pgexact_worker TO PUBLIC;
 CREATE FUNCTION pgexact_stats_rows()
   RETURNS TABLE (
     operation text, local_calls bigint, offloaded_calls bigint, fallbacks bigint,
-    local_ms float8, offloaded_ms float8, bytes_sent bigint, bytes_received bigint)
+    local_ms float8, offloaded_ms float8, bytes_sent bigint, bytes_received bigint,
+    rows_verified bigint)
   AS 'MODULE_PATHNAME', 'pgexact_stats_rows'
   LANGUAGE C VOLATILE ROWS 10;
 COMMENT ON FUNCTION pgexact_stats_rows() IS 'implementation of pgexact_stats';

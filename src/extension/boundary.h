@@ -35,11 +35,10 @@ ErrorData* capture_exception() noexcept;
 // Runs PostgreSQL code from C++. Its error becomes an exception that only entry() may catch,
 // because nothing but an abort cleans up after it.
 template <class Function>
-auto pg(Function&& function) {
+auto pg(Function function) {
   using Result = decltype(function());
   if constexpr (std::is_void_v<Result>) {
-    boundary::call_postgres(
-        [](void* call) { (*static_cast<std::remove_reference_t<Function>*>(call))(); }, &function);
+    boundary::call_postgres([](void* call) { (*static_cast<Function*>(call))(); }, &function);
   } else {
     static_assert(std::is_trivially_destructible_v<Result>);
     Result result{};

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 
 #include "core/stopwatch.h"
 #include "extension/shared_state.h"
-#include "ipc/client.h"
+#include "extension/worker_link.h"
 
 namespace pgexact {
 
@@ -20,7 +20,7 @@ class Placement {
 
   // A connection if the next piece of work should go to the worker, or else null. `faster` is
   // asked under pgexact.offload = auto. The connection lasts until fall_back() or release().
-  ipc::Client* choose(const std::function<bool(const Costs&)>& faster);
+  WorkerLink* choose(const std::function<bool(const Costs&)>& faster);
 
   // The worker could not do the work. Raises 55000 under pgexact.offload = required; otherwise
   // the rest of this call stays in the backend.
@@ -46,8 +46,7 @@ class Placement {
 
  private:
   Operation operation_;
-  std::unique_ptr<ipc::Client> client_;
-  uint64_t worker_starts_ = 0;  // which worker process the client talks to
+  std::optional<WorkerLink> link_;
   bool offloaded_ = false;
   bool fell_back_ = false;
 };

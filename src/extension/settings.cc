@@ -17,6 +17,7 @@ int request_timeout_ms = 60'000;
 namespace {
 
 int device = 0;
+char* cards = nullptr;
 int threads = 0;
 int device_memory_mb = 0;
 int pinned_memory_mb = 0;
@@ -32,6 +33,12 @@ constexpr config_enum_entry device_values[] = {{"auto", 0, false},
                                                {"opencl", 2, false},
                                                {"cpu", 3, false},
                                                {nullptr, 0, false}};
+
+bool check_cards(char** value, void** /*extra*/, GucSource /*source*/) {
+  if (strspn(*value, "0123456789, ") == strlen(*value)) return true;
+  GUC_check_errdetail("The value must be a comma-separated list of numbers.");
+  return false;
+}
 
 void define_enum(const char* name, const char* summary, int& value, const config_enum_entry* values,
                  GucContext context) {
@@ -56,6 +63,8 @@ void define() {
              request_timeout_ms, 1, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
   define_enum("pgexact.device", "Chooses what the worker computes on.", device, device_values,
               PGC_SIGHUP);
+  DefineCustomStringVariable("pgexact.cards", "Lists the GPUs to use, by number; empty is all.",
+                             nullptr, &cards, "", PGC_SIGHUP, 0, check_cards, nullptr, nullptr);
   define_int("pgexact.threads", "Sets the threads of the cpu device; 0 is one a core.", threads, 0,
              1024, PGC_SIGHUP, 0);
   define_int("pgexact.device_memory", "Limits the worker's device memory; 0 is automatic.",
@@ -66,7 +75,7 @@ void define() {
 }
 
 std::vector<std::string> worker_arguments() {
-  return {std::string("--device=") + device_values[device].name,
+  return {std::string("--device=") + device_values[device].name, std::string("--cards=") + cards,
           "--threads=" + std::to_string(threads), "--device-mb=" + std::to_string(device_memory_mb),
           "--pinned-mb=" + std::to_string(pinned_memory_mb)};
 }

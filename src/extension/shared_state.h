@@ -29,6 +29,7 @@ enum class Operation : uint32_t {
   matmul,
   maxsim,
   knn_join,
+  index_scan,
 };
 
 inline constexpr std::array operation_names{"batch_dot_product",
@@ -37,7 +38,8 @@ inline constexpr std::array operation_names{"batch_dot_product",
                                             "batch_knn",
                                             "matmul",
                                             "maxsim",
-                                            "knn_join"};
+                                            "knn_join",
+                                            "index_scan"};
 
 struct Counters {
   std::atomic<uint64_t> local_calls;
@@ -47,6 +49,7 @@ struct Counters {
   std::atomic<uint64_t> offloaded_ns;
   std::atomic<uint64_t> bytes_sent;
   std::atomic<uint64_t> bytes_received;
+  std::atomic<uint64_t> rows_verified;
 };
 
 // Written by one backend, and in use while `pid` is not 0.

@@ -45,7 +45,8 @@ PGEXACT_FUNCTION(stats_rows) {
     result.add({text_column(operation_names[i]), bigint_column(counted.local_calls),
                 bigint_column(counted.offloaded_calls), bigint_column(counted.fallbacks),
                 milliseconds(counted.local_ns), milliseconds(counted.offloaded_ns),
-                bigint_column(counted.bytes_sent), bigint_column(counted.bytes_received)});
+                bigint_column(counted.bytes_sent), bigint_column(counted.bytes_received),
+                bigint_column(counted.rows_verified)});
   }
   return 0;
 }
@@ -66,7 +67,7 @@ PGEXACT_FUNCTION(progress_rows) {
 PGEXACT_FUNCTION(stats_reset) {
   for (size_t i = 0; i < operation_names.size(); ++i) {
     Counters& counted = counters(static_cast<Operation>(i));
-    counted.local_calls = counted.offloaded_calls = counted.fallbacks = 0;
+    counted.local_calls = counted.offloaded_calls = counted.fallbacks = counted.rows_verified = 0;
     counted.local_ns = counted.offloaded_ns = counted.bytes_sent = counted.bytes_received = 0;
   }
   PG_RETURN_VOID();

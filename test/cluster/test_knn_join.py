@@ -102,4 +102,5 @@ def test_compressed_and_out_of_line_values_in_any_order(backend_db):
     assert min(sizes) < 2000 and any(2100 < size < 9000 for size in sizes) and max(sizes) > 12000
     for order in ("id", "-id", "md5(id::text)"):
         found = db.run("SELECT * FROM knn_join('TABLE q', $1, 999)", f"TABLE c ORDER BY {order}")
-        assert_neighbours(found, distances(c[:3], c, "l2"), 999)
+        by_pair = [distance for *_, distance in sorted(found, key=lambda row: row[:2])]
+        np.testing.assert_allclose(by_pair, distances(c[:3], c, "l2").ravel(), rtol=1e-12)

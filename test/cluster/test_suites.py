@@ -19,7 +19,8 @@ def test_installcheck(db, tmp_path):
     differences = "".join(path.read_text() for path in tmp_path.rglob("*.diffs"))
     if os.environ.get("PGEXACT_ACCEPT"):
         for result in tmp_path.rglob("results/*.out"):
-            (REPO / "expected" / result.name).write_text(result.read_text())
+            for expected in REPO.glob(f"**/expected/{result.name}"):
+                expected.write_text(result.read_text())
     assert done.returncode == 0, differences or done.stdout + done.stderr
 
 

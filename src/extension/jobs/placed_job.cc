@@ -35,13 +35,13 @@ void PlacedJob::add_tile(const TaggedRows& tile, bool more) {
 }
 
 void PlacedJob::place(bool streaming) {
-  ipc::Client* client = placement_.choose([&](const Costs& costs) {
+  WorkerLink* link = placement_.choose([&](const Costs& costs) {
     return worker_is_faster(costs, spec_, spec_.tile_rows, streaming);
   });
-  if (client == nullptr) return;
+  if (link == nullptr) return;
   try {
     const Placement::Timer timer = placement_.time_worker();
-    remote_.emplace(*client, spec_, queries_);
+    remote_.emplace(link->client(), spec_, queries_);
   } catch (const ipc::ConnectionError& error) {
     placement_.fall_back(error.what());
   }

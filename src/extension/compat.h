@@ -1,0 +1,107 @@
+// Every difference between PostgreSQL's versions. Any of these functions may raise an error.
+// Included by pg.h.
+#pragma once
+
+#if PG_VERSION_NUM < 150001
+#error "pgexact needs PostgreSQL 15.1 or later"
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define PGEXACT_HAS_READ_STREAMS
+#endif
+
+extern "C" {
+#include <access/genam.h>
+#include <access/relscan.h>
+#include <access/toast_internals.h>
+#include <commands/vacuum.h>
+#include <nodes/pathnodes.h>
+#include <utils/acl.h>
+#include <utils/rel.h>
+#include <utils/wait_event.h>
+#if PG_VERSION_NUM >= 160000
+#include <varatt.h>
+#endif
+}
+
+namespace pgexact::compat {
+
+// Below MaxBackends, and this process's alone while it lives.
+inline size_t backend_number() {
+#if PG_VERSION_NUM >= 170000
+  return static_cast<size_t>(MyProcNumber);
+#else
+  return static_cast<size_t>(MyBackendId - 1);
+#endif
+}
+
+inline uint32 worker_wait_event() {
+#if PG_VERSION_NUM >= 170000
+  static uint32 event = 0;
+  if (event == 0) event = WaitEventExtensionNew("PgexactWorker");
+  return event;
+#else
+  return PG_WAIT_EXTENSION;
+#endif
+}
+
+// With one key. Fills in `snapshot`, which must outlive the scan.
+inline IndexScanDesc begin_toast_scan(Relation table, Relation index, Snapshot snapshot) {
+#if PG_VERSION_NUM >= 180000
+  *snapshot = *get_toast_snapshot();
+  return index_beginscan(table, index, snapshot, nullptr, 1, 0);
+#else
+  init_toast_snapshot(snapshot);
+  return index_beginscan(table, index, snapshot, 1, 0);
+#endif
+}
+
+inline void count_index_search([[maybe_unused]] IndexScanDesc scan) {
+#if PG_VERSION_NUM >= 180000
+  if (scan->instrument != nullptr) ++scan->instrument->nsearches;
+#endif
+}
+
+inline void disable_twice([[maybe_unused]] Path& path) {
+#if PG_VERSION_NUM >= 180000
+  path.disabled_nodes = 2;
+#endif
+}
+
+inline void vacuum_delay() {
+#if PG_VERSION_NUM >= 180000
+  vacuum_delay_point(false);
+#else
+  vacuum_delay_point();
+#endif
+}
+
+inline bool owns_relation(Oid relation) {
+#if PG_VERSION_NUM >= 160000
+  return object_ownercheck(RelationRelationId, relation, GetUserId());
+#else
+  return pg_class_ownercheck(relation, GetUserId());
+#endif
+}
+
+inline Oid file_number(Relation relation) {
+#if PG_VERSION_NUM >= 160000
+  return relation->rd_locator.relNumber;
+#else
+  return relation->rd_node.relNode;
+#endif
+}
+
+// Of the main fork's first file, from the data directory.
+template <class Use>
+void with_file_path(Relation relation, Use&& use) {
+#if PG_VERSION_NUM >= 180000
+  use(relpathperm(relation->rd_locator, MAIN_FORKNUM).str);
+#elif PG_VERSION_NUM >= 160000
+  use(relpathperm(relation->rd_locator, MAIN_FORKNUM));
+#else
+  use(relpathperm(relation->rd_node, MAIN_FORKNUM));
+#endif
+}
+
+}  // namespace pgexact::compat

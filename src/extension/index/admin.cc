@@ -1,0 +1,105 @@
+// pgexact_prewarm, pgexact_evict and the function behind pgexact_resident.
+#include "extension/index/methods.h"
+#include "extension/index/resident.h"
+#include "extension/result_set.h"
+#include "extension/worker_link.h"
+
+extern "C" {
+#include <access/relation.h>
+#include <access/xlog.h>
+#include <catalog/pg_inherits.h>
+#include <storage/lmgr.h>
+#include <utils/acl.h>
+#include <utils/lsyscache.h>
+#include <utils/timestamp.h>
+}
+
+namespace pgexact::index {
+namespace {
+
+// Calls `use` for the index, or for each partition of a partitioned one.
+void for_each_owned_index(Oid root, const std::function<void(Relation)>& use) {
+  const List* family = pg([&] {
+    if (!compat::owns_relation(root))
+      aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_INDEX, get_rel_name(root));
+    LockRelationOid(root, AccessShareLock);
+    return find_all_inheritors(root, AccessShareLock, nullptr);
+  });
+  for (int i = 0; i < list_length(family); ++i) {
+    Relation index = pg([&] { return relation_open(list_nth_oid(family, i), NoLock); });
+    if (!is_exact_index(index)) {
+      throw SqlError{ERRCODE_WRONG_OBJECT_TYPE, std::string("\"") + RelationGetRelationName(index) +
+                                                    "\" is not an exact index"};
+    }
+    try {
+      if (index->rd_rel->relkind == RELKIND_INDEX) use(index);
+    } catch (const format::DamagedPage& damage) {
+      throw_damaged(index, damage);
+    }
+    pg([&] { relation_close(index, NoLock); });
+  }
+}
+
+// A worker that cannot be asked holds nothing that a scan would use.
+template <class Use>
+void if_worker_answers(Use&& use) {
+  try {
+    use(WorkerLink(worker_info()).client());
+  } catch (const ipc::ConnectionError&) {
+    return;
+  }
+}
+
+uint64_t prewarm(Relation index) {
+  const char persistence = index->rd_rel->relpersistence;
+  if (persistence == RELPERSISTENCE_TEMP || !index->rd_index->indisvalid ||
+      (persistence == RELPERSISTENCE_UNLOGGED && RecoveryInProgress())) {
+    throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED,
+                   std::string("cannot prewarm index \"") + RelationGetRelationName(index) + "\"",
+                   "It is temporary, invalid, or unlogged on a standby."};
+  }
+  const format::Meta meta = read_meta(index);
+  try {
+    const WorkerLink link(worker_info());
+    if (meta.change == 0) return 0;
+    scan_resident(link.client(), index, meta, meta.dims(), {{}, {}, 0, 1}, Urgency::evict_and_wait);
+  } catch (const ipc::ConnectionError& error) {
+    throw_worker_unusable(error.what());
+  }
+  return meta.rows;
+}
+
+}  // namespace
+
+PGEXACT_FUNCTION(prewarm) {
+  uint64_t rows = 0;
+  for_each_owned_index(PG_GETARG_OID(0), [&](Relation index) { rows += prewarm(index); });
+  return *bigint_column(rows);
+}
+
+PGEXACT_FUNCTION(evict) {
+  uint64_t evicted = 0;
+  for_each_owned_index(PG_GETARG_OID(0), [&](Relation index) {
+    if_worker_answers([&](ipc::Client& client) {
+      evicted += client.call(ipc::EvictIndex{MyDatabaseId, RelationGetRelid(index)}).count;
+    });
+  });
+  return BoolGetDatum(evicted > 0);
+}
+
+PGEXACT_FUNCTION(resident_rows) {
+  ResultSet result(fcinfo);
+  if_worker_answers([&](ipc::Client& client) {
+    const ipc::Reply reply = client.call(ipc::ListIndexes{MyDatabaseId});
+    const TimestampTz now = GetCurrentTimestamp();
+    for (const auto& held : client.segment().output().take<ipc::ResidentIndex>(reply.count)) {
+      result.add({ObjectIdGetDatum(held.index), bigint_column(held.rows), bigint_column(held.bytes),
+                  TimestampTzGetDatum(now - static_cast<int64>(held.idle_seconds * USECS_PER_SEC)),
+                  Int32GetDatum(static_cast<int32>(held.card)), bigint_column(held.scans),
+                  bigint_column(held.passes)});
+    }
+  });
+  return 0;
+}
+
+}  // namespace pgexact::index

@@ -1,0 +1,149 @@
+#include "extension/index/resident.h"
+
+#include <algorithm>
+
+#include "core/stopwatch.h"
+#include "extension/index/units.h"
+#include "extension/settings.h"
+#include "extension/worker_link.h"
+#include "ipc/upload.h"
+
+namespace pgexact::index {
+namespace {
+
+using ipc::Outcome;
+
+constexpr const char* no_room = "index does not fit in the device's memory";
+
+// Sends every unit that changed after some count. Pages may be newer than the count that it reports
+// at the end; the next upload then sends them again.
+class Upload {
+ public:
+  Upload(ipc::Client& client, Relation index, size_t dims, uint64_t since, bool insist)
+      : client_(client),
+        index_(index),
+        layout_(dims),
+        since_(since),
+        insist_(insist),
+        area_(client.segment().input(), dims) {}
+
+  void run() {
+    client_.owes_upload = true;
+    const std::optional<std::vector<uint32_t>> blocks = read_changes();
+    if (blocks) {
+      for (const uint32_t block : *blocks) {
+        format::UnitId unit{};
+        if (!find_unit(meta_, block, unit)) {
+          throw format::DamagedPage(format::meta_block, "Its ring names no code page.");
+        }
+        add(unit.segment, {unit.index, 1});
+      }
+    } else {
+      for (size_t i = 0; i < meta_.segment_count; ++i) add(i, {0, meta_.units(i)});
+    }
+    send(meta_.change);
+    client_.owes_upload = false;
+  }
+
+ private:
+  // Empty if the ring does not go back far enough, and every page must be looked at.
+  std::optional<std::vector<uint32_t>> read_changes() {
+    const Locked metapage(index_, format::meta_block, BUFFER_LOCK_SHARE);
+    const format::MetaBody& body = checked_meta(index_, metapage);
+    meta_ = body.meta;
+    const bool in_ring = since_ > 0 && meta_.change - since_ <= format::ring_size;
+    std::vector<uint32_t> blocks;
+    for (uint64_t change = since_ + 1; in_ring && change <= meta_.change; ++change) {
+      blocks.push_back(body.ring[change % format::ring_size]);
+    }
+    metapage.release();
+    if (!in_ring) return {};
+    std::ranges::sort(blocks);
+    blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
+    return blocks;
+  }
+
+  void add(size_t segment, Range units) {
+    if (meta_.segments[segment].dims != layout_.dims) return;
+    const size_t capacity = area_.slots.size();
+    for (size_t next = units.first; next < units.end();) {
+      if (capacity - count_ < std::max(layout_.rows, capacity / 8)) send(0);
+      const Range run{next, std::min((capacity - count_) / layout_.rows, units.end() - next)};
+      read_units(index_, meta_, segment, run, [&](const Unit& unit) {
+        if (unit.change <= since_) return;
+        for (size_t i = 0; i < unit.rows; ++i) {
+          area_.slots[count_ + i] = static_cast<uint32_t>(unit.first_slot + i);
+        }
+        std::copy_n(unit.terms, unit.rows, &area_.terms[count_]);
+        std::copy_n(unit.codes, unit.rows * layout_.dims, &area_.codes[count_ * layout_.dims]);
+        count_ += unit.rows;
+      });
+      next = run.end();
+    }
+  }
+
+  void send(uint64_t change) {
+    client_.traffic.sent += count_ * (layout_.dims + sizeof(RowTerms) + sizeof(uint32_t));
+    const ipc::UploadRows request{meta_.slots(), std::exchange(count_, 0), change, meta_.rows,
+                                  insist_ ? 1U : 0U};
+    if (client_.call(request).outcome == Outcome::done) return;
+    client_.owes_upload = false;
+    throw ipc::ConnectionError(no_room);
+  }
+
+  ipc::Client& client_;
+  Relation index_;
+  format::Layout layout_;
+  uint64_t since_;
+  bool insist_;
+  ipc::UploadArea area_;
+  format::Meta meta_{};
+  size_t count_ = 0;
+};
+
+ipc::IndexState state_of(Relation index, const format::Meta& meta, size_t dims, bool insist) {
+  ipc::IndexState state{{MyDatabaseId, RelationGetRelid(index), compat::file_number(index),
+                         static_cast<uint32_t>(dims), meta.build_id},
+                        meta.change,
+                        meta.slots(),
+                        insist ? 1U : 0U,
+                        {}};
+  pg([&] { compat::with_file_path(index, [&](const char* path) { state.path.assign(path); }); });
+  return state;
+}
+
+}  // namespace
+
+Batch scan_resident(ipc::Client& client, Relation index, const format::Meta& meta, size_t dims,
+                    const ScanRequest& request, Urgency urgency) {
+  const bool insist = urgency != Urgency::if_convenient;
+  const ipc::ScanIndex message{state_of(index, meta, dims, insist), request.segments.size(),
+                               request.from, request.wanted};
+  const Stopwatch trying;
+  for (int uploads = 0;;) {
+    ipc::Cursor input = client.segment().input();
+    input.put(request.segments);
+    input.put(request.codes);
+    client.traffic.sent += input.used();
+    const ipc::Reply reply = client.call(message);
+    if (reply.outcome == Outcome::done) {
+      const std::span<const Candidate> found =
+          client.segment().output().take<Candidate>(reply.count);
+      client.traffic.received += found.size_bytes();
+      ipc::require(request.segments.empty() || reply.position > request.from, "batch is empty");
+      return {{found.begin(), found.end()}, reply.position};
+    }
+    if (reply.outcome == Outcome::stale) {
+      Upload(client, index, dims, reply.position, insist).run();
+      // More than one upload means that the copy is being evicted as fast as it loads.
+      if (++uploads < 3) continue;
+    }
+    ipc::require(reply.outcome != Outcome::no_room, no_room);
+    ipc::require(urgency == Urgency::evict_and_wait &&
+                     trying.seconds() * 1000 < settings::request_timeout_ms,
+                 "index is being loaded");
+    wait_a_moment();
+  }
+}
+
+}  // namespace pgexact::index

@@ -1,0 +1,113 @@
+#include "extension/index/search.h"
+
+#include <algorithm>
+
+#include "extension/index/column.h"
+
+extern "C" {
+#include <utils/float.h>
+}
+
+namespace pgexact::index {
+
+Search::Search(Relation index, Verifier& verifier, std::span<const ScanKeyData> order_keys)
+    : index_(index),
+      verifier_(verifier),
+      meta_(read_meta(index)),
+      list_block_(meta_.metric == Metric::cosine ? meta_.first_list : 0) {
+  std::optional<Vector> first_query;
+  for (ScanKeyData key : order_keys) {
+    // A NULL query puts every row at NULL, and a zero one under cosine at NaN.
+    if ((key.sk_flags & SK_ISNULL) != 0) continue;
+    key.sk_argument = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(key.sk_argument)); });
+    const Vector query = read_vector(key.sk_argument, format_of(index));
+    if (check_finite(query) == 0 && meta_.metric == Metric::cosine) continue;
+    if (!first_query) first_query = query;
+    keys_.push_back(key);
+  }
+  distances_.resize(keys_.size());
+  if (first_query) candidates_.emplace(index, meta_, *first_query, placement_);
+}
+
+std::optional<ItemPointerData> Search::next() {
+  const std::optional<ItemPointerData> coded = candidates_ ? next_nearest() : next_in_any_order();
+  return coded ? coded : next_uncoded();
+}
+
+std::optional<ItemPointerData> Search::next_nearest() {
+  while (const std::optional<double> bound = candidates_->bound()) {
+    // With a second key, a row that ties on the first could still come earlier.
+    if (!queue_.empty() && (queue_.front().distance < *bound ||
+                            (queue_.front().distance == *bound && keys_.size() == 1))) {
+      break;
+    }
+    check_interrupts();
+    if (const std::optional<uint32_t> slot = candidates_->next()) verify(*slot);
+  }
+  if (queue_.empty()) return {};
+  std::ranges::pop_heap(queue_, std::bind_front(&Search::comes_after, this));
+  const ItemPointerData tid = queue_.back().tid;
+  queue_.pop_back();
+  return tid;
+}
+
+void Search::verify(uint32_t slot) {
+  const std::optional<ItemPointerData> tid = tid_at(slot);
+  if (!tid || !verifier_.distances(*tid, keys_, distances_.data())) return;
+  other_distances_.insert(other_distances_.end(), distances_.begin() + 1, distances_.end());
+  queue_.push_back({distances_[0], verified_++, *tid});
+  std::ranges::push_heap(queue_, std::bind_front(&Search::comes_after, this));
+}
+
+bool Search::comes_after(const Entry& a, const Entry& b) const {
+  const size_t others = keys_.size() - 1;
+  int order = float8_cmp_internal(a.distance, b.distance);
+  for (size_t i = 0; order == 0 && i < others; ++i) {
+    order = float8_cmp_internal(other_distances_[a.row * others + i],
+                                other_distances_[b.row * others + i]);
+  }
+  return order != 0 ? order > 0 : a.row > b.row;
+}
+
+// The page says which row a slot holds now. If VACUUM has freed it since the batch was made, it is
+// empty or holds a row that is too new to be visible.
+std::optional<ItemPointerData> Search::tid_at(size_t slot) const {
+  format::UnitId unit{};
+  size_t row = 0;
+  if (!find_slot(meta_, slot, unit, row)) return {};
+  const uint32_t block = block_of(meta_, unit);
+  const Locked locked(index_, block, BUFFER_LOCK_SHARE);
+  format::Tid tid{};
+  if (locked.page().tag().kind != format::Kind::list) {
+    tid = locked.page().codes(format::Layout(meta_.segments[unit.segment].dims)).tids[row];
+  }
+  locked.release();
+  if (!tid.used()) return {};
+  return heap_tid(tid, block);
+}
+
+std::optional<ItemPointerData> Search::next_in_any_order() {
+  while (next_slot_ < meta_.slots()) {
+    check_interrupts();
+    if (const std::optional<ItemPointerData> tid = tid_at(next_slot_++)) return tid;
+  }
+  return {};
+}
+
+std::optional<ItemPointerData> Search::next_uncoded() {
+  while (listed_.empty()) {
+    if (list_block_ != 0) {
+      list_block_ = read_list(index_, list_block_, list_reason_, listed_);
+      std::ranges::reverse(listed_);
+    } else if (std::exchange(list_reason_, format::Uncoded::null) == format::Uncoded::null) {
+      return {};
+    } else {
+      list_block_ = meta_.first_list;
+    }
+  }
+  const ItemPointerData tid = listed_.back();
+  listed_.pop_back();
+  return tid;
+}
+
+}  // namespace pgexact::index

@@ -1,0 +1,185 @@
+"""Crashes, standbys, dumps and damaged pages, on real clusters."""
+
+import os
+import signal
+import struct
+
+import numpy as np
+import pytest
+
+from harness import data
+from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
+from harness.pq import DatabaseError
+from reference import gaussian, raises
+from scans import FORCE_INDEX, assert_nearest, indexed_table
+
+PAGE = 8192
+
+
+def connect(cluster, database="postgres"):
+    db = cluster.connect(database)
+    if "pgexact.device" in cluster.settings:
+        wait_for_worker(db)
+    return db
+
+
+def make_tables(cluster):
+    """A narrow table and one whose rows span pages. Returns their distances as SQL."""
+    with cluster.connect() as db:
+        create_extensions(db)
+        return {
+            ("t", 40): indexed_table(db, 1500, 40, "cosine"),
+            ("wide", 9000): indexed_table(db, 20, 9000, "l2", "wide"),
+        }
+
+
+def churn(db, tables, seed):
+    for table, dims in tables:
+        db.run(f"DELETE FROM {table} WHERE id % 4 = {seed % 4}")
+        db.run(f"VACUUM (INDEX_CLEANUP on) {table}")
+        rows = gaussian(900 if dims < 100 else 30, dims, seed) + seed
+        data.append(db, table, rows, first_id=seed * 10_000)
+        db.run(f"INSERT INTO {table} VALUES ({-seed}, NULL)")
+
+
+def check(db, tables):
+    return [assert_nearest(db, distance, "", table) for (table, _), distance in tables.items()]
+
+
+def test_kill_9_and_recovery(settings_for, place):
+    with Cluster(settings_for(place) | {"wal_consistency_checking": "generic"}) as cluster:
+        tables = make_tables(cluster)
+        for seed in (1, 2):  # the first replays the build too
+            with connect(cluster) as db, cluster.connect() as unfinished:
+                db.run("DROP TABLE IF EXISTS u; CREATE UNLOGGED TABLE u AS TABLE t")
+                db.run("CREATE INDEX ON u USING exact (e array_l2_ops)")
+                unfinished.run("BEGIN; INSERT INTO t SELECT id + 500000, e FROM t LIMIT 50")
+                churn(db, tables, seed)
+                expected = check(db, tables)
+                os.kill(unfinished.pid, signal.SIGKILL)
+                wait_until(lambda: cluster.log.read_text().count("redo done") == seed, "recovery")  # noqa: B023
+            wait_until(cluster.accepts_connections, "the restart")
+            with connect(cluster) as db:
+                assert check(db, tables) == expected
+                db.run("INSERT INTO u VALUES (1, '{1}')")
+                assert assert_nearest(db, "e <-> '{0}'", table="u") == [1]
+
+
+def test_standby_and_promotion(settings_for, place):
+    settings = settings_for(place) | {"wal_consistency_checking": "generic"}
+    with Cluster(settings) as primary:
+        tables = make_tables(primary)
+        with (
+            Cluster(settings, primary) as standby,
+            connect(primary) as db,
+            connect(standby) as copy,
+        ):
+            for seed in (1, 2, 3):
+                churn(db, tables, seed)
+                if seed == 2:
+                    db.run("REINDEX TABLE t")
+                replayed = f"SELECT pg_last_wal_replay_lsn() >= '{db.value('SELECT pg_current_wal_flush_lsn()')}'"
+                wait_until(lambda: copy.value(replayed), "replay")  # noqa: B023
+                assert list(map(sorted, check(copy, tables))) == list(
+                    map(sorted, check(db, tables))
+                )
+            assert copy.value("SELECT pg_promote()")
+            churn(copy, tables, 4)
+            check(copy, tables)
+
+
+def test_dump_and_restore():
+    with Cluster() as cluster:
+        tables = make_tables(cluster)
+        cluster.run("pg_dump", "-Fc", "-Z0", "-f", "dump", "postgres")
+        cluster.run("createdb", "restored")
+        cluster.run("pg_restore", "--exit-on-error", "-d", "restored", "dump")
+        with cluster.connect() as db, cluster.connect("restored") as restored:
+            assert check(restored, tables) == check(db, tables)
+
+
+def test_index_larger_than_the_cache_leaves_it_alone():
+    with (
+        Cluster({"shared_buffers": "8MB", "effective_io_concurrency": 1}) as cluster,
+        cluster.connect() as db,
+    ):
+        create_extensions(db)
+        distance = indexed_table(db, 30_000, 400)
+        db.run("CREATE TABLE hot AS SELECT generate_series(1, 20000)")
+        reads = "EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) TABLE hot"
+        assert_nearest(db, distance)
+        db.run(f"{reads};" * 5)
+        for _ in range(5):
+            db.run(f"SELECT id FROM t ORDER BY {distance} LIMIT 1")
+        assert db.value(reads)[0]["Plan"]["Shared Read Blocks"] == 0
+
+
+@pytest.fixture
+def damaged():
+    """Yields a function that indexes a table several times, and damages each index's file."""
+    with Cluster({"ignore_checksum_failure": "on", "log_min_messages": "fatal"}) as cluster:
+
+        def prepare(*damages):
+            with cluster.connect() as db:
+                create_extensions(db)
+                paths = []
+                for i, _ in enumerate(damages):
+                    distance = indexed_table(db, 200, 100, table=f"t{i}")
+                    db.run(f"INSERT INTO t{i} VALUES (-1, NULL)")
+                    paths.append(db.value(f"SELECT pg_relation_filepath('t{i}_l2')"))
+            cluster.stop()
+            for path, damage in zip(paths, damages, strict=True):
+                with open(cluster.data / path, "r+b") as file:
+                    for offset, content in damage:
+                        file.seek(offset)
+                        file.write(content)
+            cluster.start()
+            db = cluster.connect()
+            db.run(FORCE_INDEX)
+            return db, distance
+
+        yield prepare
+        assert cluster.accepts_connections() and "reinitializing" not in cluster.log.read_text()
+
+
+def test_damage_is_reported_and_reindex_mends_it(damaged):
+    cases = [
+        ("0A000", "format version 99", [(48, struct.pack("=I", 99))]),
+        ("XX002", "block 0", [(0, bytes(PAGE))]),
+        ("XX002", "block 1", [(PAGE + 48, struct.pack("=d", np.nan))]),
+        ("XX002", "block 2", [(2 * PAGE, bytes(PAGE))]),
+    ]
+    db, distance = damaged(*(damage for *_, damage in cases))
+    with db:
+        for i, (sqlstate, message, _) in enumerate(cases):
+            with raises(sqlstate, message):
+                db.run(f"SELECT id FROM t{i} ORDER BY {distance} LIMIT 1")
+            db.run(f"REINDEX INDEX t{i}_l2")
+            assert_nearest(db, distance, table=f"t{i}")
+
+
+def test_random_damage_never_crashes(damaged):
+    random = np.random.default_rng(0)
+
+    def somewhere():
+        block = random.choice([0, 0, 0, 2, 4, 5, 6, 7])
+        return block * PAGE + random.integers(24, 150 if block == 0 else 1600)
+
+    damages = [
+        [(somewhere(), random.bytes(random.integers(1, 9))) for _ in range(2)] for _ in range(80)
+    ]
+    db, distance = damaged(*damages)
+    refused = set()
+    with db:
+        for i, _ in enumerate(damages):
+            for sql in (
+                f"SELECT id FROM t{i} ORDER BY {distance}",
+                f"INSERT INTO t{i} TABLE t{i}",
+                f"DELETE FROM t{i} WHERE id % 2 <> 0",
+                f"VACUUM t{i}",
+            ):
+                try:
+                    db.run(sql)
+                except DatabaseError as error:
+                    refused.add(error.sqlstate)
+    assert "XX002" in refused and "" not in refused

@@ -1,0 +1,201 @@
+"""The worker's copies of indexes."""
+
+import os
+import random
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import data
+from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
+from reference import calls, gaussian, raises
+from scans import FORCE_INDEX, assert_nearest, indexed_table, vector_text
+
+
+def resident(db):
+    return dict(db.run("SELECT index::text, rows FROM pgexact_resident"))
+
+
+def bytes_sent_by(db, distance):
+    db.run("SELECT pgexact_stats_reset()")
+    assert_nearest(db, distance)
+    return db.value("SELECT sum(bytes_sent) FROM pgexact_stats")
+
+
+def test_copy_loads_once_and_follows_changed_pages(worker_db):
+    db = worker_db
+    distance = indexed_table(db, 20_000, 100)
+    assert resident(db) == {}
+    assert bytes_sent_by(db, distance) > 2_000_000
+    assert bytes_sent_by(db, distance) < 2000
+    db.run(f"INSERT INTO t VALUES (-1, {distance.removeprefix('e <-> ')})")
+    assert 2000 < bytes_sent_by(db, distance) < 20_000
+    data.append(db, "t", gaussian(3000, 100, 1), first_id=20_000)  # more changes than the ring
+    assert 300_000 < bytes_sent_by(db, distance) < 400_000
+    db.run("INSERT INTO t SELECT -i FROM generate_series(2, 30000) i")  # only list pages
+    assert assert_nearest(db, distance)[0] == -1
+    assert resident(db) == {"t_l2": 23_001}
+
+
+def test_prewarm_evict_and_privileges(worker_db):
+    db = worker_db
+    indexed_table(db)
+    db.run("CREATE INDEX by_id ON t (id)")
+    assert db.value("SELECT pgexact_prewarm('t_l2')") == 2000
+    assert resident(db) == {"t_l2": 2000}
+    with db.cluster.connect() as elsewhere:
+        elsewhere.run("BEGIN; CREATE EXTENSION pgexact")
+        assert resident(elsewhere) == {}
+    for function in ("pgexact_prewarm", "pgexact_evict"):
+        with raises("42809"):
+            db.run(f"SELECT {function}('by_id')")
+        with raises("42501"):
+            db.run(f"SET ROLE pg_read_all_data; SELECT {function}('t_l2')")
+    assert [db.value("SELECT pgexact_evict('t_l2')") for _ in range(2)] == [True, False]
+
+
+def test_without_a_worker(backend_db):
+    indexed_table(backend_db)
+    assert resident(backend_db) == {}
+    assert backend_db.value("SELECT pgexact_evict('t_l2')") is False
+    with raises("55000"):
+        backend_db.run("SELECT pgexact_prewarm('t_l2')")
+
+
+@pytest.mark.parametrize("command", ["DROP INDEX t_l2", "REINDEX TABLE t", "TRUNCATE t"])
+def test_copy_is_released(worker_db, command):
+    db = worker_db
+    indexed_table(db, 20_000, 100)
+    db.run("SELECT pgexact_prewarm('t_l2')")
+    db.run(f"BEGIN; {command}; ROLLBACK")
+    assert resident(db) == {"t_l2": 20_000}
+    time.sleep(0.3)
+    used = "SELECT device_bytes FROM pgexact_worker"
+    before = db.value(used)
+    db.run(command)
+    wait_until(lambda: db.value(used) < before - 2_000_000, "the memory")
+    assert resident(db) == {}
+
+
+def test_worker_killed_mid_scan(worker_db):
+    db, pid = worker_db, wait_for_worker(worker_db)
+    distance = indexed_table(db, 9000, 8)
+    order = assert_nearest(db, distance, "")
+    db.run("SET pgexact.offload = always; SELECT pgexact_stats_reset()")
+    db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY {distance}")
+    head = db.column("FETCH 300 FROM c")
+    os.kill(pid, signal.SIGSTOP)
+    db.run("SET pgexact.request_timeout = 100")
+    head += db.column("FETCH 5000 FROM c")
+    os.kill(pid, signal.SIGKILL)
+    assert head + db.column("FETCH ALL FROM c; COMMIT") == order
+    assert calls(db, "index_scan") == (1, 0, 1)
+    wait_for_worker(db, other_than=pid)
+
+
+def test_parallel_workers_scan_too(worker_db):
+    db = worker_db
+    indexed_table(db, 500, 8)
+    db.run("""CREATE TABLE q AS TABLE t; ALTER TABLE q SET (parallel_workers = 2);
+              SET parallel_setup_cost = 0; SET parallel_tuple_cost = 0;
+              SET parallel_leader_participation = off; SET enable_sort = off;
+              CREATE FUNCTION nearest(v real[]) RETURNS integer STABLE PARALLEL SAFE COST 1000
+              LANGUAGE sql AS 'SELECT id FROM t ORDER BY e <-> v LIMIT 1'""")
+    sql = "SELECT count(*) FROM q WHERE nearest(e) = id"
+    assert any("Gather" in line for line in db.column(f"EXPLAIN {sql}"))
+    assert db.value(sql) == 500
+    assert calls(db, "index_scan") == (0, 500, 0)
+
+
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_least_recently_used_goes_first_and_too_large_still_works(settings_for, device):
+    limit = {"cpu": "8MB", "cuda": "64MB"}[device]
+    rows = {"cpu": 5000, "cuda": 18_000}[device]
+    dims = {"cpu": 500, "cuda": 1000}[device]
+    settings = settings_for(device) | {"pgexact.device_memory": limit}
+    with Cluster(settings) as cluster, cluster.connect() as db:
+        create_extensions(db)
+        wait_for_worker(db)
+        for table in "abc":
+            distance = indexed_table(db, rows, dims, table=table)
+        for table in "abac":
+            assert_nearest(db, distance, table=table)
+        assert set(resident(db)) == {"a_l2", "c_l2"}
+
+        indexed_table(db, 4 * rows, dims)
+        with raises("55000", "does not fit"):
+            assert_nearest(db, distance)
+        db.run("SET pgexact.offload = always")
+        assert_nearest(db, distance)
+        assert set(resident(db)) == {"a_l2", "c_l2"}
+
+
+def test_indexes_spread_over_devices(settings_for):
+    with (
+        Cluster(settings_for("cpu") | {"pgexact.cards": "0, 1, 2"}) as cluster,
+        cluster.connect() as db,
+    ):
+        create_extensions(db)
+        wait_for_worker(db)
+        for table in "abc":
+            assert_nearest(db, indexed_table(db, table=table), table=table)
+        assert sorted(db.column("SELECT card FROM pgexact_resident")) == [0, 1, 2]
+
+
+def test_stress(worker_db):
+    """Readers compare the index with the table in one snapshot while everything else happens."""
+    db = worker_db
+    indexed_table(db, 3000, 48, "cosine")
+    db.run("CREATE SEQUENCE ids START 10000")
+    fresh = (
+        "SELECT nextval('ids'), ARRAY(SELECT random() - 0.5 + 0 * i FROM generate_series(1, 48))"
+    )
+    deadline = time.monotonic() + float(os.environ.get("PGEXACT_STRESS_SECONDS", 10))
+
+    def repeat(step, seed):
+        chance, count = random.Random(seed), 0
+        with db.another() as session:
+            session.run("SET pgexact.offload = always; SET jit = off")
+            while time.monotonic() < deadline:
+                step(session, chance)
+                count += 1
+        return count
+
+    def write(session, chance):
+        some = "ctid = ANY (ARRAY(SELECT ctid FROM t ORDER BY random() LIMIT 20 FOR UPDATE SKIP LOCKED))"
+        session.run(f"BEGIN; DELETE FROM t WHERE {some}")
+        session.run(f"INSERT INTO t {fresh} FROM generate_series(1, 20) i")
+        session.run(chance.choice(["COMMIT", "COMMIT", "ROLLBACK"]))
+
+    def read(session, chance):
+        query = vector_text(gaussian(1, 48, chance.getrandbits(32))[0])
+        session.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        if own := chance.random() < 0.3:
+            session.run(f"INSERT INTO t VALUES (-1, {query})")
+        order = assert_nearest(session, f"e <=> {query}", f"LIMIT {chance.choice([10, 10, 700])}")
+        assert (order[0] == -1) == own
+        session.run(f"{FORCE_INDEX}; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY e <=> {query}")
+        head = session.column("FETCH 3 FROM c")
+        time.sleep(chance.random() / 50)
+        assert head + session.column(f"FETCH {len(order) - 3} FROM c") == order
+        session.run("ROLLBACK")
+
+    def disturb(session, chance):
+        session.run("VACUUM (INDEX_CLEANUP on, TRUNCATE off) t")
+        if chance.random() < 0.3:
+            session.run("SELECT pgexact_evict('t_cosine')")
+        time.sleep(0.03)
+
+    def kill(session, chance):
+        pid = wait_for_worker(session)
+        time.sleep(1.8 + chance.random())
+        os.kill(pid, signal.SIGKILL)
+        wait_for_worker(session, other_than=pid)
+
+    steps = [write, write, read, read, read, disturb, kill]
+    with ThreadPoolExecutor(len(steps)) as pool:
+        counts = list(pool.map(repeat, steps, range(len(steps))))
+    _, offloaded, fallbacks = calls(db, "index_scan")
+    assert min(counts) >= 1 and offloaded > fallbacks > 0
