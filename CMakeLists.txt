@@ -59,6 +59,9 @@ include(cmake/cuda.cmake)
 add_executable(pgexact-worker src/worker/main.cc)
 target_link_libraries(pgexact-worker PRIVATE pgexact_worker)
 
+add_executable(pass_bench EXCLUDE_FROM_ALL bench/pass_bench.cc)
+target_link_libraries(pass_bench PRIVATE pgexact_worker)
+
 if(PG_CONFIG)
   include(cmake/extension.cmake)
 endif()

@@ -2,7 +2,7 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import joins, pairs
+from bench import index, joins, pairs, resident
 from bench.common import Bench
 from harness import data
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
@@ -12,12 +12,21 @@ SECTIONS = {
     "join": joins.fashion_join,
     "placement": joins.placement,
     "cancel": joins.cancel_delay,
+    "index": index.synthetic_sets,
+    "real": index.real_sets,
+    "inserts": index.inserts,
+    "resident": resident.resident,
+    "passes": resident.passes,
 }
+NEED_PGVECTOR = {"pair", "index", "real", "inserts", "resident"}
 
 SETTINGS = {
     "shared_buffers": "8GB",
     "max_wal_size": "16GB",
     "max_parallel_workers_per_gather": 0,
+    "max_worker_processes": 32,
+    "max_parallel_workers": 32,
+    "dynamic_shared_memory_type": "sysv",  # the HNSW build outgrows a small /dev/shm
     "jit": "off",
     "autovacuum": "off",
 }
@@ -26,6 +35,7 @@ SETTINGS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--fashion-mnist", type=Path, default=data.FASHION_MNIST, metavar="FOLDER")
+    parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
@@ -37,9 +47,12 @@ def main() -> None:
         wait_for_worker(db)
         [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")
         print(f"PostgreSQL {db.value('SHOW server_version')}; worker on {device} ({name})")
-        bench = Bench(cluster, db, folder, device, has_pgvector(db))
+        bench = Bench(cluster, db, folder, device, has_pgvector(db), not arguments.no_hnsw)
         for section in arguments.sections or SECTIONS:
-            SECTIONS[section](bench)
+            if section in NEED_PGVECTOR and not bench.has_pgvector:
+                print(f"skipped: {section}, since pgvector is not installed")
+            else:
+                SECTIONS[section](bench)
 
 
 main()

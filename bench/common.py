@@ -19,6 +19,7 @@ class Bench:
     fashion_mnist: Path
     device: str
     has_pgvector: bool
+    with_hnsw: bool
 
     def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:
         return lambda: self.db.run(f"SET pgexact.offload = {offload}; {sql}")

@@ -10,9 +10,6 @@ ROWS = 50_000
 
 
 def pair_functions(bench: Bench) -> None:
-    if not bench.has_pgvector:
-        print("skipped: pair, since pgvector is not installed")
-        return
     heading(f"One pair, {ROWS:,} rows", "dimensions", "storage", "", "pgexact", "pgvector", "ratio")
     for dims, storage in [
         (128, "PLAIN"),

@@ -80,6 +80,9 @@ def text_sets() -> Iterator[VectorSet]:
         name = model.partition("/")[2]
         saved = CACHE / f"{name}.npy"
         if not saved.exists():
+            if not DICTIONARY.exists():
+                print(f"skipped: {name}, since Debian's dict-gcide is not installed")
+                continue
             texts = [
                 (for_rows if i < PASSAGES else for_queries) + p for i, p in enumerate(_passages())
             ]

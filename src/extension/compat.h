@@ -16,6 +16,7 @@ extern "C" {
 #include <access/toast_internals.h>
 #include <commands/vacuum.h>
 #include <nodes/pathnodes.h>
+#include <storage/bufmgr.h>
 #include <utils/acl.h>
 #include <utils/rel.h>
 #include <utils/wait_event.h>
@@ -89,6 +90,15 @@ inline Oid file_number(Relation relation) {
   return relation->rd_locator.relNumber;
 #else
   return relation->rd_node.relNode;
+#endif
+}
+
+// Pins the buffer if it holds that block.
+inline bool pin_if_holds(Relation relation, BlockNumber block, Buffer buffer) {
+#if PG_VERSION_NUM >= 160000
+  return ReadRecentBuffer(relation->rd_locator, MAIN_FORKNUM, block, buffer);
+#else
+  return ReadRecentBuffer(relation->rd_node, MAIN_FORKNUM, block, buffer);
 #endif
 }
 

@@ -1,5 +1,7 @@
 #include "extension/shared_state.h"
 
+#include <bit>
+#include <cstdlib>
 #include <memory>
 #include <new>
 
@@ -29,14 +31,26 @@ SharedState private_state;
 SharedState* state = &private_state;
 std::span<ProgressSlot> slots;
 
-size_t slot_bytes() { return static_cast<size_t>(MaxBackends) * sizeof(ProgressSlot); }
+std::span<std::atomic<int>> guesses;
+
+size_t slot_count() { return static_cast<size_t>(MaxBackends); }
+size_t guess_count() { return std::bit_ceil(2 * static_cast<size_t>(NBuffers)); }
+
+template <class T>
+std::span<T> shared_array(const char* name, size_t count) {
+  bool found = false;
+  const std::span array(static_cast<T*>(ShmemInitStruct(name, count * sizeof(T), &found)), count);
+  if (!found) std::uninitialized_value_construct(array.begin(), array.end());
+  return array;
+}
 
 shmem_request_hook_type next_request_hook = nullptr;
 shmem_startup_hook_type next_startup_hook = nullptr;
 
 void request_memory() {
   if (next_request_hook != nullptr) next_request_hook();
-  RequestAddinShmemSpace(sizeof(SharedState) + slot_bytes());
+  RequestAddinShmemSpace(sizeof(SharedState) + slot_count() * sizeof(ProgressSlot) +
+                         guess_count() * sizeof(int));
 }
 
 void attach_memory() {
@@ -45,9 +59,8 @@ void attach_memory() {
   bool found = false;
   state = static_cast<SharedState*>(ShmemInitStruct("pgexact", sizeof(SharedState), &found));
   if (!found) (new (state) SharedState)->worker.state = WorkerState::starting;
-  slots = {static_cast<ProgressSlot*>(ShmemInitStruct("pgexact progress", slot_bytes(), &found)),
-           static_cast<size_t>(MaxBackends)};
-  if (!found) std::uninitialized_value_construct(slots.begin(), slots.end());
+  slots = shared_array<ProgressSlot>("pgexact progress", slot_count());
+  guesses = shared_array<std::atomic<int>>("pgexact buffer guesses", guess_count());
   LWLockRelease(AddinShmemInitLock);
 }
 
@@ -74,6 +87,16 @@ void publish(const WorkerInfo& info) {
   SpinLockAcquire(&state->lock);
   state->worker = info;
   SpinLockRelease(&state->lock);
+}
+
+std::span<std::atomic<int>> buffer_guesses() {
+  if (guesses.empty()) {
+    // Kept for the backend's life; only the part that it uses takes memory.
+    void* zeros = std::calloc(guess_count(), sizeof(int));
+    if (zeros == nullptr) throw std::bad_alloc();
+    guesses = {static_cast<std::atomic<int>*>(zeros), guess_count()};
+  }
+  return guesses;
 }
 
 std::span<ProgressSlot> progress_slots() { return slots; }

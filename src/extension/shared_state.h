@@ -70,6 +70,9 @@ void publish(const WorkerInfo& info);
 
 Counters& counters(Operation operation);
 
+// For BlockStream: a power of two of buffer numbers, or zeros.
+std::span<std::atomic<int>> buffer_guesses();
+
 // One for each backend; none without shared_preload_libraries.
 std::span<ProgressSlot> progress_slots();
 

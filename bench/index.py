@@ -1,0 +1,123 @@
+"""The exact index in one backend, with no worker."""
+
+import itertools
+from collections.abc import Callable
+
+from bench import sets
+from bench.common import Bench, duration, heading, optional_module, race, row, seconds
+from bench.sets import VectorSet
+from harness import data
+
+OPERATORS = {"l2": "<->", "cosine": "<=>"}
+NO_INDEX = "SET LOCAL enable_indexscan = off"
+
+
+def top_ten(metric: str, query_id: object) -> str:
+    query = f"(SELECT e FROM queries WHERE id = {query_id})"
+    return f"SELECT id FROM items ORDER BY e {OPERATORS[metric]} {query} LIMIT 10"
+
+
+def create_index(bench: Bench, metric: str) -> None:
+    bench.db.run(f"CREATE INDEX exact ON items USING exact (e vector_{metric}_ops)")
+
+
+def load(bench: Bench, vectors: VectorSet, indexed: bool) -> None:
+    data.create_table(bench.db, "queries", vectors.queries, "vector")
+    bench.db.run("CREATE INDEX ON queries (id); DROP TABLE IF EXISTS items")
+    bench.db.run(f"CREATE TABLE items (id integer, e vector({vectors.rows.shape[1]}))")
+    if indexed:
+        create_index(bench, vectors.metric)
+    data.append(bench.db, "items", vectors.rows, "vector")
+    bench.db.run("VACUUM ANALYZE items, queries")
+    bench.db.run("CHECKPOINT")
+
+
+def _rows_verified(bench: Bench, metric: str) -> float:
+    bench.db.run("SELECT pgexact_stats_reset()")
+    for query in range(100):
+        bench.statement(top_ten(metric, query))()
+    return float(bench.db.value("SELECT sum(rows_verified) / 100 FROM pgexact_stats"))
+
+
+def _faiss_search(vectors: VectorSet) -> Callable[[], object] | None:
+    if not (faiss := optional_module("faiss")):
+        return None
+    faiss.omp_set_num_threads(1)
+    index = (faiss.IndexFlatL2 if vectors.metric == "l2" else faiss.IndexFlatIP)(
+        vectors.rows.shape[1]
+    )
+    index.add(vectors.rows)
+    queries = itertools.cycle(vectors.queries)
+    return lambda: index.search(next(queries)[None], 10)
+
+
+def _scan_memory(bench: Bench, metric: str) -> int:
+    """How much private memory a new backend holds in the middle of a scan."""
+    with bench.cluster.connect() as db:
+        db.run(
+            f"SET pgexact.offload = off; BEGIN; DECLARE c CURSOR FOR {top_ten(metric, 0)}; FETCH c"
+        )
+        with open(f"/proc/{db.pid}/status") as status:
+            return next(int(line.split()[1]) << 10 for line in status if line.startswith("RssAnon"))
+
+
+def _measure(bench: Bench, vectors: VectorSet) -> None:
+    db, metric = bench.db, vectors.metric
+    load(bench, vectors, indexed=True)
+    verified_late = _rows_verified(bench, metric)
+    db.run("DROP INDEX exact")
+    scan = bench.statement(f"{NO_INDEX}; {top_ten(metric, 0)}")
+    expected = scan()
+    scan_times = [seconds(scan)]
+    build_time = seconds(lambda: create_index(bench, metric))
+    db.run("CHECKPOINT")
+    scan_time = min(*scan_times, seconds(scan))
+    if bench.statement(top_ten(metric, 0))() != expected:
+        raise AssertionError("the index and the sequential scan disagree")
+    verified = _rows_verified(bench, metric)
+
+    queries = itertools.cycle(range(sets.QUERIES))
+    faiss = _faiss_search(vectors)
+    actions = [lambda: bench.statement(top_ten(metric, next(queries)))()]
+    ours, *peer = race([*actions, faiss] if faiss else actions, 5)
+    row(
+        vectors.name,
+        duration(ours),
+        f"{duration(scan_time)} ({scan_time / ours:.0f}×)",
+        f"{duration(peer[0])} ({peer[0] / ours:.1f}×)" if peer else "",
+        f"{verified:.1f} / {verified_late:.1f}",
+        f"{duration(build_time)} ({build_time / scan_time:.2f} scans)",
+        f"{db.value('SELECT pg_relation_size($1)', 'exact') / vectors.rows.nbytes:.3f}",
+        f"{_scan_memory(bench, metric) / 2**20:.1f} MB",
+    )
+
+
+def _heading() -> None:
+    columns = "pgexact", "pgvector scan", "Faiss flat", "rows verified: built / filled later"
+    heading("Top 10 in one backend", "set", *columns, "build", "size / float32", "backend memory")
+
+
+def synthetic_sets(bench: Bench) -> None:
+    _heading()
+    for count, dims in [(100_000, 384), (100_000, 1536), (100_000, 768), (1_000_000, 768)]:
+        _measure(bench, sets.synthetic(count, dims))
+
+
+def real_sets(bench: Bench) -> None:
+    found = [sets.fashion(bench.fashion_mnist), *sets.text_sets()]
+    _heading()
+    for vectors in found:
+        _measure(bench, vectors)
+
+
+def inserts(bench: Bench) -> None:
+    heading("Inserts into 20,000 × 768, rows a second", "no index", "exact", "HNSW", "exact / HNSW")
+    vectors = sets.synthetic(20_000)
+    bench.db.run("SET maintenance_work_mem = '1GB'")
+    rates = []
+    for method in ("", "exact", "hnsw"):
+        load(bench, vectors, indexed=False)
+        if method:
+            bench.db.run(f"CREATE INDEX ON items USING {method} (e vector_cosine_ops)")
+        rates.append(sets.QUERIES / seconds(bench.statement("INSERT INTO items TABLE queries")))
+    row(*(f"{rate:,.0f}" for rate in rates), f"{rates[1] / rates[2]:.0f}")

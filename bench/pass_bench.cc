@@ -1,0 +1,81 @@
+// Times passes over a replica, with no SQL and no socket. Prints a line for each size: dimensions,
+// rows, queries, the seconds of a pass, and those of a pass over one group of slots.
+#include <algorithm>
+#include <iostream>
+#include <numeric>
+#include <random>
+
+#include "core/stopwatch.h"
+#include "worker/devices.h"
+
+namespace pgexact {
+namespace {
+
+constexpr size_t block_rows = 32768;
+
+double median_time(const std::function<void()>& action) {
+  std::vector<double> times;
+  for (const Stopwatch total; times.size() < 5 || total.seconds() < 0.3;) {
+    times.push_back(best_time(1, action));
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>& query_counts) {
+  const std::unique_ptr<Replica> replica = device.make_replica(dims);
+  if (replica->bytes_for(rows) > device.memory().limit()) return;
+  replica->grow(round_up(rows, slot_group));
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal;
+  const Frame frame{Metric::l2, std::vector<double>(dims)};
+  std::vector<float> values(dims);
+  const auto draw = [&] {
+    for (float& value : values) value = normal(random);
+    return Vector{values.data(), {Element::float32, dims}};
+  };
+
+  // Every block has the same codes but its own terms, so that no two rows tie.
+  std::vector<RowTerms> terms(block_rows);
+  std::vector<int8_t> codes(block_rows * dims);
+  for (size_t i = 0; i < block_rows; ++i) terms[i] = encode_row(frame, draw(), &codes[i * dims]);
+  for (size_t first = 0; first < rows; first += block_rows) {
+    std::vector<uint32_t> slots(std::min(block_rows, rows - first));
+    std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(first));
+    std::ranges::shuffle(terms, random);
+    replica->write(
+        {slots, std::span(terms).first(slots.size()), std::span(codes).first(slots.size() * dims)});
+  }
+
+  for (const size_t count : query_counts) {
+    std::vector<SegmentQuery> segments(count);
+    std::vector<int16_t> queries(count * dims);
+    std::vector<ScanRequest> requests;
+    for (size_t i = 0; i < count; ++i) {
+      segments[i].terms = encode_query(frame, draw(), Precision::float32, &queries[i * dims]);
+      requests.push_back({{&segments[i], 1}, {&queries[i * dims], dims}, 0, 64});
+    }
+    std::cout << dims << ' ' << rows << ' ' << count;
+    for (const size_t end : {rows, slot_group}) {
+      for (SegmentQuery& segment : segments) segment.end_slot = static_cast<uint32_t>(end);
+      std::cout << ' ' << median_time([&] { replica->scan(requests); });
+    }
+    std::cout << std::endl;
+  }
+}
+
+}  // namespace
+}  // namespace pgexact
+
+int main(int argc, char** argv) try {
+  using namespace pgexact;
+  const std::unique_ptr<Device> device = std::move(open_devices({argc > 1 ? argv[1] : "auto"})[0]);
+  measure(*device, 384, 1'000'000, {1});
+  measure(*device, 768, 1'000'000, {1, 8, 16, 32});
+  measure(*device, 1536, 1'000'000, {1});
+  measure(*device, 768, 10'000'000, {1});
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

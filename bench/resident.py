@@ -1,0 +1,155 @@
+"""The index in the worker, through SQL with pgbench, beside pgvector's HNSW and PyTorch."""
+
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench import plot, sets
+from bench.common import Bench, duration, heading, optional_module, race, row, seconds
+from bench.index import NO_INDEX, create_index, load, top_ten
+from harness.cluster import program
+
+SECONDS = 5
+SAMPLE = 10
+INSERT = "INSERT INTO items SELECT -1, e FROM extra WHERE id = :n"
+
+
+@dataclass
+class Load:
+    mean: float
+    p99: float
+    rate: float
+
+
+def _pgbench(bench: Bench, name: str, sql: str, settings: str, *options: str) -> Load:
+    script = bench.cluster.folder / f"{name}.sql"
+    script.write_text(f"\\set n random(0, {sets.QUERIES - 1})\n{sql};\n")
+    command = [program("pgbench"), "-n", "-M", "prepared", "-f", script.name, "-T", str(SECONDS)]
+    output = subprocess.check_output(
+        [*command, "-l", f"--log-prefix={name}.log", *options, "postgres"],
+        cwd=script.parent,
+        env=bench.cluster.environment() | {"PGOPTIONS": settings},
+        text=True,
+    )
+    latencies = []
+    for log in script.parent.glob(f"{name}.log.*"):
+        latencies += [int(line.split()[2]) / 1e6 for line in log.read_text().splitlines()]
+        log.unlink()
+    rate = float(re.findall(r"tps = ([\d.]+)", output)[0])
+    return Load(float(np.mean(latencies)), float(np.percentile(latencies, 99)), rate)
+
+
+def _searches(bench: Bench, settings: str, clients: int) -> Load:
+    options = f"-c{clients}", f"-j{min(clients, 4)}"
+    return _pgbench(bench, "search", top_ten("cosine", ":n"), settings, *options)
+
+
+def _answers(bench: Bench, prefix: str) -> list[list[int]]:
+    return [bench.db.column(f"{prefix}; {top_ten('cosine', n)}") for n in range(SAMPLE)]
+
+
+def _report(name: str, alone: Load, crowd: Load, recall: float) -> plot.Point:
+    row(name, duration(alone.mean), duration(alone.p99), f"{crowd.rate:,.0f}", f"{recall:.2f}")
+    return plot.Point(f"{name}\nrecall {recall:.2f}", alone.mean, crowd.rate)
+
+
+def _hnsw(bench: Bench, truth: list[list[int]]) -> list[plot.Point]:
+    bench.db.run("""SET maintenance_work_mem = '12GB'; SET max_parallel_maintenance_workers = 64;
+                    ALTER TABLE items SET (parallel_workers = 15)""")
+    built = seconds(bench.statement("CREATE INDEX hnsw ON items USING hnsw (e vector_cosine_ops)"))
+    points = []
+    for ef in (40, 200):
+        found = _answers(bench, f"SET hnsw.ef_search = {ef}")
+        recall = np.mean([len({*a} & {*b}) / 10 for a, b in zip(found, truth, strict=True)])
+        alone, crowd = (_searches(bench, f"-c hnsw.ef_search={ef}", n) for n in (1, 32))
+        points.append(_report(f"HNSW, ef_search {ef}", alone, crowd, float(recall)))
+    row("HNSW build", duration(built), "", "", "")
+    bench.db.run("DROP INDEX hnsw")
+    return points
+
+
+def _pytorch(vectors: sets.VectorSet) -> None:
+    if not (torch := optional_module("torch")):
+        return
+    rows = torch.from_numpy(vectors.rows).cuda()
+    query = torch.from_numpy(vectors.queries[0]).cuda()
+    [taken] = race([lambda: (rows @ query).topk(10).indices.cpu()], 0.5)
+    row("PyTorch float32, no SQL", duration(taken), "", "", "")
+
+
+def _with_inserts(bench: Bench, settings: str) -> None:
+    bench.db.run("CREATE TABLE extra AS SELECT id, e + e AS e FROM items WHERE id < 1000")
+    bench.db.run("CREATE INDEX ON extra (id)")
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(_pgbench, bench, "insert", INSERT, "", "--rate=1000")
+        crowd = _searches(bench, settings, 32)
+    name = f"pgexact, with {writer.result().rate:,.0f} inserts a second"
+    row(name, "", "", f"{crowd.rate:,.0f}", "")
+    bench.db.run("DELETE FROM items WHERE id = -1; DROP TABLE extra")
+
+
+def resident(bench: Bench) -> None:
+    db, vectors, on_gpu = bench.db, sets.synthetic(1_000_000), bench.device != "cpu"
+    load(bench, vectors, indexed=False)
+    create_index(bench, "cosine")
+    db.run("CHECKPOINT")
+    parallel = (
+        "SET LOCAL max_parallel_workers_per_gather = 15; SET LOCAL min_parallel_table_scan_size = 0"
+    )
+    truth = _answers(bench, f"{NO_INDEX}; {parallel}")
+    db.run(
+        "SET pgexact.offload = off; " + top_ten("cosine", 0)
+    )  # the pages are cached, the copy not
+
+    columns = "one client: mean", "p99", "32 clients, a second", "recall"
+    heading(f"Top 10 of {vectors.name}, through pgbench", "", *columns)
+    row(
+        "cold copy",
+        duration(seconds(bench.statement("SELECT pgexact_prewarm('exact')"))),
+        "",
+        "",
+        "",
+    )
+    if _answers(bench, "SET pgexact.offload = required") != truth:
+        raise AssertionError("the index and the sequential scan disagree")
+    required = "-c pgexact.offload=required"
+    points = [_report("pgexact", _searches(bench, required, 1), _searches(bench, required, 32), 1)]
+    alone = _searches(bench, "-c pgexact.offload=off", 1)
+    row("pgexact, backend alone", duration(alone.mean), duration(alone.p99), "", "")
+    if not on_gpu:
+        return
+    _with_inserts(bench, required)
+    _pytorch(vectors)
+    if bench.with_hnsw:
+        db.run("DROP INDEX exact")
+        plot.draw(points + _hnsw(bench, truth), db.value("SELECT device_name FROM pgexact_worker"))
+
+
+def passes(bench: Bench) -> None:
+    """A pass at the worker, with no SQL, against the device's memory bandwidth."""
+    build = os.environ["PGEXACT_BUILD"]
+    subprocess.run(
+        ["cmake", "--build", build, "--target", "pass_bench"], check=True, capture_output=True
+    )
+    if bench.device == "cuda" and (torch := optional_module("torch")):
+        source = torch.rand(1 << 30, device="cuda")
+        target = torch.empty_like(source)
+        [taken] = race([lambda: (target.copy_(source), torch.cuda.synchronize())], 0.3)
+        bandwidth = 2 * source.nbytes / taken
+    else:
+        block = np.ones(1 << 27)
+        [taken] = race([block.max], 0.3)
+        bandwidth = block.nbytes / taken
+    columns = "dimensions", "rows", "queries", "pass", "less an empty pass", "of bandwidth"
+    heading(f"One pass at the worker; bandwidth {bandwidth / 1e9:,.0f} GB/s", *columns)
+    for line in subprocess.check_output(
+        [f"{build}/pass_bench", bench.device], text=True
+    ).splitlines():
+        dims, rows, queries, whole, empty = map(float, line.split())
+        share = rows * (dims + 16) / (whole - empty) / bandwidth
+        sizes = (f"{number:,.0f}" for number in (dims, rows, queries))
+        row(*sizes, duration(whole), duration(whole - empty), f"{share:.0%}")
