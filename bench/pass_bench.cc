@@ -1,6 +1,7 @@
 // Times passes over a replica, with no SQL and no socket. Prints a line for each size: dimensions,
 // rows, queries, the seconds of a pass, and those of a pass over one group of slots.
 #include <algorithm>
+#include <functional>
 #include <iostream>
 #include <numeric>
 #include <random>

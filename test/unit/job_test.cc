@@ -150,6 +150,7 @@ TEST_CASE("rows with a query's tag are left out", "[device]") {
 TEST_CASE("a job past the device's memory fails and leaves nothing behind", "[device]") {
   on_every_device([](Device& device) {
     const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 1024}, 100, 1000};
+    const Job bystander(device, spec, [] {});
     Budget::Share rest =
         device.memory().take(device.memory().limit() - device.memory().used() - (1 << 20));
     const size_t used = device.memory().used();

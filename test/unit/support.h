@@ -1,7 +1,7 @@
 // Test data, and references that share no code with what they check.
 #pragma once
 
-#if __has_include(<catch2/catch_test_macros.hpp>)
+#if PGEXACT_CATCH2_MAJOR >= 3
 #include <catch2/catch_test_macros.hpp>
 #else
 #include <catch2/catch.hpp>

@@ -13,11 +13,7 @@ namespace {
 
 constexpr size_t slice_matches = size_t{1} << 20;
 
-// The lane on which all jobs take turns, and the scratch memory that goes with a turn.
-struct JobLane : Lane {
-  JobLane(int ordinal, Budget& memory) : Lane(ordinal, memory, false) {}
-
-  std::mutex turn;
+struct Scratch {
   DeviceArray<double> centre;
   DeviceArray<CodeStats> stats;
   DeviceArray<QueryTerms> terms;
@@ -28,15 +24,30 @@ struct JobLane : Lane {
   DeviceArray<double> sums;
 };
 
+// The lane on which all jobs take turns, and the scratch memory that goes with a turn.
+struct JobLane : Lane, Scratch {
+  JobLane(int ordinal, Budget& memory) : Lane(ordinal, memory, false) {}
+
+  std::mutex turn;
+  std::atomic<size_t> blocks = 0;  // the scratch memory goes with the last
+};
+
 class CudaBlock final : public Block {
  public:
   CudaBlock(JobLane& lane, Side side, Shape shape, size_t rows, bool coded)
       : lane_(lane), side_(side), shape_(shape), code_dims_(round_up(shape.dims, chunk_dims)) {
     values_.reserve(lane, rows * shape.row_bytes());
-    if (!coded) return;
-    const size_t code_bytes = round_up(rows, tile_rows) * code_dims_;
-    check(cudaMemsetAsync(codes_.reserve(lane, code_bytes), 0, code_bytes, lane.stream()));
-    terms_.reserve(lane, rows);
+    if (coded) {
+      const size_t code_bytes = round_up(rows, tile_rows) * code_dims_;
+      check(cudaMemsetAsync(codes_.reserve(lane, code_bytes), 0, code_bytes, lane.stream()));
+      terms_.reserve(lane, rows);
+    }
+    ++lane_.blocks;
+  }
+
+  ~CudaBlock() override {
+    const std::lock_guard lock(lane_.turn);
+    if (--lane_.blocks == 0) static_cast<Scratch&>(lane_) = {};
   }
 
   void write(size_t first, const Rows& rows) override {
