@@ -1,7 +1,6 @@
 """The index in the worker, through SQL with pgbench, beside pgvector's HNSW and PyTorch."""
 
 import os
-import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -13,7 +12,8 @@ from bench.common import Bench, duration, heading, optional_module, race, row, s
 from bench.index import NO_INDEX, create_index, load, top_ten
 from harness.cluster import program
 
-SECONDS = 5
+SECONDS = 8
+WARM_UP = 3  # of those, left out: a new backend takes a page fault for each buffer that it touches
 SAMPLE = 10
 INSERT = "INSERT INTO items SELECT -1, e FROM extra WHERE id = :n"
 
@@ -29,17 +29,21 @@ def _pgbench(bench: Bench, name: str, sql: str, settings: str, *options: str) ->
     script = bench.cluster.folder / f"{name}.sql"
     script.write_text(f"\\set n random(0, {sets.QUERIES - 1})\n{sql};\n")
     command = [program("pgbench"), "-n", "-M", "prepared", "-f", script.name, "-T", str(SECONDS)]
-    output = subprocess.check_output(
+    subprocess.check_output(
         [*command, "-l", f"--log-prefix={name}.log", *options, "postgres"],
         cwd=script.parent,
         env=bench.cluster.environment() | {"PGOPTIONS": settings},
         text=True,
     )
-    latencies = []
+    records = []
     for log in script.parent.glob(f"{name}.log.*"):
-        latencies += [int(line.split()[2]) / 1e6 for line in log.read_text().splitlines()]
+        records += [line.split()[:6] for line in log.read_text().splitlines()]
         log.unlink()
-    rate = float(re.findall(r"tps = ([\d.]+)", output)[0])
+    _, _, latencies, _, whole, micros = np.array(records, float).T
+    ends = whole + micros / 1e6
+    start = ends.min() + WARM_UP
+    latencies = latencies[ends >= start] / 1e6
+    rate = len(latencies) / (ends.max() - start)
     return Load(float(np.mean(latencies)), float(np.percentile(latencies, 99)), rate)
 
 

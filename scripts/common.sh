@@ -12,16 +12,25 @@ as_root() {
 }
 
 # Debian creates and starts a cluster with a server package unless a file like this says not to.
-install_packages() (
+install_without_cluster() (
   no_cluster=/etc/postgresql-common/createcluster.d/pgexact-setup.conf
-  echo "Installing $*" >&2
   trap 'as_root rm -f "$no_cluster"' EXIT
   as_root mkdir -p "${no_cluster%/*}"
   echo 'create_main_cluster = false' | as_root tee "$no_cluster" >/dev/null
-  as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 )
+
+update_package_lists() {
+  [[ -n ${lists_updated:-} ]] || as_root apt-get update -qq
+  lists_updated=yes
+}
+
+install_packages() {
+  echo "Installing $*" >&2
+  update_package_lists
+  install_without_cluster "$@"
+}
 
 # need PACKAGE COMMAND...: installs the package unless the command succeeds.
 need() {

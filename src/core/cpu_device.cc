@@ -10,7 +10,7 @@
 namespace pgexact {
 namespace {
 
-class CpuBlock final : public Block {
+class CpuBlock final : public VectorBlock {
  public:
   CpuBlock(ThreadPool& pool, Budget& memory, Side side, Shape shape, size_t rows, bool coded)
       : pool_(pool), side_(side), shape_(shape), code_dims_(round_up(shape.dims, 2)) {
@@ -69,7 +69,7 @@ class CpuBlock final : public Block {
   Array<RowTerms> terms_;
 };
 
-const CpuBlock& own(const Block& block) { return static_cast<const CpuBlock&>(block); }
+const CpuBlock& own(const VectorBlock& block) { return static_cast<const CpuBlock&>(block); }
 
 // One thread's rectangle of the pairs.
 struct Part {
@@ -136,7 +136,8 @@ SliceLimits CpuDevice::limits() const {
   return {part_queries * threads, threads << 27, threads << 25, threads << 18};
 }
 
-std::unique_ptr<Block> CpuDevice::make_block(Side side, Shape shape, size_t rows, bool coded) {
+std::unique_ptr<VectorBlock> CpuDevice::make_block(Side side, Shape shape, size_t rows,
+                                                   bool coded) {
   return std::make_unique<CpuBlock>(pool_, memory_, side, shape, rows, coded);
 }
 

@@ -20,7 +20,7 @@ class CpuDevice final : public Device {
   Budget& memory() override { return memory_; }
   SliceLimits limits() const override;
 
-  std::unique_ptr<Block> make_block(Side side, Shape shape, size_t rows, bool coded) override;
+  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows, bool coded) override;
   bool match(const Pairs& pairs, std::span<const QueryTerms> terms, std::span<const double> cutoffs,
              std::vector<Match>& out) override;
   void dense_sums(const Pairs& pairs, std::span<double> out) override;

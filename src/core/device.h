@@ -35,9 +35,9 @@ struct Match {
 enum class Side : uint32_t { queries, candidates };
 
 // A fixed number of vectors in a device's memory, in full and, if asked for, as codes.
-class Block {
+class VectorBlock {
  public:
-  virtual ~Block() = default;
+  virtual ~VectorBlock() = default;
 
   virtual void write(size_t first, const Rows& rows) = 0;
   // Quantises rows already written, and reports on each.
@@ -48,9 +48,9 @@ class Block {
 // Every pair of a range of one block and a range of another.
 struct Pairs {
   Metric metric;
-  const Block& query_block;
+  const VectorBlock& query_block;
   Range queries;
-  const Block& row_block;
+  const VectorBlock& row_block;
   Range rows;
 };
 
@@ -101,7 +101,8 @@ class Device {
   virtual Budget& memory() = 0;
   virtual SliceLimits limits() const = 0;
 
-  virtual std::unique_ptr<Block> make_block(Side side, Shape shape, size_t rows, bool coded) = 0;
+  virtual std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
+                                                  bool coded) = 0;
 
   // Replaces `out` with the pairs whose distance is at or under their query's cutoff, in any
   // order. With `terms`, computes only the distances of pairs that may_match(). Both spans start

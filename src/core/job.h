@@ -78,7 +78,7 @@ class Job {
 
  private:
   struct Set {
-    std::unique_ptr<Block> block;
+    std::unique_ptr<VectorBlock> block;
     size_t count = 0;
     std::vector<CodeStats> stats;
     std::vector<int64_t> tags;

@@ -18,11 +18,12 @@ void Client::send(const Request& request) {
 }
 
 Reply Client::receive() {
-  wait_(socket_.fd());
+  if (!socket_.spin_until_readable(spin_)) wait_(socket_.fd());
   std::array<std::byte, max_packet_bytes> buffer{};
   const auto reply = from_bytes<Reply>(socket_.receive(buffer));
   if (reply.outcome == Outcome::failed) throw ConnectionError(std::string(reply.error.view()));
   idle_ = true;
+  spin_ = reply.spin;
   return reply;
 }
 

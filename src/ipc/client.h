@@ -47,6 +47,7 @@ class Client {
   Wait wait_;
   Segment segment_;
   bool idle_ = false;
+  double spin_ = 0;
 };
 
 }  // namespace pgexact::ipc

@@ -156,6 +156,9 @@ struct Reply {
   Outcome outcome = Outcome::done;
   uint64_t position = 0;
   uint64_t count = 0;
+  // After a quick scan on an idle device: both ends may poll this long, in seconds, before they
+  // sleep. Waking a process takes a good part of such a scan's time.
+  double spin = 0;
   Text<160> error{};
 };
 
@@ -174,6 +177,7 @@ struct Status {
 };
 
 inline constexpr size_t max_packet_bytes = 512;
+inline constexpr double longest_spin = 1e-3;
 
 template <class Message>
 std::span<const std::byte> bytes_of(const Message& message) {

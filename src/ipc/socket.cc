@@ -1,6 +1,7 @@
 #include "ipc/socket.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@
 #include <cstring>
 #include <system_error>
 
+#include "core/stopwatch.h"
 #include "ipc/protocol.h"
 
 namespace pgexact::ipc {
@@ -142,6 +144,14 @@ std::span<std::byte> Socket::receive(std::span<std::byte> buffer, Descriptor* at
 }
 
 bool Socket::readable(int timeout_ms) const { return poll_for(fd(), POLLIN, timeout_ms); }
+
+bool Socket::spin_until_readable(double seconds) const {
+  for (const Stopwatch spinning; spinning.seconds() < std::min(seconds, longest_spin);) {
+    if (readable(0)) return true;
+    sched_yield();
+  }
+  return false;
+}
 
 bool Socket::closed_by_peer() const { return poll_for(fd(), POLLRDHUP, 0); }
 

@@ -50,6 +50,8 @@ class Socket {
 
   // Whether a packet has arrived or the other end has closed, within the time.
   bool readable(int timeout_ms) const;
+  // The same without sleeping, for at most longest_spin seconds.
+  bool spin_until_readable(double seconds) const;
   bool closed_by_peer() const;
 
   int fd() const { return descriptor_.get(); }

@@ -41,9 +41,15 @@ void converse(Worker& worker, const ipc::Socket& socket) {
   Connection connection(worker, transfer, socket);
   memory = {};
   socket.send(ipc::bytes_of(Reply{}));
-  while (true) {
-    const std::optional<Reply> reply = connection.answer(ipc::decode(socket.receive(buffer)));
+  for (double spin = 0, last_pause = 0;;) {
+    const Stopwatch pause;
+    // Only for a backend whose requests have been coming that fast.
+    if (last_pause < spin) socket.spin_until_readable(spin);
+    const ipc::Request request = ipc::decode(socket.receive(buffer));
+    last_pause = pause.seconds();
+    const std::optional<Reply> reply = connection.answer(request);
     if (reply) socket.send(ipc::bytes_of(*reply));
+    spin = reply ? reply->spin : 0;
   }
 }
 

@@ -1,6 +1,7 @@
 #include "worker/index_requests.h"
 
 #include "ipc/upload.h"
+#include "worker/options.h"
 
 namespace pgexact {
 
@@ -34,9 +35,14 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
     free_from = segment.end_slot;
   }
   const std::span<const int16_t> codes = input.take<int16_t>(scan.segments * scan.index.key.dims);
-  const Batch batch = residency_.scan(*found.copy, {segments, codes, scan.from, scan.wanted});
+  const Stopwatch scanning;
+  const ScanQueue::Answer answer =
+      residency_.scan(*found.copy, {segments, codes, scan.from, scan.wanted});
+  static const bool cores_to_spare = usable_cores() >= 4;
+  const bool quick = answer.alone && cores_to_spare && scanning.seconds() < 0.8 * ipc::longest_spin;
+  const Batch& batch = answer.batch;
   transfer_.output().put<Candidate>(batch.candidates);
-  return {Outcome::done, batch.limit, batch.candidates.size()};
+  return {Outcome::done, batch.limit, batch.candidates.size(), quick ? ipc::longest_spin : 0};
 }
 
 Reply IndexRequests::on(const ipc::UploadRows& upload) {

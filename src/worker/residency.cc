@@ -102,7 +102,7 @@ bool Residency::make_room(Card& card, size_t bytes, const Copy* spared, bool ins
   return true;
 }
 
-Batch Residency::scan(Copy& copy, const ScanRequest& request) {
+ScanQueue::Answer Residency::scan(Copy& copy, const ScanRequest& request) {
   {
     const std::lock_guard lock(mutex_);
     ipc::require(request.segments.back().end_slot <= copy.capacity, "scan is past the copy's end");
@@ -111,7 +111,7 @@ Batch Residency::scan(Copy& copy, const ScanRequest& request) {
   const std::lock_guard lock(mutex_);
   ++copy.scans;
   if (answer.led_pass) ++copy.passes;
-  return std::move(answer.batch);
+  return answer;
 }
 
 bool Residency::evict(uint32_t database, uint32_t index) {

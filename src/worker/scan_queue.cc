@@ -16,7 +16,8 @@ bool same_segments(const ScanRequest& a, const ScanRequest& b) {
 
 ScanQueue::Answer ScanQueue::scan(Replica& replica, const ScanRequest& request) {
   Waiter waiter{nullptr, &replica, &request};
-  wait_turn(waiter);
+  const bool alone = wait_turn(waiter);
+  waiter.answer.alone = alone;
   return std::move(waiter.answer);
 }
 
@@ -25,8 +26,9 @@ void ScanQueue::change(const std::function<void()>& action) {
   wait_turn(waiter);
 }
 
-void ScanQueue::wait_turn(Waiter& waiter) {
+bool ScanQueue::wait_turn(Waiter& waiter) {
   std::unique_lock lock(mutex_);
+  const bool came_alone = !busy_ && queue_.empty();
   queue_.push_back(&waiter);
   while (true) {
     waiter.wake.wait(lock, [&] { return waiter.done || !busy_; });
@@ -46,6 +48,7 @@ void ScanQueue::wait_turn(Waiter& waiter) {
     }
   }
   if (waiter.failure) std::rethrow_exception(waiter.failure);
+  return came_alone && queue_.empty();
 }
 
 // One change if any waits, since scans may be waiting for it too; or else a pass.

@@ -20,6 +20,7 @@ class ScanQueue {
   struct Answer {
     Batch batch;
     bool led_pass = false;  // true for one scan of each pass
+    bool alone = false;     // nothing else was there when it came or when it left
   };
 
   Answer scan(Replica& replica, const ScanRequest& request);
@@ -38,7 +39,8 @@ class ScanQueue {
     std::condition_variable wake{};
   };
 
-  void wait_turn(Waiter& waiter);
+  // True if the waiter was alone.
+  bool wait_turn(Waiter& waiter);
   std::vector<Waiter*> next_turn();
   static void run(std::span<Waiter* const> waiters);
 

@@ -67,8 +67,8 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* s
   *correlation = 0;
   *pages = index.pages;
   if (path->indexorderbys == NIL) {
-    // Worse than a sequential scan, even a disabled one.
-    *startup = *total = INFINITY;
+    // Worse than a sequential scan, even a disabled one. Infinity would turn into NaN.
+    *startup = *total = 1e30;
     compat::disable_twice(path->path);
     return;
   }

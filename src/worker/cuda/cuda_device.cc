@@ -32,7 +32,7 @@ struct JobLane : Lane, Scratch {
   std::atomic<size_t> blocks = 0;  // the scratch memory goes with the last
 };
 
-class CudaBlock final : public Block {
+class CudaBlock final : public VectorBlock {
  public:
   CudaBlock(JobLane& lane, Side side, Shape shape, size_t rows, bool coded)
       : lane_(lane), side_(side), shape_(shape), code_dims_(round_up(shape.dims, chunk_dims)) {
@@ -106,7 +106,8 @@ class CudaDevice final : public Device {
     return {16384, processors_ << 32, processors_ << 25, slice_matches};
   }
 
-  std::unique_ptr<Block> make_block(Side side, Shape shape, size_t rows, bool coded) override {
+  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
+                                          bool coded) override {
     return std::make_unique<CudaBlock>(jobs_, side, shape, rows, coded);
   }
 

@@ -1,4 +1,4 @@
-// Launchers of the kernels behind Block and Device. All pointers are to device memory.
+// Launchers of the kernels behind VectorBlock and Device. All pointers are to device memory.
 #pragma once
 
 #include <cuda_runtime_api.h>
