@@ -1,6 +1,7 @@
 """Timing and reporting."""
 
 import importlib
+import random
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -32,13 +33,16 @@ def seconds(action: Callable[[], object]) -> float:
 
 
 def race(actions: Sequence[Callable[[], object]], budget: float = 2) -> list[float]:
-    """Median seconds of each. They take turns, so that a noisy moment touches them all."""
+    """Median seconds of each. They take turns in random order, so that noise touches them alike."""
     first = [seconds(action) for action in actions]
     if sum(first) > 10 * budget:
         return first
     rounds = min(max(int(budget / sum(first)), 3), 300)
-    times = [[seconds(action) for action in actions] for _ in range(rounds)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+    times: list[list[float]] = [[] for _ in actions]
+    for _ in range(rounds):
+        for i in random.sample(range(len(actions)), len(actions)):
+            times[i].append(seconds(actions[i]))
+    return [statistics.median(each) for each in times]
 
 
 def optional_module(name: str) -> Any:

@@ -22,7 +22,7 @@ def create_index(bench: Bench, metric: str) -> None:
 
 
 def load(bench: Bench, vectors: VectorSet, indexed: bool) -> None:
-    data.create_table(bench.db, "queries", vectors.queries, "vector")
+    data.create_table(bench.db, "queries", vectors.queries, "vector", "PLAIN")  # like a parameter
     bench.db.run("CREATE INDEX ON queries (id); DROP TABLE IF EXISTS items")
     bench.db.run(f"CREATE TABLE items (id integer, e vector({vectors.rows.shape[1]}))")
     if indexed:

@@ -19,7 +19,7 @@ def draw(points: list[Point], device: str) -> None:
     if not (pyplot := optional_module("matplotlib.pyplot")):
         return
     pyplot.rcParams["svg.fonttype"] = "none"
-    figure, axes = pyplot.subplots(1, 2, figsize=(9, 2.8), sharey=True, layout="constrained")
+    figure, axes = pyplot.subplots(1, 2, figsize=(9, 2.1), sharey=True, layout="constrained")
     colours = ["#336791"] + ["#aaaaaa"] * (len(points) - 1)
     panels = [
         ("One client: mean latency", [point.latency * 1e3 for point in points], "{:.2f} ms"),

@@ -11,9 +11,8 @@ from bench import plot, sets
 from bench.common import Bench, duration, heading, optional_module, race, row, seconds
 from bench.index import NO_INDEX, create_index, load, top_ten
 from harness.cluster import program
+from harness.data import Matrix
 
-SECONDS = 8
-WARM_UP = 3  # of those, left out: a new backend takes a page fault for each buffer that it touches
 SAMPLE = 10
 INSERT = "INSERT INTO items SELECT -1, e FROM extra WHERE id = :n"
 
@@ -25,31 +24,34 @@ class Load:
     rate: float
 
 
-def _pgbench(bench: Bench, name: str, sql: str, settings: str, *options: str) -> Load:
+def _pgbench(bench: Bench, name: str, sql: str, settings: str, *options: str) -> Matrix:
+    """Runs the statement with :n counting up. Returns the counts, latencies and end times."""
     script = bench.cluster.folder / f"{name}.sql"
-    script.write_text(f"\\set n random(0, {sets.QUERIES - 1})\n{sql};\n")
-    command = [program("pgbench"), "-n", "-M", "prepared", "-f", script.name, "-T", str(SECONDS)]
+    steps = f"\\set i :i + 1\n\\set n (:i + 31 * :client_id) % {sets.QUERIES}\n{sql};\n"
+    script.write_text(steps)
+    command = [program("pgbench"), "-n", "-M", "prepared", "-f", script.name, "-Di=0"]
     subprocess.check_output(
         [*command, "-l", f"--log-prefix={name}.log", *options, "postgres"],
         cwd=script.parent,
         env=bench.cluster.environment() | {"PGOPTIONS": settings},
-        text=True,
     )
-    records = []
+    lines = []
     for log in script.parent.glob(f"{name}.log.*"):
-        records += [line.split()[:6] for line in log.read_text().splitlines()]
+        lines += [line.split()[:6] for line in log.read_text().splitlines()]
         log.unlink()
-    _, _, latencies, _, whole, micros = np.array(records, float).T
-    ends = whole + micros / 1e6
-    start = ends.min() + WARM_UP
-    latencies = latencies[ends >= start] / 1e6
-    rate = len(latencies) / (ends.max() - start)
-    return Load(float(np.mean(latencies)), float(np.percentile(latencies, 99)), rate)
+    _, counts, latencies, _, whole, micros = np.array(lines, float).T
+    return np.array([counts, latencies / 1e6, whole + micros / 1e6])
 
 
-def _searches(bench: Bench, settings: str, clients: int) -> Load:
-    options = f"-c{clients}", f"-j{min(clients, 4)}"
-    return _pgbench(bench, "search", top_ten("cosine", ":n"), settings, *options)
+def _searches(bench: Bench, settings: str, clients: int, warm_up: int = sets.QUERIES) -> Load:
+    """Leaves out the warm-up, in which a new backend takes a page fault for each buffer it uses."""
+    total = (3 if clients > 1 else 6) * warm_up
+    options = f"-c{clients}", f"-j{min(clients, 4)}", f"-t{total}"
+    counts, latencies, ends = _pgbench(bench, "search", top_ten("cosine", ":n"), settings, *options)
+    # While all the clients are warm and none has finished.
+    start, end = ends[counts == warm_up].max(), ends[counts == counts.max()].min()
+    kept = latencies[(ends > start) & (ends <= end)]
+    return Load(float(kept.mean()), float(np.percentile(kept, 99)), len(kept) / (end - start))
 
 
 def _answers(bench: Bench, prefix: str) -> list[list[int]]:
@@ -61,19 +63,16 @@ def _report(name: str, alone: Load, crowd: Load, recall: float) -> plot.Point:
     return plot.Point(f"{name}\nrecall {recall:.2f}", alone.mean, crowd.rate)
 
 
-def _hnsw(bench: Bench, truth: list[list[int]]) -> list[plot.Point]:
+def _hnsw(bench: Bench, truth: list[list[int]]) -> plot.Point:
     bench.db.run("""SET maintenance_work_mem = '12GB'; SET max_parallel_maintenance_workers = 64;
                     ALTER TABLE items SET (parallel_workers = 15)""")
     built = seconds(bench.statement("CREATE INDEX hnsw ON items USING hnsw (e vector_cosine_ops)"))
-    points = []
-    for ef in (40, 200):
-        found = _answers(bench, f"SET hnsw.ef_search = {ef}")
-        recall = np.mean([len({*a} & {*b}) / 10 for a, b in zip(found, truth, strict=True)])
-        alone, crowd = (_searches(bench, f"-c hnsw.ef_search={ef}", n) for n in (1, 32))
-        points.append(_report(f"HNSW, ef_search {ef}", alone, crowd, float(recall)))
     row("HNSW build", duration(built), "", "", "")
+    found = _answers(bench, "SET hnsw.ef_search = 40")
+    recall = np.mean([len({*a} & {*b}) / 10 for a, b in zip(found, truth, strict=True)])
+    alone, crowd = (_searches(bench, "-c hnsw.ef_search=40", n) for n in (1, 32))
     bench.db.run("DROP INDEX hnsw")
-    return points
+    return _report("pgvector HNSW", alone, crowd, float(recall))
 
 
 def _pytorch(vectors: sets.VectorSet) -> None:
@@ -89,9 +88,11 @@ def _with_inserts(bench: Bench, settings: str) -> None:
     bench.db.run("CREATE TABLE extra AS SELECT id, e + e AS e FROM items WHERE id < 1000")
     bench.db.run("CREATE INDEX ON extra (id)")
     with ThreadPoolExecutor(1) as pool:
-        writer = pool.submit(_pgbench, bench, "insert", INSERT, "", "--rate=1000")
+        writer = pool.submit(_pgbench, bench, "insert", INSERT, "", "--rate=1000", "-T12")
         crowd = _searches(bench, settings, 32)
-    name = f"pgexact, with {writer.result().rate:,.0f} inserts a second"
+        if writer.done():
+            raise AssertionError("the searches outlasted the inserts")
+    name = f"pgexact, with {len(writer.result()[0]) / 12:,.0f} inserts a second"
     row(name, "", "", f"{crowd.rate:,.0f}", "")
     bench.db.run("DELETE FROM items WHERE id = -1; DROP TABLE extra")
 
@@ -121,16 +122,18 @@ def resident(bench: Bench) -> None:
     if _answers(bench, "SET pgexact.offload = required") != truth:
         raise AssertionError("the index and the sequential scan disagree")
     required = "-c pgexact.offload=required"
-    points = [_report("pgexact", _searches(bench, required, 1), _searches(bench, required, 32), 1)]
-    alone = _searches(bench, "-c pgexact.offload=off", 1)
+    alone = _searches(bench, "-c pgexact.offload=off", 1, 10)
     row("pgexact, backend alone", duration(alone.mean), duration(alone.p99), "", "")
     if not on_gpu:
+        alone = _searches(bench, required, 1, 10)
+        row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "", "")
         return
+    ours = _report("pgexact", _searches(bench, required, 1), _searches(bench, required, 32), 1)
     _with_inserts(bench, required)
     _pytorch(vectors)
     if bench.with_hnsw:
         db.run("DROP INDEX exact")
-        plot.draw(points + _hnsw(bench, truth), db.value("SELECT device_name FROM pgexact_worker"))
+        plot.draw([ours, _hnsw(bench, truth)], db.value("SELECT device_name FROM pgexact_worker"))
 
 
 def passes(bench: Bench) -> None:

@@ -29,12 +29,12 @@ class TopK {
     std::vector<Neighbour>& heap = heaps_[query];
     if (heap.size() == k_) {
       if (!(neighbour < heap.front())) return;
-      std::pop_heap(heap.begin(), heap.end());
-      heap.pop_back();
+      replace_top(heap, neighbour);
+    } else {
+      if (heap.empty()) heap.reserve(std::min<size_t>(k_, 16));
+      heap.push_back(neighbour);
+      std::push_heap(heap.begin(), heap.end());
     }
-    if (heap.empty()) heap.reserve(std::min<size_t>(k_, 16));
-    heap.push_back(neighbour);
-    std::push_heap(heap.begin(), heap.end());
     if (heap.size() == k_) cutoffs_[query] = std::nextafter(heap.front().distance, -INFINITY);
   }
 
@@ -45,6 +45,18 @@ class TopK {
   std::vector<Neighbour>& heap(size_t query) { return heaps_[query]; }
 
  private:
+  // Half the work of a pop and a push.
+  static void replace_top(std::span<Neighbour> heap, Neighbour neighbour) {
+    size_t hole = 0;
+    for (size_t child = 1; child < heap.size(); child = 2 * hole + 1) {
+      if (child + 1 < heap.size()) child += static_cast<size_t>(heap[child] < heap[child + 1]);
+      if (!(neighbour < heap[child])) break;
+      heap[hole] = heap[child];
+      hole = child;
+    }
+    heap[hole] = neighbour;
+  }
+
   size_t k_;
   std::vector<std::vector<Neighbour>> heaps_;
   std::vector<double> cutoffs_;

@@ -78,7 +78,8 @@ def test_standby_and_promotion(settings_for, place):
                 churn(db, tables, seed)
                 if seed == 2:
                     db.run("REINDEX TABLE t")
-                replayed = f"SELECT pg_last_wal_replay_lsn() >= '{db.value('SELECT pg_current_wal_flush_lsn()')}'"
+                written = db.value("SELECT pg_current_wal_flush_lsn()")
+                replayed = f"SELECT pg_last_wal_replay_lsn() >= '{written}'"
                 wait_until(lambda: copy.value(replayed), "replay")  # noqa: B023
                 assert list(map(sorted, check(copy, tables))) == list(
                     map(sorted, check(db, tables))

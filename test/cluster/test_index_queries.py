@@ -161,7 +161,7 @@ def test_partial_index_on_mixed_dimensions(db):
 
 
 def test_lateral_rescans_keep_memory_flat(db):
-    indexed_table(db, 200, 16)
+    indexed_table(db, 200, 520)  # out of line
     join = """SELECT sum(n.d) FROM (SELECT e FROM t, generate_series(1, $1)) q,
               LATERAL (SELECT t.e <-> q.e AS d FROM t ORDER BY 1 LIMIT 3) n"""
     db.run("SET enable_memoize = off; SET jit = off")

@@ -26,9 +26,8 @@ def test_random_histories(db, metric, dims):
             case 2:
                 db.run("VACUUM (INDEX_CLEANUP on) t")
             case 3:
-                db.run(
-                    f"UPDATE t SET e = CASE WHEN id % 2 = 0 THEN array_fill(0, '{{{dims}}}') END WHERE id % 23 = {step}"
-                )
+                zero_or_null = f"CASE WHEN id % 2 = 0 THEN array_fill(0, ARRAY[{dims}]) END"
+                db.run(f"UPDATE t SET e = {zero_or_null} WHERE id % 23 = {step}")
             case choice:
                 db.run("BEGIN")
                 data.append(db, "t", gaussian(batch, dims, step) + step, first_id=step * 1000)
@@ -105,7 +104,8 @@ def test_maintenance_commands(db):
 def test_build_reports_progress(backend_db):
     db = backend_db
     data.create_table(db, "t", gaussian(100, 4))
-    db.run("""CREATE FUNCTION held(id integer, e real[]) RETURNS real[] IMMUTABLE LANGUAGE plpgsql AS
+    db.run("""CREATE FUNCTION held(id integer, e real[]) RETURNS real[] IMMUTABLE
+              LANGUAGE plpgsql AS
               'BEGIN IF id = 60 THEN PERFORM pg_advisory_xact_lock(1); END IF; RETURN e; END'""")
     with db.another() as gate, ThreadPoolExecutor(1) as pool:
         gate.run("SELECT pg_advisory_lock(1)")

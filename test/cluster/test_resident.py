@@ -164,8 +164,8 @@ def test_stress(worker_db):
         return count
 
     def write(session, chance):
-        some = "ctid = ANY (ARRAY(SELECT ctid FROM t ORDER BY random() LIMIT 20 FOR UPDATE SKIP LOCKED))"
-        session.run(f"BEGIN; DELETE FROM t WHERE {some}")
+        some = "SELECT ctid FROM t ORDER BY random() LIMIT 20 FOR UPDATE SKIP LOCKED"
+        session.run(f"BEGIN; DELETE FROM t WHERE ctid = ANY (ARRAY({some}))")
         session.run(f"INSERT INTO t {fresh} FROM generate_series(1, 20) i")
         session.run(chance.choice(["COMMIT", "COMMIT", "ROLLBACK"]))
 

@@ -35,15 +35,17 @@ std::optional<ItemPointerData> Search::next() {
 }
 
 std::optional<ItemPointerData> Search::next_nearest() {
-  while (const std::optional<double> bound = candidates_->bound()) {
+  for (size_t verified = 0; const std::optional<double> bound = candidates_->bound(); ++verified) {
     // With a second key, a row that ties on the first could still come earlier.
     if (!queue_.empty() && (queue_.front().distance < *bound ||
                             (queue_.front().distance == *bound && keys_.size() == 1))) {
       break;
     }
     check_interrupts();
+    if (verified == 2) verifier_.begin_run();
     if (const std::optional<uint32_t> slot = candidates_->next()) verify(*slot);
   }
+  verifier_.end_run();
   if (queue_.empty()) return {};
   std::ranges::pop_heap(queue_, std::bind_front(&Search::comes_after, this));
   const ItemPointerData tid = queue_.back().tid;

@@ -32,8 +32,9 @@ bool Verifier::distances(ItemPointerData tid, std::span<ScanKeyData> keys, doubl
       return false;
     }
     bool is_null = false;
-    const Datum value = indexed_value(is_null);
+    Datum value = indexed_value(is_null);
     if (is_null) return false;
+    if (in_run_) value = toast_.fetch(value);
     for (ScanKeyData& key : keys) {
       *out++ =
           DatumGetFloat8(FunctionCall2Coll(&key.sk_func, key.sk_collation, value, key.sk_argument));

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "extension/boundary.h"
+#include "extension/toast_reader.h"
 
 extern "C" {
 #include <access/relscan.h>
@@ -22,6 +22,15 @@ class Verifier {
 
   // Writes a distance for each key. False if the scan's snapshot sees no row there.
   bool distances(ItemPointerData tid, std::span<ScanKeyData> keys, double* out);
+
+  // Between these, the TOAST table stays open, which pays from the third row or so. Nothing may be
+  // returned to the executor in between.
+  void begin_run() { in_run_ = true; }
+  void end_run() {
+    toast_.close();
+    in_run_ = false;
+  }
+
   void close();
 
  private:
@@ -31,6 +40,8 @@ class Verifier {
   MemoryContext row_memory_ = nullptr;
   IndexFetchTableData* fetch_ = nullptr;
   TupleTableSlot* slot_ = nullptr;
+  ToastReader toast_;
+  bool in_run_ = false;
   // For an index on an expression.
   IndexInfo* info_ = nullptr;
   EState* executor_ = nullptr;
