@@ -87,7 +87,7 @@ class Cluster:
         )
         if done.returncode != 0:
             raise RuntimeError(f"{name} failed: {done.stdout}{done.stderr}")
-        return done.stdout
+        return str(done.stdout)
 
     def environment(self) -> dict[str, str]:
         """This process's, with nothing that could lead a client to another server."""

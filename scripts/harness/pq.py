@@ -121,7 +121,8 @@ class Connection:
         """Sends, then reads until the server waits for the client again."""
         self._socket.sendall(request)
         rows: list[tuple[Any, ...]] = []
-        parsers, error = [], None
+        parsers: list[Callable[[bytes], Any]] = []
+        error = None
         while len(header := self._input.read(5)) == 5:
             kind, size = struct.unpack("!ci", header)
             body = self._input.read(size - 4)

@@ -27,7 +27,7 @@ std::vector<float> sample_values() {
 double time_job(Device& device, const Rows& sample, Output output, Metric metric, size_t queries,
                 size_t rows) {
   const std::vector<double> cutoffs(queries, INFINITY);
-  return best_time(2, [&] {
+  return best_time(3, [&] {
     Job job(device, {output, metric, sample_shape, queries, rows}, [] {});
     job.add_queries({sample.slice({sample.count - queries, queries})});
     job.run({{sample.slice({0, rows})}, 0, 1, cutoffs, 0});
@@ -75,9 +75,9 @@ void measure_scan(Device& device, const Rows& sample, DeviceCosts& costs) {
   costs.code = std::max(time_pass(slots) - costs.pass, 0.0) / static_cast<double>(slots * dims);
 }
 
-double job_time(const DeviceCosts& costs, const JobSpec& spec, double elements, double work) {
-  if (spec.coded()) return costs.job + elements * costs.load + work * costs.coded;
-  return costs.job + work * (spec.output == Output::neighbours ? costs.full : costs.dense);
+double work_time(const DeviceCosts& costs, const JobSpec& spec, double elements, double work) {
+  if (spec.coded()) return elements * costs.load + work * costs.coded;
+  return work * (spec.output == Output::neighbours ? costs.full : costs.dense);
 }
 
 }  // namespace
@@ -115,12 +115,14 @@ bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool
   const double returned = spec.output == Output::neighbours ? 0 : pairs * sizeof(float);
 
   // Either way the backend copies the rows once: into its own device, or into the segment.
-  const double here = job_time(costs.backend, spec, elements, work);
-  const double there = job_time(costs.worker, spec, elements, work) + bytes * costs.copy;
+  const double here = work_time(costs.backend, spec, elements, work);
+  const double there = work_time(costs.worker, spec, elements, work) + bytes * costs.copy;
   const double requests = 3 * costs.round_trip + 2 * returned * costs.copy;
+  // No job starts faster in the worker, whatever a noisy measurement says.
+  const double start = std::max(0.0, costs.worker.job - costs.backend.job);
   // Even the quickest input takes a few copies' time to read, which the worker's time hides in.
   const double hidden = streaming ? 3 * bytes * costs.copy : 0;
-  return std::max(0.0, there - hidden) + requests < here;
+  return std::max(0.0, there - hidden) + start + requests < here;
 }
 
 double backend_scan_time(const Costs& costs, size_t pages) {
