@@ -41,7 +41,7 @@ double pair_cost(Device& device, const Rows& sample, Output output, Metric metri
   const double base = time_job(device, sample, output, metric, few, rows);
   for (size_t queries = 32;; queries *= 4) {
     const double extra = time_job(device, sample, output, metric, queries, rows) - base;
-    if (extra > 2e-3 || queries == rows) {
+    if (extra > 4e-3 || queries == rows) {
       return std::max(extra, 1e-6) /
              static_cast<double>((queries - few) * rows * sample_shape.dims);
     }

@@ -24,7 +24,7 @@ struct Costs {
   double copy;        // a byte into or out of the segment
 };
 
-// Takes a few tens of milliseconds.
+// Takes a few tenths of a second.
 DeviceCosts measure_device(Device& device);
 double measure_copy();
 

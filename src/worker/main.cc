@@ -78,7 +78,16 @@ double measure_round_trip() {
 
 Costs measure_costs(Device& device) {
   CpuDevice backend(1);
-  return {measure_device(backend), measure_device(device), measure_round_trip(), measure_copy()};
+  Costs costs{measure_device(backend), measure_device(device), measure_round_trip(),
+              measure_copy()};
+  if (device.kind() == backend.kind()) {
+    // The same code on more threads is not slower; the host was busy while it was timed.
+    for (const auto rate : {&DeviceCosts::load, &DeviceCosts::coded, &DeviceCosts::full,
+                            &DeviceCosts::dense, &DeviceCosts::code}) {
+      costs.worker.*rate = std::min(costs.worker.*rate, costs.backend.*rate);
+    }
+  }
+  return costs;
 }
 
 ipc::Socket listen_privately() {

@@ -30,7 +30,8 @@ TEST_CASE("damaged pglz is refused, and never read or written out of bounds") {
   std::mt19937 random(1);
   for (int i = 0; i < 5000; ++i) {
     Bytes in(random() % 40);
-    for (unsigned char& byte : in) byte = static_cast<unsigned char>(random() & random() & 0x8f);
+    for (unsigned char& byte : in)
+      byte = static_cast<unsigned char>(random() % 3 == 0 ? random() & 0x8f : 0);
     const size_t size = random() % 60;
     const std::string out = decoded(in, size);
     REQUIRE((out == "refused" || out.size() == size));
