@@ -83,12 +83,14 @@ class CpuReplica final : public Replica {
 
   void scan_part(std::span<const ScanRequest> requests, size_t segment, Range slots,
                  std::vector<Selector>& selectors) const {
+    std::vector<simd::SplitQuery> queries;
+    for (const ScanRequest& request : requests)
+      queries.emplace_back(request.codes.subspan(segment * dims_, dims_));
     const size_t strip = divide_up(strip_bytes, dims_);
     for (size_t first = slots.first; first < slots.end(); first += strip) {
       const int8_t* codes = &codes_[first * dims_];
       for (size_t i = 0; i < requests.size(); ++i) {
-        selectors[i].offer_rows(requests[i].segments[segment].terms,
-                                requests[i].codes.subspan(segment * dims_, dims_), &terms_[first],
+        selectors[i].offer_rows(requests[i].segments[segment].terms, queries[i], &terms_[first],
                                 codes, first, std::min(strip, slots.end() - first),
                                 codes + prefetch_bytes);
       }

@@ -3,9 +3,20 @@
 #include <algorithm>
 #include <array>
 
-#include "simd/scan.h"
-
 namespace pgexact {
+
+namespace {
+
+// Whether the row's key is clearly over `limit`, as nearly all are; it spares them the square root.
+// Never for NaN, which is the key of no_candidate.
+bool far_beyond(const KeyTerms& query, const RowTerms& row, int32_t dot, float limit) {
+  const float gap = query.terms.floor - closeness(query.terms, row, dot);
+  if (query.is_product != 0) return gap > limit;
+  const float reach = std::abs(limit) + row.error + query.error;
+  return gap > 1.001F * reach * reach + 1e-30F;
+}
+
+}  // namespace
 
 KeyTerms encode_query(const Frame& frame, const Vector& query, Precision precision,
                       int16_t* codes) {
@@ -23,16 +34,18 @@ RowTerms encode_row(const Frame& frame, const Vector& row, int8_t* codes) {
   return row_terms(frame.metric, stats);
 }
 
-void Selector::offer_rows(const KeyTerms& terms, std::span<const int16_t> query,
+void Selector::offer_rows(const KeyTerms& terms, const simd::SplitQuery& query,
                           const RowTerms* row_terms, const int8_t* codes, size_t first_slot,
                           size_t count, const void* upcoming) {
   std::array<int32_t, 64> dots;
-  const size_t dims = query.size();
+  const size_t dims = query.dims;
   for (size_t done = 0; done < count; done += dots.size()) {
     const size_t rows = std::min(dots.size(), count - done);
-    simd::code_dots(query.data(), codes + done * dims, rows, dims,
+    simd::code_dots(query, codes + done * dims, rows,
                     static_cast<const char*>(upcoming) + done * dims, dots.data());
+    const float limit = key_of(batch_.limit);
     for (size_t i = 0; i < rows; ++i) {
+      if (far_beyond(terms, row_terms[done + i], dots[i], limit)) continue;
       const auto slot = static_cast<uint32_t>(first_slot + done + i);
       offer(candidate_for(terms, row_terms[done + i], dots[i], slot));
     }

@@ -8,6 +8,7 @@
 #include "core/bounds.h"
 #include "core/candidate.h"
 #include "core/quantiser.h"
+#include "simd/scan.h"
 
 namespace pgexact {
 
@@ -56,7 +57,7 @@ class Selector {
   }
 
   // Offers `count` consecutive slots. `upcoming` is the codes that will be offered next.
-  void offer_rows(const KeyTerms& terms, std::span<const int16_t> query, const RowTerms* row_terms,
+  void offer_rows(const KeyTerms& terms, const simd::SplitQuery& query, const RowTerms* row_terms,
                   const int8_t* codes, size_t first_slot, size_t count, const void* upcoming);
 
   // Adds what the same request found in other slots.

@@ -43,8 +43,8 @@ std::vector<double> bounds_of(const Frame& frame, const Coded& rows, const Vecto
   std::vector<int16_t> codes(rows.dims);
   const KeyTerms terms = encode_query(frame, query, precision, codes.data());
   Selector selector(0, rows.terms.size());
-  selector.offer_rows(terms, codes, rows.terms.data(), rows.codes.data(), 0, rows.terms.size(),
-                      rows.codes.data());
+  selector.offer_rows(terms, simd::SplitQuery(codes), rows.terms.data(), rows.codes.data(), 0,
+                      rows.terms.size(), rows.codes.data());
   std::vector<double> bounds(rows.terms.size(), NAN);
   for (const Candidate candidate : selector.take().candidates) {
     bounds[slot_of(candidate)] = distance_bound(

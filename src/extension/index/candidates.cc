@@ -109,7 +109,7 @@ std::optional<Batch> Candidates::scan_in_worker() {
 
 void Candidates::scan_pages(const ScanRequest& request, Selector& selector) const {
   for (size_t i = 0; i < segments_.size(); ++i) {
-    const std::span<const int16_t> query = request.codes.subspan(i * dims_, dims_);
+    const simd::SplitQuery query(request.codes.subspan(i * dims_, dims_));
     read_units(index_, meta_, segments_[i], {0, meta_.units(segments_[i])}, [&](const Unit& unit) {
       selector.offer_rows(queries_[i].terms, query, unit.terms, unit.codes, unit.first_slot,
                           unit.rows, unit.upcoming);
