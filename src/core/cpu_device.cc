@@ -51,11 +51,8 @@ class CpuBlock final : public VectorBlock {
   void store_codes(size_t row, const int16_t* codes) {
     if (side_ == Side::queries) {
       std::copy_n(codes, code_dims_, &codes_[row * code_dims_]);
-      return;
-    }
-    int16_t* out = &codes_[simd::panel_offset(row, 0, code_dims_)];
-    for (size_t dim = 0; dim < code_dims_; dim += 2) {
-      std::memcpy(out + dim * simd::panel_rows, codes + dim, 2 * sizeof(int16_t));
+    } else {
+      simd::store_in_panel(codes, code_dims_, &codes_[simd::panel_offset(row, 0, code_dims_)]);
     }
   }
 

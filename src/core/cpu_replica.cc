@@ -4,6 +4,8 @@
 #include <cstring>
 #include <mutex>
 
+#include "core/pass.h"
+
 namespace pgexact {
 namespace {
 
@@ -56,16 +58,18 @@ class CpuReplica final : public Replica {
       }
     }
     // A thread keeps its selectors from part to part, since their limits tighten as they go.
-    std::vector<Selector> merged = selectors_for(requests);
+    std::vector<Selector> merged;
     std::mutex merging;
     std::atomic<size_t> next = 0;
-    pool_.run(std::min(pool_.size(), parts.size()), [&](size_t /*thread*/) {
-      std::vector<Selector> selectors = selectors_for(requests);
+    pool_.run(std::clamp<size_t>(parts.size(), 1, pool_.size()), [&](size_t /*thread*/) {
+      CpuPass pass(requests, dims_);
       for (size_t i = next++; i < parts.size(); i = next++) {
-        scan_part(requests, parts[i].segment, parts[i].slots, selectors);
+        scan_part(parts[i].segment, parts[i].slots, pass);
       }
+      std::vector<Selector>& selectors = pass.finish();
       const std::lock_guard lock(merging);
       for (size_t i = 0; i < merged.size(); ++i) merged[i].merge(selectors[i].take());
+      if (merged.empty()) merged = std::move(selectors);
     });
     std::vector<Batch> batches;
     batches.reserve(merged.size());
@@ -74,26 +78,12 @@ class CpuReplica final : public Replica {
   }
 
  private:
-  static std::vector<Selector> selectors_for(std::span<const ScanRequest> requests) {
-    std::vector<Selector> selectors;
-    for (const ScanRequest& request : requests)
-      selectors.emplace_back(request.from, request.wanted);
-    return selectors;
-  }
-
-  void scan_part(std::span<const ScanRequest> requests, size_t segment, Range slots,
-                 std::vector<Selector>& selectors) const {
-    std::vector<simd::SplitQuery> queries;
-    for (const ScanRequest& request : requests)
-      queries.emplace_back(request.codes.subspan(segment * dims_, dims_));
+  void scan_part(size_t segment, Range slots, CpuPass& pass) const {
     const size_t strip = divide_up(strip_bytes, dims_);
     for (size_t first = slots.first; first < slots.end(); first += strip) {
       const int8_t* codes = &codes_[first * dims_];
-      for (size_t i = 0; i < requests.size(); ++i) {
-        selectors[i].offer_rows(requests[i].segments[segment].terms, queries[i], &terms_[first],
-                                codes, first, std::min(strip, slots.end() - first),
-                                codes + prefetch_bytes);
-      }
+      pass.offer(segment, &terms_[first], codes, first, std::min(strip, slots.end() - first),
+                 codes + prefetch_bytes);
     }
   }
 

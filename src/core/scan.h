@@ -63,6 +63,7 @@ class Selector {
   // Adds what the same request found in other slots.
   void merge(const Batch& other);
 
+  Candidate limit() const { return batch_.limit; }
   Batch take() { return std::move(batch_); }
 
  private:

@@ -16,6 +16,11 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+// Since some moment that is the same for all of the host's processes.
+inline double monotonic_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
 template <class Function>
 double best_time(int runs, Function&& function) {
   double best = INFINITY;

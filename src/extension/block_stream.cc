@@ -2,13 +2,9 @@
 
 #include <algorithm>
 
-#include "extension/shared_state.h"
-
 extern "C" {
-#include <common/hashfn.h>
 #include <common/pg_prng.h>
 #include <executor/instrument.h>
-#include <storage/buf_internals.h>
 #ifdef PGEXACT_HAS_READ_STREAMS
 #include <storage/read_stream.h>
 #endif
@@ -26,12 +22,7 @@ constexpr uint32 refresh_interval = 32;
 }  // namespace
 
 BlockStream::BlockStream(Relation relation, BlockNumber first, BlockNumber count, bool ring)
-    : relation_(relation),
-      next_(first),
-      end_(first + count),
-      guesses_(buffer_guesses()),
-      guess_offset_(hash_combine(MyDatabaseId, murmurhash32(compat::file_number(relation)))),
-      run_end_(first) {
+    : relation_(relation), next_(first), end_(first + count), guesses_(relation), run_end_(first) {
   if (ring) strategy_ = pg([] { return GetAccessStrategy(BAS_BULKREAD); });
 }
 
@@ -41,7 +32,7 @@ Buffer BlockStream::next() {
     if (buffer == InvalidBuffer) {
       if (next_ >= run_end_) begin_run();
       buffer = next_of_run();
-      guess(next_).store(buffer, std::memory_order_relaxed);
+      guesses_.remember(next_, buffer);
     }
     ++next_;
     return buffer;
@@ -57,23 +48,13 @@ void BlockStream::close() {
   });
 }
 
-std::atomic<Buffer>& BlockStream::guess(BlockNumber block) const {
-  return guesses_[(guess_offset_ + block) & (guesses_.size() - 1)];
-}
-
 Buffer BlockStream::pin_guess() {
-  if (RelationUsesLocalBuffers(relation_) ||
-      (next_ % run_blocks == 0 && pg_prng_uint32(&pg_global_prng_state) % refresh_interval == 0)) {
+  if (next_ % run_blocks == 0 && pg_prng_uint32(&pg_global_prng_state) % refresh_interval == 0) {
     return InvalidBuffer;
   }
-  const Buffer later = guess(next_ + cpu_prefetch_blocks).load(std::memory_order_relaxed);
-  if (later > 0) {
-    __builtin_prefetch(GetBufferDescriptor(static_cast<uint32>(later - 1)), 1);
-    // One for each memory page, whose address then need not be translated at the last moment.
-    for (size_t at = 0; at < BLCKSZ; at += 4096) __builtin_prefetch(BufferGetPage(later) + at);
-  }
-  const Buffer buffer = guess(next_).load(std::memory_order_relaxed);
-  return buffer > 0 && compat::pin_if_holds(relation_, next_, buffer) ? buffer : InvalidBuffer;
+  // The page's other memory page too, whose address then need not be translated at the last moment.
+  guesses_.prefetch(next_ + cpu_prefetch_blocks, BLCKSZ / 2);
+  return guesses_.pin(next_);
 }
 
 void BlockStream::begin_run() {

@@ -1,18 +1,10 @@
 // Pins consecutive blocks of a relation, quickly if they are cached and with read-ahead if not.
 //
-// Looking a block up in the buffer table misses the CPU's caches several times, and takes as long
-// as scanning it. So the buffer in which each block was last seen is remembered, and tried first.
-// Other blocks come through a read stream where PostgreSQL has them, or else with prefetch hints.
+// A block is first tried in the buffer where it was last seen. Other blocks come through a read
+// stream where PostgreSQL has them, or else with prefetch hints.
 #pragma once
 
-#include <atomic>
-#include <span>
-
-#include "extension/boundary.h"
-
-extern "C" {
-#include <storage/bufmgr.h>
-}
+#include "extension/buffer_guesses.h"
 
 struct ReadStream;
 
@@ -30,7 +22,6 @@ class BlockStream {
   void close();
 
  private:
-  std::atomic<Buffer>& guess(BlockNumber block) const;
   Buffer pin_guess();
   void begin_run();
   Buffer next_of_run();
@@ -38,8 +29,7 @@ class BlockStream {
   Relation relation_;
   BlockNumber next_;
   BlockNumber end_;
-  std::span<std::atomic<Buffer>> guesses_;
-  size_t guess_offset_;
+  BufferGuesses guesses_;
   BufferAccessStrategy strategy_ = nullptr;
 
   // A run is the blocks up to `run_end_`, which are looked up in the usual way.

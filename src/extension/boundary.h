@@ -7,6 +7,7 @@
 // The SQLSTATE and the whole message survive both crossings.
 #pragma once
 
+#include <span>
 #include <string>
 #include <type_traits>
 #include <utility>
@@ -95,6 +96,30 @@ class OwnedContext {
  private:
   MemoryContext context_;
 };
+
+// Constructs an object in `context`, whose reset or deletion destroys it, in an abort too.
+template <class T, class... Arguments>
+T* make_in(MemoryContext context, Arguments&&... arguments) {
+  struct Holder {
+    MemoryContextCallback on_reset;
+    T object;
+  };
+  static_assert(alignof(Holder) <= MAXIMUM_ALIGNOF);
+  const InContext lasting(context);
+  auto* holder = allocate<Holder>(1);
+  T* object = new (&holder->object) T{std::forward<Arguments>(arguments)...};
+  holder->on_reset = {[](void* self) { static_cast<T*>(self)->~T(); }, object, nullptr};
+  MemoryContextRegisterResetCallback(context, &holder->on_reset);
+  return object;
+}
+
+// The members of a list of pointers, for a range-based loop. The list must not change meanwhile.
+template <class T>
+std::span<T* const> items(const List* list) {
+  static_assert(sizeof(ListCell) == sizeof(T*));
+  if (list == NIL) return {};
+  return {reinterpret_cast<T* const*>(list->elements), static_cast<size_t>(list->length)};
+}
 
 }  // namespace pgexact
 

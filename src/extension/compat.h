@@ -14,14 +14,21 @@ extern "C" {
 #include <access/genam.h>
 #include <access/relscan.h>
 #include <access/toast_internals.h>
+#include <commands/explain.h>
 #include <commands/vacuum.h>
+#include <nodes/nodeFuncs.h>
 #include <nodes/pathnodes.h>
+#include <optimizer/paths.h>
 #include <storage/bufmgr.h>
 #include <utils/acl.h>
 #include <utils/rel.h>
 #include <utils/wait_event.h>
 #if PG_VERSION_NUM >= 160000
 #include <varatt.h>
+#endif
+#if PG_VERSION_NUM >= 180000
+#include <commands/explain_format.h>
+#include <commands/explain_state.h>
 #endif
 }
 
@@ -66,6 +73,39 @@ inline void count_index_search([[maybe_unused]] IndexScanDesc scan) {
 inline void disable_twice([[maybe_unused]] Path& path) {
 #if PG_VERSION_NUM >= 180000
   path.disabled_nodes = 2;
+#endif
+}
+
+// What PostgreSQL's tree walkers and mutators take: before version 16, a function of no prototype.
+template <class Result>
+auto callback(Result (*function)(Node*, void*)) {
+#if PG_VERSION_NUM >= 160000
+  return function;
+#else
+  return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(function));
+#endif
+}
+
+// With those of a partition or other child in `relids`.
+inline List* members_of(EquivalenceClass* equivalents, [[maybe_unused]] Relids relids) {
+#if PG_VERSION_NUM >= 180000
+  List* members = NIL;
+  EquivalenceMemberIterator iterator;
+  setup_eclass_member_iterator(&iterator, equivalents, relids);
+  while (EquivalenceMember* member = eclass_member_iterator_next(&iterator)) {
+    members = lappend(members, member);
+  }
+  return members;
+#else
+  return equivalents->ec_members;
+#endif
+}
+
+inline bool is_descending(const PathKey& key) {
+#if PG_VERSION_NUM >= 180000
+  return key.pk_cmptype == COMPARE_GT;
+#else
+  return key.pk_strategy == BTGreaterStrategyNumber;
 #endif
 }
 

@@ -4,42 +4,80 @@
 #include "extension/settings.h"
 
 namespace pgexact {
+namespace {
+
+Reason reason_for(ipc::Cause cause) {
+  switch (cause) {
+    case ipc::Cause::timeout:
+      return Reason::timeout;
+    case ipc::Cause::absent:
+      return worker_info().state == WorkerState::disabled ? Reason::not_preloaded
+                                                          : Reason::worker_down;
+    case ipc::Cause::no_room:
+      return Reason::no_room;
+    case ipc::Cause::loading:
+      return Reason::loading;
+    default:
+      return Reason::worker_failed;
+  }
+}
+
+}  // namespace
 
 Placement::~Placement() {
   release();
   Counters& mine = counters(operation_);
-  if (fell_back_) ++mine.fallbacks;
-  ++(offloaded_ && !fell_back_ ? mine.offloaded_calls : mine.local_calls);
+  if (is_fallback(reason_)) ++mine.fallbacks[static_cast<size_t>(reason_)];
+  ++(is_offloaded(reason_) ? mine.offloaded_calls : mine.local_calls);
+  mine.local_ns += static_cast<uint64_t>(backend_seconds_ * 1e9);
+  mine.offloaded_ns += static_cast<uint64_t>(worker_seconds_ * 1e9);
 }
 
 WorkerLink* Placement::choose(const std::function<bool(const Costs&)>& faster) {
-  if (settings::offload == settings::offload_off || fell_back_) return nullptr;
+  if (is_fallback(reason_)) return nullptr;
   const WorkerInfo worker = worker_info();
-  if (settings::offload == settings::offload_auto &&
-      !(worker.state == WorkerState::ready && faster(worker.status.costs))) {
-    return nullptr;
-  }
+  reason_ = decide(worker, faster);
+  if (!is_offloaded(reason_)) return nullptr;
   try {
     const Timer timer = time_worker();
     if (!link_) link_.emplace(worker);
   } catch (const ipc::ConnectionError& error) {
-    fall_back(error.what());
+    fall_back(error);
     return nullptr;
   }
-  offloaded_ = true;
   return &*link_;
 }
 
-void Placement::fall_back(const std::string& reason) {
-  release();
-  if (settings::offload == settings::offload_required) {
-    throw_worker_unusable(reason, "pgexact.offload is \"required\".");
+Reason Placement::decide(const WorkerInfo& worker,
+                         const std::function<bool(const Costs&)>& faster) const {
+  if (settings::offload == settings::offload_off) return Reason::offload_off;
+  if (settings::offload == settings::offload_required) return Reason::offload_forced;
+  const bool automatic = settings::offload == settings::offload_auto;
+  if (automatic && worker.state == WorkerState::disabled) return Reason::no_worker;
+  if (automatic && !faster(worker.status.costs)) return Reason::backend_faster;
+  if (worker.state != WorkerState::ready) return reason_for(ipc::Cause::absent);
+  if (breaker().is_open() && !breaker().take_probe(monotonic_seconds())) {
+    return Reason::breaker_open;
   }
-  fell_back_ = true;
-  pg([&] { ereport(DEBUG1, errmsg("pgexact continues in the backend: %s", reason.c_str())); });
+  return automatic ? Reason::worker_faster : Reason::offload_forced;
+}
+
+void Placement::fall_back(const ipc::ConnectionError& error) {
+  drop_link();
+  reason_ = reason_for(error.cause);
+  if (error.cause <= ipc::Cause::timeout) breaker().note_failure(monotonic_seconds());
+  if (settings::offload == settings::offload_required) {
+    throw_worker_unusable(error.what(), "pgexact.offload is \"required\".");
+  }
+  pg([&] { ereport(DEBUG1, errmsg("pgexact continues in the backend: %s", error.what())); });
 }
 
 void Placement::release() {
+  if (link_ && link_->client().idle()) breaker().note_success();
+  drop_link();
+}
+
+void Placement::drop_link() {
   if (!link_) return;
   const ipc::Traffic traffic = std::exchange(link_->client().traffic, {});
   counters(operation_).bytes_sent += traffic.sent;

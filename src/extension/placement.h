@@ -24,31 +24,41 @@ class Placement {
 
   // The worker could not do the work. Raises 55000 under pgexact.offload = required; otherwise
   // the rest of this call stays in the backend.
-  void fall_back(const std::string& reason);
+  void fall_back(const ipc::ConnectionError& error);
 
   // Lets the backend's other calls use the connection.
   void release();
 
+  // Why the latest piece of work ran where it did.
+  Reason reason() const { return reason_; }
+  // For work that had no choice, or that another call did for this one.
+  void set_reason(Reason reason) { reason_ = reason; }
+
   // Adds the time until the result is dropped to the backend's or the worker's account.
   class Timer {
    public:
-    explicit Timer(std::atomic<uint64_t>& account) : account_(account) {}
-    ~Timer() { account_ += static_cast<uint64_t>(stopwatch_.seconds() * 1e9); }
+    explicit Timer(double& account) : account_(account) {}
+    ~Timer() { account_ += stopwatch_.seconds(); }
     Timer(const Timer&) = delete;
     Timer& operator=(const Timer&) = delete;
 
    private:
-    std::atomic<uint64_t>& account_;
+    double& account_;
     Stopwatch stopwatch_;
   };
-  Timer time_backend() const { return Timer(counters(operation_).local_ns); }
-  Timer time_worker() const { return Timer(counters(operation_).offloaded_ns); }
+  Timer time_backend() { return Timer(backend_seconds_); }
+  Timer time_worker() { return Timer(worker_seconds_); }
+  double worker_seconds() const { return worker_seconds_; }
 
  private:
+  Reason decide(const WorkerInfo& worker, const std::function<bool(const Costs&)>& faster) const;
+  void drop_link();
+
   Operation operation_;
   std::optional<WorkerLink> link_;
-  bool offloaded_ = false;
-  bool fell_back_ = false;
+  Reason reason_ = Reason::nothing_to_compute;
+  double backend_seconds_ = 0;
+  double worker_seconds_ = 0;
 };
 
 }  // namespace pgexact

@@ -11,6 +11,7 @@ extern "C" {
 namespace pgexact::settings {
 
 int offload = offload_auto;
+bool scan_node = true;
 int batch_memory_kb = 64 * 1024;
 int request_timeout_ms = 60'000;
 
@@ -57,6 +58,10 @@ void define_int(const char* name, const char* summary, int& value, int least, in
 void define() {
   define_enum("pgexact.offload", "Chooses when work goes to the worker.", offload, offload_values,
               PGC_USERSET);
+  DefineCustomBoolVariable("pgexact.enable_scan_node",
+                           "Enables the planner's use of pgexact's scan node.",
+                           "Without it, an exact index serves only plain index scans.", &scan_node,
+                           scan_node, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
   define_int("pgexact.batch_memory", "Sets the memory for one block of a join's queries.",
              batch_memory_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB);
   define_int("pgexact.request_timeout", "Sets how long to wait for one reply from the worker.",

@@ -9,6 +9,7 @@ namespace pgexact::settings {
 enum Offload : int { offload_auto, offload_off, offload_always, offload_required };
 
 extern int offload;
+extern bool scan_node;
 extern int batch_memory_kb;
 extern int request_timeout_ms;
 

@@ -24,6 +24,7 @@ struct SharedState {
 
   slock_t lock;
   WorkerInfo worker{};
+  Breaker breaker;
   std::array<Counters, operation_names.size()> counters{};
 };
 
@@ -100,6 +101,8 @@ std::span<std::atomic<int>> buffer_guesses() {
 }
 
 std::span<ProgressSlot> progress_slots() { return slots; }
+
+Breaker& breaker() { return state->breaker; }
 
 Counters& counters(Operation operation) { return state->counters[static_cast<size_t>(operation)]; }
 

@@ -6,6 +6,8 @@
 #include <atomic>
 #include <cstdint>
 
+#include "core/breaker.h"
+#include "extension/reason.h"
 #include "ipc/protocol.h"
 
 namespace pgexact {
@@ -44,7 +46,7 @@ inline constexpr std::array operation_names{"batch_dot_product",
 struct Counters {
   std::atomic<uint64_t> local_calls;
   std::atomic<uint64_t> offloaded_calls;
-  std::atomic<uint64_t> fallbacks;
+  std::array<std::atomic<uint64_t>, reason_names.size()> fallbacks;
   std::atomic<uint64_t> local_ns;
   std::atomic<uint64_t> offloaded_ns;
   std::atomic<uint64_t> bytes_sent;
@@ -70,7 +72,10 @@ void publish(const WorkerInfo& info);
 
 Counters& counters(Operation operation);
 
-// For BlockStream: a power of two of buffer numbers, or zeros.
+// Trips on a worker that is running but fails its requests.
+Breaker& breaker();
+
+// For BufferGuesses: a power of two of buffer numbers, or zeros.
 std::span<std::atomic<int>> buffer_guesses();
 
 // One for each backend; none without shared_preload_libraries.

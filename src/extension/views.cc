@@ -1,4 +1,6 @@
 // The functions behind pgexact_worker, pgexact_stats and pgexact_progress.
+#include <numeric>
+
 #include "extension/progress.h"
 #include "extension/result_set.h"
 #include "extension/shared_state.h"
@@ -43,7 +45,9 @@ PGEXACT_FUNCTION(stats_rows) {
   for (size_t i = 0; i < operation_names.size(); ++i) {
     const Counters& counted = counters(static_cast<Operation>(i));
     result.add({text_column(operation_names[i]), bigint_column(counted.local_calls),
-                bigint_column(counted.offloaded_calls), bigint_column(counted.fallbacks),
+                bigint_column(counted.offloaded_calls),
+                bigint_column(std::accumulate(counted.fallbacks.begin(), counted.fallbacks.end(),
+                                              uint64_t{0})),
                 milliseconds(counted.local_ns), milliseconds(counted.offloaded_ns),
                 bigint_column(counted.bytes_sent), bigint_column(counted.bytes_received),
                 bigint_column(counted.rows_verified)});
@@ -67,7 +71,8 @@ PGEXACT_FUNCTION(progress_rows) {
 PGEXACT_FUNCTION(stats_reset) {
   for (size_t i = 0; i < operation_names.size(); ++i) {
     Counters& counted = counters(static_cast<Operation>(i));
-    counted.local_calls = counted.offloaded_calls = counted.fallbacks = counted.rows_verified = 0;
+    counted.local_calls = counted.offloaded_calls = counted.rows_verified = 0;
+    std::ranges::fill(counted.fallbacks, 0);
     counted.local_ns = counted.offloaded_ns = counted.bytes_sent = counted.bytes_received = 0;
   }
   PG_RETURN_VOID();

@@ -32,7 +32,7 @@ void wait_for_reply(int fd) {
   const Stopwatch waiting;
   while (true) {
     const long left = settings::request_timeout_ms - static_cast<long>(waiting.seconds() * 1000);
-    ipc::require(left > 0, "no reply within pgexact.request_timeout");
+    ipc::require(left > 0, "no reply within pgexact.request_timeout", ipc::Cause::timeout);
     if (wait(fd, left)) return;
   }
 }
@@ -42,7 +42,8 @@ void wait_for_reply(int fd) {
 WorkerLink::WorkerLink(const WorkerInfo& worker)
     : client_(std::move(spare.client)), worker_starts_(worker.starts) {
   if (worker.state != WorkerState::ready) {
-    throw ipc::ConnectionError(std::string("worker is ") + name_of(worker.state));
+    throw ipc::ConnectionError(std::string("worker is ") + name_of(worker.state),
+                               ipc::Cause::absent);
   }
   if (client_ == nullptr || spare.worker_starts != worker.starts) {
     client_ = std::make_unique<ipc::Client>(ipc::Socket::connect(ipc::socket_path), wait_for_reply);

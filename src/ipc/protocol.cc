@@ -15,7 +15,9 @@ void check(const ScanIndex& scan) {
   const IndexState& index = scan.index;
   require(index.key.dims >= 1 && index.key.dims <= max_dims, "dimensions out of range");
   require(index.change >= 1 && index.slots <= max_slots, "index out of range");
-  require(scan.segments <= max_segments && scan.wanted >= 1 && scan.wanted <= max_batch,
+  require(scan.queries <= max_scan_queries && scan.segments <= max_segments &&
+              (scan.segments >= 1 || scan.queries == 0) && scan.wanted >= 1 &&
+              scan.wanted <= max_batch && scan.queries * scan.wanted <= max_batch,
           "scan out of range");
 }
 

@@ -29,13 +29,23 @@ inline constexpr const char* socket_path = "pgsql_tmp.pgexact/worker";
 // The worker's descriptor for its Status messages. It exits when the other end closes.
 inline constexpr int launcher_descriptor = 3;
 
-// The other end is gone, too slow, or broke the protocol. The connection must be dropped.
-struct ConnectionError : std::runtime_error {
-  using std::runtime_error::runtime_error;
+enum class Cause : uint32_t {
+  broken,  // the other end is gone, failed, or broke the protocol
+  timeout,
+  absent,
+  no_room,
+  loading,
 };
 
-inline void require(bool condition, const char* complaint) {
-  if (!condition) throw ConnectionError(complaint);
+// The worker did not do what was asked. After the first two causes, drop the connection.
+struct ConnectionError : std::runtime_error {
+  explicit ConnectionError(const std::string& what, Cause why = Cause::broken)
+      : std::runtime_error(what), cause(why) {}
+  Cause cause;
+};
+
+inline void require(bool condition, const char* complaint, Cause cause = Cause::broken) {
+  if (!condition) throw ConnectionError(complaint, cause);
 }
 
 template <size_t size>
@@ -100,14 +110,22 @@ struct IndexState {
   Text<128> path;   // of the index's file
 };
 
-// Input: a SegmentQuery a segment, then their codes. With no segments, only finds the copy.
-// Reply, if done: `position` is the batch's limit; the output holds `count` candidates.
+// Input, for each query: a SegmentQuery a segment, then their codes. With no queries, only finds
+// the copy. Reply, if done: the output holds, for each query, a BatchHead and its candidates.
 // If stale: `position` is the copy's change count, and this connection must now upload.
 struct ScanIndex {
   IndexState index;
+  uint64_t queries;
   uint64_t segments;
   uint64_t from;
   uint64_t wanted;
+};
+
+inline constexpr size_t max_scan_queries = 256;
+
+struct BatchHead {
+  Candidate limit;
+  uint64_t count;
 };
 
 // Input: `count` rows, in an UploadArea. The upload ends with a request whose `change` is not 0,

@@ -2,8 +2,10 @@
 // still in registers, so that only the pairs that may match reach memory.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 #include "simd/terms.h"
@@ -25,6 +27,20 @@ inline constexpr size_t screen_row_multiple = 32;
 inline size_t panel_offset(size_t row, size_t dim, size_t code_dims) {
   return row / panel_rows * panel_rows * code_dims + dim / 2 * 2 * panel_rows +
          row % panel_rows * 2 + dim % 2;
+}
+
+// Writes one row's codes; `to` is at its panel_offset() for dimension 0.
+template <class Code>
+void store_in_panel(const Code* codes, size_t dims, int16_t* to) {
+  constexpr size_t run = 64;
+  for (size_t first = 0; first < dims; first += run) {
+    int16_t wide[run] = {};
+    const size_t count = std::min(run, dims - first);
+    std::copy_n(codes + first, count, wide);
+    for (size_t i = 0; i < count; i += 2) {
+      std::memcpy(to + (first + i) * panel_rows, wide + i, 2 * sizeof(int16_t));
+    }
+  }
 }
 
 struct ScreenTask {

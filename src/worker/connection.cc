@@ -14,10 +14,8 @@ using ipc::require;
 
 class Connection : JobRequests, IndexRequests {
  public:
-  Connection(Worker& worker, Transfer& transfer, const ipc::Socket& socket)
-      : JobRequests(worker, transfer,
-                    [&socket] { require(!socket.closed_by_peer(), "connection closed"); }),
-        IndexRequests(worker.residency(), transfer) {}
+  Connection(Worker& worker, Transfer& transfer, const Pause& pause)
+      : JobRequests(worker, transfer, pause), IndexRequests(worker.residency(), transfer, pause) {}
 
   std::optional<Reply> answer(const ipc::Request& request) {
     return std::visit(
@@ -38,7 +36,8 @@ void converse(Worker& worker, const ipc::Socket& socket) {
   require(hello != nullptr, "no handshake");
   require(hello->version == ipc::protocol_version, "worker speaks another protocol version");
   Transfer transfer(worker, memory);
-  Connection connection(worker, transfer, socket);
+  Connection connection(worker, transfer,
+                        [&] { require(!socket.closed_by_peer(), "connection closed"); });
   memory = {};
   socket.send(ipc::bytes_of(Reply{}));
   for (double spin = 0, last_pause = 0;;) {

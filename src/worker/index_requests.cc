@@ -17,16 +17,8 @@ std::vector<T> own_copy(std::span<T> shared) {
   return {shared.begin(), shared.end()};
 }
 
-}  // namespace
-
-Reply IndexRequests::on(const ipc::ScanIndex& scan) {
-  require(lease_ == nullptr, "scan during an upload");
-  Residency::Lookup found = residency_.find(scan.index);
-  lease_ = std::move(found.lease);
-  if (found.outcome != Outcome::done || scan.segments == 0) return {found.outcome, found.change};
-
-  ipc::Cursor input = transfer_.input();
-  const std::vector<SegmentQuery> segments = own_copy(input.take<SegmentQuery>(scan.segments));
+std::vector<SegmentQuery> take_segments(ipc::Cursor& input, size_t count) {
+  std::vector<SegmentQuery> segments = own_copy(input.take<SegmentQuery>(count));
   uint32_t free_from = 0;
   for (const SegmentQuery& segment : segments) {
     require(segment.first_slot % slot_group == 0 && segment.first_slot >= free_from &&
@@ -34,15 +26,43 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
             "segments out of order");
     free_from = segment.end_slot;
   }
-  const std::span<const int16_t> codes = input.take<int16_t>(scan.segments * scan.index.key.dims);
+  return segments;
+}
+
+}  // namespace
+
+Reply IndexRequests::on(const ipc::ScanIndex& scan) {
+  require(lease_ == nullptr, "scan during an upload");
+  Residency::Lookup found = residency_.find(scan.index);
+  lease_ = std::move(found.lease);
+  if (found.outcome != Outcome::done) return {found.outcome, found.change};
+
+  ipc::Cursor input = transfer_.input();
+  ipc::Cursor output = transfer_.output();
   const Stopwatch scanning;
-  const ScanQueue::Answer answer =
-      residency_.scan(*found.copy, {segments, codes, scan.from, scan.wanted});
+  bool alone = false;
+  // A pass at a time, so that other connections' scans get in between.
+  for (size_t first = 0; first < scan.queries; first += ScanQueue::most_merged) {
+    if (first > 0) pause_();
+    std::vector<std::vector<SegmentQuery>> segments(
+        std::min(ScanQueue::most_merged, scan.queries - first));
+    std::vector<ScanRequest> requests;
+    for (std::vector<SegmentQuery>& own : segments) {
+      own = take_segments(input, scan.segments);
+      requests.push_back(
+          {own, input.take<int16_t>(own.size() * scan.index.key.dims), scan.from, scan.wanted});
+      require(same_segments(requests[0], requests.back()), "queries differ in their segments");
+    }
+    const ScanQueue::Answer answer = residency_.scan(*found.copy, requests);
+    alone = answer.alone;
+    for (const Batch& batch : answer.batches) {
+      output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size()};
+      output.put<Candidate>(batch.candidates);
+    }
+  }
   static const bool cores_to_spare = usable_cores() >= 4;
-  const bool quick = answer.alone && cores_to_spare && scanning.seconds() < 0.8 * ipc::longest_spin;
-  const Batch& batch = answer.batch;
-  transfer_.output().put<Candidate>(batch.candidates);
-  return {Outcome::done, batch.limit, batch.candidates.size(), quick ? ipc::longest_spin : 0};
+  const bool quick = alone && cores_to_spare && scanning.seconds() < 0.8 * ipc::longest_spin;
+  return {Outcome::done, 0, 0, quick ? ipc::longest_spin : 0};
 }
 
 Reply IndexRequests::on(const ipc::UploadRows& upload) {

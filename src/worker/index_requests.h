@@ -7,8 +7,8 @@ namespace pgexact {
 
 class IndexRequests {
  public:
-  IndexRequests(Residency& residency, Transfer& transfer)
-      : residency_(residency), transfer_(transfer) {}
+  IndexRequests(Residency& residency, Transfer& transfer, Pause pause)
+      : residency_(residency), transfer_(transfer), pause_(std::move(pause)) {}
 
   ipc::Reply on(const ipc::ScanIndex& scan);
   ipc::Reply on(const ipc::UploadRows& upload);
@@ -18,6 +18,7 @@ class IndexRequests {
  private:
   Residency& residency_;
   Transfer& transfer_;
+  Pause pause_;
   std::unique_ptr<Residency::Lease> lease_;
 };
 

@@ -102,14 +102,16 @@ bool Residency::make_room(Card& card, size_t bytes, const Copy* spared, bool ins
   return true;
 }
 
-ScanQueue::Answer Residency::scan(Copy& copy, const ScanRequest& request) {
+ScanQueue::Answer Residency::scan(Copy& copy, std::span<const ScanRequest> requests) {
   {
     const std::lock_guard lock(mutex_);
-    ipc::require(request.segments.back().end_slot <= copy.capacity, "scan is past the copy's end");
+    for (const ScanRequest& one : requests) {
+      ipc::require(one.segments.back().end_slot <= copy.capacity, "scan is past the copy's end");
+    }
   }
-  ScanQueue::Answer answer = copy.card->queue.scan(*copy.replica, request);
+  ScanQueue::Answer answer = copy.card->queue.scan(*copy.replica, requests);
   const std::lock_guard lock(mutex_);
-  ++copy.scans;
+  copy.scans += requests.size();
   if (answer.led_pass) ++copy.passes;
   return answer;
 }

@@ -58,7 +58,7 @@ class Residency {
 
   // Makes an empty copy at first use. Waits briefly for another connection's update.
   Lookup find(const ipc::IndexState& index);
-  ScanQueue::Answer scan(Copy& copy, const ScanRequest& request);
+  ScanQueue::Answer scan(Copy& copy, std::span<const ScanRequest> requests);
 
   // True if there was one.
   bool evict(uint32_t database, uint32_t index);

@@ -3,19 +3,14 @@
 #include <algorithm>
 
 namespace pgexact {
-namespace {
-
-constexpr size_t most_merged = 32;
 
 bool same_segments(const ScanRequest& a, const ScanRequest& b) {
   return std::ranges::equal(a.segments, b.segments, {}, &SegmentQuery::first_slot,
                             &SegmentQuery::first_slot);
 }
 
-}  // namespace
-
-ScanQueue::Answer ScanQueue::scan(Replica& replica, const ScanRequest& request) {
-  Waiter waiter{nullptr, &replica, &request};
+ScanQueue::Answer ScanQueue::scan(Replica& replica, std::span<const ScanRequest> requests) {
+  Waiter waiter{nullptr, &replica, requests};
   const bool alone = wait_turn(waiter);
   waiter.answer.alone = alone;
   return std::move(waiter.answer);
@@ -61,11 +56,15 @@ std::vector<ScanQueue::Waiter*> ScanQueue::next_turn() {
     queue_.erase(change);
   } else {
     const Waiter& first = *queue_.front();
+    size_t room = most_merged;
     queue_.remove_if([&](Waiter* other) {
-      const bool joins = turn.size() < most_merged && other->replica == first.replica &&
-                         same_segments(*other->request, *first.request);
-      if (joins) turn.push_back(other);
-      return joins;
+      if (other->replica != first.replica || other->requests.size() > room ||
+          !same_segments(other->requests[0], first.requests[0])) {
+        return false;
+      }
+      room -= other->requests.size();
+      turn.push_back(other);
+      return true;
     });
   }
   changed_last_ = turn[0]->action != nullptr;
@@ -79,10 +78,15 @@ void ScanQueue::run(std::span<Waiter* const> waiters) {
       return;
     }
     std::vector<ScanRequest> requests;
-    for (const Waiter* waiter : waiters) requests.push_back(*waiter->request);
+    for (const Waiter* waiter : waiters) {
+      requests.insert(requests.end(), waiter->requests.begin(), waiter->requests.end());
+    }
     std::vector<Batch> batches = waiters[0]->replica->scan(requests);
-    for (size_t i = 0; i < waiters.size(); ++i)
-      waiters[i]->answer = {std::move(batches[i]), i == 0};
+    auto next = std::make_move_iterator(batches.begin());
+    for (Waiter* waiter : waiters) {
+      const auto end = next + std::ssize(waiter->requests);
+      waiter->answer = {{std::exchange(next, end), end}, waiter == waiters[0]};
+    }
   } catch (...) {
     for (Waiter* waiter : waiters) waiter->failure = std::current_exception();
   }

@@ -15,15 +15,21 @@
 
 namespace pgexact {
 
+// Whether two requests can share a pass.
+bool same_segments(const ScanRequest& a, const ScanRequest& b);
+
 class ScanQueue {
  public:
+  static constexpr size_t most_merged = 32;
+
   struct Answer {
-    Batch batch;
+    std::vector<Batch> batches;
     bool led_pass = false;  // true for one scan of each pass
     bool alone = false;     // nothing else was there when it came or when it left
   };
 
-  Answer scan(Replica& replica, const ScanRequest& request);
+  // Takes up to most_merged requests that can share a pass.
+  Answer scan(Replica& replica, std::span<const ScanRequest> requests);
 
   // Runs a change to a replica while no pass is running, perhaps in another thread.
   void change(const std::function<void()>& action);
@@ -32,7 +38,7 @@ class ScanQueue {
   struct Waiter {
     const std::function<void()>* action = nullptr;
     Replica* replica = nullptr;
-    const ScanRequest* request = nullptr;
+    std::span<const ScanRequest> requests{};
     Answer answer{};
     std::exception_ptr failure{};
     bool done = false;

@@ -1,4 +1,4 @@
-"""Compares an index scan with the sequential scan."""
+"""Compares the scan node, and a plain index scan, with the sequential scan."""
 
 from harness import data
 from harness.pq import literal
@@ -31,13 +31,28 @@ def uses_index(db, sql, *parameters):
     return any("Order By:" in line for line in db.column(f"EXPLAIN {sql}", *parameters))
 
 
-def both_ways(db, sql, *parameters):
+def plan_nodes(db, sql, name="Exact Scan", options="ANALYZE"):
+    """The plan's custom nodes of that name."""
+
+    def walk(node):
+        yield from [node] if node.get("Custom Plan Provider") == name else []
+        for child in node.get("Plans", []):
+            yield from walk(child)
+
+    return list(walk(db.value(f"EXPLAIN ({options}, FORMAT JSON) {sql}")[0]["Plan"]))
+
+
+def every_way(db, sql, *parameters):
+    """The rows of the sequential scan, then those of a plain index scan and of the scan node."""
     db.run(FORCE_TABLE)
     assert not uses_index(db, sql, *parameters)
-    expected = db.run(sql, *parameters)
-    db.run(FORCE_INDEX)
-    assert uses_index(db, sql, *parameters)
-    return db.run(sql, *parameters), expected
+    results = [db.run(sql, *parameters)]
+    for node in (False, True):
+        db.run(f"{FORCE_INDEX}; SET pgexact.enable_scan_node = {node}")
+        plan = "".join(db.column(f"EXPLAIN {sql}", *parameters))
+        assert "Order By:" in plan and ("Exact Scan" in plan) == node
+        results.append(db.run(sql, *parameters))
+    return results
 
 
 def _comparable(distances):
@@ -45,9 +60,8 @@ def _comparable(distances):
     return tuple("NaN" if value != value else value for value in distances)
 
 
-def assert_same_rows(db, sql, *parameters):
-    """For a query that returns a unique key, then distances. Equal distances may swap."""
-    found, expected = both_ways(db, sql, *parameters)
+def assert_same_order(found, expected):
+    """For rows of a unique key, then distances. Equal distances may swap."""
     found, expected = (
         [(row[0], _comparable(row[1:])) for row in rows] for rows in (found, expected)
     )
@@ -56,7 +70,13 @@ def assert_same_rows(db, sql, *parameters):
     if found:
         cut = {found[0][1], found[-1][1]}  # OFFSET and LIMIT may split a tie either way
         assert {r for r in found if r[1] not in cut} == {r for r in expected if r[1] not in cut}
-    return [key for key, _ in found]
+
+
+def assert_same_rows(db, sql, *parameters):
+    expected, *others = every_way(db, sql, *parameters)
+    for found in others:
+        assert_same_order(found, expected)
+    return [row[0] for row in found]
 
 
 def assert_nearest(db, distance, rest="LIMIT 10", table="t"):

@@ -10,8 +10,8 @@ from scans import (
     OPERATORS,
     assert_nearest,
     assert_same_rows,
-    both_ways,
     create_index,
+    every_way,
     indexed_table,
     uses_index,
     vector_text,
@@ -36,7 +36,7 @@ def test_every_metric_on_every_type_and_width(db, sql_type, place):
         data.append(db, "t", vectors[rows // 2 : rows], sql_type, rows // 2)
         for operator in OPERATORS.values():
             assert_nearest(db, f"e {operator} {vector_text(vectors[-1], sql_type)}")
-    assert calls(db, "index_scan") == ((21, 0, 0) if place == "backend" else (0, 21, 0))
+    assert calls(db, "index_scan") == ((42, 0, 0) if place == "backend" else (0, 42, 0))
 
 
 def test_hostile_numbers(db, sql_type):
@@ -119,8 +119,8 @@ def test_rows_keep_their_ctid(db):
     distance = indexed_table(db)
     nearest = f"FROM t ORDER BY {distance} LIMIT 5"
     for sql in (f"SELECT ctid {nearest}", f"SELECT id {nearest} FOR UPDATE SKIP LOCKED"):
-        found, expected = both_ways(db, sql)
-        assert found == expected
+        expected, plain, node = every_way(db, sql)
+        assert plain == node == expected
     order = assert_nearest(db, distance)
     deleted = db.column(f"DELETE FROM t WHERE ctid IN (SELECT ctid {nearest}) RETURNING id")
     assert sorted(deleted) == sorted(order[:5])
@@ -165,8 +165,8 @@ def test_lateral_rescans_keep_memory_flat(db):
     join = """SELECT sum(n.d) FROM (SELECT e FROM t, generate_series(1, $1)) q,
               LATERAL (SELECT t.e <-> q.e AS d FROM t ORDER BY 1 LIMIT 3) n"""
     db.run("SET enable_memoize = off; SET jit = off")
-    found, expected = both_ways(db, join, 2)
-    assert found == expected
+    expected, plain, node = every_way(db, join, 2)
+    assert plain == node == expected
     db.run(f"BEGIN; DECLARE c CURSOR FOR {join.replace('sum(n.d)', 'n.d').replace('$1', '100')}")
     db.run("MOVE 3000 FROM c")
     before = backend_memory(db)
@@ -189,11 +189,13 @@ def test_kinds_of_index(db, kind):
     data.append(db, "t", gaussian(500, dims, 1), first_id=500)
     assert_nearest(db, f"{column} <=> '{{1,2,3,4}}'", "LIMIT 200")
     if kind == "temporary":
-        assert calls(db, "index_scan") == (1, 0, 0)
+        assert calls(db, "index_scan") == (2, 0, 0)
 
 
-def test_planner_picks_the_index_only_where_it_wins(backend_db):
+@pytest.mark.parametrize("node", ["on", "off"])
+def test_planner_picks_the_index_only_where_it_wins(backend_db, node):
     db = backend_db
+    db.run(f"SET pgexact.enable_scan_node = {node}")
     distance = indexed_table(db, 0, 600)
     db.run("ALTER TABLE t ALTER e SET STORAGE EXTERNAL")
     db.run("ALTER TABLE t ADD tenant integer GENERATED ALWAYS AS (id % 2000) STORED")

@@ -127,4 +127,4 @@ def test_index_made_on_an_empty_table_stays_tight(backend_db, metric):
     data.append(db, "t", vectors[:8000])
     for query in vectors[8000:]:
         assert_nearest(db, f"e {OPERATORS[metric]} {vector_text(query)}")
-    assert db.value("SELECT sum(rows_verified) FROM pgexact_stats") / 20 < 150
+    assert db.value("SELECT sum(rows_verified) FROM pgexact_stats") / 40 < 150

@@ -84,6 +84,7 @@ def test_worker_killed_mid_scan(worker_db):
     distance = indexed_table(db, 9000, 8)
     order = assert_nearest(db, distance, "")
     db.run("SET pgexact.offload = always; SELECT pgexact_stats_reset()")
+    db.run("SET pgexact.enable_scan_node = off")  # it would finish without the index
     db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY {distance}")
     head = db.column("FETCH 300 FROM c")
     os.kill(pid, signal.SIGSTOP)

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <thread>
 
+#include "core/cpu_device.h"
 #include "support.h"
 #include "worker/scan_queue.h"
 
@@ -123,6 +124,32 @@ TEST_CASE("a pass answers every query in it, on every device", "[device]") {
   });
 }
 
+TEST_CASE("queries that share a matrix product get the candidates that they get alone") {
+  on_every_target([] {
+    CpuDevice device(1);
+    for (const Metric metric : coded_metrics) {
+      for (const Kind kind : all_kinds) {
+        CAPTURE(metric, kind);
+        const Sample sample(device, kind, metric, 37, 1200);
+        std::vector<Sample::Query> made(20);
+        std::vector<ScanRequest> requests;
+        for (Sample::Query& query : made) {
+          query = sample.query(requests.size());
+          requests.push_back({query.segments, query.codes, 0, 8});
+        }
+        std::vector<Batch> together = sample.replica->scan(requests);
+        for (size_t i = 0; i < requests.size(); ++i) {
+          Batch alone = sample.replica->scan(
+              std::array{ScanRequest{made[i].segments, made[i].codes, 0, 16}})[0];
+          std::erase_if(alone.candidates,
+                        [&](Candidate found) { return found >= together[i].limit; });
+          REQUIRE(std::ranges::is_permutation(alone.candidates, together[i].candidates));
+        }
+      }
+    }
+  });
+}
+
 TEST_CASE("batches that follow one another return every slot once", "[device]") {
   on_every_device([](Device& device) {
     for (const Kind kind : {Kind::gaussian, Kind::duplicates, Kind::huge}) {
@@ -155,14 +182,17 @@ TEST_CASE("scans that wait are merged, and each gets its own answer", "[device]"
         threads.emplace_back([&, i] {
           const Sample::Query query = sample.query(i);
           started.count_down();
-          answers[i] = queue.scan(*sample.replica, {query.segments, query.codes, 0, 10});
+          answers[i] = queue.scan(*sample.replica,
+                                  std::array{ScanRequest{query.segments, query.codes, 0, 10}});
         });
       }
       started.wait();
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
     });
     for (std::thread& thread : threads) thread.join();
-    for (size_t i = 0; i < answers.size(); ++i) sample.check(sample.query(i), 10, answers[i].batch);
+    for (size_t i = 0; i < answers.size(); ++i) {
+      sample.check(sample.query(i), 10, answers[i].batches.at(0));
+    }
     REQUIRE(std::ranges::count(answers, true, &ScanQueue::Answer::led_pass) < 12);
   });
 }

@@ -62,7 +62,7 @@ uint64_t prewarm(Relation index) {
   try {
     const WorkerLink link(worker_info());
     if (meta.change == 0) return 0;
-    scan_resident(link.client(), index, meta, meta.dims(), {{}, {}, 0, 1}, Urgency::evict_and_wait);
+    scan_resident(link.client(), index, meta, meta.dims(), {}, Urgency::evict_and_wait);
   } catch (const ipc::ConnectionError& error) {
     throw_worker_unusable(error.what());
   }

@@ -6,43 +6,44 @@
 
 #include <optional>
 
-#include "extension/index/pages.h"
-#include "extension/placement.h"
+#include "extension/index/passes.h"
+#include "extension/index/tids.h"
 
 namespace pgexact::index {
 
 class Candidates {
  public:
-  // The metapage must have been read after the scan's snapshot was taken, and outlive this.
-  Candidates(Relation index, const format::Meta& meta, const Vector& query, Placement& placement);
+  // `search` may already have its first batch. `expected` is a guess at how many will be taken.
+  Candidates(const Passes& passes, Searched search, size_t expected, Placement& placement);
 
-  // No slot that next() has yet to return holds a nearer row. Empty if there is no such slot.
+  // No row that next() has yet to return is nearer; -∞ where it may be at NaN, too. Empty if there
+  // is no such row.
   std::optional<double> bound() const;
 
-  // Moves on by a slot or by a batch; the latter returns nothing.
-  std::optional<uint32_t> next();
+  // Whether next() will make a pass.
+  bool batch_is_spent() const { return taken_ == search_.candidates.size(); }
+
+  // Moves on by a batch, which returns nothing, or by a slot, which returns its row if it has one.
+  std::optional<ItemPointerData> next();
 
  private:
+  static constexpr size_t tids_at_once = 16;
+
   void fetch_batch();
-  std::optional<Batch> scan_in_worker();
-  ScanRequest begin_request(uint64_t source, size_t least_wanted);
-  void scan_pages(const ScanRequest& request, Selector& selector) const;
-  void offer_other_dimensions(Selector& selector) const;
+  void look_ahead();
 
-  Relation index_;
-  const format::Meta& meta_;
+  const Passes& passes_;
+  Searched search_;
+  size_t expected_;
   Placement& placement_;
-  size_t dims_;
-  double allowance_;
-  std::vector<size_t> segments_;  // those of the query's dimensions
-  std::vector<SegmentQuery> queries_;
-  std::vector<int16_t> codes_;
+  SlotTids reader_;
+  std::vector<bool> seen_;  // by slot, from earlier batches
 
-  Batch batch_{{}, 0};  // sorted, with the next one last
-  ScanRequest request_{};
-  uint64_t source_ = 0;             // of the batch: 0 for the backend, or else which worker process
-  std::vector<uint32_t> returned_;  // from this batch
-  std::vector<bool> seen_;          // by slot, from earlier batches
+  // Of the batch: taken_ ≤ looked_up_ ≤ sorted_.
+  size_t taken_ = 0;
+  size_t looked_up_ = 0;
+  size_t sorted_ = 0;
+  std::array<std::optional<ItemPointerData>, tids_at_once> tids_;
 };
 
 }  // namespace pgexact::index

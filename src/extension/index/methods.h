@@ -1,6 +1,7 @@
 // The callbacks of the `exact` access method. PostgreSQL calls them, so none of them throws.
 #pragma once
 
+#include "core/index_format.h"
 #include "extension/boundary.h"
 
 extern "C" {
@@ -31,6 +32,7 @@ bool get_tuple(IndexScanDesc scan, ScanDirection direction);
 void end_scan(IndexScanDesc scan);
 
 // cost.cc
+format::Meta planner_meta(const IndexOptInfo& info);
 void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* startup, Cost* total,
                    Selectivity* selectivity, double* correlation, double* pages);
 

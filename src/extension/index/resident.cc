@@ -88,7 +88,7 @@ class Upload {
                                   insist_ ? 1U : 0U};
     if (client_.call(request).outcome == Outcome::done) return;
     client_.owes_upload = false;
-    throw ipc::ConnectionError(no_room);
+    throw ipc::ConnectionError(no_room, ipc::Cause::no_room);
   }
 
   ipc::Client& client_;
@@ -112,36 +112,47 @@ ipc::IndexState state_of(Relation index, const format::Meta& meta, size_t dims, 
   return state;
 }
 
+std::vector<Batch> take_batches(ipc::Client& client, std::span<const ScanRequest> requests) {
+  ipc::Cursor output = client.segment().output();
+  std::vector<Batch> batches;
+  for (const ScanRequest& request : requests) {
+    const ipc::BatchHead head = output.take<ipc::BatchHead>(1)[0];
+    ipc::require(head.limit > request.from, "batch is empty");
+    const std::span<const Candidate> found = output.take<Candidate>(head.count);
+    batches.push_back({{found.begin(), found.end()}, head.limit});
+  }
+  client.traffic.received += output.used();
+  return batches;
+}
+
 }  // namespace
 
-Batch scan_resident(ipc::Client& client, Relation index, const format::Meta& meta, size_t dims,
-                    const ScanRequest& request, Urgency urgency) {
+std::vector<Batch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
+                                 size_t dims, std::span<const ScanRequest> requests,
+                                 Urgency urgency) {
   const bool insist = urgency != Urgency::if_convenient;
-  const ipc::ScanIndex message{state_of(index, meta, dims, insist), request.segments.size(),
-                               request.from, request.wanted};
+  const ScanRequest first = requests.empty() ? ScanRequest{{}, {}, 0, 1} : requests[0];
+  const ipc::ScanIndex message{state_of(index, meta, dims, insist), requests.size(),
+                               first.segments.size(), first.from, first.wanted};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.segment().input();
-    input.put(request.segments);
-    input.put(request.codes);
+    for (const ScanRequest& request : requests) {
+      input.put(request.segments);
+      input.put(request.codes);
+    }
     client.traffic.sent += input.used();
     const ipc::Reply reply = client.call(message);
-    if (reply.outcome == Outcome::done) {
-      const std::span<const Candidate> found =
-          client.segment().output().take<Candidate>(reply.count);
-      client.traffic.received += found.size_bytes();
-      ipc::require(request.segments.empty() || reply.position > request.from, "batch is empty");
-      return {{found.begin(), found.end()}, reply.position};
-    }
+    if (reply.outcome == Outcome::done) return take_batches(client, requests);
     if (reply.outcome == Outcome::stale) {
       Upload(client, index, dims, reply.position, insist).run();
       // More than one upload means that the copy is being evicted as fast as it loads.
       if (++uploads < 3) continue;
     }
-    ipc::require(reply.outcome != Outcome::no_room, no_room);
+    ipc::require(reply.outcome != Outcome::no_room, no_room, ipc::Cause::no_room);
     ipc::require(urgency == Urgency::evict_and_wait &&
                      trying.seconds() * 1000 < settings::request_timeout_ms,
-                 "index is being loaded");
+                 "index is being loaded", ipc::Cause::loading);
     wait_a_moment();
   }
 }

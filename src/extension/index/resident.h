@@ -13,9 +13,10 @@ enum class Urgency {
   evict_and_wait,  // for another session's upload, too
 };
 
-// Scans the segments of `dims` dimensions; with none in the request, only loads the copy.
-// Throws ConnectionError if the worker cannot.
-Batch scan_resident(ipc::Client& client, Relation index, const format::Meta& meta, size_t dims,
-                    const ScanRequest& request, Urgency urgency);
+// Scans the segments of `dims` dimensions for requests that differ only in their query; with none,
+// only loads the copy. Throws ConnectionError if the worker cannot.
+std::vector<Batch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
+                                 size_t dims, std::span<const ScanRequest> requests,
+                                 Urgency urgency);
 
 }  // namespace pgexact::index

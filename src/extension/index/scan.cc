@@ -16,7 +16,6 @@ namespace {
 struct ScanState {
   MemoryContext memory;
   MemoryContext search_memory;
-  MemoryContextCallback on_delete{};
   std::optional<Verifier> verifier{};
   std::optional<Search> search{};
 };
@@ -46,13 +45,7 @@ IndexScanDesc begin_scan(Relation index, int keys, int order_keys) {
   MemoryContext memory =
       AllocSetContextCreate(CurrentMemoryContext, "pgexact scan", 0, 8192, 65536);
   MemoryContext search_memory = AllocSetContextCreate(memory, "pgexact search", 0, 8192, 1048576);
-  void* place = MemoryContextAlloc(memory, sizeof(ScanState));
-  static_assert(alignof(ScanState) <= MAXIMUM_ALIGNOF);
-  auto* state = new (place) ScanState{memory, search_memory};
-  state->on_delete = {[](void* self) { static_cast<ScanState*>(self)->~ScanState(); }, state,
-                      nullptr};
-  MemoryContextRegisterResetCallback(memory, &state->on_delete);
-  scan->opaque = state;
+  scan->opaque = entry([&] { return make_in<ScanState>(memory, memory, search_memory); });
   return scan;
 }
 

@@ -11,10 +11,7 @@ extern "C" {
 namespace pgexact::index {
 
 Search::Search(Relation index, Verifier& verifier, std::span<const ScanKeyData> order_keys)
-    : index_(index),
-      verifier_(verifier),
-      meta_(read_meta(index)),
-      list_block_(meta_.metric == Metric::cosine ? meta_.first_list : 0) {
+    : index_(index), verifier_(verifier), meta_(read_meta(index)) {
   std::optional<Vector> first_query;
   for (ScanKeyData key : order_keys) {
     // A NULL query puts every row at NULL, and a zero one under cosine at NaN.
@@ -26,12 +23,15 @@ Search::Search(Relation index, Verifier& verifier, std::span<const ScanKeyData> 
     keys_.push_back(key);
   }
   distances_.resize(keys_.size());
-  if (first_query) candidates_.emplace(index, meta_, *first_query, placement_);
+  if (!first_query) return;
+  passes_.emplace(index, meta_, first_query->shape.dims);
+  candidates_.emplace(*passes_, Searched{passes_->encode(*first_query)}, 0, placement_);
 }
 
 std::optional<ItemPointerData> Search::next() {
-  const std::optional<ItemPointerData> coded = candidates_ ? next_nearest() : next_in_any_order();
-  return coded ? coded : next_uncoded();
+  std::optional<ItemPointerData> tid = candidates_ ? next_nearest() : next_in_any_order();
+  if (!tid) tid = zeros_.next();
+  return tid ? tid : nulls_.next();
 }
 
 std::optional<ItemPointerData> Search::next_nearest() {
@@ -42,8 +42,8 @@ std::optional<ItemPointerData> Search::next_nearest() {
       break;
     }
     check_interrupts();
-    if (verified == 2) verifier_.begin_run();
-    if (const std::optional<uint32_t> slot = candidates_->next()) verify(*slot);
+    if (verified == 3) verifier_.begin_run();
+    if (const std::optional<ItemPointerData> tid = candidates_->next()) verify(*tid);
   }
   verifier_.end_run();
   if (queue_.empty()) return {};
@@ -53,11 +53,10 @@ std::optional<ItemPointerData> Search::next_nearest() {
   return tid;
 }
 
-void Search::verify(uint32_t slot) {
-  const std::optional<ItemPointerData> tid = tid_at(slot);
-  if (!tid || !verifier_.distances(*tid, keys_, distances_.data())) return;
+void Search::verify(ItemPointerData tid) {
+  if (!verifier_.distances(tid, keys_, distances_.data())) return;
   other_distances_.insert(other_distances_.end(), distances_.begin() + 1, distances_.end());
-  queue_.push_back({distances_[0], verified_++, *tid});
+  queue_.push_back({distances_[0], verified_++, tid});
   std::ranges::push_heap(queue_, std::bind_front(&Search::comes_after, this));
 }
 
@@ -71,45 +70,13 @@ bool Search::comes_after(const Entry& a, const Entry& b) const {
   return order != 0 ? order > 0 : a.row > b.row;
 }
 
-// The page says which row a slot holds now. If VACUUM has freed it since the batch was made, it is
-// empty or holds a row that is too new to be visible.
-std::optional<ItemPointerData> Search::tid_at(size_t slot) const {
-  format::UnitId unit{};
-  size_t row = 0;
-  if (!find_slot(meta_, slot, unit, row)) return {};
-  const uint32_t block = block_of(meta_, unit);
-  const Locked locked(index_, block, BUFFER_LOCK_SHARE);
-  format::Tid tid{};
-  if (locked.page().tag().kind != format::Kind::list) {
-    tid = locked.page().codes(format::Layout(meta_.segments[unit.segment].dims)).tids[row];
-  }
-  locked.release();
-  if (!tid.used()) return {};
-  return heap_tid(tid, block);
-}
-
 std::optional<ItemPointerData> Search::next_in_any_order() {
+  const SlotTids tids(index_, meta_);
   while (next_slot_ < meta_.slots()) {
     check_interrupts();
-    if (const std::optional<ItemPointerData> tid = tid_at(next_slot_++)) return tid;
+    if (const std::optional<ItemPointerData> tid = tids.at(next_slot_++)) return tid;
   }
   return {};
-}
-
-std::optional<ItemPointerData> Search::next_uncoded() {
-  while (listed_.empty()) {
-    if (list_block_ != 0) {
-      list_block_ = read_list(index_, list_block_, list_reason_, listed_);
-      std::ranges::reverse(listed_);
-    } else if (std::exchange(list_reason_, format::Uncoded::null) == format::Uncoded::null) {
-      return {};
-    } else {
-      list_block_ = meta_.first_list;
-    }
-  }
-  const ItemPointerData tid = listed_.back();
-  listed_.pop_back();
-  return tid;
 }
 
 }  // namespace pgexact::index

@@ -1,4 +1,4 @@
-// One ordered scan: bound, then verify.
+// One plain index scan: bound, then verify.
 //
 // Candidates are verified in the order of their lower bounds and queued by true distance. A row
 // leaves the queue once no unverified bound is below it. Zero vectors and NULLs come last.
@@ -31,9 +31,7 @@ class Search {
 
   std::optional<ItemPointerData> next_nearest();
   std::optional<ItemPointerData> next_in_any_order();
-  std::optional<ItemPointerData> next_uncoded();
-  void verify(uint32_t slot);
-  std::optional<ItemPointerData> tid_at(size_t slot) const;
+  void verify(ItemPointerData tid);
   bool comes_after(const Entry& a, const Entry& b) const;
 
   Relation index_;
@@ -41,16 +39,15 @@ class Search {
   format::Meta meta_;
   Placement placement_{Operation::index_scan};
   std::vector<ScanKeyData> keys_;  // those that tell rows apart
+  std::optional<Passes> passes_;
   std::optional<Candidates> candidates_;
   std::vector<Entry> queue_;  // a heap
   std::vector<double> distances_;
   std::vector<double> other_distances_;
   uint32_t verified_ = 0;
   size_t next_slot_ = 0;
-
-  format::Uncoded list_reason_ = format::Uncoded::zero_vector;
-  uint32_t list_block_;
-  std::vector<ItemPointerData> listed_;
+  ListedTids zeros_{index_, meta_, format::Uncoded::zero_vector};
+  ListedTids nulls_{index_, meta_, format::Uncoded::null};
 };
 
 }  // namespace pgexact::index

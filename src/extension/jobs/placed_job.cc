@@ -14,7 +14,7 @@ bool PlacedJob::in_worker(Action&& action) {
     return true;
   } catch (const ipc::ConnectionError& error) {
     remote_.reset();
-    placement_.fall_back(error.what());
+    placement_.fall_back(error);
     return false;
   }
 }
@@ -43,7 +43,7 @@ void PlacedJob::place(bool streaming) {
     const Placement::Timer timer = placement_.time_worker();
     remote_.emplace(link->client(), spec_, queries_);
   } catch (const ipc::ConnectionError& error) {
-    placement_.fall_back(error.what());
+    placement_.fall_back(error);
   }
 }
 

@@ -1,0 +1,105 @@
+#include "core/pass.h"
+
+#include <algorithm>
+
+namespace pgexact {
+namespace {
+
+constexpr size_t least_product_queries = 16;
+constexpr size_t strip_codes = size_t{48} << 10;
+
+// Terms under which may_match() holds for every row whose key is at or under `limit`. The margins
+// cover a kernel that rounds closeness() differently.
+QueryTerms screening_terms(const KeyTerms& query, float limit) {
+  constexpr float margin = 0x1p-20F;
+  QueryTerms terms = query.terms;
+  if (query.is_product != 0) {
+    terms.extent_weight *= 1.5F;
+    terms.floor -= limit + margin * std::abs(limit) + 1e-36F;
+    return terms;
+  }
+  const float reach = std::abs(limit) + query.error;
+  terms.error_weight = 2.002F * reach;
+  terms.extent_weight = 1.001F;
+  terms.offset_weight *= 1 - margin;
+  terms.floor = terms.floor * (1 - margin) - 1.001F * reach * reach - 1e-30F;
+  return terms;
+}
+
+}  // namespace
+
+CpuPass::CpuPass(std::span<const ScanRequest> requests, size_t dims)
+    : requests_(requests),
+      dims_(dims),
+      code_dims_(round_up(dims, 2)),
+      strip_rows_(
+          requests.size() < least_product_queries
+              ? 0
+              : round_up(std::min<size_t>(256, strip_codes / dims), simd::screen_row_multiple)),
+      query_codes_(strip_rows_ == 0 ? 0 : requests.size() * code_dims_),
+      panels_(strip_rows_ * code_dims_),
+      codes_(strip_rows_ * dims) {
+  for (const ScanRequest& request : requests) selectors_.emplace_back(request.from, request.wanted);
+}
+
+void CpuPass::offer(size_t segment, const RowTerms* terms, const int8_t* codes, size_t first_slot,
+                    size_t count, const void* upcoming) {
+  if (segment != segment_) begin_segment(segment);
+  if (strip_rows_ == 0) {
+    for (size_t i = 0; i < requests_.size(); ++i) {
+      selectors_[i].offer_rows(requests_[i].segments[segment].terms, queries_[i], terms, codes,
+                               first_slot, count, upcoming);
+    }
+    return;
+  }
+  for (size_t row = 0; row < count; ++row) {
+    if (!(terms[row].scale < 0)) gather(terms[row], codes + row * dims_, first_slot + row);
+    if (slots_.size() == strip_rows_) multiply();
+  }
+}
+
+std::vector<Selector>& CpuPass::finish() {
+  multiply();
+  return selectors_;
+}
+
+void CpuPass::begin_segment(size_t segment) {
+  multiply();
+  segment_ = segment;
+  queries_.clear();
+  for (size_t i = 0; i < requests_.size(); ++i) {
+    const std::span<const int16_t> codes = requests_[i].codes.subspan(segment * dims_, dims_);
+    queries_.emplace_back(codes);
+    if (strip_rows_ > 0) std::ranges::copy(codes, &query_codes_[i * code_dims_]);
+  }
+}
+
+void CpuPass::gather(const RowTerms& terms, const int8_t* codes, size_t slot) {
+  const size_t row = slots_.size();
+  std::copy_n(codes, dims_, &codes_[row * dims_]);
+  simd::store_in_panel(codes, dims_, &panels_[simd::panel_offset(row, 0, code_dims_)]);
+  terms_.push_back(terms);
+  slots_.push_back(static_cast<uint32_t>(slot));
+}
+
+void CpuPass::multiply() {
+  if (slots_.empty()) return;
+  std::vector<QueryTerms> cutoffs(requests_.size());
+  for (size_t i = 0; i < cutoffs.size(); ++i) {
+    cutoffs[i] =
+        screening_terms(requests_[i].segments[segment_].terms, key_of(selectors_[i].limit()));
+  }
+  passed_.clear();
+  simd::screen({query_codes_.data(), cutoffs.data(), 0, cutoffs.size(), panels_.data(),
+                terms_.data(), 0, slots_.size(), code_dims_},
+               passed_);
+  for (const auto [query, row] : passed_) {
+    const int8_t* codes = &codes_[row * dims_];
+    selectors_[query].offer_rows(requests_[query].segments[segment_].terms, queries_[query],
+                                 &terms_[row], codes, slots_[row], 1, codes);
+  }
+  terms_.clear();
+  slots_.clear();
+}
+
+}  // namespace pgexact

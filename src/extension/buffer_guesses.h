@@ -1,0 +1,56 @@
+// Remembers the buffer in which each block of a relation was last seen.
+//
+// Looking a block up in the buffer table misses the CPU's caches several times, and takes as long
+// as scanning it. A guess can be prefetched, and is checked when it is pinned.
+#pragma once
+
+#include "extension/boundary.h"
+#include "extension/shared_state.h"
+
+extern "C" {
+#include <common/hashfn.h>
+#include <storage/buf_internals.h>
+}
+
+namespace pgexact {
+
+class BufferGuesses {
+ public:
+  explicit BufferGuesses(Relation relation)
+      : relation_(relation),
+        guesses_(buffer_guesses()),
+        offset_(hash_combine(MyDatabaseId, murmurhash32(compat::file_number(relation)))) {}
+
+  void remember(BlockNumber block, Buffer buffer) const {
+    if (buffer > 0) entry(block).store(buffer, std::memory_order_relaxed);
+  }
+
+  // The block's likely buffer header, the start of its page, and one more place in that page.
+  void prefetch(BlockNumber block, size_t place) const {
+    const Buffer buffer = entry(block).load(std::memory_order_relaxed);
+    if (buffer <= 0) return;
+    __builtin_prefetch(GetBufferDescriptor(static_cast<uint32>(buffer - 1)), 1);
+    __builtin_prefetch(BufferGetPage(buffer));
+    __builtin_prefetch(BufferGetPage(buffer) + place);
+  }
+
+  // InvalidBuffer if the guess is wrong. May raise an error.
+  Buffer pin(BlockNumber block) const {
+    const Buffer buffer = entry(block).load(std::memory_order_relaxed);
+    return buffer > 0 && !RelationUsesLocalBuffers(relation_) &&
+                   compat::pin_if_holds(relation_, block, buffer)
+               ? buffer
+               : InvalidBuffer;
+  }
+
+ private:
+  std::atomic<Buffer>& entry(BlockNumber block) const {
+    return guesses_[(offset_ + block) & (guesses_.size() - 1)];
+  }
+
+  Relation relation_;
+  std::span<std::atomic<Buffer>> guesses_;
+  size_t offset_;
+};
+
+}  // namespace pgexact

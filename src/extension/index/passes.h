@@ -1,0 +1,65 @@
+// Passes over an index's codes, for one query or for many, in the worker or in the backend.
+#pragma once
+
+#include "extension/index/pages.h"
+#include "extension/placement.h"
+
+namespace pgexact::index {
+
+// A query in the frame of each segment.
+struct CodedQuery {
+  std::vector<SegmentQuery> segments;
+  std::vector<int16_t> codes;
+};
+
+// How far a query's batches have come.
+struct Position {
+  uint64_t source = 0;  // 0 for the backend, or else which worker process
+  Candidate from = 0;
+  size_t wanted = 0;
+};
+
+// A query, with its latest batch.
+struct Searched {
+  CodedQuery query;
+  std::vector<Candidate> candidates{};  // in any order
+  Position next{};
+};
+
+class Passes {
+ public:
+  // For queries of `dims` dimensions. The metapage must have been read after the scan's snapshot
+  // was taken, and outlive this.
+  Passes(Relation index, const format::Meta& meta, size_t dims);
+
+  CodedQuery encode(const Vector& query) const;
+
+  // How many queries that expect to need so many candidates can share one call of run().
+  size_t most_queries(size_t expected) const;
+
+  // Gives each its next batch, larger than the last. All must be at the same position.
+  void run(std::span<Searched> searches, size_t expected, Placement& placement) const;
+
+  // No row with this candidate or a later one is nearer. -∞ if nothing is known about it.
+  double bound(Candidate candidate) const;
+
+  Relation index() const { return index_; }
+  const format::Meta& meta() const { return meta_; }
+
+ private:
+  std::optional<std::vector<Batch>> run_in_worker(std::span<const Searched> searches,
+                                                  size_t expected, Placement& placement,
+                                                  Position& position) const;
+  std::vector<Batch> run_here(std::span<const Searched> searches, const Position& position) const;
+  void add_other_dimensions(Batch& batch, const Position& position) const;
+
+  Relation index_;
+  const format::Meta& meta_;
+  size_t dims_;
+  double allowance_;
+  std::vector<size_t> segments_;  // those of the queries' dimensions
+  std::vector<Frame> frames_;
+  bool has_other_dimensions_ = false;
+};
+
+}  // namespace pgexact::index

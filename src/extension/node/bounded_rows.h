@@ -1,0 +1,52 @@
+// An index's rows, visible or not, in the order of bounds on a scan's first sort key.
+//
+// NULL vectors, zero vectors (at NaN) and coded rows come where PostgreSQL sorts them. Rows that a
+// threshold rules out never come.
+#pragma once
+
+#include "extension/index/candidates.h"
+#include "extension/node/first_batches.h"
+#include "extension/node/thresholds.h"
+
+namespace pgexact::node {
+
+class BoundedRows {
+ public:
+  struct Order {
+    Measure measure;
+    bool nulls_first;
+  };
+
+  struct Inputs {
+    const index::Passes& passes;
+    FirstBatches& first_batches;
+    Thresholds& thresholds;
+    Placement& placement;
+    SearchQuery query;
+    size_t expected;
+  };
+
+  BoundedRows(const Inputs& inputs, const Order& order);
+
+  // No row that next() has yet to return sorts before this. Empty if there is no such row.
+  std::optional<NullableDatum> bound();
+
+  // After bound(). Whether next() will make a pass, and whether that will be the first.
+  bool needs_pass() const;
+  bool has_searched() const { return coded_.has_value(); }
+
+  // After bound(). Moves on, perhaps without coming to a row.
+  std::optional<ItemPointerData> next();
+
+ private:
+  enum class Stage { nulls, zeros, coded };
+
+  Inputs in_;
+  Measure measure_;
+  std::vector<Stage> stages_;  // the current one last
+  std::optional<index::Candidates> coded_;
+  index::ListedTids nulls_;
+  index::ListedTids zeros_;
+};
+
+}  // namespace pgexact::node

@@ -1,0 +1,133 @@
+// Passes its child's rows on unchanged and in order, but reads them in groups of growing size.
+#include "extension/node/lookahead.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "ipc/protocol.h"
+
+extern "C" {
+#include <executor/executor.h>
+#include <utils/memutils.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+constexpr size_t first_group = 16;
+
+struct Lookahead {
+  CustomScanState node;
+  MemoryContextCallback on_end;
+  Lookahead* next_live;
+  MemoryContext group_memory;
+  TupleTableSlot* stored;
+  AttrNumber query_column;
+  bool child_ended;
+  size_t group_size;
+  size_t count;
+  size_t returned;
+  std::array<MinimalTuple, ipc::max_scan_queries> rows;
+  std::array<NullableDatum, ipc::max_scan_queries> queries;
+};
+
+Lookahead* live = nullptr;
+
+PlanState* child_of(const Lookahead& state) {
+  return as<PlanState>(linitial(state.node.custom_ps));
+}
+
+void unlink(void* state) {
+  Lookahead** link = &live;
+  while (*link != state) link = &(*link)->next_live;
+  *link = (*link)->next_live;
+}
+
+void begin(CustomScanState* node, EState* executor, int flags) {
+  auto& state = *as<Lookahead>(node);
+  const auto* plan = as<CustomScan>(node->ss.ps.plan);
+  node->custom_ps =
+      lappend(NIL, ExecInitNode(as<Plan>(linitial(plan->custom_plans)), executor, flags));
+  state.query_column = as<Var>(linitial(plan->custom_exprs))->varattno;
+  state.stored =
+      ExecInitExtraTupleSlot(executor, ExecGetResultType(child_of(state)), &TTSOpsMinimalTuple);
+  state.group_memory =
+      AllocSetContextCreate(executor->es_query_cxt, "pgexact lookahead", 0, 8192, 1048576);
+  state.on_end = {unlink, &state, nullptr};
+  MemoryContextRegisterResetCallback(executor->es_query_cxt, &state.on_end);
+  state.next_live = std::exchange(live, &state);
+}
+
+void read_group(Lookahead& state) {
+  state.count = state.returned = 0;
+  state.group_size = std::clamp(4 * state.group_size, first_group, state.rows.size());
+  MemoryContextReset(state.group_memory);
+  for (size_t bytes = 0; !state.child_ended && state.count < state.group_size &&
+                         bytes < static_cast<size_t>(work_mem) * 1024;) {
+    TupleTableSlot* slot = ExecProcNode(child_of(state));
+    state.child_ended = TupIsNull(slot);
+    if (state.child_ended) break;
+    MemoryContext previous = MemoryContextSwitchTo(state.group_memory);
+    MinimalTuple row = ExecCopySlotMinimalTuple(slot);
+    MemoryContextSwitchTo(previous);
+    ExecStoreMinimalTuple(row, state.stored, false);
+    NullableDatum& query = state.queries[state.count];
+    query.value = slot_getattr(state.stored, state.query_column, &query.isnull);
+    state.rows[state.count++] = row;
+    bytes += row->t_len;
+  }
+}
+
+TupleTableSlot* next_row(CustomScanState* node) {
+  auto& state = *as<Lookahead>(node);
+  TupleTableSlot* slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
+  if (state.returned == state.count) read_group(state);
+  if (state.count == 0) return nullptr;
+  slot_getallattrs(ExecStoreMinimalTuple(state.rows[state.returned++], state.stored, false));
+  std::copy_n(state.stored->tts_values, slot->tts_tupleDescriptor->natts, slot->tts_values);
+  std::copy_n(state.stored->tts_isnull, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
+  ExecStoreVirtualTuple(slot);
+  if (node->ss.ps.ps_ProjInfo == nullptr) return slot;
+  ResetExprContext(node->ss.ps.ps_ExprContext);
+  node->ss.ps.ps_ExprContext->ecxt_scantuple = slot;
+  return ExecProject(node->ss.ps.ps_ProjInfo);
+}
+
+void end(CustomScanState* node) { ExecEndNode(child_of(*as<Lookahead>(node))); }
+
+void rescan(CustomScanState* node) {
+  auto& state = *as<Lookahead>(node);
+  state.child_ended = false;
+  state.group_size = state.count = state.returned = 0;
+  rescan_children(node);
+}
+
+Node* create_state(CustomScan* /*plan*/) {
+  static constexpr CustomExecMethods methods = [] {
+    CustomExecMethods made{};
+    made.CustomName = "Exact Lookahead";
+    made.BeginCustomScan = begin;
+    made.ExecCustomScan = next_row;
+    made.EndCustomScan = end;
+    made.ReScanCustomScan = rescan;
+    return made;
+  }();
+  auto* state = as<CustomScanState>(newNode(sizeof(Lookahead), T_CustomScanState));
+  state->methods = &methods;
+  return as<Node>(state);
+}
+
+}  // namespace
+
+const CustomScanMethods lookahead_plan_methods{"Exact Lookahead", create_state};
+
+std::span<const NullableDatum> upcoming_queries(Datum query) {
+  for (const Lookahead* state = live; state != nullptr; state = state->next_live) {
+    if (state->returned > 0 && state->queries[state->returned - 1].value == query) {
+      return std::span(state->queries).first(state->count).subspan(state->returned);
+    }
+  }
+  return {};
+}
+
+}  // namespace pgexact::node

@@ -1,0 +1,46 @@
+// The plan nodes: a scan over an exact index, and a look-ahead that lets it batch a join's queries.
+// docs/scan-node.md describes them. PostgreSQL calls these functions, so none of them throws.
+#pragma once
+
+#include "extension/boundary.h"
+
+extern "C" {
+#include <executor/executor.h>
+#include <nodes/extensible.h>
+}
+
+namespace pgexact::node {
+
+// Sets the planner's hooks.
+void install();
+
+// scan_paths.cc
+void add_scan_paths(PlannerInfo* root, RelOptInfo* rel, const RangeTblEntry* table);
+
+// scan_plan.cc
+extern const CustomPathMethods scan_path_methods;
+
+// scan_state.cc
+extern const CustomScanMethods scan_plan_methods;
+
+// lookahead_paths.cc
+void add_lookaheads(PlannerInfo* root, const RelOptInfo* join);
+
+// lookahead.cc
+extern const CustomScanMethods lookahead_plan_methods;
+
+// Casts a node to the type that its tag, or its place, says it has.
+template <class T>
+T* as(const void* node) {
+  return static_cast<T*>(const_cast<void*>(node));
+}
+
+// The executor does this itself only for the children of its own nodes.
+inline void rescan_children(const CustomScanState* node) {
+  for (PlanState* child : items<PlanState>(node->custom_ps)) {
+    if (node->ss.ps.chgParam != nullptr) UpdateChangedParamSet(child, node->ss.ps.chgParam);
+    if (child->chgParam == nullptr) ExecReScan(child);
+  }
+}
+
+}  // namespace pgexact::node

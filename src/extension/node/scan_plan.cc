@@ -1,0 +1,123 @@
+#include "extension/node/scan_plan.h"
+
+extern "C" {
+#include <catalog/pg_type.h>
+#include <nodes/makefuncs.h>
+#include <optimizer/optimizer.h>
+#include <optimizer/restrictinfo.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+constexpr size_t packed_offset = MAXALIGN(VARHDRSZ);
+
+bool same_for_all_rows(PlannerInfo* root, const RelOptInfo* rel, Expr* expression) {
+  return !bms_is_member(static_cast<int>(rel->relid), pull_varnos(root, as<Node>(expression))) &&
+         !contain_volatile_functions(as<Node>(expression));
+}
+
+// PostgreSQL takes a distance for a cheap operator. This moves each as late as the security rules
+// allow: never past a condition that must wait for it.
+List* distances_last(const List* conditions) {
+  List* ordered = list_copy(conditions);
+  for (int first = list_length(ordered) - 2; first >= 0; --first) {
+    const auto* moving = as<RestrictInfo>(list_nth(ordered, first));
+    if (!contains_measure(moving->clause)) continue;
+    for (int i = first; i + 1 < list_length(ordered); ++i) {
+      const auto* next = as<RestrictInfo>(list_nth(ordered, i + 1));
+      if (next->security_level > moving->security_level && !next->leakproof) break;
+      std::swap(ordered->elements[i], ordered->elements[i + 1]);
+    }
+  }
+  return extract_actual_clauses(ordered, false);
+}
+
+// The node applies the conditions itself, so that it gets control back after every row.
+Plan* bare_scan(Plan* plan, Index table) {
+  while (IsA(plan, Result)) plan = plan->lefttree;
+  Var* tid =
+      makeVar(static_cast<int>(table), SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+  plan->targetlist = lappend(NIL, makeTargetEntry(as<Expr>(tid), 1, nullptr, false));
+  plan->qual = NIL;
+  return plan;
+}
+
+Plan* make_plan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
+                List* conditions, List* children) {
+  ScanPlan plan = unpack(path->custom_private);
+  const Measure measure = leading_measure(root, path, plan.column_argument);
+  CustomScan* scan = makeNode(CustomScan);
+  scan->scan.plan.targetlist = targets;
+  scan->scan.plan.qual = distances_last(conditions);
+  scan->scan.scanrelid = rel->relid;
+  scan->flags = path->flags;
+  scan->custom_private = lappend(NIL, pack(plan));
+  scan->custom_exprs =
+      as<List>(copyObjectImpl(lcons(measure.call, list_copy_tail(path->custom_private, 1))));
+  if (children != NIL) {
+    scan->custom_plans = lappend(NIL, bare_scan(as<Plan>(linitial(children)), rel->relid));
+  }
+  scan->methods = &scan_plan_methods;
+  return &scan->scan.plan;
+}
+
+}  // namespace
+
+const CustomPathMethods scan_path_methods{"Exact Scan", make_plan, nullptr};
+
+Const* pack(const ScanPlan& plan) {
+  auto* bytes = static_cast<char*>(palloc0(packed_offset + sizeof plan));
+  SET_VARSIZE(bytes, packed_offset + sizeof plan);
+  memcpy(bytes + packed_offset, &plan, sizeof plan);
+  return makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(bytes), false, false);
+}
+
+const ScanPlan& unpack(const List* custom_private) {
+  return *as<ScanPlan>(DatumGetPointer(as<Const>(linitial(custom_private))->constvalue) +
+                       packed_offset);
+}
+
+std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
+                                      const Measure& measure) {
+  for (const size_t i : {0U, 1U}) {
+    if (match_index_to_operand(as<Node>(measure.arguments[i]), 0, index) &&
+        same_for_all_rows(root, index->rel, measure.arguments[1 - i])) {
+      return i;
+    }
+  }
+  return {};
+}
+
+std::optional<Threshold> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                                         const List* conditions) {
+  for (const RestrictInfo* condition : items<RestrictInfo>(conditions)) {
+    const std::optional<Threshold> found = threshold_of(condition->clause);
+    if (found && found->measure.metric == metric && column_argument(root, index, found->measure) &&
+        same_for_all_rows(root, index->rel, found->limit)) {
+      return found;
+    }
+  }
+  return {};
+}
+
+// A threshold is looked up afresh, since a partitionwise join rewrites the path's conditions.
+Measure leading_measure(PlannerInfo* root, const CustomPath* path, size_t& column) {
+  const ScanPlan& plan = unpack(path->custom_private);
+  const RelOptInfo* rel = path->path.parent;
+  const ParamPathInfo* joined = path->path.param_info;
+  for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
+    if (index->indexoid != plan.index) continue;
+    const Measure measure =
+        plan.key_count > 0
+            ? *measure_of(as<Expr>(lsecond(path->custom_private)))
+            : first_threshold(root, index, plan.metric,
+                              joined != nullptr ? joined->ppi_clauses : rel->baserestrictinfo)
+                  ->measure;
+    column = *column_argument(root, index, measure);
+    return measure;
+  }
+  elog(ERROR, "could not find the index of an exact scan");
+}
+
+}  // namespace pgexact::node

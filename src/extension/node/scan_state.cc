@@ -1,0 +1,154 @@
+// The executor's callbacks for the scan node.
+#include "extension/index/column.h"
+#include "extension/node/explain.h"
+#include "extension/node/search.h"
+
+extern "C" {
+#include <pgstat.h>
+#include <storage/predicate.h>
+#include <utils/memutils.h>
+#include <utils/snapmgr.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+struct Running {
+  Running(CustomScanState& node, const ScanPlan& plan) : parts(node, plan) {}
+
+  ScanParts parts;
+  std::optional<Search> search;
+};
+
+struct ExactScan {
+  CustomScanState node;
+  MemoryContext search_memory;
+  Running* running;
+};
+
+// The executor set the node up for virtual rows. System columns and row locks need the table's own.
+void use_table_slot(ScanState& scan, EState* executor) {
+  PlanState& node = scan.ps;
+  TupleDesc columns = RelationGetDescr(scan.ss_currentRelation);
+  ExecInitScanTupleSlot(executor, &scan, columns, table_slot_callbacks(scan.ss_currentRelation));
+  node.resultops = &TTSOpsVirtual;
+  node.resultopsset = node.resultopsfixed = true;
+  node.subPlan = NIL;
+  if (executor->es_epq_active == nullptr) return;
+  node.qual = ExecInitQual(node.plan->qual, &node);
+  ExecAssignProjectionInfo(&node, columns);
+}
+
+void begin(CustomScanState* node, EState* executor, int flags) {
+  auto& state = *as<ExactScan>(node);
+  const auto* plan = as<CustomScan>(node->ss.ps.plan);
+  use_table_slot(node->ss, executor);
+  for (Plan* probe : items<Plan>(plan->custom_plans)) {
+    node->custom_ps = lappend(node->custom_ps, ExecInitNode(probe, executor, flags));
+  }
+  state.search_memory =
+      AllocSetContextCreate(executor->es_query_cxt, "pgexact search", 0, 8192, 1048576);
+  state.running = entry([&] {
+    return make_in<Running>(executor->es_query_cxt, *node, unpack(plan->custom_private));
+  });
+  ScanParts& parts = state.running->parts;
+  const bool ordered = parts.plan.key_count > 0;
+  parts.order = {*measure_of(as<Expr>(list_nth(plan->custom_exprs, ordered ? 1 : 0))),
+                 ordered && parts.plan.keys[0].nulls_first};
+  if ((flags & EXEC_FLAG_EXPLAIN_ONLY) != 0) return;
+
+  // Freed slots are reused at once, which only such a snapshot is safe from.
+  if (!IsMVCCSnapshot(executor->es_snapshot)) elog(ERROR, "an exact scan needs an MVCC snapshot");
+  parts.index =
+      index_open(parts.plan.index, exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode);
+  parts.fetch = table_index_fetch_begin(node->ss.ss_currentRelation);
+}
+
+std::optional<Hit> next_hit(ExactScan& state) {
+  ScanParts& parts = state.running->parts;
+  const InContext for_search(state.search_memory);
+  if (!state.running->search) {
+    pg([&] {
+      PredicateLockRelation(parts.index, state.node.ss.ps.state->es_snapshot);
+      pgstat_count_index_scan(parts.index);
+    });
+    if (!parts.open) parts.open.emplace(parts.index, index::format_of(parts.index));
+    state.running->search.emplace(parts);
+  }
+  return state.running->search->next();
+}
+
+TupleTableSlot* next_table_row(ScanState* node) {
+  auto& state = *as<ExactScan>(node);
+  const bool found =
+      index::index_entry(state.running->parts.index, [&] { return next_hit(state).has_value(); });
+  return found ? node->ss_ScanTupleSlot : ExecClearTuple(node->ss_ScanTupleSlot);
+}
+
+TupleTableSlot* next_row(CustomScanState* node) {
+  // A row that was updated concurrently is checked by the plan's conditions alone.
+  if (node->ss.ps.state->es_epq_active != nullptr) {
+    return ExecScan(&node->ss, next_table_row, [](ScanState*, TupleTableSlot*) { return true; });
+  }
+  auto& state = *as<ExactScan>(node);
+  ScanParts& parts = state.running->parts;
+  return index::index_entry(parts.index, [&] {
+    const std::optional<Hit> hit = next_hit(state);
+    if (hit) return parts.checks.project(node->ss.ss_ScanTupleSlot, hit->distance);
+    return pg([&] { return ExecClearTuple(node->ss.ss_ScanTupleSlot); });
+  });
+}
+
+void end_search(ExactScan& state) {
+  std::optional<Search>& search = state.running->search;
+  if (search) entry([&] { search->close(); });
+  search.reset();
+  MemoryContextReset(state.search_memory);
+}
+
+void rescan(CustomScanState* node) {
+  end_search(*as<ExactScan>(node));
+  rescan_children(node);
+  ExecScanReScan(&node->ss);
+}
+
+void end(CustomScanState* node) {
+  auto& state = *as<ExactScan>(node);
+  end_search(state);
+  for (PlanState* probe : items<PlanState>(node->custom_ps)) ExecEndNode(probe);
+  const ScanParts& parts = state.running->parts;
+  if (parts.index == nullptr) return;
+  table_index_fetch_end(parts.fetch);
+  index_close(parts.index, NoLock);
+}
+
+void explain(CustomScanState* node, List* ancestors, ExplainState* out) {
+  const Running& running = *as<ExactScan>(node)->running;
+  explain_plan(running.parts, ancestors, out);
+  if (!out->analyze) return;
+  ScanCounts counts = running.parts.counts;
+  if (running.search) running.search->add_to(counts);
+  explain_counts(counts, out);
+}
+
+Node* create_state(CustomScan* /*plan*/) {
+  static constexpr CustomExecMethods methods = [] {
+    CustomExecMethods made{};
+    made.CustomName = "Exact Scan";
+    made.BeginCustomScan = begin;
+    made.ExecCustomScan = next_row;
+    made.EndCustomScan = end;
+    made.ReScanCustomScan = rescan;
+    made.ExplainCustomScan = explain;
+    return made;
+  }();
+  auto* state = as<CustomScanState>(newNode(sizeof(ExactScan), T_CustomScanState));
+  state->methods = &methods;
+  return as<Node>(state);
+}
+
+}  // namespace
+
+const CustomScanMethods scan_plan_methods{"Exact Scan", create_state};
+
+}  // namespace pgexact::node

@@ -1,0 +1,199 @@
+#include "extension/node/search.h"
+
+#include <algorithm>
+
+#include "extension/index/times.h"
+
+namespace pgexact::node {
+namespace {
+
+constexpr double usual_limit = 10;
+constexpr double candidates_per_row = 2;
+constexpr double most_expected = 16384;
+// Rows verified without a return in between share one open TOAST table.
+constexpr size_t longest_run = 256;
+// Starting a scan and a sort, and the least that is worth saving.
+constexpr double rest_start_time = 1e-4;
+
+double real(size_t count) { return static_cast<double>(count); }
+
+}  // namespace
+
+Search::Search(ScanParts& parts)
+    : parts_(parts),
+      plan_(parts.plan),
+      filtered_(parts.node, parts.checks),
+      sorts_(plan_.key_count > 0),
+      distance_time_(index::distance_time(parts.open->meta.dims())),
+      run_until_(static_cast<size_t>(std::min(plan_.wanted, real(longest_run)))) {
+  OpenIndex& open = *parts.open;
+  NullableDatum value = parts.checks.evaluate_query();
+  const std::optional<SearchQuery> query = open.first_batches.read(value);
+  if (!value.isnull) {
+    value.value = query ? query->plain
+                        : pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
+  }
+  parts.checks.set_query(value);
+  if (value.isnull && plan_.key_count == 1) sorts_ = false;  // every row ties
+  if (!query || plan_.wants_all) return;
+
+  parts.thresholds.begin_search(query->plain);
+  pass_time_ = index::pass_time(open.meta.blocks, real(open.meta.rows));
+  const double expected =
+      candidates_per_row * (plan_.wanted > 0 ? plan_.wanted : usual_limit) / plan_.selectivity;
+  bounded_.emplace(
+      BoundedRows::Inputs{open.passes, open.first_batches, parts.thresholds, placement_, *query,
+                          static_cast<size_t>(std::min(expected, most_expected))},
+      parts.order);
+}
+
+std::optional<Hit> Search::next() {
+  TupleTableSlot* ranked = bounded_ ? next_by_index() : nullptr;
+  if (!bounded_) ranked = next_of_rest();
+  parts_.checks.end_run();
+  if (ranked == nullptr) return {};
+  const Hit hit = parts_.checks.hit_of(ranked);
+  fetch_again(parts_.node.ss, hit.tid);
+  if (bounded_ || left_in_sort_ > 0) returned_.push_back(hit.tid);
+  if (left_in_sort_ > 0 && --left_in_sort_ == 0) sort_is_spent_ = true;
+  if (returned_.size() >= run_until_) {
+    run_until_ = returned_.size() + std::min(returned_.size(), longest_run);
+  }
+  return hit;
+}
+
+TupleTableSlot* Search::next_by_index() {
+  Ranking& queue = parts_.ranking;
+  while (const std::optional<NullableDatum> bound = bounded_->bound()) {
+    check_interrupts();
+    const bool ready = !queue.empty() && queue.first_precedes(*bound);
+    if (ready && (found_ >= run_until_ || bounded_->needs_pass())) break;
+    if (queue.outgrew_work_mem() || rest_is_cheaper()) {
+      if (ready) break;
+      bounded_.reset();
+      return nullptr;
+    }
+    if (bounded_->needs_pass()) ++passes_;
+    if (const std::optional<ItemPointerData> tid = bounded_->next()) examine(*tid);
+  }
+  return queue.take();
+}
+
+void Search::examine(ItemPointerData tid) {
+  ++candidates_;
+  TupleTableSlot* slot = parts_.node.ss.ss_ScanTupleSlot;
+  const bool visible = pg([&] {
+    bool chain_goes_on = false;
+    return table_index_fetch_tuple(parts_.fetch, &tid, parts_.node.ss.ps.state->es_snapshot, slot,
+                                   &chain_goes_on, nullptr);
+  });
+  if (!visible) {
+    pg([&] { ExecClearTuple(slot); });
+    return;
+  }
+  if (TupleTableSlot* ranked = parts_.checks.passes_filters(slot) ? verify() : nullptr) {
+    parts_.ranking.add(ranked);
+  } else if (parts_.checks.filters_are_volatile()) {
+    refused_.push_back(slot->tts_tid);
+  }
+}
+
+TupleTableSlot* Search::verify() {
+  ++verified_;
+  TupleTableSlot* ranked = parts_.checks.verify();
+  if (ranked != nullptr) ++found_;
+  return ranked;
+}
+
+// Giving up once the index has cost half of the rest wastes at most that half. With a known LIMIT
+// nearly reached, it goes on until it has cost as much as the rest.
+bool Search::rest_is_cheaper() {
+  const bool pass_is_next = bounded_->needs_pass();
+  if (pass_is_next && !bounded_->has_searched()) {
+    probe_for(pass_time_ / 2);
+    return filtered_.probed_all();
+  }
+  const double candidate_time = index::fetch_time + plan_.filter_time;
+  const double later_passes = std::max(0.0, real(passes_) - (pass_is_next ? 0 : 1));
+  const double spent = real(candidates_) * candidate_time + later_passes * pass_time_ +
+                       real(verified_) * distance_time_ * index::random_order_factor;
+  const double indexed = real(parts_.open->meta.rows);
+  const double verifying = indexed * real(verified_) / real(candidates_ + 1) * distance_time_;
+  if (verifying < 2 * spent) probe_for(2 * spent);
+
+  const double table_rows = std::max(plan_.table_rows, indexed);
+  const double rest = filtered_.probed_all()
+                          ? real(filtered_.rows_found()) * (candidate_time + distance_time_)
+                          : table_rows * (index::tuple_time + plan_.filter_time) + verifying;
+  const double missing = plan_.wanted - real(found_);
+  const double share_to_come = missing >= 0 ? std::min(1.0, missing / real(found_ + 1)) : 1;
+  return spent * (1 + share_to_come) > rest + rest_start_time;
+}
+
+// Goes on with the probe until finishing by it would take that long.
+void Search::probe_for(double allowance) {
+  while (filtered_.can_probe() &&
+         plan_.probe_start_time +
+                 real(filtered_.rows_probed()) * (index::fetch_time + plan_.filter_time) +
+                 real(filtered_.rows_found()) * distance_time_ <
+             allowance) {
+    filtered_.probe();
+  }
+}
+
+void Search::begin_rest(size_t bound) {
+  Ranking& ranking = parts_.ranking;
+  std::vector<ItemPointerData> skipped = returned_;
+  skipped.insert(skipped.end(), refused_.begin(), refused_.end());
+  if (!sorts_) {
+    filtered_.begin(std::move(skipped));
+    return;
+  }
+  const size_t found_before = found_;
+  size_t sorted = 0;
+  ranking.begin_sort(bound, [&](TupleTableSlot* queued) {
+    skipped.push_back(parts_.checks.hit_of(queued).tid);
+    ++sorted;
+  });
+  filtered_.begin(std::move(skipped));
+  while (filtered_.next()) {
+    if (TupleTableSlot* ranked = verify()) ranking.add(ranked);
+  }
+  ranking.end_sort();
+  left_in_sort_ = sorted + found_ - found_before > bound ? bound : 0;
+}
+
+TupleTableSlot* Search::next_of_rest() {
+  if (!std::exchange(in_rest_, true)) {
+    // The LIMIT is only an estimate, so a bounded sort may have to be repeated.
+    const bool repeatable = !parts_.checks.filters_are_volatile() && plan_.sort_bound < 1e9;
+    begin_rest(repeatable ? static_cast<size_t>(plan_.sort_bound) : 0);
+  } else if (std::exchange(sort_is_spent_, false)) {
+    parts_.ranking.clear();
+    begin_rest(0);
+  }
+  if (sorts_) return parts_.ranking.take();
+  while (filtered_.next()) {
+    if (TupleTableSlot* ranked = verify()) return ranked;
+  }
+  return nullptr;
+}
+
+void Search::add_to(ScanCounts& counts) const {
+  ++counts.searches[static_cast<size_t>(placement_.reason())];
+  counts.passes += passes_;
+  counts.candidates += candidates_;
+  counts.verified += verified_;
+  counts.worker_seconds += placement_.worker_seconds();
+  if (in_rest_)
+    ++(filtered_.probed_all() ? counts.finished_by_probe : counts.finished_sequentially);
+}
+
+void Search::close() {
+  add_to(parts_.counts);
+  counters(Operation::index_scan).rows_verified += verified_;
+  filtered_.close();
+  parts_.ranking.clear();
+}
+
+}  // namespace pgexact::node

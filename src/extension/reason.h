@@ -1,0 +1,40 @@
+// Why a piece of work ran in the worker or in the backend.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace pgexact {
+
+enum class Reason : uint32_t {
+  // In the worker.
+  worker_faster,
+  offload_forced,
+  // In the backend, by choice.
+  backend_faster,
+  offload_off,
+  no_worker,
+  temporary_index,
+  nothing_to_compute,
+  // In the backend, though meant for the worker.
+  not_preloaded,
+  worker_down,
+  breaker_open,
+  worker_failed,
+  timeout,
+  no_room,
+  loading,
+};
+
+inline constexpr std::array reason_names{"expected to be faster", "pgexact.offload asks for it",
+                                         "expected to be faster", "pgexact.offload is off",
+                                         "not preloaded",         "temporary index",
+                                         "nothing to compute",    "not preloaded",
+                                         "worker is down",        "circuit breaker is open",
+                                         "worker failed",         "request timed out",
+                                         "no device memory",      "index is being loaded"};
+
+constexpr bool is_offloaded(Reason reason) { return reason < Reason::backend_faster; }
+constexpr bool is_fallback(Reason reason) { return reason >= Reason::not_preloaded; }
+
+}  // namespace pgexact
