@@ -59,8 +59,10 @@ include(cmake/cuda.cmake)
 add_executable(pgexact-worker src/worker/main.cc)
 target_link_libraries(pgexact-worker PRIVATE pgexact_worker)
 
-add_executable(pass_bench EXCLUDE_FROM_ALL bench/pass_bench.cc)
-target_link_libraries(pass_bench PRIVATE pgexact_worker)
+foreach(name pass_bench join_bench)
+  add_executable(${name} EXCLUDE_FROM_ALL bench/${name}.cc)
+  target_link_libraries(${name} PRIVATE pgexact_worker)
+endforeach()
 
 if(PG_CONFIG)
   include(cmake/extension.cmake)

@@ -2,7 +2,7 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import index, joins, pairs, resident
+from bench import index, joins, pairs, resident, shapes, tables
 from bench.common import Bench
 from harness import data
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
@@ -17,8 +17,14 @@ SECTIONS = {
     "inserts": index.inserts,
     "resident": resident.resident,
     "passes": resident.passes,
+    "filters": shapes.filters,
+    "lateral": shapes.lateral,
+    "kmeans": tables.fashion_kmeans,
+    "tables": tables.whole_tables,
+    "loaded-join": tables.loaded_join,
+    "contention": resident.scans_during_join,
 }
-NEED_PGVECTOR = {"pair", "index", "real", "inserts", "resident"}
+NEED_PGVECTOR = set(SECTIONS) - {"join", "placement", "cancel", "passes", "loaded-join"}
 
 SETTINGS = {
     "shared_buffers": "8GB",
@@ -36,13 +42,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--fashion-mnist", type=Path, default=data.FASHION_MNIST, metavar="FOLDER")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
+    parser.add_argument("--device", default="auto", help="as pgexact.device")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section {unknown.pop()}")
     folder = Path(os.environ["PGEXACT_CALLER_DIR"]) / arguments.fashion_mnist
 
-    with Cluster(with_worker() | SETTINGS) as cluster, cluster.connect() as db:
+    with Cluster(with_worker(arguments.device) | SETTINGS) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)
         [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")

@@ -1,8 +1,10 @@
 """Timing and reporting."""
 
 import importlib
+import os
 import random
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ class Bench:
     device: str
     has_pgvector: bool
     with_hnsw: bool
+    loaded: str = ""  # the name of the set in "items", while that is unchanged and indexed
 
     def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:
         return lambda: self.db.run(f"SET pgexact.offload = {offload}; {sql}")
@@ -51,6 +54,11 @@ def optional_module(name: str) -> Any:
     except ImportError:
         print(f"skipped: {name} is not installed")
         return None
+
+
+def run_program(name: str, *arguments: str) -> str:
+    """Runs one of the benchmarks that are written in C++."""
+    return subprocess.check_output([f"{os.environ['PGEXACT_BUILD']}/{name}", *arguments], text=True)
 
 
 def duration(value: float) -> str:

@@ -24,12 +24,25 @@ def create_index(bench: Bench, metric: str) -> None:
 def load(bench: Bench, vectors: VectorSet, indexed: bool) -> None:
     data.create_table(bench.db, "queries", vectors.queries, "vector", "PLAIN")  # like a parameter
     bench.db.run("CREATE INDEX ON queries (id); DROP TABLE IF EXISTS items")
-    bench.db.run(f"CREATE TABLE items (id integer, e vector({vectors.rows.shape[1]}))")
+    bench.loaded = ""
+    bench.db.run(f"""CREATE TABLE items (id integer, e vector({vectors.rows.shape[1]}),
+                     bucket integer GENERATED ALWAYS AS (id % 10000 * 7919 % 10000) STORED)""")
     if indexed:
         create_index(bench, vectors.metric)
     data.append(bench.db, "items", vectors.rows, "vector")
     bench.db.run("VACUUM ANALYZE items, queries")
     bench.db.run("CHECKPOINT")
+
+
+def load_synthetic(bench: Bench, count: int) -> VectorSet:
+    """Leaves the set in "items", with its index."""
+    vectors = sets.synthetic(count)
+    if bench.loaded != vectors.name:
+        load(bench, vectors, indexed=False)
+        create_index(bench, vectors.metric)
+        bench.db.run("CHECKPOINT")
+        bench.loaded = vectors.name
+    return vectors
 
 
 def _rows_verified(bench: Bench, metric: str) -> float:

@@ -1,6 +1,5 @@
 """The index in the worker, through SQL with pgbench, beside pgvector's HNSW and PyTorch."""
 
-import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -8,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench import plot, sets
-from bench.common import Bench, duration, heading, optional_module, race, row, seconds
-from bench.index import NO_INDEX, create_index, load, top_ten
-from harness.cluster import program
+from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
+from bench.index import NO_INDEX, load_synthetic, top_ten
+from harness.cluster import program, wait_until
 from harness.data import Matrix
 
 SAMPLE = 10
@@ -98,17 +97,13 @@ def _with_inserts(bench: Bench, settings: str) -> None:
 
 
 def resident(bench: Bench) -> None:
-    db, vectors, on_gpu = bench.db, sets.synthetic(1_000_000), bench.device != "cpu"
-    load(bench, vectors, indexed=False)
-    create_index(bench, "cosine")
-    db.run("CHECKPOINT")
+    db, vectors, on_gpu = bench.db, load_synthetic(bench, 1_000_000), bench.device != "cpu"
+    db.run("SELECT pgexact_evict('exact')")
     parallel = (
         "SET LOCAL max_parallel_workers_per_gather = 15; SET LOCAL min_parallel_table_scan_size = 0"
     )
     truth = _answers(bench, f"{NO_INDEX}; {parallel}")
-    db.run(
-        "SET pgexact.offload = off; " + top_ten("cosine", 0)
-    )  # the pages are cached, the copy not
+    bench.statement(top_ten("cosine", 0))()  # the pages are cached, the copy not
 
     columns = "one client: mean", "p99", "32 clients, a second", "recall"
     heading(f"Top 10 of {vectors.name}, through pgbench", "", *columns)
@@ -124,24 +119,38 @@ def resident(bench: Bench) -> None:
     required = "-c pgexact.offload=required"
     alone = _searches(bench, "-c pgexact.offload=off", 1, 10)
     row("pgexact, backend alone", duration(alone.mean), duration(alone.p99), "", "")
-    if not on_gpu:
-        alone = _searches(bench, required, 1, 10)
-        row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "", "")
+    if bench.device != "cuda":
+        alone = _searches(bench, required, 1, sets.QUERIES if on_gpu else 10)
+        row(f"pgexact, {bench.device} device", duration(alone.mean), duration(alone.p99), "", "")
         return
     ours = _report("pgexact", _searches(bench, required, 1), _searches(bench, required, 32), 1)
     _with_inserts(bench, required)
     _pytorch(vectors)
     if bench.with_hnsw:
         db.run("DROP INDEX exact")
+        bench.loaded = ""
         plot.draw([ours, _hnsw(bench, truth)], db.value("SELECT device_name FROM pgexact_worker"))
+
+
+def scans_during_join(bench: Bench) -> None:
+    vectors = load_synthetic(bench, 1_000_000 if bench.device != "cpu" else 50_000)
+    bench.db.run("SELECT pgexact_prewarm('exact')")
+    heading(f"Top 10 of {vectors.name} during its join to itself", "mean", "p99")
+    comparing = "SELECT FROM pgexact_progress WHERE queries_done > 0"
+    with bench.cluster.connect() as other, ThreadPoolExecutor(1) as pool:
+        rows = "SELECT id, e FROM items"
+        endless = f"{rows}, generate_series(1, 1000)"
+        join = pool.submit(other.run, "SELECT FROM knn_join($1, $2, 10, 'cosine')", endless, rows)
+        wait_until(lambda: bench.db.run(comparing), "the join", 600)
+        load = _searches(bench, "-c pgexact.offload=required", 1, 300)
+        if join.done():
+            raise AssertionError(f"the join ended: {join.exception()}")
+        bench.db.run("SELECT pg_cancel_backend($1)", other.pid)
+    row(duration(load.mean), duration(load.p99))
 
 
 def passes(bench: Bench) -> None:
     """A pass at the worker, with no SQL, against the device's memory bandwidth."""
-    build = os.environ["PGEXACT_BUILD"]
-    subprocess.run(
-        ["cmake", "--build", build, "--target", "pass_bench"], check=True, capture_output=True
-    )
     if bench.device == "cuda" and (torch := optional_module("torch")):
         source = torch.rand(1 << 30, device="cuda")
         target = torch.empty_like(source)
@@ -153,9 +162,7 @@ def passes(bench: Bench) -> None:
         bandwidth = block.nbytes / taken
     columns = "dimensions", "rows", "queries", "pass", "less an empty pass", "of bandwidth"
     heading(f"One pass at the worker; bandwidth {bandwidth / 1e9:,.0f} GB/s", *columns)
-    for line in subprocess.check_output(
-        [f"{build}/pass_bench", bench.device], text=True
-    ).splitlines():
+    for line in run_program("pass_bench", bench.device).splitlines():
         dims, rows, queries, whole, empty = map(float, line.split())
         share = rows * (dims + 16) / (whole - empty) / bandwidth
         sizes = (f"{number:,.0f}" for number in (dims, rows, queries))

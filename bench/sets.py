@@ -1,5 +1,6 @@
 """The data sets of the index benchmarks."""
 
+import functools
 import gzip
 import re
 from collections.abc import Iterator
@@ -45,6 +46,7 @@ def clustered(count: int, seed: int, dims: int = 768) -> Matrix:
     return vectors
 
 
+@functools.lru_cache(1)
 def synthetic(count: int, dims: int = 768) -> VectorSet:
     name = f"synthetic, {count:,} × {dims}"
     return VectorSet(name, clustered(count, 1, dims), clustered(QUERIES, 2, dims))

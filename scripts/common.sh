@@ -119,3 +119,11 @@ build_and_stage() {
 extension_control_path = '$stage$("$PG_CONFIG" --sharedir)'" >"$PGEXACT_SERVER_CONF"
   fi
 }
+
+# After build_and_stage: builds programs that are not installed.
+build_targets() {
+  cmake --build "$BUILD" --parallel "$(nproc)" --target "$@" >"$stage/build.log" 2>&1 || {
+    cat "$stage/build.log" >&2
+    exit 1
+  }
+}

@@ -273,6 +273,58 @@ CREATE FUNCTION knn_join(
 COMMENT ON FUNCTION knn_join(anyelement, text, text, integer, text, boolean) IS
   'the k candidates nearest to each query';
 
+CREATE FUNCTION similarity_join(
+    left_sql text, right_sql text,
+    max_distance float8, metric text DEFAULT 'l2')
+  RETURNS TABLE (left_id bigint, right_id bigint, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_similarity_join'
+  LANGUAGE C STABLE STRICT COST 100000;
+COMMENT ON FUNCTION similarity_join(text, text, float8, text) IS
+  'every pair at or under a distance';
+
+CREATE FUNCTION similarity_join(
+    key_type anyelement, left_sql text, right_sql text,
+    max_distance float8, metric text DEFAULT 'l2')
+  RETURNS TABLE (left_id anyelement, right_id anyelement, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_similarity_join'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION similarity_join(anyelement, text, text, float8, text) IS
+  'every pair at or under a distance';
+
+CREATE FUNCTION duplicate_groups(
+    rows_sql text, max_distance float8, metric text DEFAULT 'l2')
+  RETURNS TABLE (id bigint, group_id bigint)
+  AS 'MODULE_PATHNAME', 'pgexact_duplicate_groups'
+  LANGUAGE C STABLE STRICT COST 100000;
+COMMENT ON FUNCTION duplicate_groups(text, float8, text) IS
+  'the groups that chains of short distances connect';
+
+CREATE FUNCTION duplicate_groups(
+    key_type anyelement, rows_sql text, max_distance float8, metric text DEFAULT 'l2')
+  RETURNS TABLE (id anyelement, group_id anyelement)
+  AS 'MODULE_PATHNAME', 'pgexact_duplicate_groups'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION duplicate_groups(anyelement, text, float8, text) IS
+  'the groups that chains of short distances connect';
+
+CREATE FUNCTION kmeans(
+    rows_sql text, k integer, metric text DEFAULT 'l2',
+    max_iterations integer DEFAULT 25, seed bigint DEFAULT 0)
+  RETURNS TABLE (cluster integer, size bigint, centroid real[], inertia float8, members bigint[])
+  AS 'MODULE_PATHNAME', 'pgexact_kmeans'
+  LANGUAGE C STABLE STRICT COST 100000;
+COMMENT ON FUNCTION kmeans(text, integer, text, integer, bigint) IS
+  'k-means clusters, with their members';
+
+CREATE FUNCTION kmeans(
+    key_type anyelement, rows_sql text, k integer, metric text DEFAULT 'l2',
+    max_iterations integer DEFAULT 25, seed bigint DEFAULT 0)
+  RETURNS TABLE (cluster integer, size bigint, centroid real[], inertia float8, members anyarray)
+  AS 'MODULE_PATHNAME', 'pgexact_kmeans'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION kmeans(anyelement, text, integer, text, integer, bigint) IS
+  'k-means clusters, with their members';
+
 -- The index
 --
 -- An operator's strategy number names its metric. The classes take any array so that a column
@@ -354,7 +406,8 @@ COMMENT ON FUNCTION pgexact_stats_reset() IS 'sets pgexact_stats to zero';
 REVOKE ALL ON FUNCTION pgexact_stats_reset() FROM PUBLIC;
 
 CREATE FUNCTION pgexact_progress_rows()
-  RETURNS TABLE (pid integer, operation text, phase text, queries_done bigint, rows_done bigint)
+  RETURNS TABLE (
+    pid integer, operation text, phase text, queries_done bigint, rows_done bigint, round bigint)
   AS 'MODULE_PATHNAME', 'pgexact_progress_rows'
   LANGUAGE C VOLATILE ROWS 10;
 COMMENT ON FUNCTION pgexact_progress_rows() IS 'implementation of pgexact_progress';

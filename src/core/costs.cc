@@ -29,8 +29,9 @@ double time_job(Device& device, const Rows& sample, Output output, Metric metric
   const std::vector<double> cutoffs(queries, INFINITY);
   return best_time(3, [&] {
     Job job(device, {output, metric, sample_shape, queries, rows}, [] {});
-    job.add_queries({sample.slice({sample.count - queries, queries})});
-    job.run({{sample.slice({0, rows})}, 0, 1, cutoffs, 0});
+    job.fill({Side::queries, 0, {sample.slice({sample.count - queries, queries})}});
+    job.fill({Side::candidates, 0, {sample.slice({0, rows})}});
+    job.run({{0, queries}, {0, rows}, 1, cutoffs, 0});
   });
 }
 
@@ -77,7 +78,7 @@ void measure_scan(Device& device, const Rows& sample, DeviceCosts& costs) {
 
 double work_time(const DeviceCosts& costs, const JobSpec& spec, double elements, double work) {
   if (spec.coded()) return elements * costs.load + work * costs.coded;
-  return work * (spec.output == Output::neighbours ? costs.full : costs.dense);
+  return work * (gives_matches(spec.output) ? costs.full : costs.dense);
 }
 
 }  // namespace
@@ -112,7 +113,7 @@ bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool
   const double work = pairs * static_cast<double>(spec.shape.dims);
   const auto elements = static_cast<double>((spec.queries + rows) * spec.shape.dims);
   const auto bytes = static_cast<double>((spec.queries + rows) * spec.shape.row_bytes());
-  const double returned = spec.output == Output::neighbours ? 0 : pairs * sizeof(float);
+  const double returned = gives_matches(spec.output) ? 0 : pairs * sizeof(float);
 
   // Either way the backend copies the rows once: into its own device, or into the segment.
   const double here = work_time(costs.backend, spec, elements, work);

@@ -28,8 +28,8 @@ struct Costs {
 DeviceCosts measure_device(Device& device);
 double measure_copy();
 
-// `rows` counts the candidates known so far. With `streaming`, more are still being read, and the
-// worker computes while the backend reads them.
+// `rows` counts those that each query meets, as far as is known. With `streaming`, more are still
+// being read, and the worker computes while the backend reads them.
 bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming);
 
 // The time to find the candidates among an index's pages, in the backend and in the worker.

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "simd/dense.h"
+#include "simd/elements.h"
 #include "simd/screen.h"
 #include "simd/targets.h"
 
@@ -130,7 +131,7 @@ std::string CpuDevice::name() const {
 
 SliceLimits CpuDevice::limits() const {
   const size_t threads = pool_.size();
-  return {part_queries * threads, threads << 27, threads << 25, threads << 18};
+  return {part_queries * threads, threads << 27, threads << 25, threads << 18, 1};
 }
 
 std::unique_ptr<VectorBlock> CpuDevice::make_block(Side side, Shape shape, size_t rows,
@@ -161,6 +162,20 @@ void CpuDevice::dense_sums(const Pairs& pairs, std::span<double> out) {
                                           static_cast<const T*>(b.data), part.rows.count,
                                           a.shape.dims, corner, pairs.rows.count});
     });
+  });
+}
+
+void CpuDevice::add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) {
+  const size_t step = divide_up(groups.ends.size(), 4 * pool_.size());
+  pool_.run(divide_up(groups.ends.size(), step), [&](size_t part) {
+    for (size_t i = part * step; i < std::min(groups.ends.size(), (part + 1) * step); ++i) {
+      for (size_t at = i == 0 ? 0 : groups.ends[i - 1]; at < groups.ends[i]; ++at) {
+        const Vector row = own(block).row(groups.members[at]);
+        with_elements(row.shape.element, row.data, [&](const auto* values) {
+          simd::add(values, row.shape.dims, &sums[i * row.shape.dims]);
+        });
+      }
+    }
   });
 }
 

@@ -24,6 +24,7 @@ class CpuDevice final : public Device {
   bool match(const Pairs& pairs, std::span<const QueryTerms> terms, std::span<const double> cutoffs,
              std::vector<Match>& out) override;
   void dense_sums(const Pairs& pairs, std::span<double> out) override;
+  void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override;
   std::unique_ptr<Replica> make_replica(size_t dims) override {
     return make_cpu_replica(pool_, memory_, dims);
   }

@@ -54,6 +54,12 @@ struct Pairs {
   Range rows;
 };
 
+// Rows of a block, sorted into groups.
+struct Groups {
+  std::span<const uint32_t> members;
+  std::span<const uint32_t> ends;  // of each group's members
+};
+
 // Index rows and the slots that they go to. No slot comes twice.
 struct SlotRows {
   std::span<const uint32_t> slots;
@@ -90,6 +96,7 @@ struct SliceLimits {
   size_t coded_work;  // pairs × dimensions, when codes rule most pairs out
   size_t full_work;   // the same, in full precision
   size_t matches;     // at least `queries`
+  size_t lanes;       // how many threads, taking turns at calls, keep the device busy
 };
 
 class Device {
@@ -113,6 +120,9 @@ class Device {
 
   // The metric's main sum for every pair, a query's pairs together. At most limits().matches.
   virtual void dense_sums(const Pairs& pairs, std::span<double> out) = 0;
+
+  // Adds each member to its group's row of `sums`, in order.
+  virtual void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) = 0;
 
   virtual std::unique_ptr<Replica> make_replica(size_t dims) = 0;
 

@@ -1,9 +1,11 @@
-// A set of queries on a device, compared with candidates that arrive a tile at a time.
+// Queries and rows on a device, and steps that compare a range of one with a range of the other.
 //
-// A step needs nothing from earlier steps but the queries, and its result does not depend on the
-// device. So a job that fails on one device goes on from the same step on another.
+// A step needs nothing from earlier steps, and its result does not depend on the device. So a job
+// that fails on one device goes on from the same step on another.
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -12,94 +14,121 @@
 #include <vector>
 
 #include "core/device.h"
-#include "core/top_k.h"
+#include "core/thread_pool.h"
 
 namespace pgexact {
 
-inline constexpr size_t max_job_queries = size_t{1} << 18;
+inline constexpr size_t max_job_rows = size_t{1} << 24;  // on either side
+inline constexpr size_t max_step_queries = size_t{1} << 18;
 inline constexpr size_t max_tile_rows = size_t{1} << 16;
 inline constexpr size_t max_tile_bytes = size_t{4} << 20;
 inline constexpr size_t max_step_bytes = size_t{16} << 20;  // of a step's result
+inline constexpr size_t max_step_matches = max_step_bytes / sizeof(Match);
 
 // Float64 elements past this would overflow a sum.
 inline constexpr double max_job_element = 1e150;
 
-enum class Output : uint32_t { neighbours, distances, similarities };
+enum class Output : uint32_t { neighbours, pairs, distances, similarities };
+
+constexpr bool gives_matches(Output output) { return output <= Output::pairs; }
 
 struct JobSpec {
   Output output;
   Metric metric;
   Shape shape;
-  size_t queries;
-  size_t tile_rows;  // the most that a tile will hold
+  size_t queries;  // the most that each side will hold
+  size_t rows;
 
   // Whether integer codes pay for their making.
-  bool coded() const { return output == Output::neighbours && metric != Metric::l1 && queries > 8; }
+  bool coded() const {
+    return gives_matches(output) && metric != Metric::l1 && std::min(queries, rows) > 8;
+  }
+  size_t capacity(Side side) const { return side == Side::queries ? queries : rows; }
+  size_t rough_bytes() const { return (queries + rows) * (shape.row_bytes() * 3 / 2 + 96); }
 };
 
-// Rows, with a tag each or none. A query and a candidate with equal tags are never neighbours.
+// Rows, with a tag each or none. A query and a row with equal tags never match.
 struct TaggedRows {
   Rows rows;
   std::span<const int64_t> tags{};
 };
 
-struct Step {
-  TaggedRows tile;  // no rows: the tile of the step before
-  size_t first_query = 0;
-  // For neighbours: the k nearest rows of the tile at or under each query's cutoff.
-  size_t k = 0;
-  std::span<const double> cutoffs{};  // from query 0
-  size_t rows_before = 0;             // how many rows those cutoffs have seen
+// Puts rows after the first `first` of a side, in place of any that were there.
+struct Fill {
+  Side side = Side::queries;
+  size_t first = 0;
+  TaggedRows added{};
 };
 
-// Covers queries from the step's first up to `end_query`: as many as fit max_step_bytes.
+// Neighbours are each query's k nearest rows at or under its cutoff; pairs are all such rows.
+struct Step {
+  Range queries{};
+  Range rows{};
+  size_t k = 0;
+  std::span<const double> cutoffs{};  // from the first query of the range
+  size_t rows_before = 0;             // how many rows those cutoffs have seen
+
+  // But for pairs, whose number only running the step tells.
+  bool result_fits(Output output) const;
+};
+
+// Queries and rows are counted from the start of the step's ranges.
 struct StepResult {
-  size_t end_query = 0;
+  bool too_many = false;  // pairs, for one result: try a smaller step
   std::span<const Match> matches{};
   std::span<const float> values{};  // a query's values together; infinite where float overflows
 };
 
-// Called between slices of work, a few milliseconds apart. It throws to abandon the job.
+// Adds each query of a range to the sum of its group, in order, if that is one of `groups`.
+struct GroupSums {
+  size_t first_query;
+  std::span<const uint32_t> labels;
+  Range groups;
+  std::span<double> sums;  // row-major, from the first of `groups`
+};
+
+// Called between slices of work, a few milliseconds apart, perhaps by several threads if the device
+// has lanes. It throws to abandon the job.
 using Pause = std::function<void()>;
 
 class Job {
  public:
   Job(Device& device, const JobSpec& spec, Pause pause);
 
-  // All the spec's queries must be added before the first step.
-  void add_queries(const TaggedRows& queries);
-
+  // The first rows given set the frame in which all are coded.
+  void fill(const Fill& fill);
   // The result lasts until the next step.
   StepResult run(const Step& step);
+  void add_up(const GroupSums& request);
 
   const JobSpec& spec() const { return spec_; }
-  size_t queries_added() const { return queries_.count; }
-  size_t tile_rows() const { return tile_.count; }
+  size_t size(Side side) const { return (side == Side::queries ? queries_ : rows_).count; }
+  // In pairs, so that a step ends within a second or so.
+  size_t most_pairs() const;
 
  private:
   struct Set {
     std::unique_ptr<VectorBlock> block;
     size_t count = 0;
-    std::vector<CodeStats> stats;
     std::vector<int64_t> tags;
     std::vector<double> squared_norms;  // for cosine values
   };
+  class Slice;
 
-  void append(Set& set, const TaggedRows& added);
-  void set_tile(const TaggedRows& tile);
-  void find_neighbours(const Step& step, Range queries);
-  bool match(Range queries, Range rows, std::span<const double> cutoffs);
-  void compute_values(Range queries, float* out);
+  StepResult find_matches(const Step& step);
+  void compute_values(Range queries, Range rows, float* out);
   float value_from(double sum, size_t query, size_t row) const;
+  size_t pairs_per_call() const;
 
   Device& device_;
   JobSpec spec_;
   Pause pause_;
   std::optional<Frame> frame_;
   Set queries_;
-  Set tile_;
-  std::vector<QueryTerms> terms_;
-  std::vector<Match> slice_matches_;
+  Set rows_;
+  std::vector<CodeStats> query_stats_;
+  std::optional<ThreadPool> lanes_;
+  std::atomic<size_t> first_rows_ = 0;  // for a slice to start with, if its cutoffs are finite
   std::vector<double> slice_sums_;
   std::vector<Match> matches_;
   std::vector<float> values_;

@@ -49,22 +49,20 @@ Frame frame_for(Metric metric, const Rows& rows) {
 CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
   const size_t dims = residual_.size();
   double* values = residual_.data();
-  const double* centre = frame_.centre.data();
   CodeStats stats{};
   stats.norm = std::sqrt(raw_sums(Sum::product, vector, vector).main);
   if (!can_be_coded(frame_.metric, stats.norm)) {
     std::fill_n(codes, dims, 0);
     return unbounded_stats();
   }
-  vector.copy_to(values);
-  if (frame_.metric == Metric::inner_product) {
-    stats.along_centre = simd::sums(Sum::product, values, centre, dims).main;
-    simd::shift(values, 1, centre, stats.along_centre, dims);
-  } else {
-    simd::shift(values, frame_.metric == Metric::cosine ? 1 / stats.norm : 1, centre, 1, dims);
-  }
-  const double residual_norm = std::sqrt(simd::sums(Sum::product, values, values, dims).main);
-  stats.scale = code_scale(simd::max_magnitude(values, dims), residual_norm, limits_);
+  const bool projected = frame_.metric == Metric::inner_product;
+  const simd::Spread spread = with_elements(vector.shape.element, vector.data, [&](const auto* xs) {
+    if (projected)
+      stats.along_centre = simd::sums(Sum::product, xs, frame_.centre.data(), dims).main;
+    return simd::shift(xs, frame_.metric == Metric::cosine ? 1 / stats.norm : 1, frame_.centre,
+                       projected ? stats.along_centre : 1, values);
+  });
+  stats.scale = code_scale(spread.largest, std::sqrt(spread.squares), limits_);
   const simd::Rounding rounding = simd::round_to_codes(values, dims, stats.scale, codes);
   stats.code_norm = stats.scale * std::sqrt(rounding.code_squares);
   stats.error = std::sqrt(rounding.error_squares);

@@ -36,7 +36,7 @@ double Recentring::typical_residual(const Frame& frame) const {
         frame.metric == Metric::inner_product
             ? simd::sums(Sum::product, residual.data(), frame.centre.data(), dims).main
             : 1;
-    simd::shift(residual.data(), 1, frame.centre.data(), along, dims);
+    simd::shift(residual.data(), 1, frame.centre, along, residual.data());
     lengths.push_back(norm({residual.data(), {Element::float64, dims}}));
   }
   return median(lengths);

@@ -41,6 +41,14 @@ struct Vector {
       std::transform(from, from + shape.dims, out, [](auto x) { return static_cast<T>(x); });
     });
   }
+
+  void store_as(Element element, void* out) const {
+    if (element == Element::float32) {
+      copy_to(static_cast<float*>(out));
+    } else {
+      copy_to(static_cast<double*>(out));
+    }
+  }
 };
 
 struct Range {

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <vector>
+
+#include "core/memory.h"
 
 namespace pgexact {
 
@@ -21,30 +25,47 @@ struct Neighbour {
 
 class TopK {
  public:
-  TopK(size_t queries, size_t k) : k_(k), heaps_(queries), cutoffs_(queries, INFINITY) {}
-  TopK(std::span<const double> cutoffs, size_t k)
-      : k_(k), heaps_(cutoffs.size()), cutoffs_(cutoffs.begin(), cutoffs.end()) {}
+  TopK(std::vector<double> cutoffs, size_t k)
+      : k_(k), sizes_(cutoffs.size()), cutoffs_(std::move(cutoffs)) {}
+  TopK(size_t queries, size_t k) : TopK(std::vector<double>(queries, INFINITY), k) {}
 
   void offer(size_t query, Neighbour neighbour) {
-    std::vector<Neighbour>& heap = heaps_[query];
-    if (heap.size() == k_) {
-      if (!(neighbour < heap.front())) return;
-      replace_top(heap, neighbour);
+    uint32_t& size = sizes_[query];
+    if (size == k_) {
+      if (!(neighbour < heap(query).front())) return;
+      replace_top(heap(query), neighbour);
     } else {
-      if (heap.empty()) heap.reserve(std::min<size_t>(k_, 16));
-      heap.push_back(neighbour);
-      std::push_heap(heap.begin(), heap.end());
+      if (size == stride_) widen();
+      heaps_[query * stride_ + size++] = neighbour;
+      std::push_heap(heap(query).begin(), heap(query).end());
     }
-    if (heap.size() == k_) cutoffs_[query] = std::nextafter(heap.front().distance, -INFINITY);
+    if (size == k_) cutoffs_[query] = just_under(heap(query).front().distance);
   }
 
   // For each query, the largest distance at which a row after all those offered would enter.
   std::span<const double> cutoffs() const { return cutoffs_; }
 
   // A query's neighbours as a heap with the farthest on top.
-  std::vector<Neighbour>& heap(size_t query) { return heaps_[query]; }
+  std::span<Neighbour> heap(size_t query) {
+    return {heaps_.data() + query * stride_, sizes_[query]};
+  }
+
+  // std::nextafter towards -∞, for a finite number, without the call.
+  static double just_under(double distance) {
+    if (distance == 0) return -std::numeric_limits<double>::denorm_min();
+    return std::bit_cast<double>(std::bit_cast<int64_t>(distance) + (distance > 0 ? -1 : 1));
+  }
 
  private:
+  // Memory follows the rows that come, since k may be far larger.
+  void widen() {
+    const size_t stride = std::min(k_, std::max<size_t>(32, 4 * stride_));
+    Array<Neighbour> wider(sizes_.size() * stride);
+    for (size_t i = 0; i < sizes_.size(); ++i) std::ranges::copy(heap(i), &wider[i * stride]);
+    heaps_ = std::move(wider);
+    stride_ = stride;
+  }
+
   // Half the work of a pop and a push.
   static void replace_top(std::span<Neighbour> heap, Neighbour neighbour) {
     size_t hole = 0;
@@ -58,7 +79,9 @@ class TopK {
   }
 
   size_t k_;
-  std::vector<std::vector<Neighbour>> heaps_;
+  size_t stride_ = 0;
+  Array<Neighbour> heaps_;
+  std::vector<uint32_t> sizes_;
   std::vector<double> cutoffs_;
 };
 

@@ -73,7 +73,7 @@ PGEXACT_FUNCTION(l2_normalize) {
   } else {
     auto* wide = allocate<double>(a.shape.dims);
     normalize(a, wide);
-    Vector{wide, {Element::float64, a.shape.dims}}.copy_to(static_cast<float*>(result.elements));
+    Vector{wide, {Element::float64, a.shape.dims}}.store_as(Element::float32, result.elements);
   }
   return result.datum;
 }

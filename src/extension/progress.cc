@@ -20,7 +20,7 @@ void clear_at_exit(int /*status*/, Datum /*argument*/) { own_slot()->pid = 0; }
 
 }  // namespace
 
-Progress::Progress(Operation operation) {
+Progress::Progress(Operation operation, Phase first) {
   ProgressSlot* slot = own_slot();
   if (slot == nullptr || slot->pid != 0) return;
   static bool registered = false;
@@ -28,8 +28,8 @@ Progress::Progress(Operation operation) {
   slot_ = slot;
   slot->role = GetSessionUserId();
   slot->operation = operation;
-  slot->phase = 0;
-  slot->queries_done = slot->rows_done = 0;
+  set_phase(first);
+  slot->queries_done = slot->rows_done = slot->round = 0;
   slot->pid = MyProcPid;
 }
 

@@ -31,6 +31,9 @@ enum class Operation : uint32_t {
   matmul,
   maxsim,
   knn_join,
+  similarity_join,
+  duplicate_groups,
+  kmeans,
   index_scan,
 };
 
@@ -41,6 +44,9 @@ inline constexpr std::array operation_names{"batch_dot_product",
                                             "matmul",
                                             "maxsim",
                                             "knn_join",
+                                            "similarity_join",
+                                            "duplicate_groups",
+                                            "kmeans",
                                             "index_scan"};
 
 struct Counters {
@@ -62,6 +68,7 @@ struct ProgressSlot {
   std::atomic<uint32_t> phase;
   std::atomic<uint64_t> queries_done;
   std::atomic<uint64_t> rows_done;
+  std::atomic<uint64_t> round;
 };
 
 // While shared_preload_libraries is being loaded.

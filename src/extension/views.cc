@@ -63,7 +63,7 @@ PGEXACT_FUNCTION(progress_rows) {
     result.add({Int32GetDatum(pid),
                 text_column(operation_names.at(static_cast<size_t>(slot.operation.load()))),
                 text_column(phase_names.at(slot.phase)), bigint_column(slot.queries_done),
-                bigint_column(slot.rows_done)});
+                bigint_column(slot.rows_done), bigint_column(slot.round)});
   }
   return 0;
 }

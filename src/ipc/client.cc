@@ -21,7 +21,10 @@ Reply Client::receive() {
   if (!socket_.spin_until_readable(spin_)) wait_(socket_.fd());
   std::array<std::byte, max_packet_bytes> buffer{};
   const auto reply = from_bytes<Reply>(socket_.receive(buffer));
-  if (reply.outcome == Outcome::failed) throw ConnectionError(std::string(reply.error.view()));
+  if (reply.outcome == Outcome::failed || reply.outcome == Outcome::exhausted) {
+    throw ConnectionError(std::string(reply.error.view()),
+                          reply.outcome == Outcome::failed ? Cause::broken : Cause::no_room);
+  }
   idle_ = true;
   spin_ = reply.spin;
   return reply;

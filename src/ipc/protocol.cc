@@ -31,18 +31,27 @@ void check(const OpenJob& open) {
               spec.shape.element <= Element::float64,
           "unknown kind of job");
   require(spec.shape.dims >= 1 && spec.shape.dims <= max_dims, "dimensions out of range");
-  require(spec.queries >= 1 && spec.queries <= max_job_queries, "query count out of range");
-  require(spec.tile_rows >= 1 && spec.tile_rows <= max_tile_rows, "tile size out of range");
+  require(
+      std::min(spec.queries, spec.rows) >= 1 && std::max(spec.queries, spec.rows) <= max_job_rows,
+      "job size out of range");
 }
 
-void check(const AddQueries& add) {
-  require(add.rows >= 1 && add.rows <= max_job_queries, "query count out of range");
+bool within(Range range, size_t most_first, size_t most_count) {
+  return range.first <= most_first && range.count <= most_count;
 }
 
-void check(const RunStep& step) {
-  require(step.rows <= max_tile_rows && step.first_query < max_job_queries &&
-              step.k <= std::numeric_limits<int32_t>::max() &&
-              step.rows_before <= std::numeric_limits<int64_t>::max(),
+void check(const RunJob& run) {
+  require(run.side <= Side::candidates && within(run.filled, max_job_rows, max_tile_rows) &&
+              within(run.queries, max_job_rows, max_step_queries) &&
+              within(run.rows, max_job_rows, max_job_rows) &&
+              run.k <= std::numeric_limits<int32_t>::max() &&
+              run.rows_before <= std::numeric_limits<int64_t>::max(),
+          "step out of range");
+}
+
+void check(const AddUp& add) {
+  require(within(add.queries, max_job_rows, max_step_queries) &&
+              within(add.groups, UINT32_MAX, max_job_rows),
           "step out of range");
 }
 

@@ -64,25 +64,28 @@ struct Hello {
   uint32_t version;
 };
 
-// Replaces the connection's job.
+// Replaces the connection's job. Reply: no_room, or else `count` is the most pairs for a step.
 struct OpenJob {
   JobSpec spec;
+  uint64_t insist;  // evict idle copies of indexes
 };
 
-// Input: the rows, then their tags if `tagged`.
-struct AddQueries {
-  uint64_t rows;
-  uint64_t tagged;
-};
-
-// Input: the tile's rows, their tags if `tagged`, then a cutoff a query if the job finds
-// neighbours. Reply: `position` is the end query; the output holds `count` matches or values.
-struct RunStep {
-  uint64_t rows;
-  uint64_t tagged;
-  uint64_t first_query;
+// A Fill, then a Step; either may be empty. Input: the rows, their tags if `tagged`, then the
+// step's cutoffs. Reply: too_many, or else the output holds `count` matches or values.
+struct RunJob {
+  Side side;
+  uint32_t tagged;
+  Range filled;
+  Range queries;
+  Range rows;
   uint64_t k;
   uint64_t rows_before;
+};
+
+// Input: a label a query, then the groups' sums. Reply: the output holds the new sums.
+struct AddUp {
+  Range queries;
+  Range groups;
 };
 
 // Has no reply.
@@ -159,7 +162,7 @@ struct ResidentIndex {
   uint64_t passes;
 };
 
-using Request = std::variant<Hello, OpenJob, AddQueries, RunStep, CloseJob, ScanIndex, UploadRows,
+using Request = std::variant<Hello, OpenJob, RunJob, AddUp, CloseJob, ScanIndex, UploadRows,
                              EvictIndex, ListIndexes>;
 
 enum class Outcome : uint64_t {
@@ -168,6 +171,8 @@ enum class Outcome : uint64_t {
   stale,   // the copy is missing or behind
   busy,    // another connection is uploading
   no_room,
+  too_many,
+  exhausted,  // memory ran out, and the worker closes the connection
 };
 
 struct Reply {

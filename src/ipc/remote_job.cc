@@ -2,19 +2,11 @@
 
 namespace pgexact::ipc {
 
-RemoteJob::RemoteJob(Client& client, const JobSpec& spec, const TaggedRows& queries)
+RemoteJob::RemoteJob(Client& client, const JobSpec& spec, bool insist)
     : client_(client), spec_(spec) {
-  client_.call(OpenJob{spec});
-  const bool tagged = !queries.tags.empty();
-  const size_t step = max_tile_bytes / (spec.shape.row_bytes() + sizeof(int64_t));
-  for (size_t done = 0; done < queries.rows.count; done += step) {
-    const size_t count = std::min(step, queries.rows.count - done);
-    Cursor input = client_.segment().input();
-    input.put(queries.rows.slice({done, count}).bytes());
-    if (tagged) input.put(queries.tags.subspan(done, count));
-    client_.traffic.sent += input.used();
-    client_.call(AddQueries{count, tagged ? 1U : 0U});
-  }
+  const Reply reply = client_.call(OpenJob{spec, insist ? 1U : 0U});
+  require(reply.outcome == Outcome::done, "out of device memory", Cause::no_room);
+  most_pairs_ = std::max<size_t>(1, reply.count);
 }
 
 RemoteJob::~RemoteJob() {
@@ -25,40 +17,58 @@ RemoteJob::~RemoteJob() {
   }
 }
 
-void RemoteJob::start(const Step& step) {
-  const Rows& rows = step.tile.rows;
-  first_query_ = step.first_query;
-  if (rows.count > 0) tile_rows_ = rows.count;
+void RemoteJob::start(const Fill& fill, const Step& step) {
+  if (!client_.idle()) client_.receive();
+  queries_ = step.queries.count;
+  rows_ = step.rows.count;
   Cursor input = client_.segment().input();
-  input.put(rows.bytes());
-  input.put(step.tile.tags);
+  input.put(fill.added.rows.bytes());
+  input.put(fill.added.tags);
   input.put(step.cutoffs);
   client_.traffic.sent += input.used();
-  client_.send(RunStep{rows.count, step.tile.tags.empty() ? 0U : 1U, step.first_query, step.k,
-                       step.rows_before});
+  client_.send(RunJob{fill.side,
+                      fill.added.tags.empty() ? 0U : 1U,
+                      {fill.first, fill.added.rows.count},
+                      step.queries,
+                      step.rows,
+                      step.k,
+                      step.rows_before});
 }
 
 StepResult RemoteJob::finish() {
   const Reply reply = client_.receive();
-  const size_t end = reply.position;
-  require(end > first_query_ && end <= spec_.queries, "reply covers the wrong queries");
+  if (reply.outcome == Outcome::too_many) {
+    require(queries_ * rows_ > max_step_matches, "a small step was refused");
+    return {true};
+  }
   Cursor output = client_.segment().output();
-  StepResult result{end};
-  if (spec_.output == Output::neighbours) {
+  StepResult result;
+  if (gives_matches(spec_.output)) {
     // Copied first, so that what is checked cannot change afterwards.
     const std::span<const Match> matches = output.take<Match>(reply.count);
     matches_.assign(matches.begin(), matches.end());
     for (const Match& match : matches_) {
-      require(match.query >= first_query_ && match.query < end && match.row < tile_rows_,
-              "match out of range");
+      require(match.query < queries_ && match.row < rows_, "match out of range");
     }
     result.matches = matches_;
   } else {
-    require(reply.count == (end - first_query_) * tile_rows_, "reply has the wrong size");
+    require(reply.count == queries_ * rows_, "reply has the wrong size");
     result.values = output.take<float>(reply.count);
   }
   client_.traffic.received += output.used();
   return result;
+}
+
+void RemoteJob::add_up(const GroupSums& request) {
+  if (!client_.idle()) client_.receive();
+  Cursor input = client_.segment().input();
+  input.put(request.labels);
+  input.put<double>(request.sums);
+  client_.traffic.sent += input.used();
+  client_.call(AddUp{{request.first_query, request.labels.size()}, request.groups});
+  std::ranges::copy(client_.segment().output().take<double>(request.sums.size()),
+                    request.sums.begin());
+  client_.traffic.received += request.sums.size_bytes();
 }
 
 }  // namespace pgexact::ipc

@@ -1,5 +1,5 @@
-// A core Job that lives in the worker. A step comes in two halves, so that the backend can read
-// its next tile while the worker computes.
+// A core Job that lives in the worker. Work comes in two halves, so that the backend can read its
+// next rows while the worker computes.
 #pragma once
 
 #include "core/job.h"
@@ -9,20 +9,28 @@ namespace pgexact::ipc {
 
 class RemoteJob {
  public:
-  RemoteJob(Client& client, const JobSpec& spec, const TaggedRows& queries);
+  // Throws ConnectionError with the cause no_room if the device cannot hold that much. With
+  // `insist`, idle copies of indexes make way for it.
+  RemoteJob(Client& client, const JobSpec& spec, bool insist);
   ~RemoteJob();
   RemoteJob(const RemoteJob&) = delete;
   RemoteJob& operator=(const RemoteJob&) = delete;
 
-  void start(const Step& step);
+  // Either may be empty. Waits first for a fill that is under way.
+  void start(const Fill& fill, const Step& step);
   // Every query and row number in the result is in range. It lasts until the next step.
   StepResult finish();
+  void add_up(const GroupSums& request);
+
+  const JobSpec& spec() const { return spec_; }
+  size_t most_pairs() const { return most_pairs_; }
 
  private:
   Client& client_;
   JobSpec spec_;
-  size_t first_query_ = 0;
-  size_t tile_rows_ = 0;
+  size_t most_pairs_;
+  size_t queries_ = 0;
+  size_t rows_ = 0;
   std::vector<Match> matches_;
 };
 

@@ -52,15 +52,47 @@ void widen(const uint16_t* halves, size_t count, float* out) {
   widen_from(hn::CappedTag<float, 1>(), done, halves, count, out);
 }
 
-void shift_values(double* values, double factor, const double* centre, double amount,
-                  size_t count) {
-  const Doubles d;
+template <class T>
+HWY_INLINE void add_any(const T* values, size_t count, double* sums) {
   size_t i = 0;
   for (; i + double_lanes <= count; i += double_lanes) {
-    const DoubleVec scaled = hn::Mul(load_wide(values + i), hn::Set(d, factor));
-    hn::StoreU(hn::NegMulAdd(load_wide(centre + i), hn::Set(d, amount), scaled), d, values + i);
+    hn::StoreU(hn::Add(load_wide(sums + i), load_wide(values + i)), Doubles(), sums + i);
   }
-  for (; i < count; ++i) values[i] = values[i] * factor - centre[i] * amount;
+  for (; i < count; ++i) sums[i] += values[i];
+}
+
+void add_narrow(const float* values, size_t count, double* sums) { add_any(values, count, sums); }
+void add_wide(const double* values, size_t count, double* sums) { add_any(values, count, sums); }
+
+template <class T>
+HWY_INLINE Spread shift_any(const T* values, double factor, std::span<const double> centre,
+                            double amount, double* out) {
+  const Doubles d;
+  DoubleVec largest = hn::Zero(d);
+  DoubleVec squares = hn::Zero(d);
+  size_t i = 0;
+  for (; i + double_lanes <= centre.size(); i += double_lanes) {
+    const DoubleVec scaled = hn::Mul(load_wide(values + i), hn::Set(d, factor));
+    const DoubleVec value = hn::NegMulAdd(load_wide(&centre[i]), hn::Set(d, amount), scaled);
+    hn::StoreU(value, d, out + i);
+    largest = hn::Max(largest, hn::Abs(value));
+    squares = hn::MulAdd(value, value, squares);
+  }
+  Spread spread{hn::GetLane(hn::MaxOfLanes(d, largest)), hn::GetLane(hn::SumOfLanes(d, squares))};
+  for (; i < centre.size(); ++i) {
+    out[i] = values[i] * factor - centre[i] * amount;
+    spread = {std::max(spread.largest, std::abs(out[i])), spread.squares + out[i] * out[i]};
+  }
+  return spread;
+}
+
+Spread shift_narrow(const float* values, double factor, std::span<const double> centre,
+                    double amount, double* out) {
+  return shift_any(values, factor, centre, amount, out);
+}
+Spread shift_wide(const double* values, double factor, std::span<const double> centre,
+                  double amount, double* out) {
+  return shift_any(values, factor, centre, amount, out);
 }
 
 Rounding round_values(const double* values, size_t count, double scale, int16_t* codes) {
@@ -100,7 +132,10 @@ namespace pgexact::simd {
 HWY_EXPORT(magnitude_narrow);
 HWY_EXPORT(magnitude_wide);
 HWY_EXPORT(widen);
-HWY_EXPORT(shift_values);
+HWY_EXPORT(add_narrow);
+HWY_EXPORT(add_wide);
+HWY_EXPORT(shift_narrow);
+HWY_EXPORT(shift_wide);
 HWY_EXPORT(round_values);
 
 double max_magnitude(const float* values, size_t count) {
@@ -112,8 +147,19 @@ double max_magnitude(const double* values, size_t count) {
 void widen_halves(const uint16_t* halves, size_t count, float* out) {
   HWY_DYNAMIC_DISPATCH(widen)(halves, count, out);
 }
-void shift(double* values, double factor, const double* centre, double amount, size_t count) {
-  HWY_DYNAMIC_DISPATCH(shift_values)(values, factor, centre, amount, count);
+void add(const float* values, size_t count, double* sums) {
+  HWY_DYNAMIC_DISPATCH(add_narrow)(values, count, sums);
+}
+void add(const double* values, size_t count, double* sums) {
+  HWY_DYNAMIC_DISPATCH(add_wide)(values, count, sums);
+}
+Spread shift(const float* values, double factor, std::span<const double> centre, double amount,
+             double* out) {
+  return HWY_DYNAMIC_DISPATCH(shift_narrow)(values, factor, centre, amount, out);
+}
+Spread shift(const double* values, double factor, std::span<const double> centre, double amount,
+             double* out) {
+  return HWY_DYNAMIC_DISPATCH(shift_wide)(values, factor, centre, amount, out);
 }
 Rounding round_to_codes(const double* values, size_t count, double scale, int16_t* codes) {
   return HWY_DYNAMIC_DISPATCH(round_values)(values, count, scale, codes);

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace pgexact::simd {
 
@@ -13,8 +14,20 @@ double max_magnitude(const double* values, size_t count);
 // IEEE half precision to float32.
 void widen_halves(const uint16_t* halves, size_t count, float* out);
 
-// values[i] = values[i] * factor - centre[i] * amount
-void shift(double* values, double factor, const double* centre, double amount, size_t count);
+// sums[i] += values[i]
+void add(const float* values, size_t count, double* sums);
+void add(const double* values, size_t count, double* sums);
+
+struct Spread {
+  double largest;  // magnitude
+  double squares;
+};
+
+// out[i] = values[i] * factor - centre[i] * amount
+Spread shift(const float* values, double factor, std::span<const double> centre, double amount,
+             double* out);
+Spread shift(const double* values, double factor, std::span<const double> centre, double amount,
+             double* out);
 
 struct Rounding {
   double code_squares;   // sum of codes[i]²

@@ -53,11 +53,12 @@ void converse(Worker& worker, const ipc::Socket& socket) {
 }
 
 // A backend that has left is no error: that is how it cancels a request.
-void report(Worker& worker, const ipc::Socket& socket, const char* error) {
+void report(Worker& worker, const ipc::Socket& socket, const char* error,
+            ipc::Outcome outcome = ipc::Outcome::failed) {
   try {
     if (socket.closed_by_peer()) return;
     worker.note_error(error);
-    Reply reply{ipc::Outcome::failed};
+    Reply reply{outcome};
     reply.error.assign(error);
     socket.send(ipc::bytes_of(reply));
   } catch (const ipc::ConnectionError&) {
@@ -73,6 +74,8 @@ void serve_connection(Worker& worker, const ipc::Socket& socket) {
   } catch (const DeviceError& error) {
     report(worker, socket, error.what());
     throw;
+  } catch (const std::bad_alloc& error) {
+    report(worker, socket, error.what(), ipc::Outcome::exhausted);
   } catch (const std::exception& error) {
     report(worker, socket, error.what());
   }

@@ -2,60 +2,80 @@
 
 namespace pgexact {
 
+using ipc::Outcome;
 using ipc::Reply;
 using ipc::require;
 
 Reply JobRequests::on(const ipc::OpenJob& open) {
+  job_.reset();
   Card& card = worker_.residency().emptiest_card();
-  const size_t rough_bytes =
-      2 * (open.spec.queries + open.spec.tile_rows) * open.spec.shape.row_bytes();
+  const Budget& memory = card.device->memory();
+  const size_t bytes = open.spec.rough_bytes();
+  // A job that could do with less leaves room for others.
+  if (open.insist == 0 && bytes > (memory.limit() - memory.used()) / 4 * 3) {
+    return {Outcome::no_room};
+  }
   while (true) {
     try {
       job_.emplace(*card.device, open.spec, pause_);
-      return {};
-    } catch (const OutOfDeviceMemory&) {
-      const bool could_fit = rough_bytes < card.device->memory().limit();
-      if (!could_fit || !worker_.residency().evict_oldest(card)) throw;
+      tagged_ = {};
+      return {Outcome::done, 0, job_->most_pairs()};
+    } catch (const std::bad_alloc&) {
+      if (open.insist == 0 || bytes > memory.limit() || !worker_.residency().evict_oldest(card)) {
+        return {Outcome::no_room};
+      }
     }
   }
 }
 
-Reply JobRequests::on(const ipc::AddQueries& add) {
-  require(job_ && add.rows <= job_->spec().queries - job_->queries_added(), "too many queries");
-  require(job_->queries_added() == 0 || tagged_ == (add.tagged != 0), "tags on some rows only");
-  tagged_ = add.tagged != 0;
-  ipc::Cursor input = transfer_.input();
-  job_->add_queries(take_rows(input, add.rows, tagged_));
-  return {};
-}
-
-Reply JobRequests::on(const ipc::RunStep& run) {
-  require(job_ && job_->queries_added() == job_->spec().queries, "step before the queries");
+Reply JobRequests::on(const ipc::RunJob& run) {
+  require(job_.has_value(), "no job is open");
   const JobSpec& spec = job_->spec();
-  const bool neighbours = spec.output == Output::neighbours;
-  require(run.rows <= spec.tile_rows && (run.rows > 0 || job_->tile_rows() > 0) &&
-              run.first_query < spec.queries && (run.k > 0 || !neighbours),
-          "step out of range");
   ipc::Cursor input = transfer_.input();
-  const TaggedRows tile = take_rows(input, run.rows, run.tagged != 0);
-  const std::span<const double> cutoffs = input.take<double>(neighbours ? spec.queries : 0);
-  const StepResult result = job_->run({tile, run.first_query, run.k, cutoffs, run.rows_before});
+  if (run.filled.count > 0) fill(run, input);
+  if (run.queries.count == 0) return {};
+
+  Step step{run.queries, run.rows, run.k, {}, run.rows_before};
+  require(run.queries.end() <= job_->size(Side::queries) && run.rows.count > 0 &&
+              run.rows.end() <= job_->size(Side::candidates) &&
+              (run.k > 0 || spec.output != Output::neighbours) && step.result_fits(spec.output),
+          "step out of range");
+  step.cutoffs = input.take<double>(gives_matches(spec.output) ? run.queries.count : 0);
+  const StepResult result = job_->run(step);
   ipc::Cursor output = transfer_.output();
   output.put(result.matches);
   output.put(result.values);
-  return {ipc::Outcome::done, result.end_query, result.matches.size() + result.values.size()};
+  return {result.too_many ? Outcome::too_many : Outcome::done, 0,
+          result.matches.size() + result.values.size()};
+}
+
+void JobRequests::fill(const ipc::RunJob& run, ipc::Cursor& input) {
+  const JobSpec& spec = job_->spec();
+  require(run.filled.first <= job_->size(run.side) && run.filled.end() <= spec.capacity(run.side),
+          "too many rows");
+  bool& tagged = tagged_.at(static_cast<size_t>(run.side));
+  require(run.filled.first == 0 || tagged == (run.tagged != 0), "tags on some rows only");
+  tagged = run.tagged != 0;
+  const auto bytes = input.take<std::byte>(run.filled.count * spec.shape.row_bytes());
+  const std::span<const int64_t> tags = input.take<int64_t>(tagged ? run.filled.count : 0);
+  transfer_.expect(bytes.size());
+  job_->fill({run.side, run.filled.first, {{bytes.data(), run.filled.count, spec.shape}, tags}});
+}
+
+Reply JobRequests::on(const ipc::AddUp& add) {
+  require(job_ && add.queries.end() <= job_->size(Side::queries), "step out of range");
+  ipc::Cursor input = transfer_.input();
+  const std::span<const uint32_t> shared = input.take<uint32_t>(add.queries.count);
+  const std::vector<uint32_t> labels(shared.begin(), shared.end());
+  const std::span<double> sums = input.take<double>(add.groups.count * job_->spec().shape.dims);
+  job_->add_up({add.queries.first, labels, add.groups, sums});
+  transfer_.output().put<double>(sums);
+  return {};
 }
 
 std::nullopt_t JobRequests::on(const ipc::CloseJob& /*close*/) {
   job_.reset();
   return std::nullopt;
-}
-
-TaggedRows JobRequests::take_rows(ipc::Cursor& input, size_t count, bool tagged) {
-  const Shape shape = job_->spec().shape;
-  const std::span<const std::byte> bytes = input.take<std::byte>(count * shape.row_bytes());
-  transfer_.expect(bytes.size());
-  return {{bytes.data(), count, shape}, input.take<int64_t>(tagged ? count : 0)};
 }
 
 }  // namespace pgexact

@@ -14,18 +14,18 @@ class JobRequests {
       : worker_(worker), transfer_(transfer), pause_(std::move(pause)) {}
 
   ipc::Reply on(const ipc::OpenJob& open);
-  ipc::Reply on(const ipc::AddQueries& add);
-  ipc::Reply on(const ipc::RunStep& run);
+  ipc::Reply on(const ipc::RunJob& run);
+  ipc::Reply on(const ipc::AddUp& add);
   std::nullopt_t on(const ipc::CloseJob& close);
 
  private:
-  TaggedRows take_rows(ipc::Cursor& input, size_t count, bool tagged);
+  void fill(const ipc::RunJob& run, ipc::Cursor& input);
 
   Worker& worker_;
   Transfer& transfer_;
   Pause pause_;
   std::optional<Job> job_;
-  bool tagged_ = false;
+  std::array<bool, 2> tagged_{};  // by side
 };
 
 }  // namespace pgexact

@@ -55,7 +55,7 @@ def test_result_larger_than_a_block_a_tile_and_a_step(db, place):
 def test_bad_row_is_named(backend_db):
     with raises("22000", "row 2 of m"):
         backend_db.run("SELECT batch_distance('{1}', '{{1},{NaN}}')")
-    with raises("22003", "up to 1e150"):
+    with raises("22003", r"up to 1e\+150"):
         backend_db.run("SELECT batch_distance('{1}', '{{1e200}}')")
 
 

@@ -122,7 +122,8 @@ def test_missing_device_and_reloaded_settings(monkeypatch):
         db.run("SELECT pgexact_stats_reset()")
         big = "SELECT maxsim(array_fill(1::real, '{10000,1000}'), array_fill(2::real, '{1,1000}'))"
         assert db.value(big) == 2e7
-        assert calls(db, "maxsim") == (1, 0, 1)
+        assert calls(db, "maxsim") == (0, 1, 0)
+        assert db.value("SELECT device_limit FROM pgexact_worker") == 32 << 20
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL])

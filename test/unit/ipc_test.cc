@@ -50,8 +50,9 @@ constexpr JobSpec spec{Output::neighbours, Metric::l2, shape, 20, 100};
 void require_working_job(ipc::Client& client) {
   const RowBuffer rows = make_rows(Kind::gaussian, shape, 100, 1);
   const std::vector<double> cutoffs(20, INFINITY);
-  ipc::RemoteJob job(client, spec, {rows.rows().slice({30, 20})});
-  job.start({{rows.rows()}, 0, 1, cutoffs, 0});
+  ipc::RemoteJob job(client, spec, false);
+  job.start({Side::queries, 0, {rows.rows().slice({30, 20})}}, {});
+  job.start({Side::candidates, 0, {rows.rows()}}, {{0, 20}, {0, 100}, 1, cutoffs, 0});
   const StepResult result = job.finish();
   REQUIRE(result.matches.size() == 20);
   for (const Match& match : result.matches) {
@@ -71,7 +72,7 @@ TEST_CASE("a connection runs one job after another") {
 }
 
 TEST_CASE("the decoder refuses a packet of the wrong size, type or range") {
-  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{spec});
+  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{spec, 0});
   REQUIRE(std::get<ipc::OpenJob>(ipc::decode(packet)).spec.queries == 20);
   for (size_t size = 0; size < packet.size(); ++size) {
     REQUIRE_THROWS_AS(ipc::decode(std::span(packet).first(size)), ConnectionError);
@@ -80,7 +81,7 @@ TEST_CASE("the decoder refuses a packet of the wrong size, type or range") {
   REQUIRE_THROWS_AS(ipc::decode(packet), ConnectionError);
   JobSpec wide = spec;
   wide.shape.dims = max_dims + 1;
-  REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide})), ConnectionError);
+  REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide, 0})), ConnectionError);
 }
 
 TEST_CASE("the handshake checks the version and the segment") {
@@ -104,16 +105,23 @@ TEST_CASE("a bad request closes its own connection only") {
   Served served;
   ipc::Client bystander = served.connect();
   JobSpec many = spec;
-  many.queries = 100'000;
-  JobSpec too_large = many;
-  too_large.shape.dims = max_dims;
+  many.shape.dims = 1000;
+  many.queries = 5000;
+  const ipc::OpenJob open{spec, 0};
+  const auto fill = [](Side side, Range rows) { return ipc::RunJob{side, 0, rows, {}, {}, 0, 0}; };
+  const auto step = [](Range queries, Range rows) {
+    return ipc::RunJob{Side::queries, 0, {}, queries, rows, 1, 0};
+  };
   const std::vector<std::vector<ipc::Request>> conversations{
-      {ipc::RunStep{1, 0, 0, 1, 0}},
-      {ipc::OpenJob{spec}, ipc::AddQueries{21, 0}},
-      {ipc::OpenJob{spec}, ipc::AddQueries{20, 0}, ipc::RunStep{101, 0, 0, 1, 0}},
-      {ipc::OpenJob{spec}, ipc::AddQueries{20, 0}, ipc::RunStep{0, 0, 0, 1, 0}},
-      {ipc::OpenJob{many}, ipc::AddQueries{100'000, 0}},
-      {ipc::OpenJob{too_large}}};
+      {step({0, 1}, {0, 1})},
+      {open, fill(Side::queries, {0, 21})},
+      {open, fill(Side::queries, {1, 1})},
+      {open, fill(Side::queries, {0, 20}), step({0, 20}, {0, 1})},
+      {open, fill(Side::candidates, {0, 9}), step({SIZE_MAX, 2}, {0, 1})},
+      {open, ipc::AddUp{{0, 1}, {0, 1}}},
+      {ipc::OpenJob{many, 0}, fill(Side::queries, {0, 5000})},
+      {ipc::UploadRows{1, 1, 1, 1, 0}},
+      {ipc::Hello{ipc::protocol_version}}};
   for (const std::vector<ipc::Request>& requests : conversations) {
     ipc::Client client = served.connect();
     for (size_t i = 0; i + 1 < requests.size(); ++i) client.call(requests[i]);

@@ -5,6 +5,7 @@
 
 #include "core/costs.h"
 #include "core/cpu_device.h"
+#include "core/top_k.h"
 #include "support.h"
 
 namespace pgexact::test {
@@ -16,18 +17,15 @@ std::vector<Ranking> join(Device& device, Metric metric, const TaggedRows& queri
                           const TaggedRows& rows, size_t k, size_t tile_rows) {
   const size_t count = queries.rows.count;
   Job job(device, {Output::neighbours, metric, rows.rows.shape, count, tile_rows}, [] {});
-  job.add_queries(queries);
+  job.fill({Side::queries, 0, queries});
   TopK best(count, k);
   for (size_t first = 0; first < rows.rows.count; first += tile_rows) {
     TaggedRows tile{rows.rows.slice({first, std::min(tile_rows, rows.rows.count - first)})};
     if (!rows.tags.empty()) tile.tags = rows.tags.subspan(first, tile.rows.count);
-    for (size_t query = 0; query < count;) {
-      const StepResult result =
-          job.run({query == 0 ? tile : TaggedRows{}, query, k, best.cutoffs(), first});
-      for (const Match& match : result.matches) {
-        best.offer(match.query, {match.distance, first + match.row});
-      }
-      query = result.end_query;
+    job.fill({Side::candidates, 0, tile});
+    const Step step{{0, count}, {0, tile.rows.count}, k, best.cutoffs(), first};
+    for (const Match& match : job.run(step).matches) {
+      best.offer(match.query, {match.distance, first + match.row});
     }
   }
   std::vector<Ranking> rankings(count);
@@ -73,8 +71,9 @@ void check_values(Device& device, Metric metric, Shape shape, size_t queries, si
   const RowBuffer a = make_rows(Kind::gaussian, shape, queries, 1);
   const RowBuffer b = make_rows(Kind::gaussian, shape, rows, 1);
   Job job(device, {Output::distances, metric, shape, queries, rows}, [] {});
-  job.add_queries({a.rows()});
-  const StepResult result = job.run({{b.rows()}});
+  job.fill({Side::queries, 0, {a.rows()}});
+  job.fill({Side::candidates, 0, {b.rows()}});
+  const StepResult result = job.run({{0, queries}, {0, rows}});
   REQUIRE(result.values.size() == queries * rows);
   size_t wrong = 0;
   for (size_t i = 0; i < result.values.size(); ++i) {
@@ -107,7 +106,7 @@ TEST_CASE("a join is exact at the extremes of size", "[device]") {
       check_join(device, Kind::dominant_dimension, metric, {Element::float32, max_dims}, 10, 70, 3,
                  60);
     }
-    // More matches than a slice holds, and more than a step returns.
+    // More matches than a call holds, and more queries than a slice.
     check_join(device, Kind::duplicates, Metric::l2, {Element::float32, 4}, 600, 2500, 2000, 2500);
     check_join(device, Kind::gaussian, Metric::l2, {Element::float32, 8}, 17000, 150, 2, 150);
   });
@@ -133,6 +132,73 @@ TEST_CASE("a matrix of values matches the reference on every device", "[device]"
       check_values(device, metric, {Element::float64, 33}, 6, 700);
     }
   });
+}
+
+TEST_CASE("a step finds exactly the pairs within a distance, in any part of a job", "[device]") {
+  on_every_device([](Device& device) {
+    for (const Kind kind : all_kinds) {
+      for (const Metric metric : all_metrics) {
+        CAPTURE(kind, metric);
+        const RowBuffer all = make_rows(kind, {Element::float32, 70}, 500, 1);
+        Job job(device, {Output::pairs, metric, all.rows().shape, 500, 500}, [] {});
+        for (const Side side : {Side::queries, Side::candidates}) {
+          job.fill({side, 0, {all.rows().slice({0, 333})}});
+          job.fill({side, 333, {all.rows().slice({333, 167})}});
+        }
+        const Rows queries = all.rows().slice({141, 50});
+        const Rows rows = all.rows().slice({77, 400});
+        const std::vector<Ranking> ranked = every_pair(metric, queries, rows, rows.count);
+        std::vector<double> cutoffs;
+        std::vector<Ranking> expected;
+        for (const Ranking& ranking : ranked) {
+          cutoffs.push_back(ranking[cutoffs.size() % 9].first);
+          std::erase_if(expected.emplace_back(ranking),
+                        [&](const auto& pair) { return pair.first > cutoffs.back(); });
+        }
+        std::vector<Ranking> found(queries.count);
+        for (const Match& match : job.run({{141, 50}, {77, 400}, 0, cutoffs}).matches) {
+          found[match.query].emplace_back(match.distance, match.row);
+        }
+        for (Ranking& ranking : found) std::ranges::sort(ranking);
+        REQUIRE((found == expected));
+      }
+    }
+  });
+}
+
+TEST_CASE("a step with too many pairs says so", "[device]") {
+  const RowBuffer all = make_rows(Kind::gaussian, {Element::float32, 2}, 5000, 1);
+  const std::vector<double> cutoffs(5000, INFINITY);
+  on_every_device([&](Device& device) {
+    Job job(device, {Output::pairs, Metric::l2, all.rows().shape, 5000, 5000}, [] {});
+    for (const Side side : {Side::queries, Side::candidates}) job.fill({side, 0, {all.rows()}});
+    REQUIRE(job.run({{0, 5000}, {0, 5000}, 0, cutoffs}).too_many);
+    REQUIRE(job.run({{0, 5000}, {9, 100}, 0, cutoffs}).matches.size() == 500'000);
+  });
+}
+
+TEST_CASE("groups add up in the order of their rows", "[device]") {
+  for (const Shape shape : {Shape{Element::float32, 301}, Shape{Element::float64, 5}}) {
+    const RowBuffer all = make_rows(Kind::mixed_scales, shape, 400, 1);
+    std::vector<uint32_t> labels(350);
+    std::vector<double> expected(6 * shape.dims, 0.5);
+    std::vector<double> values(shape.dims);
+    for (uint32_t i = 0; i < labels.size(); ++i) {
+      labels[i] = i * i % 11;
+      if (labels[i] < 2 || labels[i] >= 8) continue;
+      all.rows()[50 + i].copy_to(values.data());
+      for (size_t dim = 0; dim < shape.dims; ++dim) {
+        expected[(labels[i] - 2) * shape.dims + dim] += values[dim];
+      }
+    }
+    on_every_device([&](Device& device) {
+      Job job(device, {Output::neighbours, Metric::l2, shape, 400, 1}, [] {});
+      job.fill({Side::queries, 0, {all.rows()}});
+      std::vector<double> sums(expected.size(), 0.5);
+      job.add_up({50, labels, {2, 6}, sums});
+      REQUIRE((sums == expected));
+    });
+  }
 }
 
 TEST_CASE("rows with a query's tag are left out", "[device]") {

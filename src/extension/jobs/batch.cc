@@ -1,6 +1,7 @@
 // The SQL functions on batches of arrays.
 #include <array>
 
+#include "extension/jobs/intake.h"
 #include "extension/jobs/join.h"
 #include "extension/result_set.h"
 #include "extension/values.h"
@@ -22,7 +23,7 @@ struct Arguments {
 };
 
 void join_matrices(const JoinOptions& options, MatrixSource queries, MatrixSource candidates,
-                   Collector& collector) {
+                   JoinCollector& collector) {
   run_join(options, KeyType(INT4OID), queries, candidates, collector);
 }
 
@@ -75,7 +76,8 @@ PGEXACT_FUNCTION(matmul) {
 PGEXACT_FUNCTION(batch_knn) {
   ResultSet result(fcinfo);
   NeighbourCollector collector(
-      PG_GETARG_INT32(2), [&](Datum query, Datum row, int32 rank, double distance) {
+      read_count(PG_GETARG_DATUM(2), "k"),
+      [&](Datum query, Datum row, int32 rank, double distance) {
         result.add({query, row, Int32GetDatum(rank), Float8GetDatum(distance)});
       });
   const Metric metric = read_metric(PG_GETARG_DATUM(3));

@@ -2,40 +2,42 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
-#include "core/job.h"
+#include "core/top_k.h"
 #include "extension/jobs/keys.h"
+#include "extension/jobs/placed_job.h"
 
 namespace pgexact {
 
-class Collector {
+// A block of a join's queries.
+struct Block {
+  Range queries;
+  const KeyList& query_keys;  // from its first query
+  const KeyList& row_keys;
+};
+
+class JoinCollector : public Collector {
  public:
-  virtual ~Collector() = default;
+  // The block lasts until end_block().
+  virtual void begin_block(const Block& block) { block_ = &block; }
+  virtual void end_block() {}
 
-  // How many neighbours a query wants; 0 if it wants a value for every row.
-  virtual size_t k() const { return 0; }
-  virtual std::span<const double> cutoffs() const { return {}; }
-
-  // These number the queries, and the rows, from the start of their input.
-  virtual void begin_block(Range queries) = 0;
-  virtual void take(const StepResult& result, size_t first_query_in_block, Range rows) = 0;
-  virtual void end_block(const KeyList& /*block_keys*/, const KeyList& /*row_keys*/) {}
+ protected:
+  const Block* block_ = nullptr;
 };
 
 // Keeps each query's k nearest rows, and emits them in order when its block ends.
-class NeighbourCollector final : public Collector {
+class NeighbourCollector final : public JoinCollector {
  public:
   using Emit = std::function<void(Datum query, Datum row, int32 rank, double distance)>;
 
-  // Raises 22023 if k is below 1.
-  NeighbourCollector(int32 k, Emit emit);
+  NeighbourCollector(size_t k, Emit emit) : k_(k), emit_(std::move(emit)) {}
 
   size_t k() const override { return k_; }
-  std::span<const double> cutoffs() const override { return best_.cutoffs(); }
-  void begin_block(Range queries) override { best_ = TopK(queries.count, k_); }
-  void take(const StepResult& result, size_t first_query_in_block, Range rows) override;
-  void end_block(const KeyList& block_keys, const KeyList& row_keys) override;
+  std::span<const double> cutoffs(Range queries) override;
+  void take(const StepResult& result, const Area& area) override;
+  void begin_block(const Block& block) override;
+  void end_block() override;
 
  private:
   size_t k_;
@@ -43,18 +45,46 @@ class NeighbourCollector final : public Collector {
   TopK best_{0, 1};
 };
 
+// Gives every query the same cutoff.
+class SameCutoffs {
+ public:
+  explicit SameCutoffs(double cutoff) : cutoff_(cutoff) {}
+
+  std::span<const double> of(Range queries) {
+    repeated_.resize(queries.count, cutoff_);
+    return repeated_;
+  }
+
+ private:
+  double cutoff_;
+  std::vector<double> repeated_;
+};
+
+// Emits each pair at or under a distance as it is found.
+class PairCollector final : public JoinCollector {
+ public:
+  using Emit = std::function<void(Datum query, Datum row, double distance)>;
+
+  PairCollector(double max_distance, Emit emit) : cutoffs_(max_distance), emit_(std::move(emit)) {}
+
+  std::span<const double> cutoffs(Range queries) override { return cutoffs_.of(queries); }
+  void take(const StepResult& result, const Area& area) override;
+
+ private:
+  SameCutoffs cutoffs_;
+  Emit emit_;
+};
+
 // Fills a row-major matrix. Raises 22003 for a value that overflowed.
-class ValueCollector final : public Collector {
+class ValueCollector final : public JoinCollector {
  public:
   ValueCollector(float* matrix, size_t columns) : matrix_(matrix), columns_(columns) {}
 
-  void begin_block(Range queries) override { block_ = queries; }
-  void take(const StepResult& result, size_t first_query_in_block, Range rows) override;
+  void take(const StepResult& result, const Area& area) override;
 
  private:
   float* matrix_;
   size_t columns_;
-  Range block_;
 };
 
 }  // namespace pgexact

@@ -1,7 +1,7 @@
 // Compares every vector of one source with every vector of another, in bounded memory.
 //
-// Queries are read a block at a time. Candidates stream past the first block as they are read, and
-// are spooled only if another block follows.
+// Queries are read a block at a time. If there is only one block, candidates stream past it as they
+// are read. Otherwise they are stored first, and stay on the worker's device if they fit.
 #pragma once
 
 #include "core/job.h"
@@ -19,6 +19,6 @@ struct JoinOptions {
 };
 
 void run_join(const JoinOptions& options, const KeyType& key_type, Source& queries,
-              Source& candidates, Collector& collector);
+              Source& candidates, JoinCollector& collector);
 
 }  // namespace pgexact

@@ -5,6 +5,7 @@ extern "C" {
 #include <catalog/pg_type.h>
 #include <mb/pg_wchar.h>
 #include <parser/parse_coerce.h>
+#include <utils/array.h>
 #include <utils/builtins.h>
 #include <utils/datum.h>
 #include <utils/lsyscache.h>
@@ -33,7 +34,7 @@ FmgrInfo* comparison_for(Oid type) {
 }  // namespace
 
 KeyType::KeyType(Oid type) : oid_(type), base_(pg([&] { return getBaseType(type); })) {
-  pg([&] { get_typlenbyval(type, &length_, &by_value_); });
+  pg([&] { get_typlenbyvalalign(type, &length_, &by_value_, &alignment_); });
 }
 
 bool KeyType::is_integer() const { return integer_bytes(base_) > 0; }
@@ -56,6 +57,12 @@ Datum KeyType::copy(Datum key, MemoryContext context) const {
   });
 }
 
+Datum KeyType::make_array(std::span<Datum> keys) const {
+  const auto count = static_cast<int>(std::min<size_t>(keys.size(), INT32_MAX));
+  return PointerGetDatum(pg(
+      [&] { return construct_array(keys.data(), count, oid_, length_, by_value_, alignment_); }));
+}
+
 std::string KeyType::show(Datum key) const {
   constexpr int longest = 200;
   const char* text = pg([&] {
@@ -69,7 +76,16 @@ std::string KeyType::show(Datum key) const {
   return std::string(text, static_cast<size_t>(kept)) + (kept < length ? "..." : "");
 }
 
-KeyTags::KeyTags(const KeyType& type) : type_(type), tags_(Less{comparison_for(type.oid())}) {}
+KeyOrder::KeyOrder(const KeyType& type, Oid collation)
+    : compare_(comparison_for(type.oid())),
+      collation_(collation != InvalidOid ? collation : DEFAULT_COLLATION_OID) {}
+
+bool KeyOrder::operator()(Datum a, Datum b) const {
+  return DatumGetInt32(pg([&] { return FunctionCall2Coll(compare_, collation_, a, b); })) < 0;
+}
+
+// Only equality matters, on which all deterministic collations agree, and "C" is the quickest.
+KeyTags::KeyTags(const KeyType& type) : type_(type), tags_(KeyOrder(type, C_COLLATION_OID)) {}
 
 int64_t KeyTags::tag(Datum key) {
   if (type_.is_integer()) return DatumGetInt64(key);
@@ -78,11 +94,6 @@ int64_t KeyTags::tag(Datum key) {
     found = tags_.emplace_hint(found, type_.copy(key, memory_.get()), tags_.size());
   }
   return found->second;
-}
-
-// Only equality matters, on which all deterministic collations agree, and "C" is the quickest.
-bool KeyTags::Less::operator()(Datum a, Datum b) const {
-  return DatumGetInt32(pg([&] { return FunctionCall2Coll(compare, C_COLLATION_OID, a, b); })) < 0;
 }
 
 }  // namespace pgexact

@@ -22,6 +22,9 @@ class KeyType {
   // A copy in `context` that depends on nothing else.
   Datum copy(Datum key, MemoryContext context) const;
 
+  // In the current memory context.
+  Datum make_array(std::span<Datum> keys) const;
+
   // The key's text form, cut short if it is long.
   std::string show(Datum key) const;
 
@@ -30,6 +33,7 @@ class KeyType {
   Oid base_;
   int16 length_ = 0;
   bool by_value_ = false;
+  char alignment_ = 0;
 };
 
 // Keys by row number.
@@ -50,6 +54,19 @@ class KeyList {
   std::deque<Datum> keys_;
 };
 
+// Whether one key sorts before another.
+class KeyOrder {
+ public:
+  // Raises 42883 if the type cannot be sorted.
+  KeyOrder(const KeyType& type, Oid collation);
+
+  bool operator()(Datum a, Datum b) const;
+
+ private:
+  FmgrInfo* compare_;
+  Oid collation_;
+};
+
 // Gives equal keys, and only those, equal numbers.
 class KeyTags {
  public:
@@ -59,14 +76,9 @@ class KeyTags {
   int64_t tag(Datum key);
 
  private:
-  struct Less {
-    FmgrInfo* compare;
-    bool operator()(Datum a, Datum b) const;
-  };
-
   const KeyType& type_;
   OwnedContext memory_;
-  std::map<Datum, int64_t, Less> tags_;
+  std::map<Datum, int64_t, KeyOrder> tags_;
 };
 
 }  // namespace pgexact

@@ -1,52 +1,84 @@
-// One block of queries against a stream of tiles, in the worker or in the backend.
+// Compares the rows of two stores, in the worker or in the backend, in steps that fit the device.
 //
-// All results so far are in the collector, and a tile stays in the backend's memory until its step
-// is answered. So when the worker fails, the backend repeats only that step, and reads no input
-// again.
+// All results so far are in the collector, and all rows in the stores. So when the worker fails,
+// the backend repeats only the step under way, and reads no input again.
 #pragma once
 
 #include <optional>
 
 #include "core/job.h"
-#include "extension/jobs/collector.h"
+#include "extension/jobs/row_store.h"
 #include "extension/placement.h"
 #include "ipc/remote_job.h"
 
 namespace pgexact {
 
+// Every pair of a range of queries and a range of rows, as the stores number them.
+struct Area {
+  Range queries;
+  Range rows;
+};
+
+// What a job does with the results of its steps. Each query meets its rows in order.
+class Collector {
+ public:
+  virtual ~Collector() = default;
+
+  // How many neighbours a query wants.
+  virtual size_t k() const { return 0; }
+  // None for a job of values. They must last until the next call.
+  virtual std::span<const double> cutoffs(Range /*queries*/) { return {}; }
+  // The first row that the cutoffs have seen.
+  virtual size_t first_row() const { return 0; }
+  virtual void take(const StepResult& result, const Area& area) = 0;
+};
+
 class PlacedJob {
  public:
-  // The spec's tile_rows is set from the first tile, which no later one may exceed.
-  PlacedJob(Placement& placement, const JobSpec& spec, const TaggedRows& queries,
-            Collector& collector)
-      : placement_(placement), spec_(spec), queries_(queries), collector_(collector) {}
+  struct Plan {
+    JobSpec whole;         // with the most rows that are worth holding on each side
+    size_t least_queries;  // to hold in the backend, or on a crowded device
+    size_t rows_expected;  // for each query, over the job's life
+    bool streaming;        // more rows are still being read
+  };
 
-  // The tile must stay unchanged until the next call returns: while `more` follow, the worker
-  // computes as the caller reads. With no more, returns when the collector has everything.
-  void add_tile(const TaggedRows& tile, bool more);
+  PlacedJob(Placement& placement, const Plan& plan, RowStore& queries, RowStore& rows);
 
-  size_t rows_done() const {
-    return rows_before_ + (next_query_ == spec_.queries ? tile_.rows.count : 0);
-  }
+  // May return while the worker computes the last step. Until complete() has returned, or the next
+  // call of this, the area's rows and the collector must stay.
+  void submit(const Area& area, Collector& collector);
+  void complete();
+  bool is_complete() const { return areas_.empty(); }
+
+  // Queries are numbered as in their store.
+  void add_up(const GroupSums& request);
+
+  size_t query_capacity() const { return spec().queries; }
+
+  std::function<void(const Area&)> on_step;  // after its result is taken
 
  private:
-  void place(bool streaming);
-  Step next_step(bool with_tile) const;
-  void complete_tile();
-  StepResult run_locally();
+  const JobSpec& spec() const { return remote_ ? remote_->spec() : least_; }
+  void open_remote(ipc::Client& client, JobSpec wanted);
+  Job& local();
   template <class Action>
-  bool in_worker(Action&& action);
+  void attempt(Action&& action);
+  void advance();
+  Area cut_next_area();
+  size_t reach(Side side, size_t first) const;
+  Fill load(Side side, size_t first);
+  void fill(const Fill& rows);
 
   Placement& placement_;
-  JobSpec spec_;
-  TaggedRows queries_;
-  Collector& collector_;
+  JobSpec least_;
+  std::array<RowStore*, 2> stores_;
+  std::array<Range, 2> held_{};  // by the device
   std::optional<ipc::RemoteJob> remote_;
   std::optional<Job> local_;
-  TaggedRows tile_;
-  size_t rows_before_ = 0;
-  size_t next_query_ = 0;  // the first that the tile has not answered
-  bool tile_is_local_ = false;
+  Collector* collector_ = nullptr;
+  std::vector<Area> areas_;  // not yet answered, the next one last
+  bool step_under_way_ = false;
+  size_t most_pairs_ = SIZE_MAX;  // while pairs match densely
 };
 
 }  // namespace pgexact

@@ -22,6 +22,8 @@ struct Scratch {
   DeviceArray<Pair> screened;
   DeviceArray<Match> matches;
   DeviceArray<double> sums;
+  DeviceArray<uint32_t> members;
+  DeviceArray<uint32_t> ends;
 };
 
 // The lane on which all jobs take turns, and the scratch memory that goes with a turn.
@@ -103,7 +105,7 @@ class CudaDevice final : public Device {
   std::string name() const override { return name_; }
   Budget& memory() override { return memory_; }
   SliceLimits limits() const override {
-    return {16384, processors_ << 32, processors_ << 25, slice_matches};
+    return {16384, processors_ << 32, processors_ << 25, slice_matches, 4};
   }
 
   std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
@@ -139,6 +141,16 @@ class CudaDevice final : public Device {
     const std::lock_guard lock(jobs_.turn);
     launch_dense(jobs_.stream(), view_of(pairs), jobs_.sums.reserve(jobs_, out.size()));
     jobs_.download(out, jobs_.sums.data());
+    jobs_.finish();
+  }
+
+  void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override {
+    const std::lock_guard lock(jobs_.turn);
+    launch_add_rows(jobs_.stream(), static_cast<const CudaBlock&>(block).view(),
+                    {{jobs_.members.assign(jobs_, groups.members), groups.members.size()},
+                     {jobs_.ends.assign(jobs_, groups.ends), groups.ends.size()}},
+                    jobs_.sums.assign(jobs_, sums));
+    jobs_.download(sums, jobs_.sums.data());
     jobs_.finish();
   }
 

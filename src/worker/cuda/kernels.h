@@ -46,4 +46,7 @@ void launch_verify(cudaStream_t stream, const PairsView& pairs, const List<Pair>
 
 void launch_dense(cudaStream_t stream, const PairsView& pairs, double* out);
 
+void launch_add_rows(cudaStream_t stream, const BlockView& block, const Groups& groups,
+                     double* sums);
+
 }  // namespace pgexact::cuda

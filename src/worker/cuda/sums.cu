@@ -116,6 +116,22 @@ __global__ void dense(PairsView pairs, double* out) {
   }
 }
 
+// A thread takes one dimension of one group.
+template <class T>
+__global__ void add_rows(BlockView block, const uint32_t* members, const uint32_t* ends,
+                         double* sums) {
+  const size_t group = blockIdx.x;
+  const size_t dim = size_t{blockIdx.y} * block_threads + threadIdx.x;
+  if (dim >= block.shape.dims) return;
+  double total = sums[group * block.shape.dims + dim];
+  const uint32_t end = ends[group];
+#pragma unroll 8
+  for (uint32_t at = group == 0 ? 0 : ends[group - 1]; at < end; ++at) {
+    total += values_of<T>(block, members[at])[dim];
+  }
+  sums[group * block.shape.dims + dim] = total;
+}
+
 template <class T>
 auto verify_kernel(Sum sum) {
   if (sum == Sum::product) return verify<T, Sum::product>;
@@ -151,6 +167,15 @@ void launch_dense(cudaStream_t stream, const PairsView& pairs, double* out) {
   const dim3 grid(static_cast<unsigned>(divide_up(pairs.rows.count, dense_tile)),
                   static_cast<unsigned>(divide_up(pairs.queries.count, dense_tile)));
   kernel<<<grid, block_threads, 0, stream>>>(pairs, out);
+}
+
+void launch_add_rows(cudaStream_t stream, const BlockView& block, const Groups& groups,
+                     double* sums) {
+  const auto kernel = block.shape.element == Element::float32 ? add_rows<float> : add_rows<double>;
+  const dim3 grid(static_cast<unsigned>(groups.ends.size()),
+                  static_cast<unsigned>(divide_up(block.shape.dims, block_threads)));
+  kernel<<<grid, block_threads, 0, stream>>>(block, groups.members.data(), groups.ends.data(),
+                                             sums);
 }
 
 }  // namespace pgexact::cuda

@@ -1,0 +1,82 @@
+"""The whole-table functions."""
+
+from typing import Any
+
+import numpy as np
+
+from bench import sets
+from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
+from bench.index import load_synthetic
+from harness import data
+
+ITEMS = "'SELECT id, e FROM items'"
+
+
+def fashion_kmeans(bench: Bench) -> None:
+    rows = data.fashion_mnist(bench.fashion_mnist, "train")[0]
+    data.create_table(bench.db, "train", rows, "vector")
+    bench.db.run("VACUUM ANALYZE train")
+    inertias: dict[str, float] = {}
+
+    def ours() -> None:
+        total = "SELECT sum(inertia) FROM kmeans('TABLE train', 100)"
+        inertias["ours"] = bench.db.value(f"SET pgexact.offload = off; {total}")
+
+    if not (faiss := optional_module("faiss")):
+        return
+    faiss.omp_set_num_threads(1)
+    peer = faiss.Kmeans(rows.shape[1], 100, niter=25, max_points_per_centroid=len(rows))
+    times = race([ours, lambda: peer.train(rows)])
+    inertias["peer"] = float(peer.index.search(rows, 1)[0].sum(dtype="f8"))
+    columns = "backend", "Faiss, one thread", "ratio", "inertia", "of Faiss's"
+    heading("k-means of Fashion-MNIST, k = 100, 25 rounds", *columns)
+    quality = f"{inertias['ours']:.4g}", f"{inertias['ours'] / inertias['peer']:.4f}"
+    row(*map(duration, times), f"{times[0] / times[1]:.2f}", *quality)
+
+
+def whole_tables(bench: Bench) -> None:
+    db, vectors = bench.db, load_synthetic(bench, 30_000 if bench.device == "cpu" else 1_000_000)
+    data.create_table(db, "batch", sets.clustered(10_000, 2), "vector")
+    jobs = {
+        "reading the vectors alone": "sum(vector_dims(e)) FROM items",
+        "10,000 queries, top 10": f"count(*) FROM knn_join('TABLE batch', {ITEMS}, 10, 'cosine')",
+        "every row's top 10": f"count(*) FROM knn_join({ITEMS}, {ITEMS}, 10, 'cosine', true)",
+        "duplicate_groups, 0.2": f"count(*) FROM duplicate_groups({ITEMS}, 0.2, 'cosine')",
+        "kmeans, k = 1,000, 25 rounds": f"sum(inertia) FROM kmeans({ITEMS}, 1000)",
+    }
+    heading(f"Whole tables on {vectors.name}", "job", "time", "of it on the worker", "result")
+    db.run("SET pgexact.offload = required")
+    for name, sql in jobs.items():
+        db.run("SELECT pgexact_stats_reset()")
+        taken = seconds(bench.statement(f"CREATE TEMP TABLE result AS SELECT {sql}", "required"))
+        waited = db.value("SELECT sum(offloaded_ms) / 1000 FROM pgexact_stats")
+        row(
+            name,
+            duration(taken),
+            duration(waited),
+            f"{db.value('TABLE result; DROP TABLE result'):,.0f}",
+        )
+
+
+def loaded_join(bench: Bench) -> None:
+    """At the worker, with both sides on the device."""
+    vectors = sets.synthetic(30_000 if bench.device == "cpu" else 1_000_000)
+    queries, path = sets.clustered(10_000, 2), bench.cluster.folder / "vectors"
+    with open(path, "wb") as file:
+        queries.tofile(file)
+        vectors.rows.tofile(file)
+    arguments = bench.device, str(path), str(queries.shape[1]), str(len(queries))
+    taken, *nearest = run_program("join_bench", *arguments).split()
+    path.unlink()
+    if [*map(int, nearest)] != np.argsort(-vectors.rows @ queries[-1])[:10].tolist():
+        raise AssertionError("the join and NumPy disagree")
+    heading(f"Top 10 of {vectors.name} for 10,000 queries, data loaded", "", "time")
+    row("pgexact, exact", duration(float(taken)))
+    if bench.device != "cpu" and (torch := optional_module("torch")):
+        for name, kind in {"float32": torch.float32, "float16, inexact": torch.float16}.items():
+            a, b = (torch.from_numpy(side).cuda().to(kind) for side in (queries, vectors.rows))
+
+            def search(a: Any = a, b: Any = b) -> object:
+                return torch.cat([(part @ b.T).topk(10).indices for part in a.split(2000)]).cpu()
+
+            row(f"PyTorch {name}", duration(race([search], 0.3)[0]))
