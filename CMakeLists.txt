@@ -4,6 +4,7 @@ project(pgexact LANGUAGES CXX)
 
 set(PG_CONFIG "" CACHE FILEPATH "pg_config of the server; without it, no extension is built")
 set(PGEXACT_CUDA "auto" CACHE STRING "Build the CUDA device: auto, on or off")
+set(PGEXACT_OPENCL "auto" CACHE STRING "Build the OpenCL device: auto, on or off")
 set(PGEXACT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
 option(PGEXACT_WERROR "Treat warnings as errors" OFF)
 
@@ -55,6 +56,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(pgexact_worker STATIC ${sources})
 target_link_libraries(pgexact_worker PUBLIC pgexact_ipc)
 include(cmake/cuda.cmake)
+include(cmake/opencl.cmake)
 
 add_executable(pgexact-worker src/worker/main.cc)
 target_link_libraries(pgexact-worker PRIVATE pgexact_worker)

@@ -7,6 +7,7 @@ from bench import sets
 from bench.common import Bench, duration, heading, optional_module, race, row, seconds
 from bench.sets import VectorSet
 from harness import data
+from harness.cluster import private_memory
 
 OPERATORS = {"l2": "<->", "cosine": "<=>"}
 NO_INDEX = "SET LOCAL enable_indexscan = off"
@@ -70,8 +71,7 @@ def _scan_memory(bench: Bench, metric: str) -> int:
         db.run(
             f"SET pgexact.offload = off; BEGIN; DECLARE c CURSOR FOR {top_ten(metric, 0)}; FETCH c"
         )
-        with open(f"/proc/{db.pid}/status") as status:
-            return next(int(line.split()[1]) << 10 for line in status if line.startswith("RssAnon"))
+        return private_memory(db.pid)
 
 
 def _measure(bench: Bench, vectors: VectorSet) -> None:

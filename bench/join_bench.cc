@@ -14,7 +14,7 @@
 int main(int argc, char** argv) try {
   using namespace pgexact;
   if (argc != 5) throw std::invalid_argument("usage: join_bench DEVICE FILE DIMS QUERIES");
-  const std::unique_ptr<Device> device = std::move(open_devices({argv[1]})[0]);
+  const std::unique_ptr<Device> device = std::move(open_devices({argv[1]}).devices[0]);
   const Shape shape{Element::float32, std::stoul(argv[3])};
   const size_t queries = std::stoul(argv[4]);
   const JobSpec spec{Output::neighbours, Metric::cosine, shape, queries,

@@ -70,7 +70,8 @@ void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>
 
 int main(int argc, char** argv) try {
   using namespace pgexact;
-  const std::unique_ptr<Device> device = std::move(open_devices({argc > 1 ? argv[1] : "auto"})[0]);
+  const std::unique_ptr<Device> device =
+      std::move(open_devices({argc > 1 ? argv[1] : "auto"}).devices[0]);
   measure(*device, 384, 1'000'000, {1});
   measure(*device, 768, 1'000'000, {1, 8, 16, 32});
   measure(*device, 1536, 1'000'000, {1});

@@ -1,4 +1,13 @@
-# The unit tests, built on request. Catch2 2 and 3 both work.
+# Test programs, built on request.
+add_executable(faulty_worker EXCLUDE_FROM_ALL test/faults/faulty_worker.cc)
+target_link_libraries(faulty_worker PRIVATE pgexact_worker)
+
+foreach(name messages pages)
+  add_executable(fuzz_${name} EXCLUDE_FROM_ALL test/fuzz/${name}.cc)
+  target_link_libraries(fuzz_${name} PRIVATE pgexact_worker -fsanitize=fuzzer)
+endforeach()
+
+# Catch2 2 and 3 both work.
 find_package(Catch2 QUIET)
 if(NOT Catch2_FOUND)
   return()

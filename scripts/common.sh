@@ -43,6 +43,8 @@ has_header() {
 #endif"
 }
 
+has_catch2() { has_header catch2/catch.hpp || has_header catch2/catch_test_macros.hpp; }
+
 # Sets PG_CONFIG and pg_major, to the newest installed server or else the distribution's own.
 find_postgres() {
   if [[ -z ${PG_CONFIG:-} ]]; then
@@ -70,6 +72,7 @@ need_build_tools() {
   need cmake command -v cmake
   need libhwy-dev has_header hwy/highway.h
   need libboost-dev has_header boost/interprocess/mapped_region.hpp
+  need opencl-c-headers has_header CL/cl.h
   find_postgres
 }
 

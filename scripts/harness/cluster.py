@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,10 +42,17 @@ class Cluster:
     """Started by `with`, and removed afterwards. With `primary`, a streaming standby of it."""
 
     def __init__(
-        self, settings: Mapping[str, object] | None = None, primary: "Cluster | None" = None
+        self,
+        settings: Mapping[str, object] | None = None,
+        primary: "Cluster | None" = None,
+        data_name: str = "data",
+        wrapper: Sequence[str] = (),
+        before_exec: Callable[[], None] | None = None,
     ) -> None:
+        """`wrapper` is a command that runs the server, and `before_exec` runs in its process."""
         self.folder = Path(tempfile.mkdtemp(prefix="pgexact-"))
-        self.data = self.folder / "data"
+        self.data = self.folder / data_name
+        self._wrapper, self._before_exec = wrapper, before_exec
         self.log = self.folder / "log"
         self.settings = dict(settings or {})
         self.server: subprocess.Popen[bytes] | None = None
@@ -57,9 +64,13 @@ class Cluster:
         try:
             if self._primary:
                 source = str(self._primary.folder)
-                self.run("pg_basebackup", "-h", source, "-D", "data", "-R", "-N", "-c", "fast")
+                self.run(
+                    "pg_basebackup", "-h", source, "-D", self.data.name, "-R", "-N", "-c", "fast"
+                )
             else:
-                self.run("initdb", "-N", "-U", "postgres", "-E", "UTF8", "--locale=C", "data")
+                self.run(
+                    "initdb", "-N", "-U", "postgres", "-E", "UTF8", "--locale=C", self.data.name
+                )
             own = {"listen_addresses": "", "unix_socket_directories": self.folder, "port": 5432}
             with open(self.data / "postgresql.conf", "a") as file:
                 file.write(Path(os.environ["PGEXACT_SERVER_CONF"]).read_text())
@@ -67,27 +78,34 @@ class Cluster:
                     print(f"{name} = '{value}'", file=file)
             self.start()
         except BaseException:
-            self.__exit__()
+            self.remove()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.remove()
+
+    def remove(self) -> None:
         self.stop(signal.SIGQUIT)
         shutil.rmtree(self.folder)
 
-    def run(self, name: str, *arguments: str) -> str:
-        """Runs one of PostgreSQL's programs against this cluster, as the server's user."""
-        done = subprocess.run(
-            [program(name), *arguments],
+    def call(self, *command: str) -> subprocess.CompletedProcess[str]:
+        """Runs a command as the server's user, set up to reach this cluster."""
+        return subprocess.run(
+            command,
             cwd=self.folder,
             env=self.environment(),
             capture_output=True,
             text=True,
             **_server_user(),
         )
+
+    def run(self, name: str, *arguments: str) -> str:
+        """Runs one of PostgreSQL's programs, which must succeed."""
+        done = self.call(program(name), *arguments)
         if done.returncode != 0:
             raise RuntimeError(f"{name} failed: {done.stdout}{done.stderr}")
-        return str(done.stdout)
+        return done.stdout
 
     def environment(self) -> dict[str, str]:
         """This process's, with nothing that could lead a client to another server."""
@@ -100,7 +118,8 @@ class Cluster:
     def start(self) -> None:
         with open(self.log, "ab") as log:
             self.server = subprocess.Popen(
-                [program("postgres"), "-D", self.data],
+                [*self._wrapper, program("postgres"), "-D", self.data],
+                preexec_fn=self._before_exec,
                 cwd=self.folder,
                 env=self.environment(),
                 stdout=log,
@@ -134,6 +153,11 @@ def wait_for_worker(db: Connection, other_than: int = 0) -> int:
     ready = "SELECT max(pid) FROM pgexact_worker WHERE state = 'ready' AND pid <> $1"
     pid: int = wait_until(lambda: db.value(ready, other_than), "the worker")
     return pid
+
+
+def private_memory(pid: int) -> int:
+    with open(f"/proc/{pid}/status") as status:
+        return next(int(line.split()[1]) << 10 for line in status if line.startswith("RssAnon"))
 
 
 def has_pgvector(db: Connection) -> bool:

@@ -362,7 +362,30 @@ CREATE FUNCTION pgexact_evict(index regclass)
   LANGUAGE C VOLATILE STRICT;
 COMMENT ON FUNCTION pgexact_evict(regclass) IS 'frees the worker''s copy; true if there was one';
 
+CREATE FUNCTION pgexact_verify(index regclass)
+  RETURNS TABLE (name text, status text, detail text, hint text)
+  AS 'MODULE_PATHNAME', 'pgexact_verify'
+  LANGUAGE C VOLATILE STRICT ROWS 3;
+COMMENT ON FUNCTION pgexact_verify(regclass) IS
+  'checks an index against its table and the worker''s copy';
+
 -- Monitoring
+
+-- Its details may hold the worker's last error, so it takes the same privilege.
+CREATE FUNCTION pgexact_check()
+  RETURNS TABLE (name text, status text, detail text, hint text)
+  AS 'MODULE_PATHNAME', 'pgexact_check'
+  LANGUAGE C VOLATILE ROWS 6;
+COMMENT ON FUNCTION pgexact_check() IS 'checks the installation, and says what to do about faults';
+REVOKE ALL ON FUNCTION pgexact_check() FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION pgexact_check() TO pg_read_all_stats;
+
+CREATE FUNCTION pgexact_calibrate()
+  RETURNS TABLE (operation text, dimensions integer, queries integer, break_even_rows bigint)
+  AS 'MODULE_PATHNAME', 'pgexact_calibrate'
+  LANGUAGE C VOLATILE ROWS 7;
+COMMENT ON FUNCTION pgexact_calibrate() IS 'measures again from what size the worker is faster';
+REVOKE ALL ON FUNCTION pgexact_calibrate() FROM PUBLIC;
 
 CREATE FUNCTION pgexact_resident_rows()
   RETURNS TABLE (
@@ -378,7 +401,9 @@ GRANT SELECT ON pgexact_resident TO PUBLIC;
 CREATE FUNCTION pgexact_worker_row()
   RETURNS TABLE (
     state text, pid integer, device text, device_name text, device_bytes bigint,
-    device_limit bigint, pinned_bytes bigint, pinned_limit bigint, restarts bigint, last_error text)
+    device_limit bigint, pinned_bytes bigint, pinned_limit bigint, restarts bigint, last_error text,
+    breaker text, connections bigint, queue_depth bigint, scans bigint, passes bigint,
+    largest_pass bigint)
   AS 'MODULE_PATHNAME', 'pgexact_worker_row'
   LANGUAGE C VOLATILE ROWS 1;
 COMMENT ON FUNCTION pgexact_worker_row() IS 'implementation of pgexact_worker';
@@ -398,11 +423,20 @@ CREATE VIEW pgexact_stats AS SELECT * FROM pgexact_stats_rows();
 COMMENT ON VIEW pgexact_stats IS 'where each operation ran, since the last reset';
 GRANT SELECT ON pgexact_stats TO PUBLIC;
 
+CREATE FUNCTION pgexact_fallback_rows()
+  RETURNS TABLE (operation text, reason text, calls bigint)
+  AS 'MODULE_PATHNAME', 'pgexact_fallback_rows'
+  LANGUAGE C VOLATILE ROWS 10;
+COMMENT ON FUNCTION pgexact_fallback_rows() IS 'implementation of pgexact_fallbacks';
+CREATE VIEW pgexact_fallbacks AS SELECT * FROM pgexact_fallback_rows();
+COMMENT ON VIEW pgexact_fallbacks IS 'why work meant for the worker ran in the backend';
+GRANT SELECT ON pgexact_fallbacks TO PUBLIC;
+
 CREATE FUNCTION pgexact_stats_reset()
   RETURNS void
   AS 'MODULE_PATHNAME', 'pgexact_stats_reset'
   LANGUAGE C VOLATILE;
-COMMENT ON FUNCTION pgexact_stats_reset() IS 'sets pgexact_stats to zero';
+COMMENT ON FUNCTION pgexact_stats_reset() IS 'sets pgexact_stats and pgexact_fallbacks to zero';
 REVOKE ALL ON FUNCTION pgexact_stats_reset() FROM PUBLIC;
 
 CREATE FUNCTION pgexact_progress_rows()

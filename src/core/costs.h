@@ -36,6 +36,11 @@ bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool
 double backend_scan_time(const Costs& costs, size_t pages);
 double worker_scan_time(const Costs& costs, size_t pages);
 
+// By enough to be worth the device's memory.
+inline bool worker_scans_faster(const Costs& costs, size_t pages) {
+  return worker_scan_time(costs, pages) < 0.8 * backend_scan_time(costs, pages);
+}
+
 // For planning where no worker has measured: one core of a current server.
 inline constexpr Costs typical_costs{{0, 0, 0, 0, 0, 0, 6e-11}, {}, 0, 0};
 

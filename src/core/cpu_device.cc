@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/encode_rows.h"
 #include "simd/dense.h"
 #include "simd/elements.h"
 #include "simd/screen.h"
@@ -23,19 +24,16 @@ class CpuBlock final : public VectorBlock {
     terms_ = Array<RowTerms>(coded_rows);
   }
 
-  void write(size_t first, const Rows& rows) override {
-    std::memcpy(&values_[first * shape_.row_bytes()], rows.data, rows.bytes().size());
-  }
-
-  void encode(size_t first, const Frame& frame, std::span<CodeStats> out) override {
-    const size_t step = round_up(divide_up(size_t{1} << 17, shape_.dims), simd::panel_rows);
-    pool_.run(divide_up(out.size(), step), [&](size_t part) {
-      Quantiser quantiser(frame, int16_limits);
-      std::vector<int16_t> codes(code_dims_);
-      for (size_t i = part * step; i < std::min(out.size(), (part + 1) * step); ++i) {
-        out[i] = quantiser.encode(row(first + i), codes.data());
-        store_codes(first + i, codes.data());
-      }
+  void write(size_t first, const Rows& rows, const Frame* frame,
+             std::span<CodeStats> out) override {
+    const auto keep = [&](size_t i, size_t count) {
+      std::memcpy(&values_[(first + i) * shape_.row_bytes()], rows[i].data,
+                  count * shape_.row_bytes());
+    };
+    if (frame == nullptr) return keep(0, rows.count);
+    encode_rows(pool_, *frame, int16_limits, rows, out, [&](size_t i, const int16_t* codes) {
+      keep(i, 1);
+      store_codes(first + i, codes);
     });
   }
 

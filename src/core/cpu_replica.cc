@@ -44,6 +44,11 @@ class CpuReplica final : public Replica {
     });
   }
 
+  void read(size_t first_slot, std::span<RowTerms> terms, int8_t* codes) override {
+    std::copy_n(&terms_[first_slot], terms.size(), terms.data());
+    std::copy_n(&codes_[first_slot * dims_], terms.size() * dims_, codes);
+  }
+
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     struct Part {
       size_t segment;

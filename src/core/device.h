@@ -39,9 +39,9 @@ class VectorBlock {
  public:
   virtual ~VectorBlock() = default;
 
-  virtual void write(size_t first, const Rows& rows) = 0;
-  // Quantises rows already written, and reports on each.
-  virtual void encode(size_t first, const Frame& frame, std::span<CodeStats> out) = 0;
+  // With a frame, also quantises the rows, and reports on each.
+  virtual void write(size_t first, const Rows& rows, const Frame* frame,
+                     std::span<CodeStats> out) = 0;
   virtual void set_terms(size_t first, std::span<const RowTerms> terms) = 0;
 };
 
@@ -77,6 +77,8 @@ class Replica {
   // To a multiple of slot_group. New slots are free.
   virtual void grow(size_t slots) = 0;
   virtual void write(const SlotRows& rows) = 0;
+  // Gives back what was written. The codes of a slot that never was are undefined.
+  virtual void read(size_t first_slot, std::span<RowTerms> terms, int8_t* codes) = 0;
   // One pass for all the requests, whose segments must start at the same slots. A segment is
   // scanned as far as any of them asks.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
@@ -105,6 +107,7 @@ class Device {
 
   virtual std::string kind() const = 0;  // as pgexact.device spells it
   virtual std::string name() const = 0;
+  virtual std::string driver() const { return ""; }
   virtual Budget& memory() = 0;
   virtual SliceLimits limits() const = 0;
 

@@ -29,11 +29,10 @@ void Job::fill(const Fill& fill) {
   set.count = fill.first;
   set.tags.resize(fill.added.tags.empty() ? 0 : fill.first);
   set.tags.insert(set.tags.end(), fill.added.tags.begin(), fill.added.tags.end());
-  set.block->write(fill.first, rows);
-  if (spec_.coded()) {
-    if (!frame_) frame_ = frame_for(spec_.metric, rows);
-    std::vector<CodeStats> stats(rows.count);
-    set.block->encode(fill.first, *frame_, stats);
+  if (spec_.coded() && !frame_) frame_ = frame_for(spec_.metric, rows);
+  std::vector<CodeStats> stats(frame_ ? rows.count : 0);
+  set.block->write(fill.first, rows, frame_ ? &*frame_ : nullptr, stats);
+  if (frame_) {
     if (fill.side == Side::queries) {
       query_stats_.resize(fill.first);
       query_stats_.insert(query_stats_.end(), stats.begin(), stats.end());

@@ -46,15 +46,12 @@ Frame frame_for(Metric metric, const Rows& rows) {
   return frame_around(metric, median_point(points, dims));
 }
 
-CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
+CodeStats Quantiser::shift(const Vector& vector) {
   const size_t dims = residual_.size();
   double* values = residual_.data();
   CodeStats stats{};
   stats.norm = std::sqrt(raw_sums(Sum::product, vector, vector).main);
-  if (!can_be_coded(frame_.metric, stats.norm)) {
-    std::fill_n(codes, dims, 0);
-    return unbounded_stats();
-  }
+  if (!can_be_coded(frame_.metric, stats.norm)) return unbounded_stats();
   const bool projected = frame_.metric == Metric::inner_product;
   const simd::Spread spread = with_elements(vector.shape.element, vector.data, [&](const auto* xs) {
     if (projected)
@@ -63,10 +60,32 @@ CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
                        projected ? stats.along_centre : 1, values);
   });
   stats.scale = code_scale(spread.largest, std::sqrt(spread.squares), limits_);
-  const simd::Rounding rounding = simd::round_to_codes(values, dims, stats.scale, codes);
+  return stats;
+}
+
+CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
+  CodeStats stats = shift(vector);
+  if (std::isinf(stats.error)) {
+    std::fill_n(codes, residual_.size(), 0);
+    return stats;
+  }
+  const simd::Rounding rounding =
+      simd::round_to_codes(residual_.data(), residual_.size(), stats.scale, codes);
   stats.code_norm = stats.scale * std::sqrt(rounding.code_squares);
   stats.error = std::sqrt(rounding.error_squares);
   return stats;
+}
+
+CodeStats Quantiser::measure(const Vector& vector, double scale, const int8_t* codes) {
+  CodeStats stats = shift(vector);
+  if (std::isinf(stats.error)) return stats;
+  for (size_t i = 0; i < residual_.size(); ++i) {
+    const double decoded = scale * codes[i];
+    stats.code_norm += decoded * decoded;
+    stats.error += (residual_[i] - decoded) * (residual_[i] - decoded);
+  }
+  return {scale, std::sqrt(stats.code_norm), std::sqrt(stats.error), stats.norm,
+          stats.along_centre};
 }
 
 }  // namespace pgexact

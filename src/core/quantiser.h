@@ -74,8 +74,13 @@ class Quantiser {
 
   // Writes one code a dimension: zeros for a vector that has no bound.
   CodeStats encode(const Vector& vector, int16_t* codes);
+  // What encode() would have reported, had it chosen these codes and this scale.
+  CodeStats measure(const Vector& vector, double scale, const int8_t* codes);
 
  private:
+  // Sets residual_, and all the stats but those of the codes; or returns unbounded_stats().
+  CodeStats shift(const Vector& vector);
+
   const Frame& frame_;
   CodeLimits limits_;
   std::vector<double> residual_;

@@ -21,6 +21,7 @@ extern "C" {
 #include <optimizer/paths.h>
 #include <storage/bufmgr.h>
 #include <utils/acl.h>
+#include <utils/guc.h>
 #include <utils/rel.h>
 #include <utils/wait_event.h>
 #if PG_VERSION_NUM >= 160000
@@ -106,6 +107,13 @@ inline bool is_descending(const PathKey& key) {
   return key.pk_cmptype == COMPARE_GT;
 #else
   return key.pk_strategy == BTGreaterStrategyNumber;
+#endif
+}
+
+// As maintenance commands do, from version 17.
+inline void restrict_search_path() {
+#if PG_VERSION_NUM >= 170000
+  RestrictSearchPath();
 #endif
 }
 

@@ -1,7 +1,6 @@
 #include "extension/launcher.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "core/stopwatch.h"
 #include "extension/boundary.h"
@@ -27,9 +26,13 @@ constexpr double healthy_run = 2;  // a worker that lasts this long resets the b
 constexpr double first_delay = 0.05;
 constexpr double longest_delay = 30;
 
+// A worker whose device hangs still reports. The first failures open the breaker; the rest are
+// probes.
+constexpr uint32_t failures_to_restart = 8;
+
 class Launcher {
  public:
-  Launcher() : info_(worker_info()), arguments_(settings::worker_arguments()) {}
+  Launcher() : info_(worker_info()), command_(settings::worker_command()) {}
   ~Launcher() { set_down(); }
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
@@ -41,8 +44,9 @@ class Launcher {
       if (failure.empty() || ready_for_ > healthy_run) delay = first_delay;
       if (!failure.empty()) {
         report(failure);
-        const Stopwatch resting;
-        while (resting.seconds() < delay && wait(PGINVALID_SOCKET, delay - resting.seconds())) {
+        const Stopwatch resting;  // a reload ends the rest
+        while (!reloaded_ && resting.seconds() < delay &&
+               wait(PGINVALID_SOCKET, delay - resting.seconds())) {
         }
         delay = std::min(2 * delay, longest_delay);
       }
@@ -62,24 +66,29 @@ class Launcher {
       ResetLatch(MyLatch);
       if (ConfigReloadPending != 0) {
         ConfigReloadPending = 0;
+        reloaded_ = true;
         ProcessConfigFile(PGC_SIGHUP);
       }
       return happened;
     });
     if ((events & WL_POSTMASTER_DEATH) != 0) orphaned_ = true;
     const bool changed =
-        std::exchange(arguments_, settings::worker_arguments()) != settings::worker_arguments();
+        std::exchange(command_, settings::worker_command()) != settings::worker_command();
+    if (changed) measured_.clear();
     return !changed && !stopping();
   }
 
   // Returns why the worker ended, or nothing if it was told to.
   std::string run_worker() {
     ready_for_ = 0;
+    reloaded_ = false;
     ++info_.starts;
     std::string failure;
     try {
-      const auto path = std::filesystem::path(my_exec_path).replace_filename("pgexact-worker");
-      WorkerProcess process(path, arguments_);
+      // A restart after a failure is quicker without measuring, and the host is likely to be busy.
+      std::vector<std::string> command = command_;
+      command.push_back("--measured=" + measured_);
+      WorkerProcess process(command);
       info_.state = WorkerState::starting;
       info_.pid = process.pid();
       publish(info_);
@@ -102,7 +111,7 @@ class Launcher {
         return "worker stopped responding";
       }
       silence = {};
-      std::array<std::byte, 1024> buffer{};
+      std::array<std::byte, 4 * sizeof(ipc::Status)> buffer{};
       std::span<const std::byte> packet;
       try {
         packet = process.channel().receive(buffer);
@@ -116,23 +125,40 @@ class Launcher {
                    "worker is of another protocol version");
       if (status.ready == 0) return std::string(status.error.view());
       if (status.error.view().empty()) status.error = info_.status.error;
+      if (status.costs.round_trip == 0) status.costs = info_.status.costs;
+      measured_ = status.device.view();
       info_.status = status;
       info_.state = WorkerState::ready;
       publish(info_);
       if (starting) {
         ready = {};
+        breaker().note_success();
+        breaker_was_open_ = false;
         log("is ready on " + std::string(status.device.view()) + " (" +
             std::string(status.device_name.view()) + ")");
       }
       ready_for_ = ready.seconds();
+      reloaded_ = false;
+      if (breaker().failures() >= failures_to_restart) return "worker keeps failing its requests";
+      log_breaker();
     }
     return "";
   }
 
+  // Logged here so that no query pays for it, and none repeats it.
+  void log_breaker() {
+    if (breaker().is_open() == breaker_was_open_) return;
+    breaker_was_open_ = !breaker_was_open_;
+    log(breaker_was_open_ ? "is failing its requests, so the circuit breaker is open"
+                          : "answers again, so the circuit breaker is closed");
+  }
+
+  // The costs stay, so that backends know what work would have gone to the worker.
   void set_down() {
-    const auto error = info_.status.error;
+    const ipc::Status last = info_.status;
     info_ = {WorkerState::down, 0, info_.starts, {}};
-    info_.status.error = error;
+    info_.status.error = last.error;
+    info_.status.costs = last.costs;
     publish(info_);
   }
 
@@ -149,9 +175,12 @@ class Launcher {
   }
 
   WorkerInfo info_;
-  std::vector<std::string> arguments_;
+  std::vector<std::string> command_;
   double ready_for_ = 0;
+  std::string measured_;  // the kind of device that info_'s costs are for
+  bool reloaded_ = false;
   bool orphaned_ = false;
+  bool breaker_was_open_ = false;
   std::string last_news_;
 };
 

@@ -54,7 +54,8 @@ Reason Placement::decide(const WorkerInfo& worker,
   if (settings::offload == settings::offload_required) return Reason::offload_forced;
   const bool automatic = settings::offload == settings::offload_auto;
   if (automatic && worker.state == WorkerState::disabled) return Reason::no_worker;
-  if (automatic && !faster(worker.status.costs)) return Reason::backend_faster;
+  const bool measured = worker.status.costs.round_trip > 0;
+  if (automatic && measured && !faster(worker.status.costs)) return Reason::backend_faster;
   if (worker.state != WorkerState::ready) return reason_for(ipc::Cause::absent);
   if (breaker().is_open() && !breaker().take_probe(monotonic_seconds())) {
     return Reason::breaker_open;

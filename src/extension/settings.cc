@@ -1,6 +1,7 @@
 #include "extension/settings.h"
 
 #include <climits>
+#include <filesystem>
 
 #include "extension/pg.h"
 
@@ -13,11 +14,12 @@ namespace pgexact::settings {
 int offload = offload_auto;
 bool scan_node = true;
 int batch_memory_kb = 64 * 1024;
-int request_timeout_ms = 60'000;
+int request_timeout_ms = 10'000;
 
 namespace {
 
 int device = 0;
+char* worker_path = nullptr;
 char* cards = nullptr;
 int threads = 0;
 int device_memory_mb = 0;
@@ -65,7 +67,10 @@ void define() {
   define_int("pgexact.batch_memory", "Sets the memory for one block of a join's queries.",
              batch_memory_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB);
   define_int("pgexact.request_timeout", "Sets how long to wait for one reply from the worker.",
-             request_timeout_ms, 1, INT_MAX, PGC_USERSET, GUC_UNIT_MS);
+             request_timeout_ms, 1, INT_MAX, PGC_SUSET, GUC_UNIT_MS);
+  DefineCustomStringVariable(
+      "pgexact.worker_path", "Names the worker's program; empty is the one beside the server's.",
+      nullptr, &worker_path, "", PGC_SIGHUP, GUC_SUPERUSER_ONLY, nullptr, nullptr, nullptr);
   define_enum("pgexact.device", "Chooses what the worker computes on.", device, device_values,
               PGC_SIGHUP);
   DefineCustomStringVariable("pgexact.cards", "Lists the GPUs to use, by number; empty is all.",
@@ -79,9 +84,13 @@ void define() {
   MarkGUCPrefixReserved("pgexact");
 }
 
-std::vector<std::string> worker_arguments() {
-  return {std::string("--device=") + device_values[device].name, std::string("--cards=") + cards,
-          "--threads=" + std::to_string(threads), "--device-mb=" + std::to_string(device_memory_mb),
+std::vector<std::string> worker_command() {
+  const auto beside_server = std::filesystem::path(my_exec_path).replace_filename("pgexact-worker");
+  return {*worker_path != 0 ? worker_path : beside_server.string(),
+          std::string("--device=") + device_values[device].name,
+          std::string("--cards=") + cards,
+          "--threads=" + std::to_string(threads),
+          "--device-mb=" + std::to_string(device_memory_mb),
           "--pinned-mb=" + std::to_string(pinned_memory_mb)};
 }
 

@@ -15,7 +15,7 @@ extern int request_timeout_ms;
 
 void define();
 
-// The settings that belong to the worker, as its command line.
-std::vector<std::string> worker_arguments();
+// The worker's program, then the settings that belong to it.
+std::vector<std::string> worker_command();
 
 }  // namespace pgexact::settings

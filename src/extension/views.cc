@@ -1,4 +1,4 @@
-// The functions behind pgexact_worker, pgexact_stats and pgexact_progress.
+// The functions behind pgexact_worker, pgexact_stats, pgexact_fallbacks and pgexact_progress.
 #include <numeric>
 
 #include "extension/progress.h"
@@ -30,13 +30,17 @@ PGEXACT_FUNCTION(worker_row) {
     return worker.state == WorkerState::ready ? bigint_column(bytes) : Column();
   };
   const bool privileged = acts_as(ROLE_PG_READ_ALL_STATS);
-  ResultSet(fcinfo).add({text_column(name_of(worker.state)),
-                         worker.pid != 0 ? Column(Int32GetDatum(worker.pid)) : Column(),
-                         text_column(status.device.view()), text_column(status.device_name.view()),
-                         if_ready(status.device_bytes), if_ready(status.device_limit),
-                         if_ready(status.pinned_bytes), if_ready(status.pinned_limit),
-                         bigint_column(std::max<uint64_t>(worker.starts, 1) - 1),
-                         privileged ? text_column(status.error.view()) : Column()});
+  const bool open = worker.state != WorkerState::ready || breaker().is_open();
+  ResultSet(fcinfo).add(
+      {text_column(name_of(worker.state)),
+       worker.pid != 0 ? Column(Int32GetDatum(worker.pid)) : Column(),
+       text_column(status.device.view()), text_column(status.device_name.view()),
+       if_ready(status.device_bytes), if_ready(status.device_limit), if_ready(status.pinned_bytes),
+       if_ready(status.pinned_limit), bigint_column(std::max<uint64_t>(worker.starts, 1) - 1),
+       privileged ? text_column(status.error.view()) : Column(),
+       worker.state == WorkerState::disabled ? Column() : text_column(open ? "open" : "closed"),
+       if_ready(status.connections), if_ready(status.queue.waiting), if_ready(status.queue.scans),
+       if_ready(status.queue.passes), if_ready(status.queue.largest_pass)});
   return 0;
 }
 
@@ -51,6 +55,19 @@ PGEXACT_FUNCTION(stats_rows) {
                 milliseconds(counted.local_ns), milliseconds(counted.offloaded_ns),
                 bigint_column(counted.bytes_sent), bigint_column(counted.bytes_received),
                 bigint_column(counted.rows_verified)});
+  }
+  return 0;
+}
+
+PGEXACT_FUNCTION(fallback_rows) {
+  ResultSet result(fcinfo);
+  for (size_t i = 0; i < operation_names.size(); ++i) {
+    for (size_t reason = 0; reason < reason_names.size(); ++reason) {
+      const uint64_t count = counters(static_cast<Operation>(i)).fallbacks[reason];
+      if (count == 0) continue;
+      result.add({text_column(operation_names[i]), text_column(reason_names[reason]),
+                  bigint_column(count)});
+    }
   }
   return 0;
 }

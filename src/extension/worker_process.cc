@@ -10,10 +10,12 @@
 
 namespace pgexact {
 
-WorkerProcess::WorkerProcess(const std::string& path, const std::vector<std::string>& arguments) {
+WorkerProcess::WorkerProcess(const std::vector<std::string>& command) {
+  const std::string& path = command[0];
   auto [ours, theirs] = ipc::Socket::pair();
-  std::vector<char*> argv{const_cast<char*>(path.c_str())};
-  for (const std::string& argument : arguments) argv.push_back(const_cast<char*>(argument.c_str()));
+  std::vector<char*> argv;
+  argv.reserve(command.size() + 1);
+  for (const std::string& argument : command) argv.push_back(const_cast<char*>(argument.c_str()));
   argv.push_back(nullptr);
 
   posix_spawn_file_actions_t files;

@@ -14,7 +14,7 @@ class WorkerProcess {
  public:
   // Starts it with default signals and no descriptors but the standard ones and its channel.
   // Throws ConnectionError if that fails.
-  WorkerProcess(const std::string& path, const std::vector<std::string>& arguments);
+  explicit WorkerProcess(const std::vector<std::string>& command);
   ~WorkerProcess();
   WorkerProcess(const WorkerProcess&) = delete;
   WorkerProcess& operator=(const WorkerProcess&) = delete;

@@ -11,10 +11,24 @@ void check(const CloseJob& /*close*/) {}
 void check(const EvictIndex& /*evict*/) {}
 void check(const ListIndexes& /*list*/) {}
 
-void check(const ScanIndex& scan) {
-  const IndexState& index = scan.index;
+void check(const Describe& /*describe*/) {}
+
+bool within(Range range, size_t most_first, size_t most_count) {
+  return range.first <= most_first && range.count <= most_count;
+}
+
+void check(const IndexState& index) {
   require(index.key.dims >= 1 && index.key.dims <= max_dims, "dimensions out of range");
   require(index.change >= 1 && index.slots <= max_slots, "index out of range");
+}
+
+void check(const ReadRows& read) {
+  check(read.index);
+  require(within(read.slots, max_slots, max_read_rows), "slot out of range");
+}
+
+void check(const ScanIndex& scan) {
+  check(scan.index);
   require(scan.queries <= max_scan_queries && scan.segments <= max_segments &&
               (scan.segments >= 1 || scan.queries == 0) && scan.wanted >= 1 &&
               scan.wanted <= max_batch && scan.queries * scan.wanted <= max_batch,
@@ -34,10 +48,6 @@ void check(const OpenJob& open) {
   require(
       std::min(spec.queries, spec.rows) >= 1 && std::max(spec.queries, spec.rows) <= max_job_rows,
       "job size out of range");
-}
-
-bool within(Range range, size_t most_first, size_t most_count) {
-  return range.first <= most_first && range.count <= most_count;
 }
 
 void check(const RunJob& run) {

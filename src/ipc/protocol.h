@@ -141,6 +141,19 @@ struct UploadRows {
   uint64_t insist;
 };
 
+// Reply: stale if there is no copy that new; or else the output holds the terms, then the codes.
+struct ReadRows {
+  IndexState index;
+  Range slots;
+};
+
+inline constexpr size_t max_read_rows = 1024;
+
+// Reply: the output holds a Status.
+struct Describe {
+  uint64_t calibrate;
+};
+
 // Reply: `count` is 1 if there was a copy.
 struct EvictIndex {
   uint32_t database;
@@ -163,7 +176,7 @@ struct ResidentIndex {
 };
 
 using Request = std::variant<Hello, OpenJob, RunJob, AddUp, CloseJob, ScanIndex, UploadRows,
-                             EvictIndex, ListIndexes>;
+                             ReadRows, EvictIndex, ListIndexes, Describe>;
 
 enum class Outcome : uint64_t {
   done,
@@ -185,17 +198,28 @@ struct Reply {
   Text<160> error{};
 };
 
+struct QueueCounts {
+  uint64_t waiting;  // requests, now
+  uint64_t scans;
+  uint64_t passes;
+  uint64_t largest_pass;
+};
+
 // From the worker to its launcher, a few times a second.
 struct Status {
   uint32_t version;
   uint32_t ready;  // 0: the worker is about to exit, and `error` says why
   Text<16> device;
   Text<128> device_name;
+  Text<64> driver;
+  Text<256> passed_over;  // why "auto" took no GPU
   uint64_t device_bytes;
   uint64_t device_limit;
   uint64_t pinned_bytes;
   uint64_t pinned_limit;
-  Costs costs;
+  uint64_t connections;
+  QueueCounts queue;
+  Costs costs;      // zero if it has not measured them
   Text<256> error;  // the latest
 };
 

@@ -17,6 +17,7 @@ inline constexpr size_t output_bytes = max_step_bytes;
 static_assert(max_tile_bytes + max_tile_rows * 8 + max_step_queries * 8 < input_bytes);
 
 static_assert(max_segments * (sizeof(SegmentQuery) + 2 * max_dims) < input_bytes);
+static_assert(max_read_rows * (sizeof(RowTerms) + max_dims) <= output_bytes);
 static_assert(2 * max_batch * sizeof(Candidate) + max_scan_queries * 128 <= output_bytes);
 
 // Hands out consecutive, aligned arrays of an area, and never past its end. The writer and the

@@ -15,7 +15,15 @@ using ipc::require;
 class Connection : JobRequests, IndexRequests {
  public:
   Connection(Worker& worker, Transfer& transfer, const Pause& pause)
-      : JobRequests(worker, transfer, pause), IndexRequests(worker.residency(), transfer, pause) {}
+      : JobRequests(worker, transfer, pause),
+        IndexRequests(worker.residency(), transfer, pause),
+        worker_(worker),
+        output_(transfer.output()) {
+    ++worker.connections;
+  }
+  ~Connection() { --worker_.connections; }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
 
   std::optional<Reply> answer(const ipc::Request& request) {
     return std::visit(
@@ -26,6 +34,15 @@ class Connection : JobRequests, IndexRequests {
   using IndexRequests::on;
   using JobRequests::on;
   static Reply on(const ipc::Hello& /*hello*/) { throw ipc::ConnectionError("second handshake"); }
+
+  Reply on(const ipc::Describe& describe) {
+    if (describe.calibrate != 0) worker_.calibrate();
+    ipc::Cursor(output_).take<ipc::Status>(1)[0] = worker_.status();
+    return {};
+  }
+
+  Worker& worker_;
+  ipc::Cursor output_;
 };
 
 void converse(Worker& worker, const ipc::Socket& socket) {

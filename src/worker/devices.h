@@ -1,4 +1,4 @@
-// Opens the devices that the options name.
+// Opens the devices that the options ask for.
 #pragma once
 
 #include <memory>
@@ -9,8 +9,12 @@
 
 namespace pgexact {
 
-// At least one, all of one kind: "auto" takes the first kind that works. Throws DeviceError,
-// saying why, if there is none.
-std::vector<std::unique_ptr<Device>> open_devices(const Options& options);
+struct OpenedDevices {
+  std::vector<std::unique_ptr<Device>> devices;  // at least one, all of one kind
+  std::string passed_over{};                     // why "auto" took none of the kinds before it
+};
+
+// Throws DeviceError if there is none.
+OpenedDevices open_devices(const Options& options);
 
 }  // namespace pgexact

@@ -80,6 +80,14 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
   return {written ? Outcome::done : Outcome::no_room};
 }
 
+Reply IndexRequests::on(const ipc::ReadRows& read) {
+  ipc::Cursor output = transfer_.output();
+  const std::span<RowTerms> terms = output.take<RowTerms>(read.slots.count);
+  int8_t* codes = output.take<int8_t>(read.slots.count * read.index.key.dims).data();
+  return {residency_.read(read.index, read.slots.first, terms, codes) ? Outcome::done
+                                                                      : Outcome::stale};
+}
+
 Reply IndexRequests::on(const ipc::EvictIndex& evict) {
   return {Outcome::done, 0, residency_.evict(evict.database, evict.index) ? 1U : 0U};
 }

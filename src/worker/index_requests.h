@@ -12,6 +12,7 @@ class IndexRequests {
 
   ipc::Reply on(const ipc::ScanIndex& scan);
   ipc::Reply on(const ipc::UploadRows& upload);
+  ipc::Reply on(const ipc::ReadRows& read);
   ipc::Reply on(const ipc::EvictIndex& evict);
   ipc::Reply on(const ipc::ListIndexes& list);
 

@@ -52,6 +52,10 @@ Options parse_options(std::span<char* const> arguments) {
       options.device_memory = number(value) << 20;
     } else if (name == "--pinned-mb") {
       options.pinned_memory = number(value) << 20;
+    } else if (name == "--measured") {
+      options.measured = value;
+    } else if (name == "--data-dir") {
+      options.data_directory = value;
     } else {
       reject(argument);
     }
@@ -69,7 +73,11 @@ size_t host_memory_bytes() {
 size_t usable_cores() {
   cpu_set_t cores;
   if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
-  return static_cast<size_t>(CPU_COUNT(&cores));
+  const auto allowed = static_cast<size_t>(CPU_COUNT(&cores));
+  size_t quota = 0;  // as above
+  size_t period = 0;
+  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
+  return quota > 0 && period > 0 ? std::clamp<size_t>(quota / period, 1, allowed) : allowed;
 }
 
 }  // namespace pgexact

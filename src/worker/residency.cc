@@ -116,6 +116,20 @@ ScanQueue::Answer Residency::scan(Copy& copy, std::span<const ScanRequest> reque
   return answer;
 }
 
+bool Residency::read(const ipc::IndexState& index, size_t first_slot, std::span<RowTerms> terms,
+                     int8_t* codes) {
+  std::unique_lock lock(mutex_);
+  const auto found =
+      std::ranges::find_if(copies_, [&](const auto& copy) { return copy->key == index.key; });
+  if (found == copies_.end() || (*found)->change < index.change) return false;
+  const std::shared_ptr<Copy> copy = *found;
+  ipc::require(first_slot + terms.size() <= copy->capacity, "slot out of range");
+  lock.unlock();
+  if (!terms.empty())
+    copy->card->queue.change([&] { copy->replica->read(first_slot, terms, codes); });
+  return true;
+}
+
 bool Residency::evict(uint32_t database, uint32_t index) {
   const std::lock_guard lock(mutex_);
   return copies_.remove_if([&](const auto& copy) {

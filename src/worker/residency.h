@@ -60,6 +60,10 @@ class Residency {
   Lookup find(const ipc::IndexState& index);
   ScanQueue::Answer scan(Copy& copy, std::span<const ScanRequest> requests);
 
+  // False if there is no copy that is this new.
+  bool read(const ipc::IndexState& index, size_t first_slot, std::span<RowTerms> terms,
+            int8_t* codes);
+
   // True if there was one.
   bool evict(uint32_t database, uint32_t index);
   // Frees the least recently used copy on a card, for a job. False if there is none.

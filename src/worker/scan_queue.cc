@@ -21,6 +21,12 @@ void ScanQueue::change(const std::function<void()>& action) {
   wait_turn(waiter);
 }
 
+void ScanQueue::add_counts(ipc::QueueCounts& total) {
+  const std::lock_guard lock(mutex_);
+  total = {total.waiting + queue_.size(), total.scans + counts_.scans,
+           total.passes + counts_.passes, std::max(total.largest_pass, counts_.largest_pass)};
+}
+
 bool ScanQueue::wait_turn(Waiter& waiter) {
   std::unique_lock lock(mutex_);
   const bool came_alone = !busy_ && queue_.empty();
@@ -66,6 +72,9 @@ std::vector<ScanQueue::Waiter*> ScanQueue::next_turn() {
       turn.push_back(other);
       return true;
     });
+    ++counts_.passes;
+    counts_.scans += most_merged - room;
+    counts_.largest_pass = std::max(counts_.largest_pass, most_merged - room);
   }
   changed_last_ = turn[0]->action != nullptr;
   return turn;

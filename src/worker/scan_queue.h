@@ -11,7 +11,7 @@
 #include <list>
 #include <mutex>
 
-#include "core/device.h"
+#include "ipc/protocol.h"
 
 namespace pgexact {
 
@@ -31,8 +31,10 @@ class ScanQueue {
   // Takes up to most_merged requests that can share a pass.
   Answer scan(Replica& replica, std::span<const ScanRequest> requests);
 
-  // Runs a change to a replica while no pass is running, perhaps in another thread.
+  // Runs other work on the replicas while no pass is running, perhaps in another thread.
   void change(const std::function<void()>& action);
+
+  void add_counts(ipc::QueueCounts& total);
 
  private:
   struct Waiter {
@@ -52,6 +54,7 @@ class ScanQueue {
 
   std::mutex mutex_;
   std::list<Waiter*> queue_;
+  ipc::QueueCounts counts_{};
   bool busy_ = false;
   bool changed_last_ = false;  // changes overtake scans only every other turn
 };

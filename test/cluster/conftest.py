@@ -1,11 +1,16 @@
+import os
 import shutil
 import subprocess
 import uuid
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
+
+OPENCL_VENDORS = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
+DEVICES = ["cpu", "cuda", "opencl"]
 
 
 def has_gpu():
@@ -21,6 +26,8 @@ def settings_for():
     def settings(place):
         if place == "cuda" and not gpu:
             pytest.skip("no NVIDIA GPU")
+        if place == "opencl" and not any(OPENCL_VENDORS.glob("*.icd")):
+            pytest.skip("no OpenCL driver")
         if place == "backend":
             return {}
         return with_worker(place) | {"pgexact.offload": "required", "pgexact.threads": 2}
@@ -40,7 +47,7 @@ def clusters(settings_for):
 
     yield cluster_for
     for cluster in started.values():
-        cluster.__exit__()
+        cluster.remove()
 
 
 @contextmanager
@@ -60,7 +67,7 @@ def fresh_database(cluster):
     assert "reinitializing" not in cluster.log.read_text()
 
 
-@pytest.fixture(params=["backend", "cpu", "cuda"])
+@pytest.fixture(params=["backend", *DEVICES])
 def place(request):
     return request.param
 
@@ -72,9 +79,14 @@ def db(clusters, place):
         yield connection
 
 
-@pytest.fixture(params=["cpu", "cuda"])
-def worker_db(clusters, request):
-    with fresh_database(clusters(request.param)) as connection:
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def worker_db(clusters, device):
+    with fresh_database(clusters(device)) as connection:
         yield connection
 
 

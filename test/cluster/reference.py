@@ -1,6 +1,7 @@
 """Float64 answers from NumPy, and small helpers for the tests."""
 
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,6 +40,18 @@ def calls(db, operation):
     """(local, offloaded, fallbacks)"""
     columns = "local_calls, offloaded_calls, fallbacks"
     return db.run(f"SELECT {columns} FROM pgexact_stats WHERE operation = $1", operation)[0]
+
+
+def reload(db, name, value):
+    db.run(f"ALTER SYSTEM SET {name} = '{value}'")
+    db.run("SELECT pg_reload_conf()")
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except OSError:
+        return False
 
 
 @contextmanager

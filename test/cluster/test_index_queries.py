@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from harness import data
+from harness.cluster import private_memory
 from reference import DTYPES, calls, gaussian, raises
 from scans import (
     FORCE_INDEX,
@@ -94,11 +95,6 @@ def test_empty_table_and_no_candidates(db):
     assert assert_nearest(db, distance) == []
 
 
-def backend_memory(db):
-    with open(f"/proc/{db.pid}/status") as status:
-        return next(int(line.split()[1]) << 10 for line in status if line.startswith("RssAnon"))
-
-
 def test_identical_vectors_paged(db):
     data.create_table(db, "t", np.ones((50_000, 16), "f4"))
     create_index(db)
@@ -109,9 +105,9 @@ def test_identical_vectors_paged(db):
         *range(50_000)
     ]
     db.run(f"{FORCE_INDEX}; BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY {distance}")
-    before = backend_memory(db)
+    before = private_memory(db.pid)
     first = db.column("FETCH 1 FROM c")
-    assert backend_memory(db) - before < 8 << 20
+    assert private_memory(db.pid) - before < 8 << 20
     assert sorted(first + db.column("FETCH ALL FROM c")) == [*range(50_000)]
 
 
@@ -169,9 +165,9 @@ def test_lateral_rescans_keep_memory_flat(db):
     assert plain == node == expected
     db.run(f"BEGIN; DECLARE c CURSOR FOR {join.replace('sum(n.d)', 'n.d').replace('$1', '100')}")
     db.run("MOVE 3000 FROM c")
-    before = backend_memory(db)
+    before = private_memory(db.pid)
     db.run("MOVE 56990 FROM c")
-    assert backend_memory(db) - before < 1 << 20
+    assert private_memory(db.pid) - before < 1 << 20
 
 
 @pytest.mark.parametrize("kind", ["expression", "partitioned", "unlogged", "temporary"])

@@ -110,11 +110,8 @@ def test_parallel_workers_scan_too(worker_db):
     assert calls(db, "index_scan") == (0, 500, 0)
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_least_recently_used_goes_first_and_too_large_still_works(settings_for, device):
-    limit = {"cpu": "8MB", "cuda": "64MB"}[device]
-    rows = {"cpu": 5000, "cuda": 18_000}[device]
-    dims = {"cpu": 500, "cuda": 1000}[device]
+    limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
     settings = settings_for(device) | {"pgexact.device_memory": limit}
     with Cluster(settings) as cluster, cluster.connect() as db:
         create_extensions(db)

@@ -218,15 +218,14 @@ def run_jobs(db):
     ]
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_inputs_larger_than_the_device(settings_for, device):
     settings = settings_for(device) | {
-        "pgexact.device_memory": "16MB" if device == "cpu" else "56MB"
+        "pgexact.device_memory": "56MB" if device == "cuda" else "24MB"
     }
     with Cluster(settings) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)
-        vectors = gaussian(3500 if device == "cpu" else 12_000, 1000)
+        vectors = gaussian(12_000 if device == "cuda" else 3500, 1000)
         data.create_table(db, "t", vectors, storage="EXTERNAL")
         db.run("SET pgexact.batch_memory = '6MB'")
         found = run_jobs(db)

@@ -3,23 +3,15 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
 from harness import data
 from harness.cluster import Cluster, wait_for_worker, wait_until, with_worker
-from reference import assert_neighbours, calls, distances, gaussian, raises
+from reference import assert_neighbours, calls, distances, gaussian, is_running, raises, reload
 
 SMALL = "SELECT batch_distance('{0,0}', '{{3,4}}')"
 Q, C = gaussian(30, 1024, 1), gaussian(5000, 1024, 2)
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
-    except OSError:
-        return False
 
 
 def join_interrupted_by(db, action, at_row):
@@ -99,11 +91,6 @@ def test_off_and_auto_keep_small_work_in_the_backend(worker_db):
     assert calls(worker_db, "batch_distance") == (2, 1, 0)
 
 
-def reload(db, name, value):
-    db.run(f"ALTER SYSTEM SET {name} = '{value}'")
-    db.run("SELECT pg_reload_conf()")
-
-
 def test_missing_device_and_reloaded_settings(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with Cluster(with_worker("cuda")) as cluster, cluster.connect() as db:
@@ -116,6 +103,8 @@ def test_missing_device_and_reloaded_settings(monkeypatch):
         reload(db, "pgexact.device", "auto")
         pid = wait_for_worker(db)
         assert db.value("SELECT device FROM pgexact_worker") == "cpu"
+        assert db.value("SELECT status FROM pgexact_check() WHERE name = 'driver'") == "warning"
+        assert (cluster.data / "pgsql_tmp.pgexact").stat().st_mode & 0o777 == 0o700
 
         reload(db, "pgexact.device_memory", "32MB")
         wait_for_worker(db, other_than=pid)
@@ -124,19 +113,3 @@ def test_missing_device_and_reloaded_settings(monkeypatch):
         assert db.value(big) == 2e7
         assert calls(db, "maxsim") == (0, 1, 0)
         assert db.value("SELECT device_limit FROM pgexact_worker") == 32 << 20
-
-
-@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL])
-def test_worker_ends_with_the_server(how):
-    with Cluster(with_worker("cpu")) as cluster:
-        with cluster.connect() as db:
-            db.run("CREATE EXTENSION pgexact")
-            pid = wait_for_worker(db)
-        assert (cluster.data / "pgsql_tmp.pgexact").stat().st_mode & 0o777 == 0o700
-        cluster.stop(how)
-        wait_until(lambda: not is_running(pid), "the worker to end")
-        cluster.start()
-        with cluster.connect() as db:
-            wait_for_worker(db)
-            db.run("SET pgexact.offload = required")
-            assert db.value(SMALL) == [5]

@@ -62,7 +62,7 @@ void require_working_job(ipc::Client& client) {
 
 }  // namespace
 
-TEST_CASE("a connection runs one job after another") {
+TEST_CASE("a connection runs one job after another", "[worker]") {
   Served served;
   ipc::Client client = served.connect();
   require_working_job(client);
@@ -71,7 +71,7 @@ TEST_CASE("a connection runs one job after another") {
   REQUIRE(client.traffic.sent >= shape.row_bytes() * 240);
 }
 
-TEST_CASE("the decoder refuses a packet of the wrong size, type or range") {
+TEST_CASE("the decoder refuses a packet of the wrong size, type or range", "[worker]") {
   std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{spec, 0});
   REQUIRE(std::get<ipc::OpenJob>(ipc::decode(packet)).spec.queries == 20);
   for (size_t size = 0; size < packet.size(); ++size) {
@@ -84,7 +84,7 @@ TEST_CASE("the decoder refuses a packet of the wrong size, type or range") {
   REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide, 0})), ConnectionError);
 }
 
-TEST_CASE("the handshake checks the version and the segment") {
+TEST_CASE("the handshake checks the version and the segment", "[worker]") {
   Served served;
   const ipc::Socket newer = served.open();
   newer.send(ipc::encode(ipc::Hello{ipc::protocol_version + 1}), ipc::Segment::create().get());
@@ -101,7 +101,7 @@ TEST_CASE("the handshake checks the version and the segment") {
   REQUIRE(refusal(wordy) == "message is too long");
 }
 
-TEST_CASE("a bad request closes its own connection only") {
+TEST_CASE("a bad request closes its own connection only", "[worker]") {
   Served served;
   ipc::Client bystander = served.connect();
   JobSpec many = spec;

@@ -33,6 +33,12 @@ class Sample {
       }
       replica->grow(round_up(slots.back() + 1, slot_group));
       replica->write({slots, terms, codes});
+      std::vector<RowTerms> held_terms(terms.size() - 1);
+      std::vector<int8_t> held(codes.size() - dims);
+      replica->read(slots[1], held_terms, held.data());
+      REQUIRE(std::ranges::equal(held, std::span(codes).subspan(dims)));
+      REQUIRE(std::ranges::equal(std::as_bytes(std::span(held_terms)),
+                                 std::as_bytes(std::span(terms).subspan(1))));
     }
   }
 

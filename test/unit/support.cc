@@ -41,11 +41,11 @@ double element(Kind kind, size_t row, size_t dim, double noise) {
   return dim == 0 ? 1 : std::round(noise);
 }
 
-std::unique_ptr<Device> open_cuda() {
+std::unique_ptr<Device> open(const char* kind) {
   try {
-    return std::move(open_devices({"cuda"}).front());
+    return std::move(open_devices({kind}).devices.front());
   } catch (const DeviceError& error) {
-    std::cout << "skipped: the cuda device (" << error.what() << ")\n";
+    std::cout << "skipped: the " << kind << " device (" << error.what() << ")\n";
     return nullptr;
   }
 }
@@ -111,11 +111,12 @@ void on_every_target(const std::function<void()>& check) {
 }
 
 void on_every_device(const std::function<void(Device&)>& check) {
-  // Never destroyed: CUDA may unload before static destructors run.
-  static Device* const cuda = open_cuda().release();
+  // Never destroyed: a driver may unload before static destructors run.
+  static Device* const cuda = open("cuda").release();
+  static Device* const opencl = open("opencl").release();
   CpuDevice single(1);
   CpuDevice threaded(3);
-  for (Device* device : std::initializer_list<Device*>{&single, &threaded, cuda}) {
+  for (Device* device : std::initializer_list<Device*>{&single, &threaded, cuda, opencl}) {
     if (device == nullptr) continue;
     INFO(device->kind() << ": " << device->name());
     check(*device);

@@ -48,7 +48,7 @@ double tolerance(Metric metric, const Vector& a, const Vector& b);
 
 void on_every_target(const std::function<void()>& check);
 
-// The cpu device with one thread and with three, and CUDA where there is a card.
+// The cpu device with one thread and with three, and CUDA and OpenCL where they work.
 void on_every_device(const std::function<void(Device&)>& check);
 
 }  // namespace pgexact::test

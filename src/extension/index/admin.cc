@@ -1,44 +1,15 @@
 // pgexact_prewarm, pgexact_evict and the function behind pgexact_resident.
-#include "extension/index/methods.h"
+#include "extension/index/owned.h"
 #include "extension/index/resident.h"
 #include "extension/result_set.h"
 #include "extension/worker_link.h"
 
 extern "C" {
-#include <access/relation.h>
-#include <access/xlog.h>
-#include <catalog/pg_inherits.h>
-#include <storage/lmgr.h>
-#include <utils/acl.h>
-#include <utils/lsyscache.h>
 #include <utils/timestamp.h>
 }
 
 namespace pgexact::index {
 namespace {
-
-// Calls `use` for the index, or for each partition of a partitioned one.
-void for_each_owned_index(Oid root, const std::function<void(Relation)>& use) {
-  const List* family = pg([&] {
-    if (!compat::owns_relation(root))
-      aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_INDEX, get_rel_name(root));
-    LockRelationOid(root, AccessShareLock);
-    return find_all_inheritors(root, AccessShareLock, nullptr);
-  });
-  for (int i = 0; i < list_length(family); ++i) {
-    Relation index = pg([&] { return relation_open(list_nth_oid(family, i), NoLock); });
-    if (!is_exact_index(index)) {
-      throw SqlError{ERRCODE_WRONG_OBJECT_TYPE, std::string("\"") + RelationGetRelationName(index) +
-                                                    "\" is not an exact index"};
-    }
-    try {
-      if (index->rd_rel->relkind == RELKIND_INDEX) use(index);
-    } catch (const format::DamagedPage& damage) {
-      throw_damaged(index, damage);
-    }
-    pg([&] { relation_close(index, NoLock); });
-  }
-}
 
 // A worker that cannot be asked holds nothing that a scan would use.
 template <class Use>
@@ -51,12 +22,9 @@ void if_worker_answers(Use&& use) {
 }
 
 uint64_t prewarm(Relation index) {
-  const char persistence = index->rd_rel->relpersistence;
-  if (persistence == RELPERSISTENCE_TEMP || !index->rd_index->indisvalid ||
-      (persistence == RELPERSISTENCE_UNLOGGED && RecoveryInProgress())) {
-    throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED,
-                   std::string("cannot prewarm index \"") + RelationGetRelationName(index) + "\"",
-                   "It is temporary, invalid, or unlogged on a standby."};
+  require_readable(index, "prewarm");
+  if (RelationUsesLocalBuffers(index)) {
+    throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED, "cannot prewarm a temporary index"};
   }
   const format::Meta meta = read_meta(index);
   try {

@@ -108,9 +108,8 @@ std::optional<std::vector<Batch>> Passes::run_in_worker(std::span<const Searched
     placement.set_reason(Reason::temporary_index);  // its pages are this backend's alone
     return {};
   }
-  WorkerLink* link = placement.choose([&](const Costs& costs) {
-    return worker_scan_time(costs, meta_.blocks) < 0.8 * backend_scan_time(costs, meta_.blocks);
-  });
+  WorkerLink* link = placement.choose(
+      [&](const Costs& costs) { return worker_scans_faster(costs, meta_.blocks); });
   if (link == nullptr) return {};
   // A scan may be a cursor's, and must not keep the connection, whatever happens.
   const std::shared_ptr<void> release(nullptr, [&](void* /*nothing*/) { placement.release(); });

@@ -157,4 +157,18 @@ std::vector<Batch> scan_resident(ipc::Client& client, Relation index, const form
   }
 }
 
+bool is_resident(ipc::Client& client, Relation index) {
+  const ipc::Reply reply = client.call(ipc::ListIndexes{MyDatabaseId});
+  return std::ranges::count(client.segment().output().take<ipc::ResidentIndex>(reply.count),
+                            RelationGetRelid(index), &ipc::ResidentIndex::index) > 0;
+}
+
+SlotRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots) {
+  const ipc::ReadRows request{state_of(index, meta, meta.dims(), false), slots};
+  ipc::require(client.call(request).outcome == Outcome::done, "the copy was evicted",
+               ipc::Cause::no_room);
+  ipc::Cursor output = client.segment().output();
+  return {{}, output.take<RowTerms>(slots.count), output.take<int8_t>(slots.count * meta.dims())};
+}
+
 }  // namespace pgexact::index

@@ -19,4 +19,9 @@ std::vector<Batch> scan_resident(ipc::Client& client, Relation index, const form
                                  size_t dims, std::span<const ScanRequest> requests,
                                  Urgency urgency);
 
+bool is_resident(ipc::Client& client, Relation index);
+
+// The terms and codes that the copy has for these slots, until the next request.
+SlotRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots);
+
 }  // namespace pgexact::index

@@ -8,6 +8,11 @@
 
 namespace pgexact::index {
 
+// Numbers order as TIDs do.
+inline uint64_t number_of(const ItemPointerData& tid) {
+  return uint64_t{tid.ip_blkid.bi_hi} << 32 | uint64_t{tid.ip_blkid.bi_lo} << 16 | tid.ip_posid;
+}
+
 // The page says which row a slot holds now. If VACUUM has freed it since the scan began, it is
 // empty or holds a row that is too new to be visible.
 class SlotTids {

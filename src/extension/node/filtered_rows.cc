@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
+#include "extension/index/tids.h"
+
 namespace pgexact::node {
-namespace {
 
-uint64_t number_of(const ItemPointerData& tid) {
-  return uint64_t{tid.ip_blkid.bi_hi} << 32 | uint64_t{tid.ip_blkid.bi_lo} << 16 | tid.ip_posid;
-}
-
-}  // namespace
+using index::number_of;
 
 void fetch_again(ScanState& node, ItemPointerData tid) {
   TupleTableSlot* slot = node.ss_ScanTupleSlot;
@@ -28,15 +25,19 @@ FilteredRows::FilteredRows(CustomScanState& node, RowChecks& checks)
       probe_(node.custom_ps != NIL ? as<ScanState>(linitial(node.custom_ps)) : nullptr) {}
 
 void FilteredRows::probe() {
-  const InContext lasting(
-      node_.ps.state->es_query_cxt);  // a plan node sets itself up when first run
-  probed_all_ = pg([&] {
-    const TupleTableSlot* slot = ExecProcNode(&probe_->ps);
-    return TupIsNull(slot);
-  });
+  if (probe_ != nullptr) {
+    const InContext lasting(node_.ps.state->es_query_cxt);  // a node sets itself up when first run
+    probed_all_ = pg([&] {
+      const TupleTableSlot* slot = ExecProcNode(&probe_->ps);
+      return TupIsNull(slot);
+    });
+  } else {
+    if (scan_ == nullptr) begin_scan();
+    probed_all_ = !scan_row();
+  }
   if (probed_all_) return;
   ++rows_probed_;
-  TupleTableSlot* row = probe_->ss_ScanTupleSlot;
+  TupleTableSlot* row = (probe_ != nullptr ? *probe_ : node_).ss_ScanTupleSlot;
   if (checks_.passes_filters(row)) found_.push_back(row->tts_tid);
 }
 
@@ -47,31 +48,48 @@ void FilteredRows::begin(std::vector<ItemPointerData> skipped) {
   next_found_ = 0;
   if (probed_all_) {
     std::ranges::sort(found_, {}, number_of);
-    return;
+  } else {
+    begin_scan();
   }
+}
+
+bool FilteredRows::next() {
+  TupleTableSlot* slot = node_.ss_ScanTupleSlot;
+  do {
+    if (probed_all_) {
+      if (next_found_ == found_.size()) return false;
+      check_interrupts();
+      fetch_again(node_, found_[next_found_++]);
+    } else if (!scan_row()) {
+      return false;
+    }
+  } while (is_skipped(slot->tts_tid) || !checks_.passes_filters(slot));
+  return true;
+}
+
+void FilteredRows::begin_scan() {
   scan_ = pg([&] {
     return table_beginscan(node_.ss_currentRelation, node_.ps.state->es_snapshot, 0, nullptr);
   });
 }
 
-bool FilteredRows::next() {
-  TupleTableSlot* slot = node_.ss_ScanTupleSlot;
-  while (true) {
-    check_interrupts();
-    if (probed_all_) {
-      if (next_found_ == found_.size()) return false;
-      fetch_again(node_, found_[next_found_++]);
-    } else if (scan_ == nullptr ||
-               !pg([&] { return table_scan_getnextslot(scan_, ForwardScanDirection, slot); })) {
-      close();
-      return false;
-    }
-    if (!is_skipped(slot->tts_tid) && checks_.passes_filters(slot)) return true;
+bool FilteredRows::scan_row() {
+  check_interrupts();
+  if (scan_ != nullptr && pg([&] {
+        return table_scan_getnextslot(scan_, ForwardScanDirection, node_.ss_ScanTupleSlot);
+      })) {
+    return true;
   }
+  close();
+  return false;
 }
 
 void FilteredRows::close() {
-  if (scan_ != nullptr) pg([&] { table_endscan(std::exchange(scan_, nullptr)); });
+  if (scan_ == nullptr) return;
+  pg([&] {
+    ExecClearTuple(node_.ss_ScanTupleSlot);  // it points into the scan
+    table_endscan(std::exchange(scan_, nullptr));
+  });
 }
 
 bool FilteredRows::is_skipped(const ItemPointerData& tid) const {

@@ -1,5 +1,5 @@
 // A table's rows that pass a scan node's filters, found without the exact index: by a sequential
-// scan, or by a probe through another index if that has proved to find few.
+// scan, or by a probe that has proved to find few.
 #pragma once
 
 #include <vector>
@@ -20,8 +20,9 @@ class FilteredRows {
  public:
   FilteredRows(CustomScanState& node, RowChecks& checks);
 
-  // The probe goes a row at a time, so that the caller can stop it when it has cost enough.
-  bool can_probe() const { return probe_ != nullptr && !probed_all_; }
+  // The probe goes through another index if the plan has one, or else through the table. It takes a
+  // row at a time, so that the caller can stop it when it has cost enough.
+  bool has_other_index() const { return probe_ != nullptr; }
   void probe();
   bool probed_all() const { return probed_all_; }
   size_t rows_probed() const { return rows_probed_; }
@@ -34,6 +35,8 @@ class FilteredRows {
   void close();
 
  private:
+  void begin_scan();
+  bool scan_row();
   bool is_skipped(const ItemPointerData& tid) const;
 
   ScanState& node_;

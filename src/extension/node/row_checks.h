@@ -23,6 +23,7 @@ class RowChecks {
 
   Expr* column() const { return column_; }
   bool filters_are_volatile() const { return volatile_; }
+  bool has_stable_filters() const { return filters_ != nullptr && !volatile_; }
 
   // The value of an expression that does not depend on the row. It lasts until the next row.
   NullableDatum evaluate(ExprState* expression) const;

@@ -84,9 +84,7 @@ double kept_by_joins(PlannerInfo* root, RelOptInfo* rel) {
 // Where the planner has no statistics, it assumes that a filter keeps very few rows. If it keeps
 // many, the other plans are far slower than this one; if few, this one is not much slower. So such
 // a filter counts as keeping a tenth. Returns how many times the planner's estimate that is.
-double doubt_about(PlannerInfo* root, const RelOptInfo* rel, RestrictInfo* filter) {
-  const Selectivity share =
-      clause_selectivity(root, as<Node>(filter), static_cast<int>(rel->relid), JOIN_INNER, nullptr);
+double doubt_about(Selectivity share) {
   for (const double guess : {DEFAULT_EQ_SEL, DEFAULT_MATCHING_SEL}) {
     if (std::abs(share - guess) < 1e-9) return 0.1 / guess;
   }
@@ -96,6 +94,10 @@ double doubt_about(PlannerInfo* root, const RelOptInfo* rel, RestrictInfo* filte
 // Returns the doubt about all of them.
 double estimate_filters(PlannerInfo* root, const Path& path, ScanPlan& plan) {
   const RelOptInfo* rel = path.parent;
+  const auto share_of = [&](List* conditions) {
+    return clauselist_selectivity(root, conditions, static_cast<int>(rel->relid), JOIN_INNER,
+                                  nullptr);
+  };
   List* filters = NIL;
   double doubt = 1;
   for (RestrictInfo* condition : items<RestrictInfo>(
@@ -103,13 +105,14 @@ double estimate_filters(PlannerInfo* root, const Path& path, ScanPlan& plan) {
                             path.param_info != nullptr ? path.param_info->ppi_clauses : NIL))) {
     if (contains_measure(condition->clause)) continue;
     filters = lappend(filters, condition);
-    doubt *= doubt_about(root, rel, condition);
+    doubt *= doubt_about(share_of(lappend(NIL, condition)));
   }
   QualCost cost{};
   cost_qual_eval(&cost, filters, root);
   plan.filter_time = time_of(cost.per_tuple);
-  plan.selectivity = doubt * clauselist_selectivity(root, filters, static_cast<int>(rel->relid),
-                                                    JOIN_INNER, nullptr);
+  const Selectivity share = share_of(filters);
+  doubt = std::max(doubt, doubt_about(share));  // a range takes two conditions
+  plan.selectivity = doubt * share;
   return doubt;
 }
 

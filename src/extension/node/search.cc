@@ -25,6 +25,7 @@ Search::Search(ScanParts& parts)
       filtered_(parts.node, parts.checks),
       sorts_(plan_.key_count > 0),
       distance_time_(index::distance_time(parts.open->meta.dims())),
+      table_rows_(std::max(plan_.table_rows, real(parts.open->meta.rows))),
       run_until_(static_cast<size_t>(std::min(plan_.wanted, real(longest_run)))) {
   OpenIndex& open = *parts.open;
   NullableDatum value = parts.checks.evaluate_query();
@@ -110,7 +111,9 @@ TupleTableSlot* Search::verify() {
 bool Search::rest_is_cheaper() {
   const bool pass_is_next = bounded_->needs_pass();
   if (pass_is_next && !bounded_->has_searched()) {
+    if (filtered_.rows_probed() > 0) return filtered_.probed_all();
     probe_for(pass_time_ / 2);
+    probe_table();
     return filtered_.probed_all();
   }
   const double candidate_time = index::fetch_time + plan_.filter_time;
@@ -121,10 +124,9 @@ bool Search::rest_is_cheaper() {
   const double verifying = indexed * real(verified_) / real(candidates_ + 1) * distance_time_;
   if (verifying < 2 * spent) probe_for(2 * spent);
 
-  const double table_rows = std::max(plan_.table_rows, indexed);
   const double rest = filtered_.probed_all()
                           ? real(filtered_.rows_found()) * (candidate_time + distance_time_)
-                          : table_rows * (index::tuple_time + plan_.filter_time) + verifying;
+                          : table_rows_ * (index::tuple_time + plan_.filter_time) + verifying;
   const double missing = plan_.wanted - real(found_);
   const double share_to_come = missing >= 0 ? std::min(1.0, missing / real(found_ + 1)) : 1;
   return spent * (1 + share_to_come) > rest + rest_start_time;
@@ -132,13 +134,28 @@ bool Search::rest_is_cheaper() {
 
 // Goes on with the probe until finishing by it would take that long.
 void Search::probe_for(double allowance) {
-  while (filtered_.can_probe() &&
+  while (filtered_.has_other_index() && !filtered_.probed_all() &&
          plan_.probe_start_time +
                  real(filtered_.rows_probed()) * (index::fetch_time + plan_.filter_time) +
                  real(filtered_.rows_found()) * distance_time_ <
              allowance) {
     filtered_.probe();
   }
+}
+
+// A table whose vectors are out of line may be quicker to filter than the index is to scan. Goes on
+// while the rows that pass look as if they will be too few to change that.
+void Search::probe_table() {
+  const double spare = pass_time_ - table_rows_ * (index::tuple_time + plan_.filter_time);
+  if (spare <= 0 || filtered_.has_other_index() || !parts_.checks.has_stable_filters()) return;
+  constexpr size_t least_evidence = 32;
+  const auto too_many = [&] {
+    const double seen = std::min(1.0, real(filtered_.rows_probed()) / table_rows_);
+    return filtered_.rows_found() > least_evidence &&
+           real(filtered_.rows_found()) * distance_time_ > spare * seen;
+  };
+  while (!filtered_.probed_all() && !too_many()) filtered_.probe();
+  filtered_.close();
 }
 
 void Search::begin_rest(size_t bound) {
@@ -186,7 +203,8 @@ void Search::add_to(ScanCounts& counts) const {
   counts.verified += verified_;
   counts.worker_seconds += placement_.worker_seconds();
   if (in_rest_)
-    ++(filtered_.probed_all() ? counts.finished_by_probe : counts.finished_sequentially);
+    ++(filtered_.probed_all() && filtered_.has_other_index() ? counts.finished_by_probe
+                                                             : counts.finished_sequentially);
 }
 
 void Search::close() {

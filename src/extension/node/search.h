@@ -28,6 +28,7 @@ class Search {
   void examine(ItemPointerData tid);
   bool rest_is_cheaper();
   void probe_for(double allowance);
+  void probe_table();
   void begin_rest(size_t bound);
   TupleTableSlot* next_of_rest();
   TupleTableSlot* verify();
@@ -39,6 +40,7 @@ class Search {
   std::optional<BoundedRows> bounded_;  // while the index leads
   bool sorts_;
   double distance_time_;
+  double table_rows_;
   double pass_time_ = 0;
 
   size_t passes_ = 0;

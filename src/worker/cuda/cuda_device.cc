@@ -52,17 +52,16 @@ class CudaBlock final : public VectorBlock {
     if (--lane_.blocks == 0) static_cast<Scratch&>(lane_) = {};
   }
 
-  void write(size_t first, const Rows& rows) override {
+  void write(size_t first, const Rows& rows, const Frame* frame,
+             std::span<CodeStats> out) override {
     const std::lock_guard lock(lane_.turn);
     lane_.upload(values_.data() + first * shape_.row_bytes(), rows.bytes());
-    lane_.finish();
-  }
-
-  void encode(size_t first, const Frame& frame, std::span<CodeStats> out) override {
-    const std::lock_guard lock(lane_.turn);
-    launch_encode(lane_.stream(), view(), side_, {first, out.size()}, frame.metric,
-                  lane_.centre.assign(lane_, frame.centre), lane_.stats.reserve(lane_, out.size()));
-    lane_.download(out, lane_.stats.data());
+    if (frame != nullptr) {
+      launch_encode(lane_.stream(), view(), side_, {first, out.size()}, frame->metric,
+                    lane_.centre.assign(lane_, frame->centre),
+                    lane_.stats.reserve(lane_, out.size()));
+      lane_.download(out, lane_.stats.data());
+    }
     lane_.finish();
   }
 
@@ -103,6 +102,11 @@ class CudaDevice final : public Device {
 
   std::string kind() const override { return "cuda"; }
   std::string name() const override { return name_; }
+  std::string driver() const override {
+    int version = 0;
+    check(cudaDriverGetVersion(&version));
+    return "for CUDA " + std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+  }
   Budget& memory() override { return memory_; }
   SliceLimits limits() const override {
     return {16384, processors_ << 32, processors_ << 25, slice_matches, 4};

@@ -45,6 +45,19 @@ class CudaReplica final : public Replica {
     lane_.finish();
   }
 
+  void read(size_t first_slot, std::span<RowTerms> terms, int8_t* codes) override {
+    const size_t skipped = first_slot % tile_rows;
+    std::vector<int8_t> tiles(round_up(skipped + terms.size(), tile_rows) * code_dims_);
+    lane_.download(terms, terms_.data() + first_slot);
+    lane_.download<int8_t>(tiles, codes_.data() + (first_slot - skipped) * code_dims_);
+    lane_.finish();
+    for (size_t row = 0; row < terms.size(); ++row) {
+      for (size_t dim = 0; dim < dims_; ++dim) {
+        *codes++ = tiles[row_code_offset(skipped + row, dim, code_dims_)];
+      }
+    }
+  }
+
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     std::vector<Batch> batches;
     for (size_t most = max_pass_queries; !requests.empty();) {

@@ -1,0 +1,24 @@
+# The OpenCL device. It needs only headers to build, and finds the loader at run time.
+if(PGEXACT_OPENCL STREQUAL "off")
+  return()
+endif()
+find_path(OPENCL_INCLUDE_DIR CL/cl.h)
+if(NOT OPENCL_INCLUDE_DIR)
+  if(PGEXACT_OPENCL STREQUAL "on")
+    message(FATAL_ERROR "The OpenCL device needs CL/cl.h")
+  endif()
+  message(STATUS "Building without OpenCL, which needs CL/cl.h")
+  return()
+endif()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/worker/opencl/kernels.cl)
+file(READ src/worker/opencl/kernels.cl kernels)
+file(CONFIGURE OUTPUT generated/opencl_kernels.inc CONTENT "R\"cl(@kernels@)cl\"\n" @ONLY)
+
+file(GLOB sources CONFIGURE_DEPENDS src/worker/opencl/*.cc)
+add_library(pgexact_opencl STATIC ${sources})
+target_include_directories(pgexact_opencl SYSTEM
+  PRIVATE ${OPENCL_INCLUDE_DIR} ${CMAKE_BINARY_DIR}/generated)
+target_link_libraries(pgexact_opencl PUBLIC pgexact_core PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(pgexact_worker PUBLIC pgexact_opencl)
+set_property(SOURCE src/worker/devices.cc APPEND PROPERTY COMPILE_DEFINITIONS PGEXACT_WITH_OPENCL)

@@ -1,0 +1,25 @@
+// Quantises many rows on the host's threads.
+#pragma once
+
+#include "core/quantiser.h"
+#include "core/thread_pool.h"
+
+namespace pgexact {
+
+// Fills `out`, and calls store(row, codes) for each row, from any of the threads. A zero follows
+// the codes.
+template <class Store>
+void encode_rows(ThreadPool& pool, const Frame& frame, CodeLimits limits, const Rows& rows,
+                 std::span<CodeStats> out, const Store& store) {
+  const size_t step = round_up(divide_up(size_t{1} << 17, rows.shape.dims), 16);
+  pool.run(divide_up(rows.count, step), [&](size_t part) {
+    Quantiser quantiser(frame, limits);
+    std::vector<int16_t> codes(rows.shape.dims + 1);
+    for (size_t i = part * step; i < std::min(rows.count, (part + 1) * step); ++i) {
+      out[i] = quantiser.encode(rows[i], codes.data());
+      store(i, codes.data());
+    }
+  });
+}
+
+}  // namespace pgexact

@@ -1,0 +1,30 @@
+// The checks behind pgexact_check() and pgexact-worker --check.
+#pragma once
+
+#include <vector>
+
+#include "ipc/client.h"
+
+namespace pgexact::ipc {
+
+enum class Verdict { ok, warning, failed, skipped };
+
+const char* name_of(Verdict verdict);
+
+struct Check {
+  const char* name;
+  Verdict verdict;
+  std::string detail;
+  std::string hint{};  // what to do about it
+};
+
+Check check_preload(bool preloaded);
+
+// Appends the checks of the worker, its driver, its device, the SIMD target and a computation.
+// `connect` throws ConnectionError or DeviceError if there is no worker to be had.
+void check_worker(const std::function<Client&()>& connect, std::vector<Check>& checks);
+
+// The worker's status now, after measuring its costs again if asked.
+Status describe(Client& client, bool calibrate);
+
+}  // namespace pgexact::ipc

@@ -1,0 +1,51 @@
+#include "worker/calibration.h"
+
+#include <unistd.h>
+
+#include <thread>
+
+#include "core/cpu_device.h"
+#include "ipc/socket.h"
+
+namespace pgexact {
+namespace {
+
+double measure_round_trip() {
+  constexpr int trips = 20;
+  const std::pair<ipc::Socket, ipc::Socket> ends = ipc::Socket::pair();
+  const std::jthread echo([&] {
+    std::array<std::byte, 1> packet{};
+    for (int i = 0; i < trips; ++i) ends.second.send(ends.second.receive(packet));
+  });
+  std::array<std::byte, 1> packet{};
+  std::array<double, trips> times{};
+  for (double& time : times) {
+    // Both ends sleep between real requests, and waking them is most of the cost.
+    usleep(200);
+    time = best_time(1, [&] {
+      ends.first.send(packet);
+      ends.first.receive(packet);
+    });
+  }
+  std::sort(times.begin(), times.end());
+  return 2 * times[trips / 2];
+}
+
+}  // namespace
+
+Costs measure_costs(Card& card) {
+  Device& device = *card.device;
+  CpuDevice backend(1);
+  Costs costs{measure_device(backend), {}, measure_round_trip(), measure_copy()};
+  card.queue.change([&] { costs.worker = measure_device(device); });
+  if (device.kind() == backend.kind()) {
+    // The same code on more threads is not slower; the host was busy while it was timed.
+    for (const auto rate : {&DeviceCosts::load, &DeviceCosts::coded, &DeviceCosts::full,
+                            &DeviceCosts::dense, &DeviceCosts::code}) {
+      costs.worker.*rate = std::min(costs.worker.*rate, costs.backend.*rate);
+    }
+  }
+  return costs;
+}
+
+}  // namespace pgexact

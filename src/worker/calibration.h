@@ -1,0 +1,12 @@
+// Measures what work costs on this host, for backends to place it by.
+#pragma once
+
+#include "core/costs.h"
+#include "worker/residency.h"
+
+namespace pgexact {
+
+// Takes about half a second, during part of which the card's scans wait.
+Costs measure_costs(Card& card);
+
+}  // namespace pgexact

@@ -1,0 +1,24 @@
+// OpenCL's entry points, from the system's loader. That is opened at first use, so the worker
+// starts on a host without it.
+#pragma once
+
+#define CL_TARGET_OPENCL_VERSION 120
+#include <CL/cl.h>
+
+namespace pgexact::opencl {
+
+// Throws DeviceError if there is no loader.
+void* find_function(const char* name);
+
+// Throws OutOfDeviceMemory or DeviceError unless the call succeeded.
+void check(cl_int status);
+
+}  // namespace pgexact::opencl
+
+// PGEXACT_CL(clFinish)(queue)
+#define PGEXACT_CL(name)                                                   \
+  ([] {                                                                    \
+    static const auto entry_point =                                        \
+        reinterpret_cast<decltype(&(name))>(opencl::find_function(#name)); \
+    return entry_point;                                                    \
+  }())

@@ -1,0 +1,143 @@
+#include "worker/server.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <filesystem>
+#include <thread>
+
+#include "ipc/protocol.h"
+#include "ipc/socket.h"
+#include "worker/connection.h"
+#include "worker/worker.h"
+
+namespace pgexact {
+namespace {
+
+constexpr int status_interval_ms = 100;
+
+// The worker holds nothing that must outlive it, and always leaves with status 0 where it can: a
+// postmaster that is PID 1 adopts orphans, and takes any other end for a crashed backend.
+[[noreturn]] void leave(int /*signal*/ = 0) { _exit(0); }
+
+[[noreturn]] void fail(const ipc::Socket& launcher, const char* error) {
+  ipc::Status status{};
+  status.version = ipc::protocol_version;
+  status.error.assign(error);
+  try {
+    launcher.send(ipc::bytes_of(status));
+  } catch (const ipc::ConnectionError&) {
+    // The launcher is gone, and nobody is left to tell.
+  }
+  leave();
+}
+
+void set_signal_handlers() {
+  for (const int signal : {SIGTERM, SIGQUIT}) std::signal(signal, leave);
+  // The postmaster sends these to the launcher's whole process group.
+  for (const int signal : {SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGPIPE}) std::signal(signal, SIG_IGN);
+}
+
+void prepare_process() {
+  set_signal_handlers();
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+  }
+}
+
+// The cpu device shares its cores with the server, which must come first. Priority is a thread's
+// own, and later threads inherit it.
+void yield_to_the_server() {
+  constexpr int niceness = 5;
+  const int lowered = getpriority(PRIO_PROCESS, 0) + niceness;
+  std::error_code ignored;
+  for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
+    setpriority(PRIO_PROCESS, static_cast<id_t>(std::stoul(thread.path().filename())), lowered);
+  }
+}
+
+ipc::Socket listen_privately() {
+  mkdir(ipc::socket_directory, 0700);
+  if (chmod(ipc::socket_directory, 0700) != 0) ipc::throw_system_error("make the socket directory");
+  return ipc::Socket::listen(ipc::socket_path);
+}
+
+void accept_forever(Worker& worker, const ipc::Socket& listener, const ipc::Socket& launcher) {
+  while (true) {
+    try {
+      std::thread([&worker, &launcher, socket = listener.accept()] {
+        try {
+          serve_connection(worker, socket);
+        } catch (const DeviceError& error) {
+          fail(launcher, error.what());
+        }
+      }).detach();
+    } catch (const std::exception& error) {
+      worker.note_error(error.what());
+      usleep(10'000);  // out of descriptors or threads, most likely
+    }
+  }
+}
+
+void sweep_forever(Worker& worker) {
+  while (true) {
+    sleep(1);
+    try {
+      worker.residency().sweep();
+    } catch (const std::exception& error) {
+      worker.note_error(error.what());
+    }
+  }
+}
+
+[[noreturn]] void run(const Options& options, OpenedDevices opened, const ipc::Socket& launcher) {
+  const size_t default_pinned = std::min(host_memory_bytes() / 5, size_t{4} << 30);
+  Worker worker(std::move(opened),
+                options.pinned_memory > 0 ? options.pinned_memory : default_pinned);
+  const std::string kind = worker.cards().front().device->kind();
+  if (kind != options.measured) worker.calibrate();
+  set_signal_handlers();  // a driver's compiler may have set its own
+  if (kind == "cpu") yield_to_the_server();
+
+  const ipc::Socket listener = listen_privately();
+  try {
+    std::thread([&] { accept_forever(worker, listener, launcher); }).detach();
+    std::thread([&] { sweep_forever(worker); }).detach();
+    do {
+      launcher.send(ipc::bytes_of(worker.status()));
+    } while (!launcher.readable(status_interval_ms));
+  } catch (const std::exception& error) {
+    fail(launcher, error.what());  // other threads are using `worker`, so this must not unwind
+  }
+  leave();
+}
+
+}  // namespace
+
+bool has_launcher() {
+  struct stat channel {};
+  return fstat(ipc::launcher_descriptor, &channel) == 0 && S_ISSOCK(channel.st_mode);
+}
+
+void serve(std::span<char* const> arguments,
+           const std::function<OpenedDevices(const Options&)>& open) {
+  prepare_process();
+  const ipc::Socket launcher{ipc::Descriptor(ipc::launcher_descriptor)};
+  try {
+    const Options options = parse_options(arguments);
+    run(options, open(options), launcher);
+  } catch (const std::exception& error) {
+    fail(launcher, error.what());
+  }
+}
+
+}  // namespace pgexact

@@ -1,0 +1,17 @@
+// The worker's life as a launcher's child, in the data directory.
+#pragma once
+
+#include <functional>
+
+#include "worker/devices.h"
+
+namespace pgexact {
+
+// Whether this process has a launcher's channel.
+bool has_launcher();
+
+// Serves until the launcher goes or a device fails, and then ends the process.
+[[noreturn]] void serve(std::span<char* const> arguments,
+                        const std::function<OpenedDevices(const Options&)>& open);
+
+}  // namespace pgexact

@@ -1,0 +1,87 @@
+#include "worker/shell_check.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <iomanip>
+#include <thread>
+
+#include "ipc/health.h"
+#include "worker/connection.h"
+
+namespace pgexact {
+namespace {
+
+using ipc::Check;
+using ipc::Verdict;
+
+void wait_for_reply(int fd) {
+  constexpr int timeout_ms = 5000;
+  pollfd wanted{fd, POLLIN, 0};
+  ipc::require(poll(&wanted, 1, timeout_ms) > 0, "no reply within 5 s", ipc::Cause::timeout);
+}
+
+std::vector<Check> check_cluster(const std::string& folder) {
+  if (chdir(folder.c_str()) != 0) {
+    return {{"preload", Verdict::failed, "could not enter " + folder + ": " + std::strerror(errno),
+             "Name the data directory, and run as the server's user."}};
+  }
+  std::vector<Check> checks{ipc::check_preload(access(ipc::socket_directory, F_OK) == 0)};
+  std::optional<ipc::Client> client;
+  ipc::check_worker(
+      [&]() -> ipc::Client& {
+        return client.emplace(ipc::Socket::connect(ipc::socket_path), wait_for_reply);
+      },
+      checks);
+  return checks;
+}
+
+// With a worker in this process.
+std::vector<Check> check_host(const Options& options) {
+  std::vector<Check> checks{{"preload", Verdict::skipped, "no data directory was named",
+                             "Set PGDATA or --data-dir to check a running cluster."}};
+  std::optional<Worker> worker;
+  std::jthread serving;
+  std::optional<ipc::Client> client;
+  ipc::check_worker(
+      [&]() -> ipc::Client& {
+        worker.emplace(open_devices(options), 0);
+        auto ends = ipc::Socket::pair();
+        serving = std::jthread([&worker, socket = std::move(ends.second)] {
+          try {
+            serve_connection(*worker, socket);
+          } catch (const DeviceError&) {
+            return;  // the client has been told
+          }
+        });
+        return client.emplace(std::move(ends.first), wait_for_reply);
+      },
+      checks);
+  return checks;
+}
+
+}  // namespace
+
+int check_from_shell(std::span<char* const> arguments, std::ostream& out) try {
+  Options options = parse_options(arguments);
+  const char* usual = std::getenv("PGDATA");
+  if (options.data_directory.empty() && usual != nullptr && arguments.empty()) {
+    options.data_directory = usual;
+  }
+  int status = 0;
+  for (const Check& check : options.data_directory.empty()
+                                ? check_host(options)
+                                : check_cluster(options.data_directory)) {
+    out << std::left << std::setw(13) << check.name << std::setw(9) << name_of(check.verdict)
+        << check.detail << '\n';
+    if (!check.hint.empty()) out << std::setw(22) << "" << check.hint << '\n';
+    if (check.verdict == Verdict::failed) status = 1;
+  }
+  return status;
+} catch (const std::invalid_argument& error) {
+  out << error.what() << '\n';
+  return 2;
+}
+
+}  // namespace pgexact

@@ -1,0 +1,48 @@
+#include "worker/worker.h"
+
+#include "worker/calibration.h"
+
+namespace pgexact {
+
+Worker::Worker(OpenedDevices opened, size_t pinned_limit) : pinned_(pinned_limit) {
+  const Device& first = *opened.devices.front();
+  const size_t others = opened.devices.size() - 1;
+  status_.version = ipc::protocol_version;
+  status_.ready = 1;
+  status_.device.assign(first.kind());
+  status_.device_name.assign(first.name() +
+                             (others > 0 ? " and " + std::to_string(others) + " more" : ""));
+  status_.driver.assign(first.driver());
+  status_.passed_over.assign(opened.passed_over);
+  status_.pinned_limit = pinned_limit;
+  for (std::unique_ptr<Device>& device : opened.devices) {
+    status_.device_limit += device->memory().limit();
+    cards_.emplace_back(std::move(device));
+  }
+}
+
+void Worker::calibrate() {
+  const Costs costs = measure_costs(cards_.front());
+  const std::lock_guard lock(mutex_);
+  status_.costs = costs;
+}
+
+void Worker::note_error(std::string_view error) {
+  const std::lock_guard lock(mutex_);
+  status_.error.assign(error);
+}
+
+ipc::Status Worker::status() {
+  std::unique_lock lock(mutex_);
+  ipc::Status status = status_;
+  lock.unlock();
+  status.pinned_bytes = pinned_.used();
+  status.connections = connections;
+  for (Card& card : cards_) {
+    status.device_bytes += card.device->memory().used();
+    card.queue.add_counts(status.queue);
+  }
+  return status;
+}
+
+}  // namespace pgexact

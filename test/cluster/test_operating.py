@@ -1,0 +1,219 @@
+"""What an administrator uses: checks, views and privileges."""
+
+import os
+import re
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import data
+from harness.cluster import Cluster, create_extensions, program, wait_for_worker, wait_until
+from reference import gaussian, raises
+from scans import FORCE_INDEX, OPERATORS, assert_nearest, create_index, indexed_table
+
+CHECKS = ["preload", "worker", "driver", "device", "simd", "computation"]
+
+
+def shell_check(cluster, *arguments):
+    done = cluster.call(program("pgexact-worker"), "--check", *arguments)
+    return done.returncode, dict(re.findall(r"^(\w+) +(\w+)", done.stdout, re.MULTILINE))
+
+
+def test_check_from_sql_and_from_a_shell(db, place):
+    rows = db.run("SELECT * FROM pgexact_check()")
+    assert [row[0] for row in rows] == CHECKS
+    assert all(hint for _, status, _, hint in rows if status in ("warning", "failed"))
+    verdicts = {name: status for name, status, *_ in rows}
+    status, from_shell = shell_check(db.cluster, f"--data-dir={db.cluster.data}")
+    assert from_shell == verdicts and status == (place == "backend")
+    del verdicts["simd"]
+    expected = ["failed"] * 2 + ["skipped"] * 3 if place == "backend" else ["ok"] * 5
+    assert list(verdicts.values()) == expected
+
+
+def test_check_of_a_host_and_of_a_stopped_worker(worker_db):
+    cluster, pid = worker_db.cluster, wait_for_worker(worker_db)
+    status, verdicts = shell_check(cluster, f"--device={cluster.settings['pgexact.device']}")
+    assert (status, verdicts["preload"], verdicts["computation"]) == (0, "skipped", "ok")
+    assert shell_check(cluster, "--device=abacus")[0] == 1
+    assert shell_check(cluster, "--data-dir=/nowhere") == (1, {"preload": "failed"})
+    assert shell_check(cluster, "--bogus")[0] == 2
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        worker_db.run("SET pgexact.request_timeout = 50")
+        failed = "SELECT name FROM pgexact_check() WHERE status = 'failed'"
+        assert worker_db.column(failed) == ["worker"]
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_calibrate(db, place):
+    if place == "backend":
+        with raises("55000"):
+            db.run("SELECT pgexact_calibrate()")
+        return
+    rows = db.run("SELECT * FROM pgexact_calibrate()")
+    assert [row[0] for row in rows] == ["index_scan", *["knn_join"] * 3, *["batch_distance"] * 3]
+    assert all(size is None or size > 1 for *_, queries, size in rows if queries == 1)
+    assert_nearest(db, indexed_table(db))
+
+
+def test_views_show_the_queue_and_its_merges(settings_for):
+    faulty = settings_for("cpu") | {"pgexact.worker_path": program("faulty_worker")}
+    with Cluster(faulty) as cluster, cluster.connect() as db, ThreadPoolExecutor(5) as pool:
+        create_extensions(db)
+        pid = wait_for_worker(db)
+        assert os.getpriority(os.PRIO_PROCESS, pid) > os.getpriority(os.PRIO_PROCESS, db.pid)
+        sql = f"{FORCE_INDEX}; SELECT id FROM t ORDER BY {indexed_table(db)} LIMIT 1"
+        expected = db.run(sql)
+        (cluster.data / "fault").write_text("hang")
+        sessions = [cluster.connect() for _ in range(5)]
+        scans = [pool.submit(session.run, sql) for session in sessions]
+        wait_until(lambda: db.value("SELECT queue_depth = 4 FROM pgexact_worker"), "the queue")
+        (cluster.data / "fault").unlink()
+        assert [scan.result() for scan in scans] == [expected] * 5
+        counts = "SELECT connections, queue_depth, scans, passes, largest_pass FROM pgexact_worker"
+        wait_until(lambda: db.run(counts) == [(6, 0, 6, 3, 4)], "the counts")
+        for session in sessions:
+            session.close()
+
+
+def test_verify_passes_sound_indexes(db, sql_type, place):
+    vectors = gaussian(900, 70, 0, sql_type)
+    vectors[:300] += 50
+    vectors[7] = 0
+    vectors[8] *= 1 if sql_type == "halfvec" else 1e30
+    data.create_table(db, "t", vectors[:0], sql_type)
+    for metric in OPERATORS:
+        create_index(db, metric, sql_type)
+    data.append(db, "t", vectors, sql_type)
+    db.run("INSERT INTO t VALUES (-1, NULL); DELETE FROM t WHERE id % 10 = 3")
+    db.run("VACUUM t")
+    db.run("UPDATE t SET id = -id WHERE id % 4 = 0")
+    for metric in OPERATORS:
+        if place != "backend":
+            db.run(f"SELECT pgexact_prewarm('t_{metric}')")
+        db.run("UPDATE t SET e = (SELECT e FROM t WHERE id = 5) WHERE id = 9")
+        rows = db.run(f"SELECT * FROM pgexact_verify('t_{metric}')")
+        assert [row[1] for row in rows] == ["ok", "ok", "skipped" if place == "backend" else "ok"]
+        assert rows[1] == ("table", "ok", f"t_{metric}: 811 rows", None)
+
+
+def test_verify_finds_missing_and_outdated_rows(backend_db):
+    db = backend_db
+    data.create_table(db, "t", gaussian(500, 9000))  # a row takes two pages
+    scaled = "CREATE OR REPLACE FUNCTION f(id integer, e real[]) RETURNS real[] IMMUTABLE RETURN {}"
+    db.run(f"{scaled.format('e')}; CREATE INDEX i ON t USING exact (f(id, e) array_l2_ops)")
+    table = "SELECT status, detail FROM pgexact_verify('i') WHERE name = 'table'"
+    assert db.run(table) == [("ok", "i: 500 rows")]
+    ready = "UPDATE pg_index SET indisready = {} WHERE indexrelid = 'i'::regclass"
+    for sql in (
+        ready.format(False),
+        "INSERT INTO t SELECT -1, e FROM t LIMIT 3",
+        ready.format(True),
+    ):
+        db.run(sql)
+    assert db.run(table) == [("failed", "i: 3 of 503 rows differ")]
+    db.run("REINDEX INDEX i")
+    db.run(scaled.format("CASE WHEN id = 4 THEN 0.5::real || e[2:] ELSE e END"))
+    assert db.run(table) == [("failed", "i: 1 of 503 rows differ")]
+
+
+def test_a_role_without_privileges(worker_db):
+    db = worker_db
+    indexed_table(db)
+    db.run("SELECT pgexact_prewarm('t_l2'); SET ROLE pg_signal_backend")
+    for sql in [
+        "pgexact_verify('t_l2')",
+        "pgexact_check()",
+        "pgexact_calibrate()",
+        "pgexact_stats_reset()",
+        "set_config('pgexact.request_timeout', '1', true)",
+        "current_setting('pgexact.worker_path')",
+        "knn_join('TABLE t', 'TABLE t', 1)",
+        "similarity_join('TABLE t', 'TABLE t', 1)",
+        "duplicate_groups('TABLE t', 1)",
+        "kmeans('TABLE t', 1)",
+    ]:
+        with raises("42501"):
+            db.run(f"SELECT * FROM {sql}")
+    assert db.run("SELECT state, last_error FROM pgexact_worker") == [("ready", None)]
+    assert len(db.run("SET ROLE pg_monitor; SELECT FROM pgexact_check()")) == len(CHECKS)
+
+
+def test_a_copied_database_has_its_own_copy(worker_db):
+    """Its index has the same OID, file number, build and change count as the original's."""
+    cluster, names = worker_db.cluster, [f"{worker_db.name}_{n}" for n in "ab"]
+    worker_db.run(f"CREATE DATABASE {names[0]}")
+    with cluster.connect(names[0]) as db:
+        db.run("CREATE EXTENSION pgexact")
+        distance = indexed_table(db, 500)
+    worker_db.run(f"CREATE DATABASE {names[1]} TEMPLATE {names[0]}")
+    for seed, name in enumerate(names, 5):
+        with cluster.connect(name) as db:
+            data.append(db, "t", gaussian(500, 24, seed), first_id=500)
+            assert db.run("TABLE pgexact_resident") == []
+            assert_nearest(db, distance)
+    for name in names:
+        worker_db.run(f"DROP DATABASE {name} (FORCE)")
+
+
+def test_hostile_search_path(db):
+    data.create_table(db, "t", gaussian(300, 4))
+    create_index(db)
+    statements = [
+        "SELECT id FROM public.t ORDER BY e OPERATOR(public.<->) '{1,2,3,4}' LIMIT 3",
+        "SELECT id FROM public.t ORDER BY public.l2_distance(e, '{1,2,3,4}'::float8[]) LIMIT 3",
+        "SELECT * FROM public.duplicate_groups(NULL::pg_catalog.int4, 'TABLE public.t', 0.4)",
+        "SELECT * FROM public.kmeans('TABLE public.t', 2)",
+        "SELECT * FROM public.knn_join('TABLE public.t', 'TABLE public.t', 1, 'l2', true)",
+        "SELECT name FROM public.pgexact_verify('public.t_l2')",
+        "SELECT state FROM public.pgexact_worker",
+    ]
+    db.run(FORCE_INDEX)
+    expected = [db.run(sql) for sql in statements]
+    fail = "LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RAISE division_by_zero; END'"
+    db.run(f"""CREATE SCHEMA hostile; SET search_path = hostile, pg_catalog;
+               CREATE FUNCTION l2_distance(anyarray, float8[]) RETURNS float8 {fail};
+               CREATE FUNCTION btint4cmp(integer, integer) RETURNS integer {fail};
+               CREATE FUNCTION less(float8, float8) RETURNS boolean {fail};
+               CREATE FUNCTION pgexact_worker_row() RETURNS TABLE (state text) {fail};
+               CREATE OPERATOR <->
+                 (LEFTARG = anyarray, RIGHTARG = float8[], FUNCTION = l2_distance);
+               CREATE OPERATOR < (LEFTARG = float8, RIGHTARG = float8, FUNCTION = less)""")
+    assert [db.run(sql) for sql in statements] == expected
+    with raises("22012"):  # a function of the same name is not taken for ours
+        db.run("SELECT id FROM public.t ORDER BY l2_distance(e, '{1,2,3,4}') LIMIT 3")
+    assert db.run("SET search_path = ''; " + statements[0]) == expected[0]
+
+
+@pytest.mark.parametrize(
+    "call", ["similarity_join($1, $1, 1)", "duplicate_groups($1, 1)", "kmeans($1, 1)"]
+)
+def test_queries_run_read_only(backend_db, call):
+    data.create_table(backend_db, "t", gaussian(3, 2))
+    backend_db.run("CREATE FUNCTION wipe() RETURNS int LANGUAGE sql AS 'DELETE FROM t RETURNING 1'")
+    for sqlstate, sql in [
+        ("22023", "DELETE FROM t RETURNING *"),
+        ("25006", "SELECT wipe(), e FROM t"),
+    ]:
+        with raises(sqlstate):
+            backend_db.run(f"SELECT * FROM {call}", sql)
+    assert backend_db.value("SELECT count(*) FROM t") == 3
+
+
+def test_every_object_has_a_comment(backend_db):
+    bare = """SELECT pg_describe_object(d.classid, d.objid, 0) FROM pg_depend d
+              JOIN pg_extension e ON e.oid = d.refobjid AND e.extname LIKE 'pgexact%'
+              WHERE d.deptype = 'e' AND d.classid <> 'pg_type'::regclass AND NOT EXISTS
+                (SELECT FROM pg_description WHERE (classoid, objoid) = (d.classid, d.objid))"""
+    assert backend_db.column(bare) == []
+
+
+def test_exporter_queries_run(worker_db):
+    page = (Path(__file__).parents[2] / "docs/operating.md").read_text()
+    queries = re.findall(r"^  query: (.*)$", page, re.MULTILINE)
+    worker_db.run("SET ROLE pg_monitor")
+    assert len(queries) >= 2 and all(worker_db.run(query) for query in queries)

@@ -1,0 +1,80 @@
+// Reads a metapage and another page as a scan does. Nothing may happen but DamagedPage.
+#include <cstdlib>
+
+#include "core/index_format.h"
+#include "core/pass.h"
+#include "core/recentre.h"
+
+namespace pgexact::format {
+namespace {
+
+void require(bool condition) {
+  if (!condition) std::abort();
+}
+
+void read_codes(const Meta& meta, size_t segment, const Page& page) {
+  const Layout layout(meta.segments[segment].dims);
+  const Page::Codes in = page.codes(layout);
+  if (layout.pages > 1) return;
+  const Frame frame{meta.metric, std::vector<double>(layout.dims)};
+  const std::vector<float> values(layout.dims, 1);
+  const Vector query{values.data(), {Element::float32, layout.dims}};
+  std::vector<int16_t> codes(layout.dims);
+  const SegmentQuery terms{0, 0, encode_query(frame, query, meta.precision, codes.data())};
+  for (const size_t queries : {1, 16}) {
+    const std::vector<ScanRequest> requests(queries, {{&terms, 1}, codes, 0, 4});
+    CpuPass pass(requests, layout.dims);
+    pass.offer(0, in.terms, in.codes, meta.segments[segment].first_slot, layout.rows, in.codes);
+    for (const Candidate found : pass.finish()[0].take().candidates) {
+      UnitId unit{};
+      size_t row = 0;
+      if (find_slot(meta, slot_of(found), unit, row))
+        require(row < layout.rows || unit.segment != segment);
+    }
+  }
+  Recentring recentring(frame);
+  for (size_t row = 0; row < std::min<size_t>(layout.rows, 5); ++row) {
+    recentring.add_sample(in.terms[row], in.codes + row * layout.dims);
+  }
+  recentring.better_frame(query);
+}
+
+void read(const Meta& meta, const Page& page, uint32_t probe) {
+  check_meta(meta);
+  UnitId unit{};
+  size_t row = 0;
+  if (find_slot(meta, probe, unit, row)) require(block_of(meta, unit) < meta.blocks);
+  if (find_unit(meta, probe, unit)) require(block_of(meta, unit) == probe);
+  if (page.tag().kind == Kind::list) {
+    const uint32_t next = page.next_list_block();
+    require(next == 0 || next > page.block());
+  } else if (meta.segment_count > 0) {
+    read_codes(meta, probe % meta.segment_count, page);
+  }
+}
+
+}  // namespace
+}  // namespace pgexact::format
+
+// The input is a number to look up, the start of a Meta, then the start of a page.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  using namespace pgexact::format;
+  uint32_t probe = 0;
+  Meta meta{};
+  std::vector<uint64_t> bytes(page_bytes / 8);
+  const auto take = [&](void* to, size_t most) {
+    const size_t count = std::min(size, most);
+    std::copy_n(data, count, static_cast<uint8_t*>(to));
+    data += count;
+    size -= count;
+  };
+  take(&probe, sizeof probe);
+  take(&meta, offsetof(Meta, segments) + 3 * sizeof(Segment));
+  take(&bytes[tag_offset / 8], page_bytes - tag_offset);
+  try {
+    read(meta, Page(bytes.data(), 2), probe);
+  } catch (const DamagedPage&) {
+    return 0;
+  }
+  return 0;
+}
