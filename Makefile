@@ -43,4 +43,10 @@ uninstall: uninstall-worker
 uninstall-worker:
 	rm -f '$(DESTDIR)$(bindir)/pgexact-worker'
 
-.PHONY: compile install-worker uninstall-worker
+# The last commit, as PGXN takes it.
+DIST_DIR ?= .
+dist_name = pgexact-$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pgexact.control)
+dist:
+	git archive --prefix=$(dist_name)/ --output='$(DIST_DIR)/$(dist_name).zip' HEAD
+
+.PHONY: compile dist install-worker uninstall-worker

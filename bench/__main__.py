@@ -42,14 +42,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--fashion-mnist", type=Path, default=data.FASHION_MNIST, metavar="FOLDER")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
-    parser.add_argument("--device", default="auto", help="as pgexact.device")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section {unknown.pop()}")
     folder = Path(os.environ["PGEXACT_CALLER_DIR"]) / arguments.fashion_mnist
 
-    with Cluster(with_worker(arguments.device) | SETTINGS) as cluster, cluster.connect() as db:
+    with Cluster(with_worker() | SETTINGS) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)
         [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")

@@ -9,7 +9,7 @@ import numpy as np
 from bench import plot, sets
 from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
 from bench.index import NO_INDEX, load_synthetic, top_ten
-from harness.cluster import program, wait_until
+from harness.cluster import program, wait_for_worker, wait_until
 from harness.data import Matrix
 
 SAMPLE = 10
@@ -96,6 +96,27 @@ def _with_inserts(bench: Bench, settings: str) -> None:
     bench.db.run("DELETE FROM items WHERE id = -1; DROP TABLE extra")
 
 
+def _switch_device(bench: Bench, device: str) -> None:
+    pid = bench.db.value("SELECT pid FROM pgexact_worker") or 0
+    bench.db.run(f"ALTER SYSTEM SET pgexact.device = {device}")
+    bench.db.run("SELECT pg_reload_conf()")
+    wait_for_worker(bench.db, other_than=pid)
+    bench.db.run("SELECT pgexact_prewarm('exact')")
+
+
+def _on_opencl(bench: Bench, settings: str, truth: list[list[int]]) -> None:
+    if bench.cluster.call(program("pgexact-worker"), "--check", "--device=opencl").returncode != 0:
+        print("skipped: the opencl device")
+        return
+    _switch_device(bench, "opencl")
+    if _answers(bench, "SET pgexact.offload = required") != truth:
+        raise AssertionError("the index and the sequential scan disagree")
+    alone = _searches(bench, settings, 1, sets.QUERIES // 2)
+    name = bench.db.value("SELECT device_name FROM pgexact_worker")
+    row(f"pgexact, OpenCL on {name}", duration(alone.mean), duration(alone.p99), "", "")
+    _switch_device(bench, bench.device)
+
+
 def resident(bench: Bench) -> None:
     db, vectors, on_gpu = bench.db, load_synthetic(bench, 1_000_000), bench.device != "cpu"
     db.run("SELECT pgexact_evict('exact')")
@@ -119,11 +140,12 @@ def resident(bench: Bench) -> None:
     required = "-c pgexact.offload=required"
     alone = _searches(bench, "-c pgexact.offload=off", 1, 10)
     row("pgexact, backend alone", duration(alone.mean), duration(alone.p99), "", "")
-    if bench.device != "cuda":
-        alone = _searches(bench, required, 1, sets.QUERIES if on_gpu else 10)
-        row(f"pgexact, {bench.device} device", duration(alone.mean), duration(alone.p99), "", "")
+    if not on_gpu:
+        alone = _searches(bench, required, 1, 10)
+        row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "", "")
         return
     ours = _report("pgexact", _searches(bench, required, 1), _searches(bench, required, 32), 1)
+    _on_opencl(bench, required, truth)
     _with_inserts(bench, required)
     _pytorch(vectors)
     if bench.with_hnsw:

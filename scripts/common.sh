@@ -94,19 +94,27 @@ use_virtualenv() {
   PYTHON=$repo/$1/bin/python
 }
 
-# Builds in $BUILD and installs into a temporary tree that links to the rest of the server's files.
-# PostgreSQL finds its files relative to its programs, so the real installation stays untouched.
-build_and_stage() {
+# Runs a build step, and shows its output only if it fails.
+quietly() {
+  local output
+  output=$("$@" 2>&1) || {
+    echo "$output" >&2
+    exit 1
+  }
+}
+
+# Builds in $BUILD and installs under $stage, a temporary folder.
+build_into_stage() {
   BUILD=${BUILD:-build-$pg_major}
   stage=$(mktemp -d)
   trap 'rm -rf "$stage"' EXIT
-  chmod 755 "$stage"
   echo "Building for PostgreSQL $pg_major in $BUILD" >&2
-  (umask 022 && make --no-print-directory CC="$CC" CXX="$CXX" BUILD="$BUILD" DESTDIR="$stage" \
-    install >"$stage/build.log" 2>&1) || {
-    cat "$stage/build.log" >&2
-    exit 1
-  }
+  (umask 022 && quietly make CC="$CC" CXX="$CXX" BUILD="$BUILD" DESTDIR="$stage" install)
+}
+
+# Completes $stage with links to the rest of the server's files. PostgreSQL finds its files relative
+# to its programs, so the real installation stays untouched.
+link_server() {
   local bindir directory
   bindir=$("$PG_CONFIG" --bindir)
   cp "$bindir"/{postgres,initdb,pg_ctl} "$stage$bindir"
@@ -123,10 +131,10 @@ extension_control_path = '$stage$("$PG_CONFIG" --sharedir)'" >"$PGEXACT_SERVER_C
   fi
 }
 
-# After build_and_stage: builds programs that are not installed.
-build_targets() {
-  cmake --build "$BUILD" --parallel "$(nproc)" --target "$@" >"$stage/build.log" 2>&1 || {
-    cat "$stage/build.log" >&2
-    exit 1
-  }
+build_and_stage() {
+  build_into_stage
+  link_server
 }
+
+# After build_and_stage: builds programs that are not installed.
+build_targets() { quietly cmake --build "$BUILD" --parallel "$(nproc)" --target "$@"; }

@@ -1,4 +1,4 @@
-"""A cluster in a temporary folder, reachable only through a socket in that folder."""
+"""A cluster in a temporary folder, with its socket in that folder."""
 
 import os
 import pwd
@@ -55,6 +55,7 @@ class Cluster:
         self._wrapper, self._before_exec = wrapper, before_exec
         self.log = self.folder / "log"
         self.settings = dict(settings or {})
+        self.port = self.settings.get("port", 5432)
         self.server: subprocess.Popen[bytes] | None = None
         self._primary = primary
         if user := _server_user():
@@ -71,7 +72,11 @@ class Cluster:
                 self.run(
                     "initdb", "-N", "-U", "postgres", "-E", "UTF8", "--locale=C", self.data.name
                 )
-            own = {"listen_addresses": "", "unix_socket_directories": self.folder, "port": 5432}
+            own = {
+                "listen_addresses": "",
+                "unix_socket_directories": self.folder,
+                "port": self.port,
+            }
             with open(self.data / "postgresql.conf", "a") as file:
                 file.write(Path(os.environ["PGEXACT_SERVER_CONF"]).read_text())
                 for name, value in {"fsync": "off", **own, **self.settings}.items():
@@ -110,10 +115,10 @@ class Cluster:
     def environment(self) -> dict[str, str]:
         """This process's, with nothing that could lead a client to another server."""
         kept = {k: v for k, v in os.environ.items() if not k.startswith("PG") or k == "PG_CONFIG"}
-        return kept | {"PGHOST": str(self.folder), "PGPORT": "5432", "PGUSER": "postgres"}
+        return kept | {"PGHOST": str(self.folder), "PGPORT": str(self.port), "PGUSER": "postgres"}
 
     def connect(self, database: str = "postgres") -> Connection:
-        return Connection(self.folder / ".s.PGSQL.5432", "postgres", database)
+        return Connection(self.folder / f".s.PGSQL.{self.port}", "postgres", database)
 
     def start(self) -> None:
         with open(self.log, "ab") as log:

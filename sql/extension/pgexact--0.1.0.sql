@@ -341,14 +341,17 @@ COMMENT ON ACCESS METHOD exact IS 'nearest neighbors, with the rows of a sequent
 CREATE OPERATOR CLASS array_l2_ops FOR TYPE anyarray USING exact AS
   OPERATOR 1 <-> (anyarray, float8[]) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS array_l2_ops USING exact IS 'for ORDER BY <->';
+COMMENT ON OPERATOR FAMILY array_l2_ops USING exact IS 'for ORDER BY <->';
 
 CREATE OPERATOR CLASS array_cosine_ops FOR TYPE anyarray USING exact AS
   OPERATOR 2 <=> (anyarray, float8[]) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS array_cosine_ops USING exact IS 'for ORDER BY <=>';
+COMMENT ON OPERATOR FAMILY array_cosine_ops USING exact IS 'for ORDER BY <=>';
 
 CREATE OPERATOR CLASS array_ip_ops FOR TYPE anyarray USING exact AS
   OPERATOR 3 <#> (anyarray, float8[]) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS array_ip_ops USING exact IS 'for ORDER BY <#>';
+COMMENT ON OPERATOR FAMILY array_ip_ops USING exact IS 'for ORDER BY <#>';
 
 CREATE FUNCTION pgexact_prewarm(index regclass)
   RETURNS bigint

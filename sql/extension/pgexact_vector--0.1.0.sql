@@ -92,23 +92,29 @@ COMMENT ON FUNCTION batch_knn(halfvec, anyarray, integer, text) IS
 CREATE OPERATOR CLASS vector_l2_ops FOR TYPE vector USING exact AS
   OPERATOR 1 <-> (vector, vector) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS vector_l2_ops USING exact IS 'for ORDER BY <->';
+COMMENT ON OPERATOR FAMILY vector_l2_ops USING exact IS 'for ORDER BY <->';
 
 CREATE OPERATOR CLASS vector_cosine_ops FOR TYPE vector USING exact AS
   OPERATOR 2 <=> (vector, vector) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS vector_cosine_ops USING exact IS 'for ORDER BY <=>';
+COMMENT ON OPERATOR FAMILY vector_cosine_ops USING exact IS 'for ORDER BY <=>';
 
 CREATE OPERATOR CLASS vector_ip_ops FOR TYPE vector USING exact AS
   OPERATOR 3 <#> (vector, vector) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS vector_ip_ops USING exact IS 'for ORDER BY <#>';
+COMMENT ON OPERATOR FAMILY vector_ip_ops USING exact IS 'for ORDER BY <#>';
 
 CREATE OPERATOR CLASS halfvec_l2_ops FOR TYPE halfvec USING exact AS
   OPERATOR 1 <-> (halfvec, halfvec) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS halfvec_l2_ops USING exact IS 'for ORDER BY <->';
+COMMENT ON OPERATOR FAMILY halfvec_l2_ops USING exact IS 'for ORDER BY <->';
 
 CREATE OPERATOR CLASS halfvec_cosine_ops FOR TYPE halfvec USING exact AS
   OPERATOR 2 <=> (halfvec, halfvec) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS halfvec_cosine_ops USING exact IS 'for ORDER BY <=>';
+COMMENT ON OPERATOR FAMILY halfvec_cosine_ops USING exact IS 'for ORDER BY <=>';
 
 CREATE OPERATOR CLASS halfvec_ip_ops FOR TYPE halfvec USING exact AS
   OPERATOR 3 <#> (halfvec, halfvec) FOR ORDER BY float_ops;
 COMMENT ON OPERATOR CLASS halfvec_ip_ops USING exact IS 'for ORDER BY <#>';
+COMMENT ON OPERATOR FAMILY halfvec_ip_ops USING exact IS 'for ORDER BY <#>';

@@ -37,6 +37,7 @@ constexpr int status_interval_ms = 100;
 
 void set_signal_handlers() {
   for (const int signal : {SIGTERM, SIGQUIT}) std::signal(signal, leave);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGABRT}) std::signal(signal, SIG_DFL);
   // The postmaster sends these to the launcher's whole process group.
   for (const int signal : {SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGPIPE}) std::signal(signal, SIG_IGN);
 }

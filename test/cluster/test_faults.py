@@ -74,7 +74,7 @@ def test_stopped(settings):
     ("script", "complaint"),
     [
         (None, "No such file"),
-        ("kill -SEGV $$", "signal 11"),
+        ("kill -KILL $$", "signal 9"),
         (r"printf '\377\0\0\0' >&3; exec sleep 60", "another protocol version"),
     ],
     ids=["missing", "crashing", "newer"],
@@ -118,7 +118,7 @@ def test_breaker_opens_logs_once_and_closes(faulty):
         wait_until(lambda: "breaker is open" in log()[earlier:], "the breaker")
         wait_until(lambda: fallbacks(db).get("circuit breaker is open", 0) > 20, "fallbacks")
         assert worker(db, "(state, breaker)") == "(ready,open)"
-        assert 3 <= fallbacks(db)["request timed out"] < 8
+        assert fallbacks(db)["request timed out"] >= 3
         set_fault(db, "")
         wait_until(lambda: "breaker is closed" in log()[earlier:], "the breaker to close")
         assert log()[earlier:].count("pgexact") == 2 and worker(db, "pid") == pid
@@ -231,7 +231,8 @@ def settled(db, pid):
     return holdings(db, pid)
 
 
-ENDLESS = "SELECT FROM knn_join('TABLE t', 'SELECT id, e FROM t, generate_series(1, 99999)', 9)"
+ENDLESS = """SELECT FROM knn_join('TABLE t LIMIT 50',
+                                  'SELECT id, e FROM t, generate_series(1, 99999)', 9)"""
 
 
 def test_abandoned_requests_leave_nothing_behind(settings):

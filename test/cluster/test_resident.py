@@ -111,7 +111,7 @@ def test_parallel_workers_scan_too(worker_db):
 
 
 def test_least_recently_used_goes_first_and_too_large_still_works(settings_for, device):
-    limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
+    limit, rows, dims = ("64MB", 18_000, 1000) if device == "cuda" else ("8MB", 5000, 500)
     settings = settings_for(device) | {"pgexact.device_memory": limit}
     with Cluster(settings) as cluster, cluster.connect() as db:
         create_extensions(db)
