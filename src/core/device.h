@@ -101,6 +101,12 @@ struct SliceLimits {
   size_t lanes;       // how many threads, taking turns at calls, keep the device busy
 };
 
+// SliceLimits::matches for a device that keeps lists of them, so that those stay a small part of
+// its memory.
+inline size_t slice_matches(const Budget& memory, size_t lanes) {
+  return std::clamp<size_t>(memory.limit() / lanes / 512, size_t{1} << 14, size_t{1} << 20);
+}
+
 class Device {
  public:
   virtual ~Device() = default;

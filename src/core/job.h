@@ -20,6 +20,7 @@ namespace pgexact {
 
 inline constexpr size_t max_job_rows = size_t{1} << 24;  // on either side
 inline constexpr size_t max_step_queries = size_t{1} << 18;
+inline constexpr size_t max_summed_queries = size_t{1} << 20;
 inline constexpr size_t max_tile_rows = size_t{1} << 16;
 inline constexpr size_t max_tile_bytes = size_t{4} << 20;
 inline constexpr size_t max_step_bytes = size_t{16} << 20;  // of a step's result

@@ -76,7 +76,8 @@ class Job::Slice {
     const size_t left = step_.rows.count - done_;
     while (true) {
       job_.pause_();
-      size_t count = std::min({wanted, most_rows_, left});
+      // A short last range would cost a call of its own.
+      size_t count = std::min(wanted >= left / 2 ? left : wanted, most_rows_);
       if (count > row_multiple && count < left) count -= (done_ + count) % row_multiple;
       const Pairs pairs{job_.spec_.metric,
                         *job_.queries_.block,

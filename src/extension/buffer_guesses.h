@@ -22,7 +22,17 @@ class BufferGuesses {
         offset_(hash_combine(MyDatabaseId, murmurhash32(compat::file_number(relation)))) {}
 
   void remember(BlockNumber block, Buffer buffer) const {
-    if (buffer > 0) entry(block).store(buffer, std::memory_order_relaxed);
+    std::atomic<Buffer>& guess = entry(block);
+    // Writing what is there would take the cache line from other backends.
+    if (buffer > 0 && guess.load(std::memory_order_relaxed) != buffer) {
+      guess.store(buffer, std::memory_order_relaxed);
+    }
+  }
+
+  // Neither pinned nor certain; null if there is no guess.
+  const char* likely_page(BlockNumber block) const {
+    const Buffer buffer = entry(block).load(std::memory_order_relaxed);
+    return buffer > 0 ? BufferGetPage(buffer) : nullptr;
   }
 
   // The block's likely buffer header, the start of its page, and one more place in that page.

@@ -34,9 +34,9 @@ Datum ToastReader::fetch(Datum value) {
       SET_VARSIZE(whole, bytes + VARHDRSZ);
     }
     const Oid wanted = pointer.va_valueid;
-    const bool near = last_value_ != InvalidOid && wanted - last_value_ - 1 < likely_gap;
-    if (!near || !read_chunks(wanted, VARDATA(whole), bytes)) {
-      seek(wanted);
+    const bool near = wanted - std::exchange(last_value_, wanted) - 1 < likely_gap;
+    if (!near || !reads_on_ || !read_chunks(wanted, VARDATA(whole), bytes)) {
+      seek(wanted, near);
       // Whatever is amiss, the caller's own detoasting will find it and say so.
       if (!read_chunks(wanted, VARDATA(whole), bytes)) return value;
     }
@@ -53,7 +53,7 @@ void ToastReader::close() {
     table_close(std::exchange(table_, nullptr), AccessShareLock);
     pfree(snapshot_);
   });
-  last_value_ = InvalidOid;
+  reads_on_ = false;
 }
 
 bool ToastReader::open(Oid table) {
@@ -74,16 +74,18 @@ bool ToastReader::open(Oid table) {
   return true;
 }
 
-void ToastReader::seek(Oid value) {
+// Reading on takes the rest of an index page at once, which only a run of values pays for.
+void ToastReader::seek(Oid value, bool read_on) {
+  reads_on_ = read_on;
   MemoryContext previous = MemoryContextSwitchTo(lasting_);
   ScanKeyData key;
-  ScanKeyInit(&key, 1, BTGreaterEqualStrategyNumber, F_OIDGE, ObjectIdGetDatum(value));
+  ScanKeyInit(&key, 1, read_on ? BTGreaterEqualStrategyNumber : BTEqualStrategyNumber,
+              read_on ? F_OIDGE : F_OIDEQ, ObjectIdGetDatum(value));
   index_rescan(scan_, &key, 1, nullptr, 0);
   MemoryContextSwitchTo(previous);
 }
 
 bool ToastReader::read_chunks(Oid value, char* out, size_t bytes) {
-  last_value_ = InvalidOid;
   for (int32 sequence = 0; bytes > 0; ++sequence) {
     MemoryContext previous = MemoryContextSwitchTo(lasting_);
     const bool found = index_getnext_slot(scan_, ForwardScanDirection, slot_);
@@ -103,7 +105,6 @@ bool ToastReader::read_chunks(Oid value, char* out, size_t bytes) {
     out += size;
     bytes -= size;
   }
-  last_value_ = value;
   return true;
 }
 

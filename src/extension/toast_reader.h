@@ -28,7 +28,7 @@ class ToastReader {
  private:
   bool open(Oid table);
   bool read_chunks(Oid value, char* out, size_t bytes);
-  void seek(Oid value);
+  void seek(Oid value, bool read_on);
 
   MemoryContext lasting_;
   Relation table_ = nullptr;
@@ -36,7 +36,8 @@ class ToastReader {
   IndexScanDesc scan_ = nullptr;
   TupleTableSlot* slot_ = nullptr;
   SnapshotData* snapshot_ = nullptr;
-  Oid last_value_ = InvalidOid;  // the scan stands after its chunks
+  Oid last_value_ = InvalidOid;
+  bool reads_on_ = false;  // the scan goes on past that value's chunks
 };
 
 }  // namespace pgexact

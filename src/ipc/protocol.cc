@@ -60,7 +60,7 @@ void check(const RunJob& run) {
 }
 
 void check(const AddUp& add) {
-  require(within(add.queries, max_job_rows, max_step_queries) &&
+  require(within(add.queries, max_job_rows, max_summed_queries) &&
               within(add.groups, UINT32_MAX, max_job_rows),
           "step out of range");
 }

@@ -114,7 +114,8 @@ struct IndexState {
 };
 
 // Input, for each query: a SegmentQuery a segment, then their codes. With no queries, only finds
-// the copy. Reply, if done: the output holds, for each query, a BatchHead and its candidates.
+// the copy. Reply, if done: the output holds, for each query, a BatchHead, its candidates,
+// and if asked for, their TIDs.
 // If stale: `position` is the copy's change count, and this connection must now upload.
 struct ScanIndex {
   IndexState index;
@@ -122,6 +123,7 @@ struct ScanIndex {
   uint64_t segments;
   uint64_t from;
   uint64_t wanted;
+  uint64_t with_tids;
 };
 
 inline constexpr size_t max_scan_queries = 256;
@@ -141,7 +143,8 @@ struct UploadRows {
   uint64_t insist;
 };
 
-// Reply: stale if there is no copy that new; or else the output holds the terms, then the codes.
+// Reply: stale if there is no copy that new; or else the output holds the terms, the TIDs, then the
+// codes.
 struct ReadRows {
   IndexState index;
   Range slots;

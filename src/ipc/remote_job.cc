@@ -35,6 +35,11 @@ void RemoteJob::start(const Fill& fill, const Step& step) {
                       step.rows_before});
 }
 
+std::byte* RemoteJob::next_rows() {
+  if (!client_.idle()) client_.receive();
+  return client_.segment().input_area().data();
+}
+
 StepResult RemoteJob::finish() {
   const Reply reply = client_.receive();
   if (reply.outcome == Outcome::too_many) {

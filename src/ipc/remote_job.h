@@ -18,6 +18,8 @@ class RemoteJob {
 
   // Either may be empty. Waits first for a fill that is under way.
   void start(const Fill& fill, const Step& step);
+  // Where the rows of the next fill may be put beforehand, which spares them a copy.
+  std::byte* next_rows();
   // Every query and row number in the result is in range. It lasts until the next step.
   StepResult finish();
   void add_up(const GroupSums& request);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 
+#include "core/index_format.h"
 #include "ipc/protocol.h"
 #include "ipc/socket.h"
 
@@ -17,8 +18,9 @@ inline constexpr size_t output_bytes = max_step_bytes;
 static_assert(max_tile_bytes + max_tile_rows * 8 + max_step_queries * 8 < input_bytes);
 
 static_assert(max_segments * (sizeof(SegmentQuery) + 2 * max_dims) < input_bytes);
-static_assert(max_read_rows * (sizeof(RowTerms) + max_dims) <= output_bytes);
-static_assert(2 * max_batch * sizeof(Candidate) + max_scan_queries * 128 <= output_bytes);
+static_assert(max_read_rows * (sizeof(RowTerms) + sizeof(format::Tid) + max_dims) <= output_bytes);
+static_assert(2 * max_batch * (sizeof(Candidate) + sizeof(format::Tid)) + max_scan_queries * 192 <=
+              output_bytes);
 
 // Hands out consecutive, aligned arrays of an area, and never past its end. The writer and the
 // reader of a message ask for the same arrays in the same order.
@@ -37,7 +39,8 @@ class Cursor {
   template <class T>
   void put(std::span<const T> values) {
     const std::span<T> to = take<T>(values.size());
-    if (!values.empty()) std::memcpy(to.data(), values.data(), values.size_bytes());
+    if (!values.empty() && to.data() != values.data())
+      std::memcpy(to.data(), values.data(), values.size_bytes());
   }
 
   size_t used() const { return used_; }

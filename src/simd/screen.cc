@@ -53,7 +53,8 @@ struct TileTerms {
   float extent[tile_rows];
 };
 
-template <size_t queries>
+// With one half, only the `left` rows are multiplied.
+template <size_t queries, size_t halves>
 HWY_NOINLINE void multiply(const int16_t* query, const int16_t* left, const int16_t* right,
                            size_t code_dims, int32_t* out) {
   Dots dots[queries][2];
@@ -65,7 +66,8 @@ HWY_NOINLINE void multiply(const int16_t* query, const int16_t* left, const int1
 #pragma GCC unroll 8
     for (size_t q = 0; q < queries; ++q) {
       dots[q][0].add(query + q * code_dims + dim, left + dim * panel_rows);
-      dots[q][1].add(query + q * code_dims + dim, right + dim * panel_rows);
+      if constexpr (halves == 2)
+        dots[q][1].add(query + q * code_dims + dim, right + dim * panel_rows);
     }
   }
 #pragma GCC unroll 8
@@ -113,10 +115,12 @@ void screen_tile(const ScreenTask& task, size_t first_query, size_t end_query, s
   for (size_t q = first_query; q < end_query;) {
     const int16_t* codes = task.query_codes + q * task.code_dims;
     const size_t count = end_query - q >= tile_queries ? tile_queries : 1;
-    if (count == tile_queries) {
-      multiply<tile_queries>(codes, left, right, task.code_dims, dots);
+    if (count != tile_queries) {
+      multiply<1, 2>(codes, left, right, task.code_dims, dots);
+    } else if (in_range >> lanes == 0) {
+      multiply<tile_queries, 1>(codes, left, right, task.code_dims, dots);
     } else {
-      multiply<1>(codes, left, right, task.code_dims, dots);
+      multiply<tile_queries, 2>(codes, left, right, task.code_dims, dots);
     }
     for (size_t i = 0; i < count; ++i, ++q) {
       uint64_t passed =

@@ -58,6 +58,9 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
     for (const Batch& batch : answer.batches) {
       output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size()};
       output.put<Candidate>(batch.candidates);
+      if (scan.with_tids == 0) continue;
+      Residency::find_tids(*found.copy, batch.candidates,
+                           output.take<format::Tid>(batch.candidates.size()).data());
     }
   }
   static const bool cores_to_spare = usable_cores() >= 4;
@@ -74,7 +77,7 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
   for (const uint32_t slot : slots) require(slot < upload.slots, "slot out of range");
   transfer_.expect(upload.count * dims);
   const SlotRows rows{slots, area.terms.first(upload.count), area.codes.first(upload.count * dims)};
-  const bool written = lease_->write(upload.slots, rows, upload.insist != 0);
+  const bool written = lease_->write(upload.slots, rows, area.tids, upload.insist != 0);
   if (written && upload.change != 0) lease_->finish(upload.change, upload.rows);
   if (!written || upload.change != 0) lease_.reset();
   return {written ? Outcome::done : Outcome::no_room};
@@ -83,9 +86,10 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
 Reply IndexRequests::on(const ipc::ReadRows& read) {
   ipc::Cursor output = transfer_.output();
   const std::span<RowTerms> terms = output.take<RowTerms>(read.slots.count);
+  format::Tid* tids = output.take<format::Tid>(read.slots.count).data();
   int8_t* codes = output.take<int8_t>(read.slots.count * read.index.key.dims).data();
-  return {residency_.read(read.index, read.slots.first, terms, codes) ? Outcome::done
-                                                                      : Outcome::stale};
+  return {residency_.read(read.index, read.slots.first, terms, tids, codes) ? Outcome::done
+                                                                            : Outcome::stale};
 }
 
 Reply IndexRequests::on(const ipc::EvictIndex& evict) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <shared_mutex>
 
 namespace pgexact {
 namespace {
@@ -25,12 +26,14 @@ size_t free_bytes(const Card& card) {
 
 }  // namespace
 
-// Guarded by the mutex, but for the replica, which the card's queue guards.
+// Guarded by the mutex, but for the replica, which the card's queue guards, and the TIDs.
 struct Residency::Copy {
   ipc::IndexKey key;
   ipc::Text<128> path;
   Card* card = nullptr;
   std::unique_ptr<Replica> replica;
+  std::shared_mutex tids_mutex;
+  std::vector<format::Tid> tids;  // by slot
   size_t capacity = 0;
   size_t promised_bytes = 0;  // of an upload that has not allocated yet
   uint64_t change = 0;
@@ -116,8 +119,13 @@ ScanQueue::Answer Residency::scan(Copy& copy, std::span<const ScanRequest> reque
   return answer;
 }
 
+void Residency::find_tids(Copy& copy, std::span<const Candidate> candidates, format::Tid* out) {
+  const std::shared_lock reading(copy.tids_mutex);
+  for (const Candidate candidate : candidates) *out++ = copy.tids.at(slot_of(candidate));
+}
+
 bool Residency::read(const ipc::IndexState& index, size_t first_slot, std::span<RowTerms> terms,
-                     int8_t* codes) {
+                     format::Tid* tids, int8_t* codes) {
   std::unique_lock lock(mutex_);
   const auto found =
       std::ranges::find_if(copies_, [&](const auto& copy) { return copy->key == index.key; });
@@ -127,6 +135,8 @@ bool Residency::read(const ipc::IndexState& index, size_t first_slot, std::span<
   lock.unlock();
   if (!terms.empty())
     copy->card->queue.change([&] { copy->replica->read(first_slot, terms, codes); });
+  const std::shared_lock reading(copy->tids_mutex);
+  std::ranges::copy(std::span(copy->tids).subspan(first_slot, terms.size()), tids);
   return true;
 }
 
@@ -185,7 +195,8 @@ Residency::Lease::~Lease() {
 
 size_t Residency::Lease::dims() const { return copy_->key.dims; }
 
-bool Residency::Lease::write(size_t slots, const SlotRows& rows, bool insist) {
+bool Residency::Lease::write(size_t slots, const SlotRows& rows, std::span<const format::Tid> tids,
+                             bool insist) {
   Copy& copy = *copy_;
   // Only the lease's holder changes the capacity.
   if (slots > copy.capacity) {
@@ -195,7 +206,12 @@ bool Residency::Lease::write(size_t slots, const SlotRows& rows, bool insist) {
     bool grown = owner_.make_room(*copy.card, copy.replica->bytes_for(capacity), &copy, insist);
     lock.unlock();
     try {
-      if (grown) copy.card->queue.change([&] { copy.replica->grow(capacity); });
+      if (grown) {
+        std::unique_lock writing(copy.tids_mutex);
+        copy.tids.resize(capacity);
+        writing.unlock();
+        copy.card->queue.change([&] { copy.replica->grow(capacity); });
+      }
     } catch (const std::bad_alloc&) {
       grown = false;
     }
@@ -208,6 +224,8 @@ bool Residency::Lease::write(size_t slots, const SlotRows& rows, bool insist) {
     copy.promised_bytes = 0;
   }
   if (!rows.slots.empty()) copy.card->queue.change([&] { copy.replica->write(rows); });
+  const std::lock_guard writing(copy.tids_mutex);
+  for (size_t i = 0; i < rows.slots.size(); ++i) copy.tids[rows.slots[i]] = tids[i];
   return true;
 }
 

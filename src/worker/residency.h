@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "core/index_format.h"
 #include "core/stopwatch.h"
 #include "ipc/protocol.h"
 #include "worker/scan_queue.h"
@@ -39,7 +40,7 @@ class Residency {
 
     size_t dims() const;
     // False if the device has no room for `slots`.
-    bool write(size_t slots, const SlotRows& rows, bool insist);
+    bool write(size_t slots, const SlotRows& rows, std::span<const format::Tid> tids, bool insist);
     void finish(uint64_t change, uint64_t rows);
 
    private:
@@ -60,9 +61,11 @@ class Residency {
   Lookup find(const ipc::IndexState& index);
   ScanQueue::Answer scan(Copy& copy, std::span<const ScanRequest> requests);
 
+  static void find_tids(Copy& copy, std::span<const Candidate> candidates, format::Tid* out);
+
   // False if there is no copy that is this new.
   bool read(const ipc::IndexState& index, size_t first_slot, std::span<RowTerms> terms,
-            int8_t* codes);
+            format::Tid* tids, int8_t* codes);
 
   // True if there was one.
   bool evict(uint32_t database, uint32_t index);

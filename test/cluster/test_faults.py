@@ -103,7 +103,7 @@ def test_device_out_of_memory_or_in_error(faulty):
         wait_until(lambda: fallbacks(db).get("no device memory", 0) > 9, "fallbacks")
         assert worker(db, "(pid, breaker)") == f"({pid},closed)"
         set_fault(db, "error")
-        wait_until(lambda: "failed on demand" in worker(db, "last_error"), "the error")
+        wait_until(lambda: worker(db, "last_error LIKE '%failed on demand'"), "the error")
         wait_until(lambda: not is_running(pid), "the worker's end")
         set_fault(db, "")
         recovers(db)

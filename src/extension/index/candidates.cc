@@ -4,25 +4,26 @@
 
 namespace pgexact::index {
 
-Candidates::Candidates(const Passes& passes, Searched search, size_t expected, Placement& placement)
+Candidates::Candidates(const Passes& passes, Searched search, const RowFetcher& rows,
+                       Placement& placement)
     : passes_(passes),
       search_(std::move(search)),
-      expected_(expected),
+      rows_(rows),
       placement_(placement),
       reader_(passes.index(), passes.meta()) {
   look_ahead();
 }
 
 std::optional<double> Candidates::bound() const {
-  const Candidate first = batch_is_spent() ? search_.next.from : search_.candidates[taken_];
+  const Candidate first = batch_is_spent() ? search_.next.from : search_.found[taken_].candidate;
   if (first == no_candidate) return {};
   return passes_.bound(first);
 }
 
-std::optional<ItemPointerData> Candidates::next() {
+std::optional<ItemPointerData> Candidates::next(size_t expected) {
   std::optional<ItemPointerData> tid;
   if (batch_is_spent()) {
-    fetch_batch();
+    fetch_batch(expected);
   } else {
     tid = tids_[taken_++ % tids_at_once];
   }
@@ -30,32 +31,61 @@ std::optional<ItemPointerData> Candidates::next() {
   return tid;
 }
 
-void Candidates::fetch_batch() {
+bool Candidates::confirm() const {
+  const auto [candidate, hint] = search_.found[taken_ - 1];
+  if (!hint.used()) return true;
+  const std::optional<ItemPointerData> tid = reader_.at(slot_of(candidate));
+  return tid && number_of(*tid) == number_of(heap_tid(hint, 0));
+}
+
+void Candidates::fetch_batch(size_t expected) {
   if (taken_ > 0) seen_.resize(passes_.meta().slots());
-  for (const Candidate candidate : search_.candidates) seen_[slot_of(candidate)] = true;
-  passes_.run({&search_, 1}, expected_, placement_);
+  for (const Found& found : search_.found) seen_[slot_of(found.candidate)] = true;
+  passes_.run({&search_, 1}, expected, placement_);
   if (!seen_.empty()) {
-    std::erase_if(search_.candidates, [&](Candidate found) { return seen_[slot_of(found)]; });
+    std::erase_if(search_.found,
+                  [&](const Found& found) { return seen_[slot_of(found.candidate)]; });
   }
   taken_ = looked_up_ = sorted_ = 0;
 }
 
-// Most of a batch is never taken, so it is sorted in growing parts.
+// The group after this one is on its way from memory while this one is used.
 void Candidates::look_ahead() {
-  const std::span<Candidate> batch = search_.candidates;
-  if (looked_up_ == sorted_) {
-    const std::span<Candidate> rest = batch.subspan(sorted_);
-    const size_t count = std::min(rest.size(), std::max(2 * tids_at_once, 2 * sorted_));
+  const std::span<const Found> group =
+      looked_up_ <= tids_at_once ? prefetch(looked_up_) : group_at(looked_up_);
+  for (size_t i = 0; i < group.size(); ++i) {
+    const auto [candidate, hint] = group[i];
+    tids_[i] = hint.used() ? rows_.if_in_table({{hint.block_high, hint.block_low}, hint.position})
+                           : reader_.at(slot_of(candidate));
+  }
+  looked_up_ += group.size();
+  rows_.prefetch(std::span(tids_).first(group.size()));
+  if (looked_up_ > tids_at_once) prefetch(looked_up_);  // most searches end within the first
+}
+
+std::span<const Found> Candidates::prefetch(size_t first) {
+  const std::span<const Found> group = group_at(first);
+  for (const Found& found : group) {
+    if (!found.hint.used()) reader_.prefetch(slot_of(found.candidate));
+  }
+  return group;
+}
+
+// Most of a batch is never taken, so it is sorted in growing parts.
+std::span<const Found> Candidates::group_at(size_t first) {
+  const std::span<Found> batch = search_.found;
+  if (first == sorted_) {
+    const std::span<Found> rest = batch.subspan(sorted_);
+    const size_t count =
+        std::min(rest.size(),
+                 std::max({2 * tids_at_once, sorted_, round_up(rest.size() / 16, tids_at_once)}));
     const auto end = rest.begin() + static_cast<ptrdiff_t>(count);
-    std::nth_element(rest.begin(), end, rest.end());
-    std::sort(rest.begin(), end);
+    const auto before = [](const Found& a, const Found& b) { return a.candidate < b.candidate; };
+    std::nth_element(rest.begin(), end, rest.end(), before);
+    std::sort(rest.begin(), end, before);
     sorted_ += count;
   }
-  const std::span<Candidate> group =
-      batch.subspan(looked_up_, std::min(tids_at_once, sorted_ - looked_up_));
-  for (const Candidate candidate : group) reader_.prefetch(slot_of(candidate));
-  for (size_t i = 0; i < group.size(); ++i) tids_[i] = reader_.at(slot_of(group[i]));
-  looked_up_ += group.size();
+  return batch.subspan(first, std::min(tids_at_once, sorted_ - first));
 }
 
 }  // namespace pgexact::index

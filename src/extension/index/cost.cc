@@ -50,12 +50,14 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* s
     compat::disable_twice(path->path);
     return;
   }
-  const double distance = distance_time(planner_meta(index).dims());
+  const size_t dims = planner_meta(index).dims();
   const double first = start_time + pass_time(index.pages, index.tuples);
-  const double rest = index.tuples * (fetch_time + distance);
+  const double rest = index.tuples * (fetch_time + distance_time(dims));
   const double rows = std::max(1.0, index.rel->rows);
   const double expected = first + fraction_read(*root, rows) * rest;
-  const double share = std::max(least_share, 1 - rows * distance / expected);
+  const double share = std::max(
+      least_share,
+      1 - rows * distance_time(dims, std::min(1.0, rows / std::max(1.0, index.tuples))) / expected);
   const double scale = share * cpu_tuple_cost / tuple_time;
   *startup = first * scale;
   *total = (first + rest) * scale;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/pass.h"
-#include "extension/index/resident.h"
 #include "extension/index/units.h"
 #include "extension/settings.h"
 
@@ -15,7 +14,7 @@ constexpr size_t batch_growth = 8;
 // A second pass costs the backend far more than a larger first batch does.
 size_t first_batch(bool in_worker, size_t queries, size_t expected) {
   if (queries > 1) return std::max<size_t>(128, 2 * expected);
-  return in_worker ? std::max<size_t>(64, expected) : std::max<size_t>(2048, 8 * expected);
+  return in_worker ? std::max<size_t>(64, expected) : std::max<size_t>(2048, 4 * expected);
 }
 
 // Keys may differ in the last bit from one device to another, so a new source starts from the
@@ -35,6 +34,13 @@ std::vector<ScanRequest> requests_for(std::span<const Searched> searches, const 
   return requests;
 }
 
+FoundBatch without_hints(const Batch& batch) {
+  FoundBatch made{{}, batch.limit};
+  made.found.reserve(batch.candidates.size());
+  for (const Candidate candidate : batch.candidates) made.found.push_back({candidate, {}});
+  return made;
+}
+
 Urgency urgency() {
   if (settings::offload == settings::offload_auto) return Urgency::if_convenient;
   return settings::offload == settings::offload_required ? Urgency::evict_and_wait : Urgency::evict;
@@ -42,11 +48,12 @@ Urgency urgency() {
 
 }  // namespace
 
-Passes::Passes(Relation index, const format::Meta& meta, size_t dims)
+Passes::Passes(Relation index, const format::Meta& meta, size_t dims, bool with_hints)
     : index_(index),
       meta_(meta),
       dims_(dims),
-      allowance_(rounding_allowance(meta.metric, meta.precision, dims)) {
+      allowance_(rounding_allowance(meta.metric, meta.precision, dims)),
+      with_hints_(with_hints) {
   for (size_t i = 0; i < meta.segment_count; ++i) {
     if (meta.segments[i].dims != dims) {
       has_other_dimensions_ = true;
@@ -82,7 +89,7 @@ double Passes::bound(Candidate candidate) const {
 
 void Passes::run(std::span<Searched> searches, size_t expected, Placement& placement) const {
   Position position;
-  std::optional<std::vector<Batch>> batches =
+  std::optional<std::vector<FoundBatch>> batches =
       run_in_worker(searches, expected, placement, position);
   const Placement::Timer timer = placement.time_backend();
   if (!batches) {
@@ -91,18 +98,19 @@ void Passes::run(std::span<Searched> searches, size_t expected, Placement& place
   }
   const size_t slots = meta_.slots();
   for (size_t i = 0; i < searches.size(); ++i) {
-    Batch& batch = (*batches)[i];
+    FoundBatch& batch = (*batches)[i];
     if (has_other_dimensions_) add_other_dimensions(batch, position);
     // The worker's copy may be newer than the metapage, and have slots past its end.
-    std::erase_if(batch.candidates, [&](Candidate found) { return slot_of(found) >= slots; });
-    searches[i].candidates = std::move(batch.candidates);
+    std::erase_if(batch.found,
+                  [&](const Found& found) { return slot_of(found.candidate) >= slots; });
+    searches[i].found = std::move(batch.found);
     searches[i].next = {position.source, batch.limit, position.wanted};
   }
 }
 
-std::optional<std::vector<Batch>> Passes::run_in_worker(std::span<const Searched> searches,
-                                                        size_t expected, Placement& placement,
-                                                        Position& position) const {
+std::optional<std::vector<FoundBatch>> Passes::run_in_worker(std::span<const Searched> searches,
+                                                             size_t expected, Placement& placement,
+                                                             Position& position) const {
   if (segments_.empty() || meta_.change == 0) return {};
   if (RelationUsesLocalBuffers(index_)) {
     placement.set_reason(Reason::temporary_index);  // its pages are this backend's alone
@@ -117,15 +125,15 @@ std::optional<std::vector<Batch>> Passes::run_in_worker(std::span<const Searched
     const Placement::Timer timer = placement.time_worker();
     position = advance(searches[0].next, link->worker_starts(), searches.size(), expected);
     return scan_resident(link->client(), index_, meta_, dims_, requests_for(searches, position),
-                         urgency());
+                         urgency(), with_hints_);
   } catch (const ipc::ConnectionError& error) {
     placement.fall_back(error);
     return {};
   }
 }
 
-std::vector<Batch> Passes::run_here(std::span<const Searched> searches,
-                                    const Position& position) const {
+std::vector<FoundBatch> Passes::run_here(std::span<const Searched> searches,
+                                         const Position& position) const {
   const std::vector<ScanRequest> requests = requests_for(searches, position);
   CpuPass pass(requests, dims_);
   for (size_t i = 0; i < segments_.size(); ++i) {
@@ -133,15 +141,16 @@ std::vector<Batch> Passes::run_here(std::span<const Searched> searches,
       pass.offer(i, unit.terms, unit.codes, unit.first_slot, unit.rows, unit.upcoming);
     });
   }
-  std::vector<Batch> batches;
-  for (Selector& selector : pass.finish()) batches.push_back(selector.take());
+  std::vector<FoundBatch> batches;
+  for (Selector& selector : pass.finish()) batches.push_back(without_hints(selector.take()));
   return batches;
 }
 
 // These have no bound. Most are dead; a visible one makes the operator raise its own error.
-void Passes::add_other_dimensions(Batch& batch, const Position& position) const {
+void Passes::add_other_dimensions(FoundBatch& batch, const Position& position) const {
   Selector selector(position.from, 2 * position.wanted);  // the most that the batch may hold
-  selector.merge(batch);
+  selector.merge({{}, batch.limit});
+  for (const Found& found : batch.found) selector.offer(found.candidate);
   for (size_t i = 0; i < meta_.segment_count; ++i) {
     if (meta_.segments[i].dims == dims_) continue;
     read_units(index_, meta_, i, {0, meta_.units(i)}, [&](const Unit& unit) {
@@ -151,7 +160,7 @@ void Passes::add_other_dimensions(Batch& batch, const Position& position) const 
       }
     });
   }
-  batch = selector.take();
+  batch = without_hints(selector.take());
 }
 
 }  // namespace pgexact::index

@@ -1,7 +1,7 @@
 // Passes over an index's codes, for one query or for many, in the worker or in the backend.
 #pragma once
 
-#include "extension/index/pages.h"
+#include "extension/index/resident.h"
 #include "extension/placement.h"
 
 namespace pgexact::index {
@@ -22,15 +22,15 @@ struct Position {
 // A query, with its latest batch.
 struct Searched {
   CodedQuery query;
-  std::vector<Candidate> candidates{};  // in any order
+  std::vector<Found> found{};  // in any order
   Position next{};
 };
 
 class Passes {
  public:
   // For queries of `dims` dimensions. The metapage must have been read after the scan's snapshot
-  // was taken, and outlive this.
-  Passes(Relation index, const format::Meta& meta, size_t dims);
+  // was taken, and outlive this. Hints are for a scan that will turn most rows down unverified.
+  Passes(Relation index, const format::Meta& meta, size_t dims, bool with_hints = false);
 
   CodedQuery encode(const Vector& query) const;
 
@@ -47,16 +47,18 @@ class Passes {
   const format::Meta& meta() const { return meta_; }
 
  private:
-  std::optional<std::vector<Batch>> run_in_worker(std::span<const Searched> searches,
-                                                  size_t expected, Placement& placement,
-                                                  Position& position) const;
-  std::vector<Batch> run_here(std::span<const Searched> searches, const Position& position) const;
-  void add_other_dimensions(Batch& batch, const Position& position) const;
+  std::optional<std::vector<FoundBatch>> run_in_worker(std::span<const Searched> searches,
+                                                       size_t expected, Placement& placement,
+                                                       Position& position) const;
+  std::vector<FoundBatch> run_here(std::span<const Searched> searches,
+                                   const Position& position) const;
+  void add_other_dimensions(FoundBatch& batch, const Position& position) const;
 
   Relation index_;
   const format::Meta& meta_;
   size_t dims_;
   double allowance_;
+  bool with_hints_;
   std::vector<size_t> segments_;  // those of the queries' dimensions
   std::vector<Frame> frames_;
   bool has_other_dimensions_ = false;

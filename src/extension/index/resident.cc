@@ -75,6 +75,7 @@ class Upload {
           area_.slots[count_ + i] = static_cast<uint32_t>(unit.first_slot + i);
         }
         std::copy_n(unit.terms, unit.rows, &area_.terms[count_]);
+        std::copy_n(unit.tids, unit.rows, &area_.tids[count_]);
         std::copy_n(unit.codes, unit.rows * layout_.dims, &area_.codes[count_ * layout_.dims]);
         count_ += unit.rows;
       });
@@ -83,7 +84,8 @@ class Upload {
   }
 
   void send(uint64_t change) {
-    client_.traffic.sent += count_ * (layout_.dims + sizeof(RowTerms) + sizeof(uint32_t));
+    client_.traffic.sent +=
+        count_ * (layout_.dims + sizeof(RowTerms) + sizeof(format::Tid) + sizeof(uint32_t));
     const ipc::UploadRows request{meta_.slots(), std::exchange(count_, 0), change, meta_.rows,
                                   insist_ ? 1U : 0U};
     if (client_.call(request).outcome == Outcome::done) return;
@@ -112,14 +114,20 @@ ipc::IndexState state_of(Relation index, const format::Meta& meta, size_t dims, 
   return state;
 }
 
-std::vector<Batch> take_batches(ipc::Client& client, std::span<const ScanRequest> requests) {
+std::vector<FoundBatch> take_batches(ipc::Client& client, std::span<const ScanRequest> requests,
+                                     bool with_hints) {
   ipc::Cursor output = client.segment().output();
-  std::vector<Batch> batches;
+  std::vector<FoundBatch> batches;
   for (const ScanRequest& request : requests) {
     const ipc::BatchHead head = output.take<ipc::BatchHead>(1)[0];
     ipc::require(head.limit > request.from, "batch is empty");
-    const std::span<const Candidate> found = output.take<Candidate>(head.count);
-    batches.push_back({{found.begin(), found.end()}, head.limit});
+    const std::span<const Candidate> candidates = output.take<Candidate>(head.count);
+    const std::span<const format::Tid> hints =
+        output.take<format::Tid>(with_hints ? head.count : 0);
+    std::vector<Found> found(candidates.size());
+    for (size_t i = 0; i < found.size(); ++i)
+      found[i] = {candidates[i], with_hints ? hints[i] : format::Tid{}};
+    batches.push_back({std::move(found), head.limit});
   }
   client.traffic.received += output.used();
   return batches;
@@ -127,13 +135,17 @@ std::vector<Batch> take_batches(ipc::Client& client, std::span<const ScanRequest
 
 }  // namespace
 
-std::vector<Batch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
-                                 size_t dims, std::span<const ScanRequest> requests,
-                                 Urgency urgency) {
+std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
+                                      size_t dims, std::span<const ScanRequest> requests,
+                                      Urgency urgency, bool with_hints) {
   const bool insist = urgency != Urgency::if_convenient;
   const ScanRequest first = requests.empty() ? ScanRequest{{}, {}, 0, 1} : requests[0];
-  const ipc::ScanIndex message{state_of(index, meta, dims, insist), requests.size(),
-                               first.segments.size(), first.from, first.wanted};
+  const ipc::ScanIndex message{state_of(index, meta, dims, insist),
+                               requests.size(),
+                               first.segments.size(),
+                               first.from,
+                               first.wanted,
+                               with_hints ? 1U : 0U};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.segment().input();
@@ -143,7 +155,7 @@ std::vector<Batch> scan_resident(ipc::Client& client, Relation index, const form
     }
     client.traffic.sent += input.used();
     const ipc::Reply reply = client.call(message);
-    if (reply.outcome == Outcome::done) return take_batches(client, requests);
+    if (reply.outcome == Outcome::done) return take_batches(client, requests, with_hints);
     if (reply.outcome == Outcome::stale) {
       Upload(client, index, dims, reply.position, insist).run();
       // More than one upload means that the copy is being evicted as fast as it loads.
@@ -163,12 +175,13 @@ bool is_resident(ipc::Client& client, Relation index) {
                             RelationGetRelid(index), &ipc::ResidentIndex::index) > 0;
 }
 
-SlotRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots) {
+HeldRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots) {
   const ipc::ReadRows request{state_of(index, meta, meta.dims(), false), slots};
   ipc::require(client.call(request).outcome == Outcome::done, "the copy was evicted",
                ipc::Cause::no_room);
   ipc::Cursor output = client.segment().output();
-  return {{}, output.take<RowTerms>(slots.count), output.take<int8_t>(slots.count * meta.dims())};
+  return {output.take<RowTerms>(slots.count), output.take<format::Tid>(slots.count),
+          output.take<int8_t>(slots.count * meta.dims())};
 }
 
 }  // namespace pgexact::index

@@ -7,6 +7,16 @@
 
 namespace pgexact::index {
 
+struct Found {
+  Candidate candidate;
+  format::Tid hint;  // the slot's row in the worker's copy; unused if that was not asked
+};
+
+struct FoundBatch {
+  std::vector<Found> found;
+  Candidate limit;
+};
+
 enum class Urgency {
   if_convenient,  // evict no copy that is in use
   evict,
@@ -15,13 +25,19 @@ enum class Urgency {
 
 // Scans the segments of `dims` dimensions for requests that differ only in their query; with none,
 // only loads the copy. Throws ConnectionError if the worker cannot.
-std::vector<Batch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
-                                 size_t dims, std::span<const ScanRequest> requests,
-                                 Urgency urgency);
+std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
+                                      size_t dims, std::span<const ScanRequest> requests,
+                                      Urgency urgency, bool with_hints = false);
 
 bool is_resident(ipc::Client& client, Relation index);
 
-// The terms and codes that the copy has for these slots, until the next request.
-SlotRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots);
+struct HeldRows {
+  std::span<const RowTerms> terms;
+  std::span<const format::Tid> tids;
+  std::span<const int8_t> codes;
+};
+
+// What the copy has for these slots, until the next request.
+HeldRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots);
 
 }  // namespace pgexact::index

@@ -25,7 +25,8 @@ Search::Search(Relation index, Verifier& verifier, std::span<const ScanKeyData> 
   distances_.resize(keys_.size());
   if (!first_query) return;
   passes_.emplace(index, meta_, first_query->shape.dims);
-  candidates_.emplace(*passes_, Searched{passes_->encode(*first_query)}, 0, placement_);
+  candidates_.emplace(*passes_, Searched{passes_->encode(*first_query)}, verifier.rows(),
+                      placement_);
 }
 
 std::optional<ItemPointerData> Search::next() {

@@ -12,14 +12,22 @@ extern "C" {
 }
 
 namespace pgexact::index {
+namespace {
 
-double distance_time(size_t dims) {
+size_t bytes_of(size_t dims) { return Shape{Element::float32, dims}.row_bytes(); }
+bool is_out_of_line(size_t dims) { return bytes_of(dims) > TOAST_TUPLE_THRESHOLD; }
+
+}  // namespace
+
+double reopen_time(size_t dims) { return is_out_of_line(dims) ? 3e-6 : 0; }
+
+double distance_time(size_t dims, double share) {
   constexpr double call_time = 5e-8;
   constexpr double detoast_time = 2.5e-6;
+  constexpr double seek_time = 3e-6;
   constexpr double byte_time = 2e-10;
-  const size_t bytes = Shape{Element::float32, dims}.row_bytes();
-  return call_time + static_cast<double>(bytes) * byte_time +
-         (bytes > TOAST_TUPLE_THRESHOLD ? detoast_time : 0);
+  return call_time + static_cast<double>(bytes_of(dims)) * byte_time +
+         (is_out_of_line(dims) ? detoast_time + (1 - share) * seek_time : 0);
 }
 
 double pass_time(size_t pages, double rows) {

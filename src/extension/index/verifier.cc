@@ -9,11 +9,10 @@ extern "C" {
 
 namespace pgexact::index {
 
-Verifier::Verifier(IndexScanDesc scan) : scan_(scan) {
+Verifier::Verifier(IndexScanDesc scan) : scan_(scan), rows_(scan->heapRelation) {
   pg([&] {
     row_memory_ = AllocSetContextCreate(CurrentMemoryContext, "pgexact row", 0, Size{16} * 1024,
                                         ALLOCSET_DEFAULT_MAXSIZE);
-    fetch_ = table_index_fetch_begin(scan->heapRelation);
     slot_ = table_slot_create(scan->heapRelation, nullptr);
     if (scan->indexRelation->rd_index->indkey.values[0] != 0) return;
     info_ = BuildIndexInfo(scan->indexRelation);
@@ -24,13 +23,9 @@ Verifier::Verifier(IndexScanDesc scan) : scan_(scan) {
 
 bool Verifier::distances(ItemPointerData tid, std::span<ScanKeyData> keys, double* out) {
   const InContext for_row(row_memory_);
+  if (!rows_.fetch(tid, scan_->xs_snapshot, slot_)) return false;
   return pg([&] {
     MemoryContextReset(row_memory_);
-    bool chain_goes_on = false;
-    if (!table_index_fetch_tuple(fetch_, &tid, scan_->xs_snapshot, slot_, &chain_goes_on,
-                                 nullptr)) {
-      return false;
-    }
     bool is_null = false;
     Datum value = indexed_value(is_null);
     if (is_null) return false;
@@ -57,8 +52,8 @@ void Verifier::close() {
   pg([&] {
     if (executor_ != nullptr) FreeExecutorState(executor_);
     ExecDropSingleTupleTableSlot(slot_);
-    table_index_fetch_end(fetch_);
   });
+  rows_.close();
 }
 
 }  // namespace pgexact::index

@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "extension/row_fetcher.h"
 #include "extension/toast_reader.h"
 
 extern "C" {
@@ -31,6 +32,7 @@ class Verifier {
     in_run_ = false;
   }
 
+  const RowFetcher& rows() const { return rows_; }
   void close();
 
  private:
@@ -38,7 +40,7 @@ class Verifier {
 
   IndexScanDesc scan_;
   MemoryContext row_memory_ = nullptr;
-  IndexFetchTableData* fetch_ = nullptr;
+  RowFetcher rows_;
   TupleTableSlot* slot_ = nullptr;
   ToastReader toast_;
   bool in_run_ = false;

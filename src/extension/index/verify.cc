@@ -160,13 +160,14 @@ class Verification {
       const Range units{first, std::min(step, meta_.units(segment) - first)};
       const Range slots{meta_.segments[segment].first_slot + first * layout.rows,
                         units.count * layout.rows};
-      const SlotRows copy = read_resident(client, index_, meta_, slots);
+      const HeldRows copy = read_resident(client, index_, meta_, slots);
       read_units(index_, meta_, segment, units, [&](const Unit& unit) {
         for (size_t i = 0; i < unit.rows; ++i) {
           if (!visible_[unit.first_slot + i]) continue;
           const size_t at = unit.first_slot + i - slots.first;
           ++rows;
           if (!std::ranges::equal(ipc::bytes_of(copy.terms[at]), ipc::bytes_of(unit.terms[i])) ||
+              !std::ranges::equal(ipc::bytes_of(copy.tids[at]), ipc::bytes_of(unit.tids[i])) ||
               !std::equal(unit.codes + i * layout.dims, unit.codes + (i + 1) * layout.dims,
                           &copy.codes[at * layout.dims])) {
             ++wrong;

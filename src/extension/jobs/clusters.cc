@@ -24,7 +24,7 @@ class StoredCorpus final : public Corpus, Collector {
   size_t size() const override { return rows_.size(); }
   Shape shape() const override { return rows_.shape(); }
   Vector row(size_t index) override { return rows_.read({index, 1}).rows[0]; }
-  size_t part_rows() const override { return std::min(job_.query_capacity(), max_step_queries); }
+  size_t part_rows() const override { return std::min(job_.query_capacity(), max_summed_queries); }
   void add_up(const GroupSums& request) override { job_.add_up(request); }
 
   void set_centres(const Rows& centres, size_t round) override {
@@ -48,9 +48,10 @@ class StoredCorpus final : public Corpus, Collector {
  private:
   // Rows that must be loaded for every sweep go in parts that stay in the CPU's cache.
   static PlacedJob::Plan plan_for(const RowStore& rows, const KmeansOptions& options) {
+    constexpr size_t cached_bytes = size_t{640} << 10;
     const bool fits = rows.size() * rows.shape().row_bytes() <= batch_memory();
     return {{Output::neighbours, options.metric, rows.shape(), rows.size(), options.k},
-            fits ? rows.size() : rows.tile_rows(),
+            fits ? rows.size() : std::max<size_t>(64, cached_bytes / rows.shape().row_bytes()),
             options.k * (options.rounds + 1),
             false};
   }

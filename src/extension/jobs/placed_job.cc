@@ -5,8 +5,8 @@
 namespace pgexact {
 namespace {
 
-constexpr size_t most_sums = size_t{6} << 17;
-static_assert(most_sums * sizeof(double) + max_step_queries * sizeof(uint32_t) < ipc::input_bytes);
+constexpr size_t most_sums =
+    (ipc::input_bytes - max_summed_queries * sizeof(uint32_t)) / sizeof(double);
 
 size_t index_of(Side side) { return static_cast<size_t>(side); }
 
@@ -156,8 +156,9 @@ Fill PlacedJob::load(Side side, size_t first) {
   if (holds(held, first)) return {};
   RowStore& store = *stores_[index_of(side)];
   held = {first, std::min(spec().capacity(side), store.size() - first)};
+  const RowStore::Landing landing = [&] { return remote_ ? remote_->next_rows() : nullptr; };
   for (size_t done = 0;;) {
-    const Fill part{side, done, store.read({held.first + done, held.count - done})};
+    const Fill part{side, done, store.read({held.first + done, held.count - done}, landing)};
     done += part.added.rows.count;
     if (done == held.count) return part;
     fill(part);
@@ -182,8 +183,8 @@ void PlacedJob::add_up(const GroupSums& request) {
     for (size_t done = 0; done < request.labels.size();) {
       attempt([&] {
         const size_t first = request.first_query + done;
-        const size_t count =
-            std::min({request.labels.size() - done, reach(Side::queries, first), max_step_queries});
+        const size_t count = std::min(
+            {request.labels.size() - done, reach(Side::queries, first), max_summed_queries});
         fill(load(Side::queries, first));
         const GroupSums part{first - held_[0].first,
                              request.labels.subspan(done, count),

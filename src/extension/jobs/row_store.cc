@@ -80,7 +80,7 @@ void RowStore::spill(size_t number) {
   write_file(file_, offset_of(number) + std::ssize(values), std::as_bytes(std::span(spare_->tags)));
 }
 
-TaggedRows RowStore::read(Range rows) {
+TaggedRows RowStore::read(Range rows, const Landing& landing) {
   const size_t number = rows.first / tile_rows_ - first_tile_;
   const size_t first = rows.first % tile_rows_;
   const Range part{first, std::min(rows.count, tile_rows_ - first)};
@@ -92,11 +92,12 @@ TaggedRows RowStore::read(Range rows) {
   spare_ = empty_tile();
   spare_->tags.resize(tags);
   const auto at = [&](size_t bytes) { return offset_of(number) + static_cast<off_t>(bytes); };
-  read_file(file_, at(first * shape_.row_bytes()),
-            {spare_->values.extend(part.count), part.count * shape_.row_bytes()});
+  std::byte* values = landing ? landing() : nullptr;
+  if (values == nullptr) values = spare_->values.extend(part.count);
+  read_file(file_, at(first * shape_.row_bytes()), {values, part.count * shape_.row_bytes()});
   read_file(file_, at(tile_rows_ * shape_.row_bytes() + first * sizeof(int64_t)),
             std::as_writable_bytes(std::span(spare_->tags)));
-  return {spare_->values.rows(), spare_->tags};
+  return {{values, part.count, shape_}, spare_->tags};
 }
 
 void RowStore::release_before(size_t row) {

@@ -31,8 +31,9 @@ class RowStore {
   size_t tile_rows() const { return tile_rows_; }
 
   // The first of these rows, and as many of the rest as share its tile. They last until the next
-  // call.
-  TaggedRows read(Range rows);
+  // call. Rows from the file go where `landing` says, if it names a place.
+  using Landing = std::function<std::byte*()>;
+  TaggedRows read(Range rows, const Landing& landing = nullptr);
 
   // Rows before this one will not be read again.
   void release_before(size_t row);

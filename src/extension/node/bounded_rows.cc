@@ -36,16 +36,16 @@ bool BoundedRows::needs_pass() const {
   return coded_ ? coded_->batch_is_spent() : !in_.first_batches.holds(in_.query);
 }
 
-std::optional<ItemPointerData> BoundedRows::next() {
+std::optional<ItemPointerData> BoundedRows::next(size_t expected) {
   if (stages_.back() != Stage::coded) {
     const std::optional<ItemPointerData> tid =
         (stages_.back() == Stage::nulls ? nulls_ : zeros_).next();
     if (!tid) stages_.pop_back();
     return tid;
   }
-  if (coded_) return coded_->next();
-  coded_.emplace(in_.passes, in_.first_batches.take(in_.query, in_.expected, in_.placement),
-                 in_.expected, in_.placement);
+  if (coded_) return coded_->next(expected);
+  coded_.emplace(in_.passes, in_.first_batches.take(in_.query, expected, in_.placement), in_.rows,
+                 in_.placement);
   return {};
 }
 

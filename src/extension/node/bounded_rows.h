@@ -22,8 +22,8 @@ class BoundedRows {
     FirstBatches& first_batches;
     Thresholds& thresholds;
     Placement& placement;
+    const RowFetcher& rows;
     SearchQuery query;
-    size_t expected;
   };
 
   BoundedRows(const Inputs& inputs, const Order& order);
@@ -35,8 +35,11 @@ class BoundedRows {
   bool needs_pass() const;
   bool has_searched() const { return coded_.has_value(); }
 
-  // After bound(). Moves on, perhaps without coming to a row.
-  std::optional<ItemPointerData> next();
+  // After bound(). Moves on, perhaps without coming to a row. `expected` is a guess at how many
+  // more will be taken.
+  std::optional<ItemPointerData> next(size_t expected);
+  // Before the row that next() returned is accepted. False if it must not be.
+  bool confirm() const { return stages_.back() != Stage::coded || coded_->confirm(); }
 
  private:
   enum class Stage { nulls, zeros, coded };

@@ -138,27 +138,28 @@ void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const R
   const double indexed = std::max(1.0, index->tuples);
   const double matching = std::clamp(plan.selectivity * plan.table_rows, 1.0, indexed);
   plan.selectivity = matching / indexed;
+  plan.least_selectivity = plan.selectivity / std::min(doubt, 10.0);
   plan.wants_all = root->tuple_fraction <= 0 && !has_threshold;
   plan.wanted = ordered ? std::max(0.0, root->limit_tuples) / kept : 0;
   if (root->parse->limitCount != nullptr) {
     plan.sort_bound = plan.wanted > 0 ? 2 * plan.wanted + 64 : unknown_limit_bound;
   }
 
-  const double distance = index::distance_time(dims);
   const double candidate = index::fetch_time + plan.filter_time;
   double filtering = plan.table_rows * (index::tuple_time + plan.filter_time);
   if (rivals.probe != nullptr) {
     plan.probe_start_time = time_of(rivals.probe->startup_cost);
     filtering = std::min(filtering, doubt * probe_rows(rivals.probe) * candidate);
   }
-  const double rival_time = filtering + matching * kept * distance;
+  const double own_distance = index::distance_time(dims, plan.selectivity * kept);
+  const double rival_time = filtering + matching * kept * (own_distance + index::reopen_time(dims));
   // As the inner side of a join, the rival is a comparison with each of the table's rows.
   Cost rival_cost =
       path.param_info != nullptr ? 2 * cpu_operator_cost * rel->rows : rivals.cheapest;
   if (ordered) rival_cost += 10 * cpu_operator_cost * rel->rows * kept;
 
   const double first = index::start_time + index::pass_time(index->pages, indexed);
-  const double rest = (indexed * candidate + matching * distance * index::random_order_factor) *
+  const double rest = (indexed * candidate + matching * index::distance_time(dims)) *
                       (has_threshold ? threshold_selectivity : 1) /
                       (root->limit_tuples > 0 ? doubt : 1);
   path.startup_cost = first * rival_cost / rival_time;

@@ -20,9 +20,9 @@ struct ScanCounts {
 
 // What a search needs of the index, which EXPLAIN alone does not read.
 struct OpenIndex {
-  OpenIndex(Relation index, Format format)
+  OpenIndex(Relation index, Format format, bool has_filters)
       : meta(index::read_meta(index)),
-        passes(index, meta, meta.dims()),
+        passes(index, meta, meta.dims(), has_filters),
         first_batches(passes, format) {}
 
   format::Meta meta;
@@ -46,7 +46,7 @@ struct ScanParts {
   BoundedRows::Order order{};
   ScanCounts counts;
   Relation index = nullptr;
-  IndexFetchTableData* fetch = nullptr;
+  std::optional<RowFetcher> rows;
   std::optional<OpenIndex> open;
 };
 

@@ -26,7 +26,8 @@ struct ScanPlan {
   bool wants_all;  // rows that pass the filters
   double wanted;   // 0 if unknown
   double sort_bound;
-  double selectivity;
+  double selectivity;        // of the filters, among the index's rows
+  double least_selectivity;  // that the first batch should allow for
   double table_rows;
   double filter_time;
   double probe_start_time;

@@ -61,7 +61,7 @@ void begin(CustomScanState* node, EState* executor, int flags) {
   if (!IsMVCCSnapshot(executor->es_snapshot)) elog(ERROR, "an exact scan needs an MVCC snapshot");
   parts.index =
       index_open(parts.plan.index, exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode);
-  parts.fetch = table_index_fetch_begin(node->ss.ss_currentRelation);
+  entry([&] { parts.rows.emplace(node->ss.ss_currentRelation); });
 }
 
 std::optional<Hit> next_hit(ExactScan& state) {
@@ -72,7 +72,9 @@ std::optional<Hit> next_hit(ExactScan& state) {
       PredicateLockRelation(parts.index, state.node.ss.ps.state->es_snapshot);
       pgstat_count_index_scan(parts.index);
     });
-    if (!parts.open) parts.open.emplace(parts.index, index::format_of(parts.index));
+    if (!parts.open)
+      parts.open.emplace(parts.index, index::format_of(parts.index),
+                         parts.checks.has_stable_filters());
     state.running->search.emplace(parts);
   }
   return state.running->search->next();
@@ -116,9 +118,9 @@ void end(CustomScanState* node) {
   auto& state = *as<ExactScan>(node);
   end_search(state);
   for (PlanState* probe : items<PlanState>(node->custom_ps)) ExecEndNode(probe);
-  const ScanParts& parts = state.running->parts;
+  ScanParts& parts = state.running->parts;
   if (parts.index == nullptr) return;
-  table_index_fetch_end(parts.fetch);
+  entry([&] { parts.rows->close(); });
   index_close(parts.index, NoLock);
 }
 

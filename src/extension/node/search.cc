@@ -9,7 +9,9 @@ namespace {
 
 constexpr double usual_limit = 10;
 constexpr double candidates_per_row = 2;
-constexpr double most_expected = 16384;
+constexpr double most_expected = 32768;
+// Of what the rest would cost: how much the index may always spend.
+constexpr double sure_share = 1.0 / 8;
 // Rows verified without a return in between share one open TOAST table.
 constexpr size_t longest_run = 256;
 // Starting a scan and a sort, and the least that is worth saving.
@@ -40,12 +42,9 @@ Search::Search(ScanParts& parts)
 
   parts.thresholds.begin_search(query->plain);
   pass_time_ = index::pass_time(open.meta.blocks, real(open.meta.rows));
-  const double expected =
-      candidates_per_row * (plan_.wanted > 0 ? plan_.wanted : usual_limit) / plan_.selectivity;
-  bounded_.emplace(
-      BoundedRows::Inputs{open.passes, open.first_batches, parts.thresholds, placement_, *query,
-                          static_cast<size_t>(std::min(expected, most_expected))},
-      parts.order);
+  bounded_.emplace(BoundedRows::Inputs{open.passes, open.first_batches, parts.thresholds,
+                                       placement_, *parts.rows, *query},
+                   parts.order);
 }
 
 std::optional<Hit> Search::next() {
@@ -75,7 +74,7 @@ TupleTableSlot* Search::next_by_index() {
       return nullptr;
     }
     if (bounded_->needs_pass()) ++passes_;
-    if (const std::optional<ItemPointerData> tid = bounded_->next()) examine(*tid);
+    if (const std::optional<ItemPointerData> tid = bounded_->next(expected())) examine(*tid);
   }
   return queue.take();
 }
@@ -83,16 +82,9 @@ TupleTableSlot* Search::next_by_index() {
 void Search::examine(ItemPointerData tid) {
   ++candidates_;
   TupleTableSlot* slot = parts_.node.ss.ss_ScanTupleSlot;
-  const bool visible = pg([&] {
-    bool chain_goes_on = false;
-    return table_index_fetch_tuple(parts_.fetch, &tid, parts_.node.ss.ps.state->es_snapshot, slot,
-                                   &chain_goes_on, nullptr);
-  });
-  if (!visible) {
-    pg([&] { ExecClearTuple(slot); });
-    return;
-  }
-  if (TupleTableSlot* ranked = parts_.checks.passes_filters(slot) ? verify() : nullptr) {
+  if (!parts_.rows->fetch(tid, parts_.node.ss.ps.state->es_snapshot, slot)) return;
+  if (TupleTableSlot* ranked =
+          parts_.checks.passes_filters(slot) && bounded_->confirm() ? verify() : nullptr) {
     parts_.ranking.add(ranked);
   } else if (parts_.checks.filters_are_volatile()) {
     refused_.push_back(slot->tts_tid);
@@ -106,30 +98,41 @@ TupleTableSlot* Search::verify() {
   return ranked;
 }
 
-// Giving up once the index has cost half of the rest wastes at most that half. With a known LIMIT
-// nearly reached, it goes on until it has cost as much as the rest.
+// How many more candidates the LIMIT will take, by the plan at first and then by what has passed.
+size_t Search::expected() const {
+  const double missing = std::max(plan_.wanted - real(found_), plan_.wanted > 0 ? 0 : usual_limit);
+  const double per_row =
+      candidates_ == 0 ? 1 / plan_.least_selectivity : real(candidates_) / real(found_ + 1);
+  return static_cast<size_t>(std::min(candidates_per_row * missing * per_row, most_expected));
+}
+
+// The index is given up when what it still has to do looks dearer than the rest, and in any case
+// when it has cost as much. With no LIMIT to go by, twice what it has done is taken to be ahead.
 bool Search::rest_is_cheaper() {
   const bool pass_is_next = bounded_->needs_pass();
   if (pass_is_next && !bounded_->has_searched()) {
     if (filtered_.rows_probed() > 0) return filtered_.probed_all();
-    probe_for(pass_time_ / 2);
+    probe_for(pass_time_ / 2 +
+              plan_.wanted / plan_.selectivity * index::fetch_time * candidates_per_row);
     probe_table();
     return filtered_.probed_all();
   }
+  if (!pass_is_next && candidates_ % 16 != 15) return false;
   const double candidate_time = index::fetch_time + plan_.filter_time;
   const double later_passes = std::max(0.0, real(passes_) - (pass_is_next ? 0 : 1));
   const double spent = real(candidates_) * candidate_time + later_passes * pass_time_ +
-                       real(verified_) * distance_time_ * index::random_order_factor;
-  const double indexed = real(parts_.open->meta.rows);
-  const double verifying = indexed * real(verified_) / real(candidates_ + 1) * distance_time_;
-  if (verifying < 2 * spent) probe_for(2 * spent);
-
-  const double rest = filtered_.probed_all()
-                          ? real(filtered_.rows_found()) * (candidate_time + distance_time_)
-                          : table_rows_ * (index::tuple_time + plan_.filter_time) + verifying;
+                       real(verified_) * distance_time_;
   const double missing = plan_.wanted - real(found_);
-  const double share_to_come = missing >= 0 ? std::min(1.0, missing / real(found_ + 1)) : 1;
-  return spent * (1 + share_to_come) > rest + rest_start_time;
+  const double ahead = spent * (missing >= 0 && plan_.wanted > 0 ? missing / real(found_ + 1) : 2);
+  const double worth = std::clamp(ahead, spent, spent / sure_share) - rest_start_time;
+
+  const format::Meta& meta = parts_.open->meta;
+  const double share = real(verified_) / real(candidates_ + 1);
+  const double verifying = real(meta.rows) * share * index::distance_time(meta.dims(), share);
+  if (verifying < worth) probe_for(worth);
+  return worth > (filtered_.probed_all()
+                      ? real(filtered_.rows_found()) * (candidate_time + distance_time_)
+                      : table_rows_ * (index::tuple_time + plan_.filter_time) + verifying);
 }
 
 // Goes on with the probe until finishing by it would take that long.

@@ -26,6 +26,7 @@ class Search {
  private:
   TupleTableSlot* next_by_index();
   void examine(ItemPointerData tid);
+  size_t expected() const;
   bool rest_is_cheaper();
   void probe_for(double allowance);
   void probe_table();

@@ -1,6 +1,7 @@
 #include "worker/cuda/cuda_device.h"
 
 #include <array>
+#include <deque>
 #include <mutex>
 
 #include "worker/cuda/cuda_replica.h"
@@ -10,8 +11,6 @@
 
 namespace pgexact::cuda {
 namespace {
-
-constexpr size_t slice_matches = size_t{1} << 20;
 
 struct Scratch {
   DeviceArray<double> centre;
@@ -26,49 +25,84 @@ struct Scratch {
   DeviceArray<uint32_t> ends;
 };
 
-// The lane on which all jobs take turns, and the scratch memory that goes with a turn.
 struct JobLane : Lane, Scratch {
   JobLane(int ordinal, Budget& memory) : Lane(ordinal, memory, false) {}
 
   std::mutex turn;
-  std::atomic<size_t> blocks = 0;  // the scratch memory goes with the last
+};
+
+// The lanes that all jobs share. A call takes one for itself, and leaves nothing queued on it, so
+// one call's copies overlap another's kernels.
+class JobLanes {
+ public:
+  static constexpr size_t count = 4;
+
+  struct Turn {
+    std::unique_lock<std::mutex> lock;
+    JobLane& lane;
+  };
+
+  JobLanes(int ordinal, Budget& memory) {
+    for (size_t i = 0; i < count; ++i) lanes_.emplace_back(ordinal, memory);
+  }
+
+  Turn take() {
+    for (JobLane& lane : lanes_) {
+      if (std::unique_lock lock(lane.turn, std::try_to_lock); lock) return {std::move(lock), lane};
+    }
+    JobLane& lane = lanes_[next_++ % count];
+    return {std::unique_lock(lane.turn), lane};
+  }
+
+  // The scratch memory goes with the last block.
+  void add_block() { ++blocks_; }
+  void drop_block() {
+    if (--blocks_ > 0) return;
+    for (JobLane& lane : lanes_) {
+      const std::lock_guard lock(lane.turn);
+      static_cast<Scratch&>(lane) = {};
+    }
+  }
+
+ private:
+  std::deque<JobLane> lanes_;
+  std::atomic<size_t> next_ = 0;
+  std::atomic<size_t> blocks_ = 0;
 };
 
 class CudaBlock final : public VectorBlock {
  public:
-  CudaBlock(JobLane& lane, Side side, Shape shape, size_t rows, bool coded)
-      : lane_(lane), side_(side), shape_(shape), code_dims_(round_up(shape.dims, chunk_dims)) {
+  CudaBlock(JobLanes& lanes, Side side, Shape shape, size_t rows, bool coded)
+      : lanes_(lanes), side_(side), shape_(shape), code_dims_(round_up(shape.dims, chunk_dims)) {
+    const auto [lock, lane] = lanes_.take();
     values_.reserve(lane, rows * shape.row_bytes());
     if (coded) {
       const size_t code_bytes = round_up(rows, tile_rows) * code_dims_;
       check(cudaMemsetAsync(codes_.reserve(lane, code_bytes), 0, code_bytes, lane.stream()));
       terms_.reserve(lane, rows);
     }
-    ++lane_.blocks;
+    lane.finish();
+    lanes_.add_block();
   }
 
-  ~CudaBlock() override {
-    const std::lock_guard lock(lane_.turn);
-    if (--lane_.blocks == 0) static_cast<Scratch&>(lane_) = {};
-  }
+  ~CudaBlock() override { lanes_.drop_block(); }
 
   void write(size_t first, const Rows& rows, const Frame* frame,
              std::span<CodeStats> out) override {
-    const std::lock_guard lock(lane_.turn);
-    lane_.upload(values_.data() + first * shape_.row_bytes(), rows.bytes());
+    const auto [lock, lane] = lanes_.take();
+    lane.upload(values_.data() + first * shape_.row_bytes(), rows.bytes());
     if (frame != nullptr) {
-      launch_encode(lane_.stream(), view(), side_, {first, out.size()}, frame->metric,
-                    lane_.centre.assign(lane_, frame->centre),
-                    lane_.stats.reserve(lane_, out.size()));
-      lane_.download(out, lane_.stats.data());
+      launch_encode(lane.stream(), view(), side_, {first, out.size()}, frame->metric,
+                    lane.centre.assign(lane, frame->centre), lane.stats.reserve(lane, out.size()));
+      lane.download(out, lane.stats.data());
     }
-    lane_.finish();
+    lane.finish();
   }
 
   void set_terms(size_t first, std::span<const RowTerms> terms) override {
-    const std::lock_guard lock(lane_.turn);
-    lane_.upload(terms_.data() + first, terms);
-    lane_.finish();
+    const auto [lock, lane] = lanes_.take();
+    lane.upload(terms_.data() + first, terms);
+    lane.finish();
   }
 
   BlockView view() const {
@@ -76,7 +110,7 @@ class CudaBlock final : public VectorBlock {
   }
 
  private:
-  JobLane& lane_;
+  JobLanes& lanes_;
   Side side_;
   Shape shape_;
   size_t code_dims_;
@@ -109,7 +143,8 @@ class CudaDevice final : public Device {
   }
   Budget& memory() override { return memory_; }
   SliceLimits limits() const override {
-    return {16384, processors_ << 32, processors_ << 25, slice_matches, 4};
+    return {16384, processors_ << 32, processors_ << 25, slice_matches(memory_, JobLanes::count),
+            JobLanes::count};
   }
 
   std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
@@ -119,43 +154,43 @@ class CudaDevice final : public Device {
 
   bool match(const Pairs& pairs, std::span<const QueryTerms> terms, std::span<const double> cutoffs,
              std::vector<Match>& out) override {
-    const std::lock_guard lock(jobs_.turn);
+    const auto [lock, lane] = jobs_.take();
     const PairsView view = view_of(pairs);
-    const size_t capacity = std::min(slice_matches, pairs.queries.count * pairs.rows.count);
+    const size_t capacity = std::min(limits().matches, pairs.queries.count * pairs.rows.count);
     std::array<unsigned long long, 2> counts{};
-    unsigned long long* counters = jobs_.counts.reserve(jobs_, counts.size());
-    check(cudaMemsetAsync(counters, 0, sizeof counts, jobs_.stream()));
+    unsigned long long* counters = lane.counts.reserve(lane, counts.size());
+    check(cudaMemsetAsync(counters, 0, sizeof counts, lane.stream()));
     List<Pair> screened{nullptr, counters, capacity};
     if (!terms.empty()) {
-      screened.items = jobs_.screened.reserve(jobs_, capacity);
-      launch_screen(jobs_.stream(), view, jobs_.terms.assign(jobs_, terms), screened);
+      screened.items = lane.screened.reserve(lane, capacity);
+      launch_screen(lane.stream(), view, lane.terms.assign(lane, terms), screened);
     }
-    const List<Match> matches{jobs_.matches.reserve(jobs_, capacity), counters + 1, capacity};
-    launch_verify(jobs_.stream(), view, screened, jobs_.cutoffs.assign(jobs_, cutoffs), matches);
-    jobs_.download<unsigned long long>(counts, counters);
-    jobs_.finish();
+    const List<Match> matches{lane.matches.reserve(lane, capacity), counters + 1, capacity};
+    launch_verify(lane.stream(), view, screened, lane.cutoffs.assign(lane, cutoffs), matches);
+    lane.download<unsigned long long>(counts, counters);
+    lane.finish();
     if (std::max(counts[0], counts[1]) > capacity) return false;
     out.resize(counts[1]);
-    jobs_.download<Match>(out, matches.items);
-    jobs_.finish();
+    lane.download<Match>(out, matches.items);
+    lane.finish();
     return true;
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {
-    const std::lock_guard lock(jobs_.turn);
-    launch_dense(jobs_.stream(), view_of(pairs), jobs_.sums.reserve(jobs_, out.size()));
-    jobs_.download(out, jobs_.sums.data());
-    jobs_.finish();
+    const auto [lock, lane] = jobs_.take();
+    launch_dense(lane.stream(), view_of(pairs), lane.sums.reserve(lane, out.size()));
+    lane.download(out, lane.sums.data());
+    lane.finish();
   }
 
   void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override {
-    const std::lock_guard lock(jobs_.turn);
-    launch_add_rows(jobs_.stream(), static_cast<const CudaBlock&>(block).view(),
-                    {{jobs_.members.assign(jobs_, groups.members), groups.members.size()},
-                     {jobs_.ends.assign(jobs_, groups.ends), groups.ends.size()}},
-                    jobs_.sums.assign(jobs_, sums));
-    jobs_.download(sums, jobs_.sums.data());
-    jobs_.finish();
+    const auto [lock, lane] = jobs_.take();
+    launch_add_rows(lane.stream(), static_cast<const CudaBlock&>(block).view(),
+                    {{lane.members.assign(lane, groups.members), groups.members.size()},
+                     {lane.ends.assign(lane, groups.ends), groups.ends.size()}},
+                    lane.sums.assign(lane, sums));
+    lane.download(sums, lane.sums.data());
+    lane.finish();
   }
 
   std::unique_ptr<Replica> make_replica(size_t dims) override {
@@ -176,7 +211,7 @@ class CudaDevice final : public Device {
   std::string name_;
   size_t processors_;
   Budget memory_;
-  JobLane jobs_;
+  JobLanes jobs_;
   ScanLane scans_;
 };
 

@@ -9,8 +9,6 @@
 namespace pgexact::opencl {
 namespace {
 
-constexpr size_t slice_matches = size_t{1} << 18;
-
 template <class T>
 T property(cl_device_id device, cl_device_info name) {
   T value{};
@@ -98,7 +96,7 @@ class OpenclDevice final : public Device {
   std::string driver() const override { return text_property(context_.device, CL_DRIVER_VERSION); }
   Budget& memory() override { return context_.memory; }
   SliceLimits limits() const override {
-    return {4096, units_ << 26, units_ << 22, slice_matches, 1};
+    return {4096, units_ << 26, units_ << 22, slice_matches(context_.memory, 1), 1};
   }
 
   std::unique_ptr<VectorBlock> make_block(Side /*side*/, Shape shape, size_t rows,
@@ -112,7 +110,7 @@ class OpenclDevice final : public Device {
     const OpenclBlock& queries = own(pairs.query_block);
     const OpenclBlock& rows = own(pairs.row_block);
     size_t listed = pairs.queries.count * pairs.rows.count;
-    const size_t capacity = std::min(slice_matches, listed);
+    const size_t capacity = std::min(limits().matches, listed);
     std::array<cl_uint, 2> counts{};  // screened, and matched
     jobs_.fill(jobs_.counts.reserve(context_, sizeof counts), 0, counts.size(), cl_uint{0});
     jobs_.screened.reserve(context_, capacity * sizeof(Pair));
