@@ -61,7 +61,7 @@ void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>
       for (SegmentQuery& segment : segments) segment.end_slot = static_cast<uint32_t>(end);
       std::cout << ' ' << median_time([&] { replica->scan(requests); });
     }
-    std::cout << std::endl;
+    std::cout << '\n';
   }
 }
 

@@ -94,6 +94,25 @@ use_virtualenv() {
   PYTHON=$repo/$1/bin/python
 }
 
+# conda_prefix NAME FILE PACKAGE...: prints a folder with these packages from conda-forge, which are
+# installed unless it has that file. It is outside the home folder, since root's clusters run as
+# another user.
+conda_prefix() {
+  local prefix=${TMPDIR:-/var/tmp}/pgexact-$EUID-$1
+  if [[ -e $prefix && ! -O $prefix ]]; then
+    echo "$prefix belongs to another user" >&2
+    return 1
+  fi
+  if [[ ! -e $prefix/$2 ]]; then
+    command -v micromamba >/dev/null || {
+      echo "This needs micromamba: https://mamba.readthedocs.io" >&2
+      return 1
+    }
+    (umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "${@:3}") >&2 || return
+  fi
+  echo "$prefix"
+}
+
 # Runs a build step, and shows its output only if it fails.
 quietly() {
   local output

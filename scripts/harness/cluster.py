@@ -1,5 +1,6 @@
 """A cluster in a temporary folder, with its socket in that folder."""
 
+import atexit
 import os
 import pwd
 import shutil
@@ -14,6 +15,8 @@ from typing import Any, TypeVar
 from harness.pq import Connection, DatabaseError
 
 T = TypeVar("T")
+
+_templates: dict[str, "Cluster"] = {}
 
 
 def program(name: str) -> str:
@@ -86,6 +89,15 @@ class Cluster:
             self.remove()
             raise
         return self
+
+    def _initialise(self) -> None:
+        """Copies a cluster that was made before, which is several times quicker."""
+        bindir = os.environ["PGEXACT_BINDIR"]
+        if bindir not in _templates:
+            template = _templates[bindir] = Cluster()
+            atexit.register(template.remove)
+            template.run("initdb", "-N", "-U", "postgres", "-E", "UTF8", "--locale=C", "data")
+        self.call("cp", "-a", str(_templates[bindir].data), str(self.data)).check_returncode()
 
     def __exit__(self, *_: object) -> None:
         self.remove()

@@ -17,7 +17,7 @@ constexpr Shape sample_shape{Element::float32, 256};
 constexpr size_t sample_rows = 4096;
 
 std::vector<float> sample_values() {
-  std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): any fixed data will do
+  std::minstd_rand random(1);
   std::uniform_real_distribution<float> uniform(-1, 1);
   std::vector<float> values(sample_rows * sample_shape.dims);
   for (float& value : values) value = uniform(random);

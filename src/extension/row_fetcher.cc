@@ -48,15 +48,15 @@ bool RowFetcher::fetch(ItemPointerData tid, Snapshot snapshot, TupleTableSlot* s
   return pg([&] {
     const BlockNumber block = ItemPointerGetBlockNumber(&tid);
     // The heap keeps the buffer of its last fetch, and looks up no block that it finds there.
-    Buffer* kept = is_heap_ ? &reinterpret_cast<IndexFetchHeapData*>(fetch_)->xs_cbuf : nullptr;
-    if (kept != nullptr && pg_prng_uint32(&pg_global_prng_state) % refresh_interval != 0) {
+    auto* heap = reinterpret_cast<IndexFetchHeapData*>(fetch_);
+    if (is_heap_ && pg_prng_uint32(&pg_global_prng_state) % refresh_interval != 0) {
       table_index_fetch_reset(fetch_);
-      *kept = guesses_.pin(block);
+      heap->xs_cbuf = guesses_.pin(block);
     }
     bool chain_goes_on = false;
     const bool found =
         table_index_fetch_tuple(fetch_, &tid, snapshot, slot, &chain_goes_on, nullptr);
-    if (kept != nullptr) guesses_.remember(block, *kept);
+    if (is_heap_) guesses_.remember(block, heap->xs_cbuf);
     if (!found) ExecClearTuple(slot);
     return found;
   });

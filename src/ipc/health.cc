@@ -51,7 +51,7 @@ void compute(Client& client) {
   constexpr size_t queries = 16;
   constexpr size_t rows = 256;
   std::vector<float> values((queries + rows) * shape.dims);
-  std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): any fixed data will do
+  std::minstd_rand random(1);
   for (float& value : values) value = static_cast<float>(random() % 1000);
   const Rows all{std::as_bytes(std::span(values)).data(), queries + rows, shape};
   const std::vector<double> cutoffs(queries, INFINITY);

@@ -27,7 +27,7 @@ size_t free_bytes(const Card& card) {
 }  // namespace
 
 // Guarded by the mutex, but for the replica, which the card's queue guards, and the TIDs.
-struct Residency::Copy {
+struct Residency::Copy : std::enable_shared_from_this<Copy> {
   ipc::IndexKey key;
   ipc::Text<128> path;
   Card* card = nullptr;
@@ -130,7 +130,7 @@ bool Residency::read(const ipc::IndexState& index, size_t first_slot, std::span<
   const auto found =
       std::ranges::find_if(copies_, [&](const auto& copy) { return copy->key == index.key; });
   if (found == copies_.end() || (*found)->change < index.change) return false;
-  const std::shared_ptr<Copy> copy = *found;
+  const std::shared_ptr<Copy> copy = (*found)->shared_from_this();  // it may be evicted meanwhile
   ipc::require(first_slot + terms.size() <= copy->capacity, "slot out of range");
   lock.unlock();
   if (!terms.empty())

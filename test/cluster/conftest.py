@@ -43,6 +43,10 @@ def clusters(settings_for):
     def cluster_for(place):
         if place not in started:
             started[place] = Cluster(settings_for(place)).__enter__()
+            with started[place].connect() as admin:
+                admin.run("CREATE DATABASE ready")
+            with started[place].connect("ready") as template:
+                create_extensions(template)
         return started[place]
 
     yield cluster_for
@@ -54,11 +58,10 @@ def clusters(settings_for):
 def fresh_database(cluster):
     name = f"test_{uuid.uuid4().hex}"
     with cluster.connect() as admin:
-        admin.run(f"CREATE DATABASE {name}")
+        admin.run(f"CREATE DATABASE {name} TEMPLATE ready STRATEGY file_copy")
         with cluster.connect(name) as db:
             db.cluster, db.name = cluster, name
             db.another = lambda: cluster.connect(name)
-            create_extensions(db)
             if cluster.settings:
                 wait_for_worker(db)
             db.run("SELECT pgexact_stats_reset()")

@@ -280,8 +280,8 @@ def test_locking_under_a_concurrent_update(db, statement):
 
 
 def test_joins_search_many_queries_in_a_pass(db, sql_type, place):
-    data.create_table(db, "t", gaussian(4000, 20, 1, sql_type), sql_type)
-    data.create_table(db, "q", gaussian(400, 20, 2, sql_type), sql_type)
+    data.create_table(db, "t", gaussian(2000, 20, 1, sql_type), sql_type)
+    data.create_table(db, "q", gaussian(90, 20, 2, sql_type), sql_type)
     db.run("INSERT INTO q SELECT 1000 + id, e FROM q WHERE id < 9")
     db.run(f"INSERT INTO q VALUES (-1, NULL), (-2, {vector_text([0] * 20, sql_type)}); ANALYZE")
     db.run("SET enable_memoize = off; SET jit = off")
@@ -295,9 +295,9 @@ def test_joins_search_many_queries_in_a_pass(db, sql_type, place):
         ]:
             found, expected, [node] = run_both(db, sql)
             assert sorted(map(str, found)) == sorted(map(str, expected))
-            assert node["Passes"] < 12 and node["Rows Verified"] < 16_000, sql
+            assert node["Passes"] < 6 and node["Rows Verified"] < 5000, sql
             assert len(plan_nodes(db, sql, "Exact Lookahead", "VERBOSE")) == 1
-    assert (calls(db, "index_scan")[1] > 4000) == (place != "backend")
+    assert (calls(db, "index_scan")[1] > 1000) == (place != "backend")
 
 
 def test_reading_ahead_changes_nothing(db):

@@ -105,8 +105,10 @@ class Sample {
 void check_pass(const Sample& sample, size_t queries) {
   std::vector<Sample::Query> made;
   std::vector<ScanRequest> requests;
-  for (size_t i = 0; i < queries; ++i) made.push_back(sample.query(i));
+  made.reserve(queries);
+  requests.reserve(queries);
   for (size_t i = 0; i < queries; ++i) {
+    made.push_back(sample.query(i));
     requests.push_back({made[i].segments, made[i].codes, 0, size_t{1} << (i * 3 % 14)});
   }
   const std::vector<Batch> batches = sample.replica->scan(requests);

@@ -84,7 +84,7 @@ size_t Passes::most_queries(size_t expected) const {
 
 double Passes::bound(Candidate candidate) const {
   const float key = key_of(candidate);
-  return key > -INFINITY ? distance_bound(meta_.metric, key, allowance_) : -INFINITY;
+  return key > -INFINITY ? distance_bound(meta_.metric, key, allowance_) : -HUGE_VAL;
 }
 
 void Passes::run(std::span<Searched> searches, size_t expected, Placement& placement) const {

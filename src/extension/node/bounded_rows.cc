@@ -20,9 +20,9 @@ std::optional<NullableDatum> BoundedRows::bound() {
   for (; !stages_.empty(); stages_.pop_back()) {
     if (stages_.back() == Stage::nulls) return NullableDatum{0, true};
     if (stages_.back() == Stage::zeros) return NullableDatum{Float8GetDatum(NAN), false};
-    const std::optional<double> distance = coded_ ? coded_->bound() : -INFINITY;
+    const std::optional<double> distance = coded_ ? coded_->bound() : -HUGE_VAL;
     if (distance == -INFINITY) {
-      return NullableDatum{Float8GetDatum(measure_.rises ? -INFINITY : NAN), false};
+      return NullableDatum{Float8GetDatum(measure_.rises ? -HUGE_VAL : std::nan("")), false};
     }
     if (distance && in_.thresholds.admit(*distance)) {
       return NullableDatum{Float8GetDatum(measure_.at(*distance)), false};

@@ -114,7 +114,7 @@ Measure leading_measure(PlannerInfo* root, const CustomPath* path, size_t& colum
             : first_threshold(root, index, plan.metric,
                               joined != nullptr ? joined->ppi_clauses : rel->baserestrictinfo)
                   ->measure;
-    column = *column_argument(root, index, measure);
+    column = column_argument(root, index, measure) == 1U ? 1 : 0;
     return measure;
   }
   elog(ERROR, "could not find the index of an exact scan");

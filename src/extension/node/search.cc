@@ -55,7 +55,7 @@ std::optional<Hit> Search::next() {
   const Hit hit = parts_.checks.hit_of(ranked);
   fetch_again(parts_.node.ss, hit.tid);
   if (bounded_ || left_in_sort_ > 0) returned_.push_back(hit.tid);
-  if (left_in_sort_ > 0 && --left_in_sort_ == 0) sort_is_spent_ = true;
+  if (left_in_sort_ > 0) sort_is_spent_ = --left_in_sort_ == 0;
   if (returned_.size() >= run_until_) {
     run_until_ = returned_.size() + std::min(returned_.size(), longest_run);
   }
