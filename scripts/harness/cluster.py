@@ -72,9 +72,7 @@ class Cluster:
                     "pg_basebackup", "-h", source, "-D", self.data.name, "-R", "-N", "-c", "fast"
                 )
             else:
-                self.run(
-                    "initdb", "-N", "-U", "postgres", "-E", "UTF8", "--locale=C", self.data.name
-                )
+                self._initialise()
             own = {
                 "listen_addresses": "",
                 "unix_socket_directories": self.folder,

@@ -8,7 +8,7 @@ import pytest
 from harness.cluster import has_pgvector
 from reference import distances, gaussian
 
-VECTORS, QUERY = gaussian(1500, 600, 1), gaussian(1, 600, 2)
+VECTORS, QUERY = gaussian(600, 520, 1), gaussian(1, 520, 2)
 
 
 def nearest(metric, among=slice(None), count=5):
@@ -56,7 +56,7 @@ def test_sqlalchemy_with_pgvector(worker_db, engine):
     vector = pytest.importorskip("pgvector.sqlalchemy").Vector
     from sqlalchemy import Column, Index, Integer, MetaData, Table, select
 
-    items = Table("items", MetaData(), Column("id", Integer), e := Column("e", vector(600)))
+    items = Table("items", MetaData(), Column("id", Integer), e := Column("e", vector(520)))
     for metric in ("l2", "cosine", "ip"):
         Index(metric, e, postgresql_using="exact", postgresql_ops={"e": f"vector_{metric}_ops"})
     with engine.begin() as client:

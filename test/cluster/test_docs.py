@@ -58,7 +58,7 @@ def free_port():
 
 
 def test_shards(settings_for):
-    rows, query = gaussian(9000, 768, 1), gaussian(1, 768, 2)
+    rows, query = gaussian(4500, 520, 1), gaussian(1, 520, 2)
     with ExitStack() as stack:
         coordinator = stack.enter_context(stack.enter_context(Cluster()).connect())
         setup, shards = scaling_example("On the coordinator"), []
@@ -72,12 +72,12 @@ def test_shards(settings_for):
             setup = setup.replace(f"'shard{i}.example'", f"'127.0.0.1', port '{own['port']}'")
         coordinator.run(setup)
         data.create_table(coordinator, "source", rows)
-        coordinator.run("INSERT INTO items SELECT id, id % 7, e FROM source")
+        coordinator.run("INSERT INTO items SELECT id, id % 4, e FROM source")
         for _, shard in shards:
             shard.run("ANALYZE; SELECT pgexact_stats_reset()")
 
         found = coordinator.column(scaling_example("Search"), query[0])
-        allowed = np.arange(3, len(rows), 7)
+        allowed = np.arange(3, len(rows), 4)
         assert (
             found == allowed[np.argsort(distances(query, rows[allowed], "cosine")[0])[:10]].tolist()
         )

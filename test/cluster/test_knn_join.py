@@ -96,6 +96,7 @@ def test_compressed_and_out_of_line_values_in_any_order(backend_db):
     c = np.array([np.resize(np.round(gaussian(1, n, n)[0] * 9), 3000) for n in range(1, 3000, 7)])
     c[::3] = gaussian(len(c[::3]), 3000) * (random.random((len(c[::3]), 3000)) < 0.3)
     c[::10] = gaussian(len(c[::10]), 3000, 5)
+    db.run("SET default_toast_compression = pglz")
     data.create_table(db, "c", c)
     db.run("CREATE TABLE q AS SELECT * FROM c WHERE id < 3")
     sizes = db.column("SELECT pg_column_size(e) FROM c")

@@ -160,7 +160,7 @@ def test_giving_way_repeats_and_skips_nothing(db):
     db.run("CREATE INDEX ON t (id); UPDATE t SET e = e WHERE id % 3 = 0; SET work_mem = '64kB'")
     db.run("CREATE TABLE keep AS SELECT id FROM t WHERE id % 50 = 0")
     for where in ("id % 7 = 0", "id < (SELECT 700)", f"{distance} < 4"):
-        for limit in ("LIMIT 400", "LIMIT (SELECT 8000)"):
+        for limit in ("LIMIT 1500", "LIMIT (SELECT 8000)"):
             node = check(db, f"SELECT id, {distance} FROM t WHERE {where} ORDER BY 2 {limit}")
             assert not led_to_the_end(node)
     # The sort keeps what the LIMIT seems to need, and here that is too little.

@@ -10,8 +10,6 @@ namespace {
 constexpr double usual_limit = 10;
 constexpr double candidates_per_row = 2;
 constexpr double most_expected = 32768;
-// Of what the rest would cost: how much the index may always spend.
-constexpr double sure_share = 1.0 / 8;
 // Rows verified without a return in between share one open TOAST table.
 constexpr size_t longest_run = 256;
 // Starting a scan and a sort, and the least that is worth saving.
@@ -106,33 +104,44 @@ size_t Search::expected() const {
   return static_cast<size_t>(std::min(candidates_per_row * missing * per_row, most_expected));
 }
 
+// Looks for a quick end without the index, further if the plan says that one is likely.
+bool Search::needs_no_pass() {
+  if (filtered_.rows_probed() > 0) return filtered_.probed_all();
+  const double by_index = candidates_per_row * plan_.wanted / plan_.selectivity * index::fetch_time;
+  const double by_probe = plan_.selectivity * real(parts_.open->meta.rows) * distance_time_;
+  probe_for(pass_time_ / 2 + (by_probe < 2 * by_index ? by_index : 0));
+  probe_table();
+  return filtered_.probed_all();
+}
+
 // The index is given up when what it still has to do looks dearer than the rest, and in any case
-// when it has cost as much. With no LIMIT to go by, twice what it has done is taken to be ahead.
+// when it has cost half as much again. With no LIMIT to go by, twice what it has done is ahead.
 bool Search::rest_is_cheaper() {
   const bool pass_is_next = bounded_->needs_pass();
-  if (pass_is_next && !bounded_->has_searched()) {
-    if (filtered_.rows_probed() > 0) return filtered_.probed_all();
-    probe_for(pass_time_ / 2 +
-              plan_.wanted / plan_.selectivity * index::fetch_time * candidates_per_row);
-    probe_table();
-    return filtered_.probed_all();
-  }
+  if (pass_is_next && !bounded_->has_searched()) return needs_no_pass();
   if (!pass_is_next && candidates_ % 16 != 15) return false;
+  const format::Meta& meta = parts_.open->meta;
   const double candidate_time = index::fetch_time + plan_.filter_time;
   const double later_passes = std::max(0.0, real(passes_) - (pass_is_next ? 0 : 1));
   const double spent = real(candidates_) * candidate_time + later_passes * pass_time_ +
                        real(verified_) * distance_time_;
+  const bool limited = plan_.wanted > 0 && real(found_) <= plan_.wanted;
   const double missing = plan_.wanted - real(found_);
-  const double ahead = spent * (missing >= 0 && plan_.wanted > 0 ? missing / real(found_ + 1) : 2);
-  const double worth = std::clamp(ahead, spent, spent / sure_share) - rest_start_time;
 
-  const format::Meta& meta = parts_.open->meta;
+  if (filtered_.probed_all()) {
+    const double passing = real(filtered_.rows_found());
+    const double ahead =
+        limited ? 1.5 * missing * real(meta.rows) / (passing + 1) * candidate_time : 2 * spent;
+    return std::max(ahead, spent / 1.5) > passing * (candidate_time + distance_time_);
+  }
+  // Early on, the rows found say little about those to come.
+  const double ahead = limited ? std::min(missing / real(found_ + 1), 8.0) * spent : 2 * spent;
+  const double worth = std::max(ahead, spent / 1.5) - rest_start_time;
   const double share = real(verified_) / real(candidates_ + 1);
   const double verifying = real(meta.rows) * share * index::distance_time(meta.dims(), share);
-  if (verifying < worth) probe_for(worth);
-  return worth > (filtered_.probed_all()
-                      ? real(filtered_.rows_found()) * (candidate_time + distance_time_)
-                      : table_rows_ * (index::tuple_time + plan_.filter_time) + verifying);
+  if (verifying < 2 * worth) probe_for(2 * worth);
+  return !filtered_.probed_all() &&
+         worth > table_rows_ * (index::tuple_time + plan_.filter_time) + verifying;
 }
 
 // Goes on with the probe until finishing by it would take that long.

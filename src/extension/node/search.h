@@ -27,6 +27,7 @@ class Search {
   TupleTableSlot* next_by_index();
   void examine(ItemPointerData tid);
   size_t expected() const;
+  bool needs_no_pass();
   bool rest_is_cheaper();
   void probe_for(double allowance);
   void probe_table();
