@@ -1,5 +1,9 @@
 #include "simd/sums.h"
 
+// These run between long stretches of the server's own code, all of which 512-bit arithmetic would
+// slow down on CPUs that lower their clock for it.
+#define PGEXACT_DOUBLE_LANES 4
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/sums.cc"
 #include <hwy/foreach_target.h>

@@ -14,7 +14,11 @@ HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-using Doubles = hn::CappedTag<double, 8>;
+#ifndef PGEXACT_DOUBLE_LANES
+#define PGEXACT_DOUBLE_LANES 8
+#endif
+
+using Doubles = hn::CappedTag<double, PGEXACT_DOUBLE_LANES>;
 using DoubleVec = hn::Vec<Doubles>;
 constexpr size_t double_lanes = hn::MaxLanes(Doubles());
 

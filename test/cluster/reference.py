@@ -47,11 +47,19 @@ def reload(db, name, value):
     db.run("SELECT pg_reload_conf()")
 
 
-def is_running(pid):
+def _state_and_parent(pid):
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[:2]
     except OSError:
-        return False
+        return "Z", 0
+
+
+def is_running(pid):
+    return _state_and_parent(pid)[0] != "Z"
+
+
+def parent_of(pid):
+    return int(_state_and_parent(pid)[1])
 
 
 @contextmanager

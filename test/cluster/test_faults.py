@@ -15,7 +15,7 @@ import pytest
 from harness.cluster import Cluster, private_memory, program, wait_for_worker, wait_until
 from harness.pq import DatabaseError
 from load import fallbacks, join, recovers, search, tables_in, under_load, worker
-from reference import is_running, raises, reload
+from reference import is_running, parent_of, raises, reload
 from scans import FORCE_INDEX
 
 
@@ -45,8 +45,7 @@ def test_killed_again_and_again(settings, before_exec):
         for kill in range(kills):
             time.sleep(chance.random() * 0.08)
             if kill % 70 == 9:
-                launcher = Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].split()[1]
-                os.kill(int(launcher), signal.SIGTERM)
+                os.kill(parent_of(pid), signal.SIGTERM)  # the launcher
             else:
                 os.kill(pid, chance.choice([signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM]))
             wait_until(lambda dying=pid: worker(db, "pid") != dying, "the end")
@@ -267,8 +266,10 @@ def test_server_ends_in_the_middle_of_a_request(settings, how):
             pid = wait_for_worker(db)
             running = pool.submit(busy.run, f"SET statement_timeout = '1s'; {ENDLESS}")
             wait_until(lambda: db.run("SELECT FROM pgexact_progress WHERE rows_done > 0"), "it")
+            server = cluster.server.pid
+            children = [p for p in os.listdir("/proc") if p.isdigit() and parent_of(p) == server]
             signals = {"smart": "TERM", "fast": "INT", "immediate": "QUIT"}
-            victim = busy.pid if how == "crash" else cluster.server.pid
+            victim = busy.pid if how == "crash" else server
             os.kill(victim, signal.Signals[f"SIG{signals.get(how, 'KILL')}"])
             assert isinstance(running.exception(), DatabaseError | OSError)
         wait_until(lambda: not is_running(pid), "the worker's end")
@@ -276,7 +277,7 @@ def test_server_ends_in_the_middle_of_a_request(settings, how):
             wait_until(cluster.accepts_connections, "the recovery")
         else:
             cluster.server.wait()
-            wait_until(lambda: not is_running(busy.pid), "the backend's end")
+            wait_until(lambda: not any(map(is_running, children)), "the server's processes")
             cluster.start()
         with cluster.connect() as db:
             wait_for_worker(db, other_than=pid)

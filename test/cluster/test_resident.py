@@ -111,7 +111,7 @@ def test_parallel_workers_scan_too(worker_db):
 
 
 def test_least_recently_used_goes_first_and_too_large_still_works(settings_for, device):
-    limit, rows, dims = ("64MB", 18_000, 1000) if device == "cuda" else ("8MB", 5000, 500)
+    limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
     settings = settings_for(device) | {"pgexact.device_memory": limit}
     with Cluster(settings) as cluster, cluster.connect() as db:
         create_extensions(db)
@@ -196,4 +196,4 @@ def test_stress(worker_db):
     with ThreadPoolExecutor(len(steps)) as pool:
         counts = list(pool.map(repeat, steps, range(len(steps))))
     _, offloaded, fallbacks = calls(db, "index_scan")
-    assert min(counts) >= 1 and offloaded > fallbacks > 0
+    assert min(counts) >= 1 and offloaded > 20 and fallbacks > 0
