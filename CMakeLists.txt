@@ -6,6 +6,7 @@ set(PG_CONFIG "" CACHE FILEPATH "pg_config of the server; without it, no extensi
 set(PGEXACT_CUDA "auto" CACHE STRING "Build the CUDA device: auto, on or off")
 set(PGEXACT_OPENCL "auto" CACHE STRING "Build the OpenCL device: auto, on or off")
 set(PGEXACT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
+set(PGEXACT_EXTENSION_FLAGS "" CACHE STRING "More compiler flags for the extension layer alone")
 option(PGEXACT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -28,6 +28,12 @@ double fraction_read(const PlannerInfo& root, double rows) {
 
 }  // namespace
 
+bool is_exact_index(const IndexOptInfo& info) {
+  // Some versions declare the field with no parameters.
+  using Any = void (*)();
+  return reinterpret_cast<Any>(info.amcostestimate) == reinterpret_cast<Any>(estimate_cost);
+}
+
 format::Meta planner_meta(const IndexOptInfo& info) {
   if (info.hypothetical) return {};
   Relation index = index_open(info.indexoid, NoLock);

@@ -32,6 +32,7 @@ bool get_tuple(IndexScanDesc scan, ScanDirection direction);
 void end_scan(IndexScanDesc scan);
 
 // cost.cc
+bool is_exact_index(const IndexOptInfo& info);
 format::Meta planner_meta(const IndexOptInfo& info);
 void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* startup, Cost* total,
                    Selectivity* selectivity, double* correlation, double* pages);

@@ -32,7 +32,7 @@ Path* as_probe(Path* path) {
   if (!IsA(inner, IndexPath)) return path;
   const auto* scan = as<IndexPath>(inner);
   const IndexOptInfo* used = scan->indexinfo;
-  if (used->amcostestimate == index::estimate_cost || scan->indexorderbys != NIL ||
+  if (index::is_exact_index(*used) || scan->indexorderbys != NIL ||
       (scan->indexclauses == NIL && used->indpred == NIL)) {
     return nullptr;
   }

@@ -138,7 +138,7 @@ void add_scan_paths(PlannerInfo* root, RelOptInfo* rel, const RangeTblEntry* tab
   }
   std::optional<Rivals> rivals;
   for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
-    if (index->amcostestimate != index::estimate_cost || index->hypothetical ||
+    if (!index::is_exact_index(*index) || index->hypothetical ||
         (index->indpred != NIL && !index->predOK)) {
       continue;
     }
