@@ -7,7 +7,7 @@
 
 extern "C" {
 
-PG_MODULE_MAGIC;
+PG_MODULE_MAGIC;  // NOLINT(clang-diagnostic-missing-designated-field-initializers)
 
 PGDLLEXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   pgexact::settings::define();

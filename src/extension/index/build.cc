@@ -25,10 +25,10 @@ void write_metapage(Relation index, ForkNumber fork) {
   locked.page().initialise(format::Kind::meta);
   locked.page().meta_body().meta = meta;
   pg([&] {
-    START_CRIT_SECTION();
+    START_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
     MarkBufferDirty(locked.buffer());
     if (fork == INIT_FORKNUM) log_newpage_buffer(locked.buffer(), true);
-    END_CRIT_SECTION();
+    END_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
   });
   locked.release();
 }
