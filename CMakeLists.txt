@@ -6,8 +6,8 @@ set(PG_CONFIG "" CACHE FILEPATH "pg_config of the server; without it, no extensi
 set(PGEXACT_CUDA "auto" CACHE STRING "Build the CUDA device: auto, on or off")
 set(PGEXACT_OPENCL "auto" CACHE STRING "Build the OpenCL device: auto, on or off")
 set(PGEXACT_SANITIZE "" CACHE STRING "Sanitizers, as -fsanitize takes them")
-set(PGEXACT_EXTENSION_FLAGS "" CACHE STRING "More compiler flags for the extension layer alone")
 option(PGEXACT_WERROR "Treat warnings as errors" OFF)
+option(PGEXACT_UNITY "Compile each folder's sources together" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -30,6 +30,17 @@ endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 include_directories(src)
 
+# Most of a small file's compile time goes to its headers, so a folder is compiled as one unit. Names
+# in anonymous namespaces must therefore differ within a folder.
+function(compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${PGEXACT_UNITY} UNITY_BUILD_MODE GROUP)
+  foreach(source ${ARGN})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 find_package(Threads REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(HIGHWAY_LIBRARY hwy REQUIRED)
@@ -45,16 +56,19 @@ target_compile_definitions(pgexact_simd
 
 file(GLOB sources CONFIGURE_DEPENDS src/core/*.cc)
 add_library(pgexact_core STATIC ${sources})
+compile_by_folder(pgexact_core ${sources})
 target_link_libraries(pgexact_core PUBLIC pgexact_simd Threads::Threads)
 
 file(GLOB sources CONFIGURE_DEPENDS src/ipc/*.cc)
 add_library(pgexact_ipc STATIC ${sources})
+compile_by_folder(pgexact_ipc ${sources})
 target_include_directories(pgexact_ipc SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 target_link_libraries(pgexact_ipc PUBLIC pgexact_core)
 
 file(GLOB sources CONFIGURE_DEPENDS src/worker/*.cc)
 list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
 add_library(pgexact_worker STATIC ${sources})
+compile_by_folder(pgexact_worker ${sources})
 target_link_libraries(pgexact_worker PUBLIC pgexact_ipc)
 include(cmake/cuda.cmake)
 include(cmake/opencl.cmake)

@@ -7,9 +7,10 @@ file(CONFIGURE OUTPUT compat/xlocale.h CONTENT "#include <locale.h>\n")
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/extension/*.cc)
 add_library(pgexact_extension STATIC ${sources})
+compile_by_folder(pgexact_extension ${sources})
 target_include_directories(pgexact_extension SYSTEM
   PRIVATE ${server_headers} ${CMAKE_BINARY_DIR}/compat)
-target_compile_options(pgexact_extension PRIVATE -fwrapv ${PGEXACT_EXTENSION_FLAGS})
+target_compile_options(pgexact_extension PRIVATE -fwrapv)
 target_link_libraries(pgexact_extension PRIVATE pgexact_ipc)
 
 # What PGXS links. Nothing refers to the SQL functions, so their archive is taken whole.

@@ -17,8 +17,9 @@ file(CONFIGURE OUTPUT generated/opencl_kernels.inc CONTENT "R\"cl(@kernels@)cl\"
 
 file(GLOB sources CONFIGURE_DEPENDS src/worker/opencl/*.cc)
 add_library(pgexact_opencl STATIC ${sources})
+compile_by_folder(pgexact_opencl ${sources})
 target_include_directories(pgexact_opencl SYSTEM
   PRIVATE ${OPENCL_INCLUDE_DIR} ${CMAKE_BINARY_DIR}/generated)
 target_link_libraries(pgexact_opencl PUBLIC pgexact_core PRIVATE ${CMAKE_DL_LIBS})
 target_link_libraries(pgexact_worker PUBLIC pgexact_opencl)
-set_property(SOURCE src/worker/devices.cc APPEND PROPERTY COMPILE_DEFINITIONS PGEXACT_WITH_OPENCL)
+target_compile_definitions(pgexact_worker PRIVATE PGEXACT_WITH_OPENCL)

@@ -50,11 +50,11 @@ class CpuReplica final : public Replica {
   }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    struct Part {
+    struct Stretch {
       size_t segment;
       Range slots;
     };
-    std::vector<Part> parts;
+    std::vector<Stretch> parts;
     const size_t step = divide_up(part_bytes, dims_ + sizeof(RowTerms));
     for (size_t segment = 0; segment < requests[0].segments.size(); ++segment) {
       const Range slots = slots_of(requests, segment);

@@ -1,9 +1,9 @@
 #include "core/job.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "core/bounds.h"
+#include "core/grouping.h"
 
 namespace pgexact {
 
@@ -101,20 +101,9 @@ inline float Job::value_from(double sum, size_t query, size_t row) const {
 
 void Job::add_up(const GroupSums& request) {
   pause_();
-  const Range groups = request.groups;
-  std::vector<uint32_t> ends(groups.count + 1);
-  for (const uint32_t label : request.labels) {
-    if (label - groups.first < groups.count) ++ends[label - groups.first + 1];
-  }
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<uint32_t> members(ends.back());
-  ends.pop_back();
-  for (size_t i = 0; i < request.labels.size(); ++i) {
-    const size_t group = request.labels[i] - groups.first;
-    if (group < groups.count)
-      members[ends[group]++] = static_cast<uint32_t>(request.first_query + i);
-  }
-  if (!members.empty()) device_.add_rows(*queries_.block, {members, ends}, request.sums);
+  const Grouping sorted(request.labels, request.groups, request.first_query);
+  if (sorted.members.empty()) return;
+  device_.add_rows(*queries_.block, {sorted.members, sorted.ends}, request.sums);
 }
 
 }  // namespace pgexact

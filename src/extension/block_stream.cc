@@ -3,7 +3,6 @@
 #include <algorithm>
 
 extern "C" {
-#include <common/pg_prng.h>
 #include <executor/instrument.h>
 #ifdef PGEXACT_HAS_READ_STREAMS
 #include <storage/read_stream.h>
@@ -16,8 +15,6 @@ namespace {
 constexpr BlockNumber run_blocks = 512;
 constexpr BlockNumber prefetch_blocks = 64;
 constexpr BlockNumber cpu_prefetch_blocks = 3;
-// A guessed pin does not count as a use, so one run in this many is looked up, to stay cached.
-constexpr uint32 refresh_interval = 32;
 
 }  // namespace
 
@@ -49,9 +46,7 @@ void BlockStream::close() {
 }
 
 Buffer BlockStream::pin_guess() {
-  if (next_ % run_blocks == 0 && pg_prng_uint32(&pg_global_prng_state) % refresh_interval == 0) {
-    return InvalidBuffer;
-  }
+  if (next_ % run_blocks == 0 && BufferGuesses::lookup_is_due()) return InvalidBuffer;
   // The page's other memory page too, whose address then need not be translated at the last moment.
   guesses_.prefetch(next_ + cpu_prefetch_blocks, BLCKSZ / 2);
   return guesses_.pin(next_);

@@ -9,6 +9,7 @@
 
 extern "C" {
 #include <common/hashfn.h>
+#include <common/pg_prng.h>
 #include <storage/buf_internals.h>
 }
 
@@ -43,6 +44,10 @@ class BufferGuesses {
     __builtin_prefetch(BufferGetPage(buffer));
     __builtin_prefetch(BufferGetPage(buffer) + place);
   }
+
+  // A guessed pin does not count as a use of the buffer. So that it stays cached, callers look the
+  // block up in the usual way when this says so.
+  static bool lookup_is_due() { return pg_prng_uint32(&pg_global_prng_state) % 32 == 0; }
 
   // InvalidBuffer if the guess is wrong. May raise an error.
   Buffer pin(BlockNumber block) const {

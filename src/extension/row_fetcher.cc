@@ -2,14 +2,10 @@
 
 extern "C" {
 #include <access/heapam.h>
-#include <common/pg_prng.h>
 }
 
 namespace pgexact {
 namespace {
-
-// A guessed pin does not count as a use, so one in this many is looked up, to stay cached.
-constexpr uint32 refresh_interval = 32;
 
 size_t line_pointer_place(const ItemPointerData& tid) {
   return (SizeOfPageHeaderData + (tid.ip_posid - 1) * sizeof(ItemIdData)) % BLCKSZ;
@@ -49,7 +45,7 @@ bool RowFetcher::fetch(ItemPointerData tid, Snapshot snapshot, TupleTableSlot* s
     const BlockNumber block = ItemPointerGetBlockNumber(&tid);
     // The heap keeps the buffer of its last fetch, and looks up no block that it finds there.
     auto* heap = reinterpret_cast<IndexFetchHeapData*>(fetch_);
-    if (is_heap_ && pg_prng_uint32(&pg_global_prng_state) % refresh_interval != 0) {
+    if (is_heap_ && !BufferGuesses::lookup_is_due()) {
       table_index_fetch_reset(fetch_);
       heap->xs_cbuf = guesses_.pin(block);
     }

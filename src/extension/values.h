@@ -3,12 +3,11 @@
 // Results point into the value, or into a copy in the current memory context.
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "core/metric.h"
 #include "core/rows.h"
-#include "extension/boundary.h"
+#include "extension/formats.h"
 
 extern "C" {
 #include <catalog/pg_type.h>
@@ -17,40 +16,12 @@ extern "C" {
 
 namespace pgexact {
 
-enum class Format : uint8_t {
-  array,    // of any numeric type
-  vector,   // pgvector's
-  halfvec,  // pgvector's
-  text,     // an array literal
-};
-
 // pgvector's layout, for both of its dense types. The elements follow.
 struct PgvectorHeader {
   int32 varlena_header;
   int16 dims;
   int16 unused;
 };
-
-struct VectorType {
-  Format format;
-  Element element;  // holds its values
-};
-
-// Empty if values of the type are not vectors. Sees through domains.
-std::optional<VectorType> vector_type(Oid type);
-
-// The formats of a function's first two arguments, worked out at its first call.
-struct ArgumentFormats {
-  Format first;
-  Format second;
-};
-ArgumentFormats find_argument_formats(FmgrInfo* function);
-
-inline ArgumentFormats argument_formats(FunctionCallInfo fcinfo) {
-  const void* known = fcinfo->flinfo->fn_extra;
-  return known != nullptr ? *static_cast<const ArgumentFormats*>(known)
-                          : find_argument_formats(fcinfo->flinfo);
-}
 
 Vector read_any_vector(Datum value, Format format);
 

@@ -44,11 +44,11 @@ std::string refusal(const ipc::Socket& socket) {
   return std::string(reply.error.view());
 }
 
-constexpr Shape shape{Element::float32, 24};
-constexpr JobSpec spec{Output::neighbours, Metric::l2, shape, 20, 100};
+constexpr Shape job_shape{Element::float32, 24};
+constexpr JobSpec spec{Output::neighbours, Metric::l2, job_shape, 20, 100};
 
 void require_working_job(ipc::Client& client) {
-  const RowBuffer rows = make_rows(Kind::gaussian, shape, 100, 1);
+  const RowBuffer rows = make_rows(Kind::gaussian, job_shape, 100, 1);
   const std::vector<double> cutoffs(20, INFINITY);
   ipc::RemoteJob job(client, spec, false);
   job.start({Side::queries, 0, {rows.rows().slice({30, 20})}}, {});
@@ -68,7 +68,7 @@ TEST_CASE("a connection runs one job after another", "[worker]") {
   require_working_job(client);
   require_working_job(client);
   REQUIRE(client.idle());
-  REQUIRE(client.traffic.sent >= shape.row_bytes() * 240);
+  REQUIRE(client.traffic.sent >= job_shape.row_bytes() * 240);
 }
 
 TEST_CASE("the decoder refuses a packet of the wrong size, type or range", "[worker]") {

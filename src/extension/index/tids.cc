@@ -19,7 +19,7 @@ std::optional<ItemPointerData> SlotTids::at(size_t slot) const {
   if (!find_slot(meta_, slot, unit, row)) return {};
   const uint32_t block = block_of(meta_, unit);
   const Buffer pinned = pg([&] {
-    Buffer buffer = guesses_.pin(block);
+    Buffer buffer = BufferGuesses::lookup_is_due() ? InvalidBuffer : guesses_.pin(block);
     if (buffer == InvalidBuffer) {
       buffer = ReadBuffer(index_, block);
       guesses_.remember(block, buffer);

@@ -1,8 +1,8 @@
 #include "extension/jobs/clusters.h"
 
 #include <cfloat>
-#include <numeric>
 
+#include "core/grouping.h"
 #include "extension/jobs/intake.h"
 #include "extension/jobs/placed_job.h"
 #include "extension/progress.h"
@@ -80,18 +80,17 @@ class StoredCorpus final : public Corpus, Collector {
 void emit_all(const Clustering& found, const KeyList& keys, Metric metric,
               const std::function<void(const Cluster&)>& emit) {
   const Rows centres = found.centres.rows();
-  std::vector<size_t> ends(centres.count + 1);
-  std::vector<double> inertias(centres.count);
-  for (const uint32_t cluster : found.clusters) ++ends[cluster + 1];
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  std::vector<Datum> members(found.clusters.size());
-  for (size_t row = 0; row < members.size(); ++row) {
-    members[ends[found.clusters[row]]++] = keys[row];
-    inertias[found.clusters[row]] += inertia_of(metric, found.distances[row]);
-  }
-  for (size_t i = 0, first = 0; i < centres.count; first = ends[i++]) {
+  const Grouping clusters(found.clusters, {0, centres.count});
+  std::vector<Datum> members;
+  for (size_t i = 0; i < centres.count; ++i) {
     check_interrupts();
-    emit({centres[i], inertias[i], std::span(members).subspan(first, ends[i] - first)});
+    double inertia = 0;
+    members.clear();
+    for (const uint32_t row : clusters.members_of(i)) {
+      members.push_back(keys[row]);
+      inertia += inertia_of(metric, found.distances[row]);
+    }
+    emit({centres[i], inertia, members});
   }
 }
 

@@ -2,7 +2,7 @@
 #include "extension/node/lookahead.h"
 
 #include <algorithm>
-#include <vector>
+#include <list>
 
 #include "ipc/protocol.h"
 
@@ -17,9 +17,13 @@ namespace {
 constexpr size_t first_group = 16;
 
 struct Lookahead {
+  static constexpr const char* name = "Exact Lookahead";
+  static void begin(CustomScanState* node, EState* executor, int flags);
+  static TupleTableSlot* next_row(CustomScanState* node);
+  static void end(CustomScanState* node);
+  static void rescan(CustomScanState* node);
+
   CustomScanState node;
-  MemoryContextCallback on_end;
-  Lookahead* next_live;
   MemoryContext group_memory;
   TupleTableSlot* stored;
   AttrNumber query_column;
@@ -31,19 +35,25 @@ struct Lookahead {
   std::array<NullableDatum, ipc::max_scan_queries> queries;
 };
 
-Lookahead* live = nullptr;
+// Lists a look-ahead among the backend's, while it lives.
+class Listing {
+ public:
+  static inline std::list<const Lookahead*> all;
+
+  explicit Listing(const Lookahead& state) : place_(all.insert(all.begin(), &state)) {}
+  ~Listing() { all.erase(place_); }
+  Listing(const Listing&) = delete;
+  Listing& operator=(const Listing&) = delete;
+
+ private:
+  std::list<const Lookahead*>::iterator place_;
+};
 
 PlanState* child_of(const Lookahead& state) {
   return as<PlanState>(linitial(state.node.custom_ps));
 }
 
-void unlink(void* state) {
-  Lookahead** link = &live;
-  while (*link != state) link = &(*link)->next_live;
-  *link = (*link)->next_live;
-}
-
-void begin(CustomScanState* node, EState* executor, int flags) {
+void Lookahead::begin(CustomScanState* node, EState* executor, int flags) {
   auto& state = *as<Lookahead>(node);
   const auto* plan = as<CustomScan>(node->ss.ps.plan);
   node->custom_ps =
@@ -53,9 +63,7 @@ void begin(CustomScanState* node, EState* executor, int flags) {
       ExecInitExtraTupleSlot(executor, ExecGetResultType(child_of(state)), &TTSOpsMinimalTuple);
   state.group_memory =
       AllocSetContextCreate(executor->es_query_cxt, "pgexact lookahead", 0, 8192, 1048576);
-  state.on_end = {unlink, &state, nullptr};
-  MemoryContextRegisterResetCallback(executor->es_query_cxt, &state.on_end);
-  state.next_live = std::exchange(live, &state);
+  entry([&] { make_in<Listing>(executor->es_query_cxt, state); });
 }
 
 void read_group(Lookahead& state) {
@@ -78,7 +86,7 @@ void read_group(Lookahead& state) {
   }
 }
 
-TupleTableSlot* next_row(CustomScanState* node) {
+TupleTableSlot* Lookahead::next_row(CustomScanState* node) {
   auto& state = *as<Lookahead>(node);
   TupleTableSlot* slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
   if (state.returned == state.count) read_group(state);
@@ -93,36 +101,21 @@ TupleTableSlot* next_row(CustomScanState* node) {
   return ExecProject(node->ss.ps.ps_ProjInfo);
 }
 
-void end(CustomScanState* node) { ExecEndNode(child_of(*as<Lookahead>(node))); }
+void Lookahead::end(CustomScanState* node) { ExecEndNode(child_of(*as<Lookahead>(node))); }
 
-void rescan(CustomScanState* node) {
+void Lookahead::rescan(CustomScanState* node) {
   auto& state = *as<Lookahead>(node);
   state.child_ended = false;
   state.group_size = state.count = state.returned = 0;
   rescan_children(node);
 }
 
-Node* create_state(CustomScan* /*plan*/) {
-  static constexpr CustomExecMethods methods = [] {
-    CustomExecMethods made{};
-    made.CustomName = "Exact Lookahead";
-    made.BeginCustomScan = begin;
-    made.ExecCustomScan = next_row;
-    made.EndCustomScan = end;
-    made.ReScanCustomScan = rescan;
-    return made;
-  }();
-  auto* state = as<CustomScanState>(newNode(sizeof(Lookahead), T_CustomScanState));
-  state->methods = &methods;
-  return as<Node>(state);
-}
-
 }  // namespace
 
-const CustomScanMethods lookahead_plan_methods{"Exact Lookahead", create_state};
+const CustomScanMethods lookahead_plan_methods{Lookahead::name, create_state<Lookahead>};
 
 std::span<const NullableDatum> upcoming_queries(Datum query) {
-  for (const Lookahead* state = live; state != nullptr; state = state->next_live) {
+  for (const Lookahead* state : Listing::all) {
     if (state->returned > 0 && state->queries[state->returned - 1].value == query) {
       return std::span(state->queries).first(state->count).subspan(state->returned);
     }

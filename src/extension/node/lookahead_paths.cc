@@ -78,8 +78,8 @@ bool has_effects(const PlannerInfo* root) {
   return false;
 }
 
-Plan* make_plan(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, List* targets,
-                List* /*conditions*/, List* children) {
+Plan* plan_lookahead(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, List* targets,
+                     List* /*conditions*/, List* children) {
   CustomScan* scan = makeNode(CustomScan);
   scan->scan.plan.targetlist = targets;
   scan->custom_plans = children;
@@ -89,7 +89,7 @@ Plan* make_plan(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, Li
   return &scan->scan.plan;
 }
 
-const CustomPathMethods path_methods{"Exact Lookahead", make_plan, nullptr};
+const CustomPathMethods path_methods{"Exact Lookahead", plan_lookahead, nullptr};
 
 void add_lookahead(PlannerInfo* root, JoinPath* loop) {
   Path* outer = loop->outerjoinpath;

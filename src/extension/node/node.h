@@ -5,8 +5,10 @@
 #include "extension/boundary.h"
 
 extern "C" {
+#include <catalog/pg_type.h>
 #include <executor/executor.h>
 #include <nodes/extensible.h>
+#include <nodes/makefuncs.h>
 }
 
 namespace pgexact::node {
@@ -33,6 +35,31 @@ extern const CustomScanMethods lookahead_plan_methods;
 template <class T>
 T* as(const void* node) {
   return static_cast<T*>(const_cast<void*>(node));
+}
+
+// A table's ctid column.
+inline Expr* tid_of(Index table) {
+  return as<Expr>(
+      makeVar(static_cast<int>(table), SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0));
+}
+
+// Makes a zeroed State. It starts with a CustomScanState, and has the node's name and the
+// executor's callbacks as static members.
+template <class State>
+Node* create_state(CustomScan* /*plan*/) {
+  static constexpr CustomExecMethods methods = [] {
+    CustomExecMethods made{};
+    made.CustomName = State::name;
+    made.BeginCustomScan = State::begin;
+    made.ExecCustomScan = State::next_row;
+    made.EndCustomScan = State::end;
+    made.ReScanCustomScan = State::rescan;
+    if constexpr (requires { State::explain; }) made.ExplainCustomScan = State::explain;
+    return made;
+  }();
+  auto* state = as<CustomScanState>(newNode(sizeof(State), T_CustomScanState));
+  state->methods = &methods;
+  return as<Node>(state);
 }
 
 // The executor does this itself only for the children of its own nodes.

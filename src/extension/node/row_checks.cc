@@ -70,8 +70,7 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     filters_ = ExecInitQual(list_truncate(list_copy(conditions), filters), parent);
     other_conditions_ = ExecInitQual(rewritten(list_copy_tail(conditions, filters)), parent);
 
-    Var* tid = makeVar(static_cast<int>(scan->scan.scanrelid), SelfItemPointerAttributeNumber,
-                       TIDOID, -1, InvalidOid, 0);
+    Expr* tid = tid_of(scan->scan.scanrelid);
     List* ranked =
         as_targets(rewritten(lappend(lappend(list_copy_tail(scan->custom_exprs, 1), call), tid)));
     ranked_ = ExecInitExtraTupleSlot(parent->state, ExecTypeFromTL(ranked), &TTSOpsVirtual);

@@ -36,14 +36,12 @@ List* distances_last(const List* conditions) {
 // The node applies the conditions itself, so that it gets control back after every row.
 Plan* bare_scan(Plan* plan, Index table) {
   while (IsA(plan, Result)) plan = plan->lefttree;
-  Var* tid =
-      makeVar(static_cast<int>(table), SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
-  plan->targetlist = lappend(NIL, makeTargetEntry(as<Expr>(tid), 1, nullptr, false));
+  plan->targetlist = lappend(NIL, makeTargetEntry(tid_of(table), 1, nullptr, false));
   plan->qual = NIL;
   return plan;
 }
 
-Plan* make_plan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
+Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
                 List* conditions, List* children) {
   ScanPlan plan = unpack(path->custom_private);
   const Measure measure = leading_measure(root, path, plan.column_argument);
@@ -64,7 +62,7 @@ Plan* make_plan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
 
 }  // namespace
 
-const CustomPathMethods scan_path_methods{"Exact Scan", make_plan, nullptr};
+const CustomPathMethods scan_path_methods{"Exact Scan", plan_scan, nullptr};
 
 Const* pack(const ScanPlan& plan) {
   auto* bytes = static_cast<char*>(palloc0(packed_offset + sizeof plan));

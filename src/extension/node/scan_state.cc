@@ -21,6 +21,13 @@ struct Running {
 };
 
 struct ExactScan {
+  static constexpr const char* name = "Exact Scan";
+  static void begin(CustomScanState* node, EState* executor, int flags);
+  static TupleTableSlot* next_row(CustomScanState* node);
+  static void end(CustomScanState* node);
+  static void rescan(CustomScanState* node);
+  static void explain(CustomScanState* node, List* ancestors, ExplainState* out);
+
   CustomScanState node;
   MemoryContext search_memory;
   Running* running;
@@ -39,7 +46,7 @@ void use_table_slot(ScanState& scan, EState* executor) {
   ExecAssignProjectionInfo(&node, columns);
 }
 
-void begin(CustomScanState* node, EState* executor, int flags) {
+void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
   auto& state = *as<ExactScan>(node);
   const auto* plan = as<CustomScan>(node->ss.ps.plan);
   use_table_slot(node->ss, executor);
@@ -68,13 +75,12 @@ std::optional<Hit> next_hit(ExactScan& state) {
   ScanParts& parts = state.running->parts;
   const InContext for_search(state.search_memory);
   if (!state.running->search) {
-    pg([&] {
-      PredicateLockRelation(parts.index, state.node.ss.ps.state->es_snapshot);
-      pgstat_count_index_scan(parts.index);
-    });
-    if (!parts.open)
+    if (!parts.open) {
+      pg([&] { PredicateLockRelation(parts.index, state.node.ss.ps.state->es_snapshot); });
       parts.open.emplace(parts.index, index::format_of(parts.index),
                          parts.checks.has_stable_filters());
+    }
+    pg([&] { pgstat_count_index_scan(parts.index); });
     state.running->search.emplace(parts);
   }
   return state.running->search->next();
@@ -87,7 +93,7 @@ TupleTableSlot* next_table_row(ScanState* node) {
   return found ? node->ss_ScanTupleSlot : ExecClearTuple(node->ss_ScanTupleSlot);
 }
 
-TupleTableSlot* next_row(CustomScanState* node) {
+TupleTableSlot* ExactScan::next_row(CustomScanState* node) {
   // A row that was updated concurrently is checked by the plan's conditions alone.
   if (node->ss.ps.state->es_epq_active != nullptr) {
     return ExecScan(&node->ss, next_table_row, [](ScanState*, TupleTableSlot*) { return true; });
@@ -108,13 +114,13 @@ void end_search(ExactScan& state) {
   MemoryContextReset(state.search_memory);
 }
 
-void rescan(CustomScanState* node) {
+void ExactScan::rescan(CustomScanState* node) {
   end_search(*as<ExactScan>(node));
   rescan_children(node);
   ExecScanReScan(&node->ss);
 }
 
-void end(CustomScanState* node) {
+void ExactScan::end(CustomScanState* node) {
   auto& state = *as<ExactScan>(node);
   end_search(state);
   for (PlanState* probe : items<PlanState>(node->custom_ps)) ExecEndNode(probe);
@@ -124,7 +130,7 @@ void end(CustomScanState* node) {
   index_close(parts.index, NoLock);
 }
 
-void explain(CustomScanState* node, List* ancestors, ExplainState* out) {
+void ExactScan::explain(CustomScanState* node, List* ancestors, ExplainState* out) {
   const Running& running = *as<ExactScan>(node)->running;
   explain_plan(running.parts, ancestors, out);
   if (!out->analyze) return;
@@ -133,24 +139,8 @@ void explain(CustomScanState* node, List* ancestors, ExplainState* out) {
   explain_counts(counts, out);
 }
 
-Node* create_state(CustomScan* /*plan*/) {
-  static constexpr CustomExecMethods methods = [] {
-    CustomExecMethods made{};
-    made.CustomName = "Exact Scan";
-    made.BeginCustomScan = begin;
-    made.ExecCustomScan = next_row;
-    made.EndCustomScan = end;
-    made.ReScanCustomScan = rescan;
-    made.ExplainCustomScan = explain;
-    return made;
-  }();
-  auto* state = as<CustomScanState>(newNode(sizeof(ExactScan), T_CustomScanState));
-  state->methods = &methods;
-  return as<Node>(state);
-}
-
 }  // namespace
 
-const CustomScanMethods scan_plan_methods{"Exact Scan", create_state};
+const CustomScanMethods scan_plan_methods{ExactScan::name, create_state<ExactScan>};
 
 }  // namespace pgexact::node
