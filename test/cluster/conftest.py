@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
+from reference import assert_no_trouble
 
 OPENCL_VENDORS = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
 DEVICES = ["cpu", "cuda", "opencl"]
@@ -67,7 +68,7 @@ def fresh_database(cluster):
             db.run("SELECT pgexact_stats_reset()")
             yield db
         admin.run(f"DROP DATABASE {name} (FORCE)")
-    assert "reinitializing" not in cluster.log.read_text()
+    assert_no_trouble(cluster)
 
 
 @pytest.fixture(params=["backend", *DEVICES])

@@ -9,7 +9,7 @@ import numpy as np
 
 from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
-from reference import distances, gaussian
+from reference import assert_no_trouble, distances, gaussian
 from scans import FORCE_INDEX, create_index, vector_text
 
 ROWS, QUERIES = gaussian(6000, 200, 1), gaussian(40, 200, 2)
@@ -75,7 +75,7 @@ def tables_in(cluster: Cluster):
         db.run("CREATE INDEX ON t (id)")
         db.cluster = cluster
         yield db
-        assert "reinitializing" not in cluster.log.read_text()
+        assert_no_trouble(cluster)
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Float64 answers from NumPy, and small helpers for the tests."""
 
+import re
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,6 +41,12 @@ def calls(db, operation):
     """(local, offloaded, fallbacks)"""
     columns = "local_calls, offloaded_calls, fallbacks"
     return db.run(f"SELECT {columns} FROM pgexact_stats WHERE operation = $1", operation)[0]
+
+
+def assert_no_trouble(cluster):
+    """The server has not restarted, nor warned of a resource that a statement left behind."""
+    trouble = "reinitializing|WARNING: .*(?:leak|not closed|still|chunk|alloc set).*"
+    assert re.findall(trouble, cluster.log.read_text()) == []
 
 
 def reload(db, name, value):
