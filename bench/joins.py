@@ -40,7 +40,7 @@ def fashion_join(bench: Bench) -> None:
     test, test_labels = data.fashion_mnist(bench.fashion_mnist, "t10k")
     on_gpu = bench.device != "cpu"
     peer = (_torch_search if on_gpu else _faiss_search)(train, test)
-    peer_time = race([peer], 1)[0] if peer else None
+    peer_time = race([peer], 1)[0] if peer and on_gpu else None
     peer_name = "PyTorch, from host memory" if on_gpu else "Faiss, one thread"
     columns = "type", "read alone", "backend", "worker", "worker / read", peer_name
     ratio = "worker / peer" if on_gpu else "backend / peer"
@@ -65,6 +65,8 @@ def fashion_join(bench: Bench) -> None:
         backend = seconds(lambda: db.run(f"CREATE TEMP TABLE found AS SELECT * FROM {JOIN}"))
         if db.run("TABLE found; DROP TABLE found") != found:
             raise AssertionError("the backend and the worker disagree")
+        if peer and not on_gpu:
+            backend, peer_time = race([bench.statement(f"SELECT count(*) FROM {JOIN}"), peer], 9)
         accuracy = np.mean([test_labels[q] == train_labels[n] for q, n, _, _ in found[::10]])
         ours = worker if on_gpu else backend
         against = (duration(peer_time), f"{ours / peer_time:.2f}") if peer_time else ("", "")

@@ -26,7 +26,7 @@ def fashion_kmeans(bench: Bench) -> None:
         return
     faiss.omp_set_num_threads(1)
     peer = faiss.Kmeans(rows.shape[1], 100, niter=25, max_points_per_centroid=len(rows))
-    times = race([ours, lambda: peer.train(rows)])
+    times = race([ours, lambda: peer.train(rows)], 9)
     inertias["peer"] = float(peer.index.search(rows, 1)[0].sum(dtype="f8"))
     columns = "backend", "Faiss, one thread", "ratio", "inertia", "of Faiss's"
     heading("k-means of Fashion-MNIST, k = 100, 25 rounds", *columns)

@@ -97,19 +97,22 @@ Spread shift_wide(const double* values, double factor, std::span<const double> c
 
 Rounding round_values(const double* values, size_t count, double scale, int16_t* codes) {
   const Doubles d;
-  const hn::Rebind<int16_t, Doubles> d16;
+  const hn::Rebind<uint16_t, Doubles> d16;
+  // Adding this rounds to a whole number, and leaves that in the sum's lowest bits.
+  const DoubleVec rounder = hn::Set(d, 0x1.8p52);
   const double inverse = 1 / scale;
   DoubleVec code_squares = hn::Zero(d);
   DoubleVec error_squares = hn::Zero(d);
   size_t i = 0;
   for (; i + double_lanes <= count; i += double_lanes) {
     const DoubleVec value = load_wide(values + i);
-    const DoubleVec code = hn::Round(hn::Mul(value, hn::Set(d, inverse)));
+    const DoubleVec rounded = hn::Add(hn::Mul(value, hn::Set(d, inverse)), rounder);
+    const DoubleVec code = hn::Sub(rounded, rounder);
     const DoubleVec error = hn::NegMulAdd(code, hn::Set(d, scale), value);
     code_squares = hn::MulAdd(code, code, code_squares);
     error_squares = hn::MulAdd(error, error, error_squares);
-    const auto whole = hn::DemoteTo(hn::Rebind<int32_t, Doubles>(), code);
-    hn::StoreU(hn::DemoteTo(d16, whole), d16, codes + i);
+    const auto bits = hn::BitCast(hn::RebindToUnsigned<Doubles>(), rounded);
+    hn::StoreU(hn::TruncateTo(d16, bits), d16, reinterpret_cast<uint16_t*>(codes + i));
   }
   Rounding rounding{hn::GetLane(hn::SumOfLanes(d, code_squares)),
                     hn::GetLane(hn::SumOfLanes(d, error_squares))};

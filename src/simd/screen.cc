@@ -16,9 +16,11 @@ using Ints = hn::CappedTag<int32_t, panel_rows>;
 using Floats = hn::Rebind<float, Ints>;
 using IntVec = hn::Vec<Ints>;
 constexpr size_t lanes = hn::MaxLanes(Ints());
-constexpr size_t tile_rows = 2 * lanes;
-// Twelve accumulators, two rows, a query and a product fill the sixteen registers of AVX2.
+// A tile's accumulators, its vectors of rows, a query and a product fill the sixteen registers of
+// AVX2, or the thirty-two of AVX-512.
 constexpr size_t tile_queries = 6;
+constexpr size_t tile_vectors = lanes == panel_rows ? 4 : 2;
+constexpr size_t tile_rows = tile_vectors * lanes;
 constexpr size_t query_block_bytes = size_t{256} * 1024;  // stays in L2
 
 // The dot products of one query with `lanes` rows, two dimensions a step.
@@ -53,28 +55,34 @@ struct TileTerms {
   float extent[tile_rows];
 };
 
-// With one half, only the `left` rows are multiplied.
-template <size_t queries, size_t halves>
-HWY_NOINLINE void multiply(const int16_t* query, const int16_t* left, const int16_t* right,
-                           size_t code_dims, int32_t* out) {
-  Dots dots[queries][2];
-  for (auto& pair : dots) {
-    pair[0].clear();
-    pair[1].clear();
-  }
+// Multiplies `queries` queries from this one on with the tile's first `vectors` vectors of rows.
+template <size_t queries, size_t vectors>
+HWY_NOINLINE void multiply(const int16_t* query, const int16_t* tile, size_t code_dims,
+                           int32_t* out) {
+  Dots dots[queries * vectors];
+#pragma GCC unroll 32
+  for (Dots& one : dots) one.clear();
+#pragma GCC unroll 2
   for (size_t dim = 0; dim < code_dims; dim += 2) {
-#pragma GCC unroll 8
-    for (size_t q = 0; q < queries; ++q) {
-      dots[q][0].add(query + q * code_dims + dim, left + dim * panel_rows);
-      if constexpr (halves == 2)
-        dots[q][1].add(query + q * code_dims + dim, right + dim * panel_rows);
+#pragma GCC unroll 32
+    for (size_t i = 0; i < queries * vectors; ++i) {
+      dots[i].add(query + i / vectors * code_dims + dim,
+                  tile + panel_offset(i % vectors * lanes, 0, code_dims) + dim * panel_rows);
     }
   }
-#pragma GCC unroll 8
-  for (size_t q = 0; q < queries; ++q) {
-    hn::StoreU(dots[q][0].total(), Ints(), out + q * tile_rows);
-    hn::StoreU(dots[q][1].total(), Ints(), out + q * tile_rows + lanes);
+#pragma GCC unroll 32
+  for (size_t i = 0; i < queries * vectors; ++i) {
+    hn::StoreU(dots[i].total(), Ints(), out + i / vectors * tile_rows + i % vectors * lanes);
   }
+}
+
+// The narrowest multiply() that covers `rows` rows.
+template <size_t queries, size_t vectors = 1>
+auto multiply_for(size_t rows) {
+  if constexpr (vectors < tile_vectors) {
+    if (rows > vectors * lanes) return multiply_for<queries, vectors + 1>(rows);
+  }
+  return &multiply<queries, vectors>;
 }
 
 // may_match(), a vector at a time. Sets a bit for each row of the tile that passes.
@@ -109,19 +117,13 @@ void screen_tile(const ScreenTask& task, size_t first_query, size_t end_query, s
     terms.extent[i] = from.extent;
     in_range |= uint64_t{1} << i;
   }
-  const int16_t* left = task.row_codes + panel_offset(row, 0, task.code_dims);
-  const int16_t* right = task.row_codes + panel_offset(row + lanes, 0, task.code_dims);
-  int32_t dots[tile_queries * tile_rows];
+  const size_t rows = task.first_row + task.rows - row;
+  const int16_t* tile = task.row_codes + panel_offset(row, 0, task.code_dims);
+  int32_t dots[tile_queries * tile_rows] = {};  // those of rows out of range are read, and dropped
   for (size_t q = first_query; q < end_query;) {
-    const int16_t* codes = task.query_codes + q * task.code_dims;
     const size_t count = end_query - q >= tile_queries ? tile_queries : 1;
-    if (count != tile_queries) {
-      multiply<1, 2>(codes, left, right, task.code_dims, dots);
-    } else if (in_range >> lanes == 0) {
-      multiply<tile_queries, 1>(codes, left, right, task.code_dims, dots);
-    } else {
-      multiply<tile_queries, 2>(codes, left, right, task.code_dims, dots);
-    }
+    (count == 1 ? multiply_for<1>(rows) : multiply_for<tile_queries>(rows))(
+        task.query_codes + q * task.code_dims, tile, task.code_dims, dots);
     for (size_t i = 0; i < count; ++i, ++q) {
       uint64_t passed =
           in_range & passing(task.query_terms[q - task.first_query], terms, dots + i * tile_rows);
@@ -139,7 +141,7 @@ void screen_all(const ScreenTask& task, std::vector<Pair>& out) {
   const size_t end_query = task.first_query + task.queries;
   const size_t end_row = task.first_row + task.rows;
   for (size_t q = task.first_query; q < end_query; q += block) {
-    for (size_t row = task.first_row / tile_rows * tile_rows; row < end_row; row += tile_rows) {
+    for (size_t row = task.first_row / panel_rows * panel_rows; row < end_row; row += tile_rows) {
       screen_tile(task, q, std::min(q + block, end_query), row, out);
     }
   }

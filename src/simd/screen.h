@@ -22,7 +22,7 @@ namespace simd {
 // Candidates are stored in panels of 16 rows, two dimensions at a time. Storage is a whole number
 // of `screen_row_multiple` rows, and every vector an even number of codes.
 inline constexpr size_t panel_rows = 16;
-inline constexpr size_t screen_row_multiple = 32;
+inline constexpr size_t screen_row_multiple = 64;
 
 inline size_t panel_offset(size_t row, size_t dim, size_t code_dims) {
   return row / panel_rows * panel_rows * code_dims + dim / 2 * 2 * panel_rows +
