@@ -1,4 +1,6 @@
 # POSTGRES_PASSWORD=… docker compose -f docker/compose.yaml up
+name: pgexact
+
 services:
   db:
     build:

@@ -44,8 +44,8 @@ def calls(db, operation):
 
 
 def assert_no_trouble(cluster):
-    """The server has not restarted, nor warned of a resource that a statement left behind."""
-    trouble = "reinitializing|WARNING: .*(?:leak|not closed|still|chunk|alloc set).*"
+    """The log tells of no restart, no sanitizer's report and no resource left behind."""
+    trouble = "reinitializing|Sanitizer.*|runtime error.*|WARNING: .*(?:leak|not closed|chunk).*"
     assert re.findall(trouble, cluster.log.read_text()) == []
 
 

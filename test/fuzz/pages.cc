@@ -4,9 +4,12 @@
 #include "core/index_format.h"
 #include "core/pass.h"
 #include "core/recentre.h"
+#include "seeds.h"
 
 namespace pgexact::format {
 namespace {
+
+constexpr size_t meta_bytes = offsetof(Meta, segments) + 3 * sizeof(Segment);
 
 void require(bool condition) {
   if (!condition) std::abort();
@@ -33,7 +36,7 @@ void read_codes(const Meta& meta, size_t segment, const Page& page) {
     }
   }
   Recentring recentring(frame);
-  for (size_t row = 0; row < std::min<size_t>(layout.rows, 5); ++row) {
+  for (size_t row = 0; row < std::min<size_t>(layout.rows, 9); ++row) {
     recentring.add_sample(in.terms[row], in.codes + row * layout.dims);
   }
   recentring.better_frame(query);
@@ -56,6 +59,23 @@ void read(const Meta& meta, const Page& page, uint32_t probe) {
 }  // namespace
 }  // namespace pgexact::format
 
+extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+  using namespace pgexact;
+  for (const format::Kind kind : {format::Kind::codes, format::Kind::list}) {
+    format::Meta meta{};
+    meta.blocks = 6;
+    meta.segment_count = 2;
+    meta.segments = {{{1, 700, 0}, {3, 90, slot_group}}};
+    fuzz::Seed()
+        .add(uint32_t{2})
+        .add_bytes(std::as_bytes(std::span(&meta, 1)).first(format::meta_bytes))
+        .add(format::Tag{format::magic, kind, 2, 0, 1})
+        .add(std::array<RowTerms, 11>{{{1, 0.5, 2, 0.25}}})
+        .save(*argc, *argv);
+  }
+  return 0;
+}
+
 // The input is a number to look up, the start of a Meta, then the start of a page.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pgexact::format;
@@ -69,7 +89,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     size -= count;
   };
   take(&probe, sizeof probe);
-  take(&meta, offsetof(Meta, segments) + 3 * sizeof(Segment));
+  take(&meta, meta_bytes);
   take(&bytes[tag_offset / 8], page_bytes - tag_offset);
   try {
     read(meta, Page(bytes.data(), 2), probe);

@@ -139,9 +139,10 @@ def test_pg_upgrade_keeps_the_index(newer_server, monkeypatch):
             new.stop(signal.SIGINT)
             if checksums == "off":
                 new.call(str(newer_server / "pg_checksums"), "--disable", str(new.data))
-            new.run(
-                "pg_upgrade", "-b", old_programs, "-d", str(old.data), "-D", str(new.data), "-N"
-            )
+            upgrade = str(newer_server / "pg_upgrade"), "-N", "-b", old_programs
+            done = new.call(*upgrade, "-d", str(old.data), "-D", str(new.data))
+            logs = "".join(log.read_text()[-3000:] for log in new.data.rglob("*_dump_*.log"))
+            assert done.returncode == 0, done.stdout + logs
             new.start()
             with new.connect() as db:
                 wait_for_worker(db)
