@@ -1,3 +1,4 @@
+import ctypes
 import os
 import shutil
 import subprocess
@@ -19,16 +20,24 @@ def has_gpu():
     return bool(tool) and b"GPU" in subprocess.run([tool, "-L"], capture_output=True).stdout
 
 
+def has_opencl():
+    try:
+        ctypes.CDLL("libOpenCL.so.1")
+    except OSError:
+        return False
+    return any(OPENCL_VENDORS.glob("*.icd"))
+
+
 @pytest.fixture(scope="session")
 def settings_for():
     """A place is "backend", with no preload, or a device of a worker that must do all the work."""
-    gpu = has_gpu()
+    gpu, opencl = has_gpu(), has_opencl()
 
     def settings(place):
         if place == "cuda" and not gpu:
             pytest.skip("no NVIDIA GPU")
-        if place == "opencl" and not any(OPENCL_VENDORS.glob("*.icd")):
-            pytest.skip("no OpenCL driver")
+        if place == "opencl" and not opencl:
+            pytest.skip("no OpenCL loader or driver")
         if place == "backend":
             return {}
         return with_worker(place) | {"pgexact.offload": "required", "pgexact.threads": 2}
