@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "simd/rough_sums.h"
+
 namespace pgexact {
 namespace {
 
@@ -76,6 +78,21 @@ double distance_bound(Metric metric, float key, double allowance) {
   const double apart = std::fmax(key, 0);
   if (metric == Metric::l2) return apart * (1 - allowance);
   return std::fmax(apart * apart / 2 - allowance, 0);
+}
+
+double rough_bound(Metric metric, const float* a, const float* b, size_t dims) {
+  const auto in_range = [](double squares) { return squares > 1e-30 && squares < 1e37; };
+  // Once for these sums, and far more than once for the float64 ones.
+  const double allowance = 2 * rounding_allowance(metric, Precision::float32, dims);
+  if (metric == Metric::l2) {
+    const double squares = simd::rough_sums(Sum::squared_difference, a, b, dims).main;
+    return in_range(squares) ? std::sqrt(squares) * (1 - allowance) : -INFINITY;
+  }
+  const Sums sums = simd::rough_sums(Sum::product_and_norms, a, b, dims);
+  if (!in_range(sums.aa) || !in_range(sums.bb)) return -INFINITY;
+  const double norms = std::sqrt(sums.aa * sums.bb);
+  return metric == Metric::cosine ? 1 - sums.main / norms - allowance
+                                  : -sums.main - allowance * norms;
 }
 
 }  // namespace pgexact

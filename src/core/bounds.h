@@ -27,4 +27,7 @@ KeyTerms key_terms(Metric metric, const CodeStats& query, double allowance);
 // A value that the distance of a row with this key, or with any larger one, is not below.
 double distance_bound(Metric metric, float key, double allowance);
 
+// A lower bound from float32 sums, on the distance that float64 ones give. Not for L1.
+double rough_bound(Metric metric, const float* a, const float* b, size_t dims);
+
 }  // namespace pgexact

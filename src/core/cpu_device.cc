@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/bounds.h"
 #include "core/encode_rows.h"
 #include "simd/dense.h"
 #include "simd/elements.h"
@@ -12,15 +13,30 @@
 namespace pgexact {
 namespace {
 
+// int8 codes let more pairs through, which rough_bound() turns down cheaply if they are float32. In
+// few dimensions, the products are a small part of a pair's cost anyway.
+simd::Packing packing_for(Shape shape) {
+  return shape.element == Element::float32 && shape.dims >= 128 ? simd::Packing::int8
+                                                                : simd::Packing::int16;
+}
+
+// For a group of 32 codes, which rounding lengthens by up to 2.83: 137.83 × 236.83 < 2¹⁵.
+constexpr CodeLimits query_group_limits{64, 135};
+constexpr CodeLimits row_group_limits{127, 234};
+
 class CpuBlock final : public VectorBlock {
  public:
   CpuBlock(ThreadPool& pool, Budget& memory, Side side, Shape shape, size_t rows, bool coded)
-      : pool_(pool), side_(side), shape_(shape), code_dims_(round_up(shape.dims, 2)) {
-    const size_t coded_rows = coded ? round_up(rows, simd::screen_row_multiple) : 0;
+      : pool_(pool),
+        side_(side),
+        shape_(shape),
+        packing_(packing_for(shape)),
+        code_size_(simd::packed_size(packing_, shape.dims)) {
+    const size_t coded_rows = coded ? round_up(rows, simd::panel_row_multiple) : 0;
     share_ = memory.take(rows * shape.row_bytes() +
-                         coded_rows * (code_dims_ * sizeof(int16_t) + sizeof(RowTerms)));
+                         coded_rows * (code_size_ * sizeof(int16_t) + sizeof(RowTerms)));
     values_ = Array<std::byte>(rows * shape.row_bytes());
-    codes_ = Array<int16_t>(coded_rows * code_dims_);
+    codes_ = Array<int16_t>(coded_rows * code_size_);
     terms_ = Array<RowTerms>(coded_rows);
   }
 
@@ -31,7 +47,8 @@ class CpuBlock final : public VectorBlock {
                   count * shape_.row_bytes());
     };
     if (frame == nullptr) return keep(0, rows.count);
-    encode_rows(pool_, *frame, int16_limits, rows, out, [&](size_t i, const int16_t* codes) {
+    const NormOf limited = packing_ == simd::Packing::int16 ? NormOf::whole : NormOf::groups;
+    encode_rows(pool_, *frame, limits(), limited, rows, out, [&](size_t i, const int16_t* codes) {
       keep(i, 1);
       store_codes(first + i, codes);
     });
@@ -44,21 +61,28 @@ class CpuBlock final : public VectorBlock {
   Vector row(size_t index) const { return {&values_[index * shape_.row_bytes()], shape_}; }
   const int16_t* codes() const { return codes_.data(); }
   const RowTerms* terms() const { return terms_.data(); }
-  size_t code_dims() const { return code_dims_; }
+  size_t dims() const { return shape_.dims; }
+  simd::Packing packing() const { return packing_; }
 
  private:
+  CodeLimits limits() const {
+    if (packing_ == simd::Packing::int16) return int16_limits;
+    return side_ == Side::queries ? query_group_limits : row_group_limits;
+  }
+
   void store_codes(size_t row, const int16_t* codes) {
     if (side_ == Side::queries) {
-      std::copy_n(codes, code_dims_, &codes_[row * code_dims_]);
+      simd::pack_query(packing_, codes, shape_.dims, &codes_[row * code_size_]);
     } else {
-      simd::store_in_panel(codes, code_dims_, &codes_[simd::panel_offset(row, 0, code_dims_)]);
+      simd::pack_row(packing_, codes, shape_.dims, &codes_[simd::panel_offset(row, code_size_)]);
     }
   }
 
   ThreadPool& pool_;
   Side side_;
   Shape shape_;
-  size_t code_dims_;
+  simd::Packing packing_;
+  size_t code_size_;
   Budget::Share share_;
   Array<std::byte> values_;
   Array<int16_t> codes_;
@@ -77,13 +101,13 @@ constexpr size_t part_queries = 120;
 
 // Cuts the pairs into a few parts a thread, none too small to be worth waking one for.
 std::vector<Part> split(const Pairs& pairs, size_t threads) {
-  const size_t dims = own(pairs.row_block).code_dims();
+  const size_t dims = own(pairs.row_block).dims();
   const size_t work = pairs.queries.count * pairs.rows.count * dims;
   const size_t wanted = threads == 1 ? 1 : std::clamp<size_t>(work >> 20, 1, 4 * threads);
   const size_t query_step = wanted == 1 ? pairs.queries.count : part_queries;
   const size_t row_parts = divide_up(wanted, divide_up(pairs.queries.count, query_step));
   const size_t row_step =
-      round_up(divide_up(pairs.rows.count, row_parts), simd::screen_row_multiple);
+      round_up(divide_up(pairs.rows.count, row_parts), simd::panel_row_multiple);
   std::vector<Part> parts;
   for (size_t q = pairs.queries.first; q < pairs.queries.end(); q += query_step) {
     for (size_t row = pairs.rows.first; row < pairs.rows.end(); row += row_step) {
@@ -106,6 +130,12 @@ void match_part(const Pairs& pairs, const Part& part, std::span<const QueryTerms
       out.push_back({static_cast<uint32_t>(q), static_cast<uint32_t>(row), distance});
     }
   };
+  const auto roughly_beyond = [&](size_t q, size_t row) {
+    const double cutoff = cutoffs[q - pairs.queries.first];
+    return std::isfinite(cutoff) &&
+           rough_bound(pairs.metric, static_cast<const float*>(queries.row(q).data),
+                       static_cast<const float*>(rows.row(row).data), rows.dims()) > cutoff;
+  };
   if (terms.empty()) {
     for (size_t row = part.rows.first; row < part.rows.end(); ++row) {
       for (size_t q = part.queries.first; q < part.queries.end(); ++q) verify(q, row);
@@ -115,9 +145,11 @@ void match_part(const Pairs& pairs, const Part& part, std::span<const QueryTerms
   std::vector<Pair> passed;
   simd::screen({queries.codes(), &terms[part.queries.first - pairs.queries.first],
                 part.queries.first, part.queries.count, rows.codes(), rows.terms(), part.rows.first,
-                part.rows.count, rows.code_dims()},
+                part.rows.count, rows.dims(), rows.packing()},
                passed);
-  for (const Pair& pair : passed) verify(pair.query, pair.row);
+  for (const auto [q, row] : passed) {
+    if (rows.packing() == simd::Packing::int16 || !roughly_beyond(q, row)) verify(q, row);
+  }
 }
 
 }  // namespace

@@ -31,11 +31,11 @@ QueryTerms screening_terms(const KeyTerms& query, float limit) {
 CpuPass::CpuPass(std::span<const ScanRequest> requests, size_t dims)
     : requests_(requests),
       dims_(dims),
-      code_dims_(round_up(dims, 2)),
+      code_dims_(simd::packed_size(simd::Packing::int16, dims)),
       strip_rows_(
           requests.size() < least_product_queries
               ? 0
-              : round_up(std::min<size_t>(256, strip_codes / dims), simd::screen_row_multiple)),
+              : round_up(std::min<size_t>(256, strip_codes / dims), simd::panel_row_multiple)),
       query_codes_(strip_rows_ == 0 ? 0 : requests.size() * code_dims_),
       panels_(strip_rows_ * code_dims_),
       codes_(strip_rows_ * dims) {
@@ -77,7 +77,7 @@ void CpuPass::begin_segment(size_t segment) {
 void CpuPass::gather(const RowTerms& terms, const int8_t* codes, size_t slot) {
   const size_t row = slots_.size();
   std::copy_n(codes, dims_, &codes_[row * dims_]);
-  simd::store_in_panel(codes, dims_, &panels_[simd::panel_offset(row, 0, code_dims_)]);
+  simd::store_in_panel(codes, dims_, &panels_[simd::panel_offset(row, code_dims_)]);
   terms_.push_back(terms);
   slots_.push_back(static_cast<uint32_t>(slot));
 }
@@ -91,7 +91,7 @@ void CpuPass::multiply() {
   }
   passed_.clear();
   simd::screen({query_codes_.data(), cutoffs.data(), 0, cutoffs.size(), panels_.data(),
-                terms_.data(), 0, slots_.size(), code_dims_},
+                terms_.data(), 0, slots_.size(), dims_, simd::Packing::int16},
                passed_);
   for (const auto [query, row] : passed_) {
     const int8_t* codes = &codes_[row * dims_];

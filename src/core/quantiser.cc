@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "simd/elements.h"
+#include "simd/packing.h"
 
 namespace pgexact {
 
@@ -46,31 +47,43 @@ Frame frame_for(Metric metric, const Rows& rows) {
   return frame_around(metric, median_point(points, dims));
 }
 
+Quantiser::Quantiser(const Frame& frame, CodeLimits limits, NormOf limited)
+    : frame_(frame),
+      limits_(limits),
+      limited_(limited),
+      dims_(frame.centre.size()),
+      residual_(dims_ + simd::run_dims) {
+  std::fill_n(&residual_[dims_], simd::run_dims, 0);
+}
+
 CodeStats Quantiser::shift(const Vector& vector) {
-  const size_t dims = residual_.size();
-  double* values = residual_.data();
   CodeStats stats{};
-  stats.norm = std::sqrt(raw_sums(Sum::product, vector, vector).main);
-  if (!can_be_coded(frame_.metric, stats.norm)) return unbounded_stats();
-  const bool projected = frame_.metric == Metric::inner_product;
   const simd::Spread spread = with_elements(vector.shape.element, vector.data, [&](const auto* xs) {
-    if (projected)
-      stats.along_centre = simd::sums(Sum::product, xs, frame_.centre.data(), dims).main;
-    return simd::shift(xs, frame_.metric == Metric::cosine ? 1 / stats.norm : 1, frame_.centre,
-                       projected ? stats.along_centre : 1, values);
+    double factor = 1;
+    double amount = 1;
+    if (frame_.metric == Metric::cosine) {
+      factor = 1 / std::sqrt(simd::sums(Sum::product, xs, xs, dims_).main);
+    } else if (frame_.metric == Metric::inner_product) {
+      amount = stats.along_centre = simd::sums(Sum::product, xs, frame_.centre.data(), dims_).main;
+    }
+    return simd::shift(xs, factor, frame_.centre, amount, residual_.data());
   });
-  stats.scale = code_scale(spread.largest, std::sqrt(spread.squares), limits_);
+  stats.norm = std::sqrt(spread.given_squares);
+  if (!can_be_coded(frame_.metric, stats.norm)) return unbounded_stats();
+  const double length = limited_ == NormOf::whole
+                            ? std::sqrt(spread.squares)
+                            : simd::largest_group_norm(residual_.data(), dims_);
+  stats.scale = code_scale(spread.largest, length, limits_);
   return stats;
 }
 
 CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
   CodeStats stats = shift(vector);
   if (std::isinf(stats.error)) {
-    std::fill_n(codes, residual_.size(), 0);
+    std::fill_n(codes, dims_, 0);
     return stats;
   }
-  const simd::Rounding rounding =
-      simd::round_to_codes(residual_.data(), residual_.size(), stats.scale, codes);
+  const simd::Rounding rounding = simd::round_to_codes(residual_.data(), dims_, stats.scale, codes);
   stats.code_norm = stats.scale * std::sqrt(rounding.code_squares);
   stats.error = std::sqrt(rounding.error_squares);
   return stats;
@@ -79,7 +92,7 @@ CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
 CodeStats Quantiser::measure(const Vector& vector, double scale, const int8_t* codes) {
   CodeStats stats = shift(vector);
   if (std::isinf(stats.error)) return stats;
-  for (size_t i = 0; i < residual_.size(); ++i) {
+  for (size_t i = 0; i < dims_; ++i) {
     const double decoded = scale * codes[i];
     stats.code_norm += decoded * decoded;
     stats.error += (residual_[i] - decoded) * (residual_[i] - decoded);

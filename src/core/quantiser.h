@@ -12,6 +12,7 @@
 #include <span>
 #include <vector>
 
+#include "core/memory.h"
 #include "core/metric.h"
 #include "core/rows.h"
 
@@ -66,11 +67,13 @@ PGEXACT_PORTABLE double code_scale(double largest, double residual_norm, const C
   return static_cast<float>(fmax(scale, smallest_scale));
 }
 
+// What CodeLimits::norm applies to: the whole vector, or each of the groups of simd/packing.h.
+enum class NormOf { whole, groups };
+
 class Quantiser {
  public:
   // The frame must outlive the quantiser.
-  Quantiser(const Frame& frame, CodeLimits limits)
-      : frame_(frame), limits_(limits), residual_(frame.centre.size()) {}
+  Quantiser(const Frame& frame, CodeLimits limits, NormOf limited = NormOf::whole);
 
   // Writes one code a dimension: zeros for a vector that has no bound.
   CodeStats encode(const Vector& vector, int16_t* codes);
@@ -83,7 +86,9 @@ class Quantiser {
 
   const Frame& frame_;
   CodeLimits limits_;
-  std::vector<double> residual_;
+  NormOf limited_;
+  size_t dims_;
+  Array<double> residual_;  // and a run of zeros
 };
 
 }  // namespace pgexact

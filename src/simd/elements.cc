@@ -70,18 +70,24 @@ HWY_INLINE Spread shift_any(const T* values, double factor, std::span<const doub
   const Doubles d;
   DoubleVec largest = hn::Zero(d);
   DoubleVec squares = hn::Zero(d);
+  DoubleVec given_squares = hn::Zero(d);
   size_t i = 0;
   for (; i + double_lanes <= centre.size(); i += double_lanes) {
-    const DoubleVec scaled = hn::Mul(load_wide(values + i), hn::Set(d, factor));
+    const DoubleVec given = load_wide(values + i);
+    given_squares = hn::MulAdd(given, given, given_squares);
+    const DoubleVec scaled = hn::Mul(given, hn::Set(d, factor));
     const DoubleVec value = hn::NegMulAdd(load_wide(&centre[i]), hn::Set(d, amount), scaled);
     hn::StoreU(value, d, out + i);
     largest = hn::Max(largest, hn::Abs(value));
     squares = hn::MulAdd(value, value, squares);
   }
-  Spread spread{hn::GetLane(hn::MaxOfLanes(d, largest)), hn::GetLane(hn::SumOfLanes(d, squares))};
+  Spread spread{hn::GetLane(hn::MaxOfLanes(d, largest)), hn::GetLane(hn::SumOfLanes(d, squares)),
+                hn::GetLane(hn::SumOfLanes(d, given_squares))};
   for (; i < centre.size(); ++i) {
-    out[i] = values[i] * factor - centre[i] * amount;
-    spread = {std::max(spread.largest, std::abs(out[i])), spread.squares + out[i] * out[i]};
+    const double given = values[i];
+    out[i] = given * factor - centre[i] * amount;
+    spread = {std::max(spread.largest, std::abs(out[i])), spread.squares + out[i] * out[i],
+              spread.given_squares + given * given};
   }
   return spread;
 }

@@ -21,6 +21,7 @@ void add(const double* values, size_t count, double* sums);
 struct Spread {
   double largest;  // magnitude
   double squares;
+  double given_squares;  // of `values`
 };
 
 // out[i] = values[i] * factor - centre[i] * amount

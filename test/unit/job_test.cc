@@ -118,10 +118,36 @@ TEST_CASE("the many-to-many kernels are right on every target") {
     for (const Metric metric : all_metrics) {
       for (const Kind kind : {Kind::gaussian, Kind::mixed_scales}) {
         check_join(device, kind, metric, {Element::float32, 67}, 29, 333, 5, 200);
+        check_join(device, kind, metric, {Element::float32, 197}, 13, 150, 5, 100);
       }
       check_values(device, metric, {Element::float32, 200}, 7, 19);
     }
   });
+}
+
+// A row and itself have the largest product that their codes can. Were it to overflow, the row
+// would seem far from itself.
+TEST_CASE("products of int8 codes stay within 16 bits, on every target") {
+  for (const size_t dims : {128U, 131U, 190U}) {
+    const Shape shape{Element::float32, dims};
+    RowBuffer rows(shape, 2 * dims);
+    for (size_t row = 0; row < 2 * dims; ++row) {
+      auto* values = reinterpret_cast<float*>(rows.extend(1));
+      std::fill_n(values, dims, 0);
+      std::fill_n(row % 4 < 2 ? values : values + dims - 1 - row / 2, 1 + row / 2,
+                  row % 2 ? 1 : -1);
+    }
+    const Rows all = rows.rows();
+    const std::vector<float> origin(3 * dims);
+    const std::vector<double> cutoffs(all.count, 0);
+    on_every_target([&] {
+      CpuDevice device(1);
+      Job job(device, {Output::pairs, Metric::l2, shape, all.count, all.count}, [] {});
+      job.fill({Side::queries, 0, {{std::as_bytes(std::span(origin)).data(), 3, shape}}});
+      for (const Side side : {Side::queries, Side::candidates}) job.fill({side, 0, {all}});
+      REQUIRE(job.run({{0, all.count}, {0, all.count}, 0, cutoffs}).matches.size() == all.count);
+    });
+  }
 }
 
 TEST_CASE("a matrix of values matches the reference on every device", "[device]") {

@@ -102,6 +102,29 @@ TEST_CASE("no bound exceeds the operator's value") {
   }
 }
 
+TEST_CASE("a rough bound is just below the distance, on every target") {
+  on_every_target([] {
+    unsigned seed = 0;
+    for (const Metric metric : coded_metrics) {
+      for (const Kind kind : all_kinds) {
+        for (const size_t dims : {128, 135, 16000}) {
+          const RowBuffer buffer = make_rows(kind, {Element::float32, dims}, 4, ++seed);
+          const Rows rows = buffer.rows();
+          for (size_t pair = 0; pair < 16; ++pair) {
+            const Vector a = rows[pair / 4];
+            const Vector b = rows[pair % 4];
+            const double exact = distance(metric, a, b);
+            const double bound = rough_bound(metric, static_cast<const float*>(a.data),
+                                             static_cast<const float*>(b.data), dims);
+            REQUIRE(bound <= exact);
+            if (kind == Kind::gaussian && dims < 200 && exact != 0) REQUIRE(bound > exact - 0.01);
+          }
+        }
+      }
+    }
+  });
+}
+
 TEST_CASE("bounds hold on every target, up to the widest rows") {
   on_every_target([] {
     for (const size_t dims : {size_t{47}, size_t{130}, max_dims}) {
