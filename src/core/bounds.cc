@@ -86,10 +86,10 @@ double rough_bound(Metric metric, const float* a, const float* b, size_t dims) {
   const double allowance = 2 * rounding_allowance(metric, Precision::float32, dims);
   if (metric == Metric::l2) {
     const double squares = simd::rough_sums(Sum::squared_difference, a, b, dims).main;
-    return in_range(squares) ? std::sqrt(squares) * (1 - allowance) : -INFINITY;
+    return in_range(squares) ? std::sqrt(squares) * (1 - allowance) : -HUGE_VAL;
   }
   const Sums sums = simd::rough_sums(Sum::product_and_norms, a, b, dims);
-  if (!in_range(sums.aa) || !in_range(sums.bb)) return -INFINITY;
+  if (!in_range(sums.aa) || !in_range(sums.bb)) return -HUGE_VAL;
   const double norms = std::sqrt(sums.aa * sums.bb);
   return metric == Metric::cosine ? 1 - sums.main / norms - allowance
                                   : -sums.main - allowance * norms;

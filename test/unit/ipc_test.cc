@@ -45,12 +45,12 @@ std::string refusal(const ipc::Socket& socket) {
 }
 
 constexpr Shape job_shape{Element::float32, 24};
-constexpr JobSpec spec{Output::neighbours, Metric::l2, job_shape, 20, 100};
+constexpr JobSpec small_job{Output::neighbours, Metric::l2, job_shape, 20, 100};
 
 void require_working_job(ipc::Client& client) {
   const RowBuffer rows = make_rows(Kind::gaussian, job_shape, 100, 1);
   const std::vector<double> cutoffs(20, INFINITY);
-  ipc::RemoteJob job(client, spec, false);
+  ipc::RemoteJob job(client, small_job, false);
   job.start({Side::queries, 0, {rows.rows().slice({30, 20})}}, {});
   job.start({Side::candidates, 0, {rows.rows()}}, {{0, 20}, {0, 100}, 1, cutoffs, 0});
   const StepResult result = job.finish();
@@ -72,14 +72,14 @@ TEST_CASE("a connection runs one job after another", "[worker]") {
 }
 
 TEST_CASE("the decoder refuses a packet of the wrong size, type or range", "[worker]") {
-  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{spec, 0});
+  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{small_job, 0});
   REQUIRE(std::get<ipc::OpenJob>(ipc::decode(packet)).spec.queries == 20);
   for (size_t size = 0; size < packet.size(); ++size) {
     REQUIRE_THROWS_AS(ipc::decode(std::span(packet).first(size)), ConnectionError);
   }
   packet[0] = std::byte{200};
   REQUIRE_THROWS_AS(ipc::decode(packet), ConnectionError);
-  JobSpec wide = spec;
+  JobSpec wide = small_job;
   wide.shape.dims = max_dims + 1;
   REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide, 0})), ConnectionError);
 }
@@ -104,10 +104,10 @@ TEST_CASE("the handshake checks the version and the segment", "[worker]") {
 TEST_CASE("a bad request closes its own connection only", "[worker]") {
   Served served;
   ipc::Client bystander = served.connect();
-  JobSpec many = spec;
+  JobSpec many = small_job;
   many.shape.dims = 1000;
   many.queries = 5000;
-  const ipc::OpenJob open{spec, 0};
+  const ipc::OpenJob open{small_job, 0};
   const auto fill = [](Side side, Range rows) { return ipc::RunJob{side, 0, rows, {}, {}, 0, 0}; };
   const auto step = [](Range queries, Range rows) {
     return ipc::RunJob{Side::queries, 0, {}, queries, rows, 1, 0};
