@@ -1,0 +1,64 @@
+"""Index files of every format version still serve.
+
+`formats/VERSION` holds files that the version wrote for the table below. With PGEXACT_ACCEPT=1, the
+test adds the current version's if they are missing. Never replace one.
+"""
+
+import lzma
+import os
+import struct
+from pathlib import Path
+
+from harness.cluster import Cluster
+from scans import OPERATORS, assert_nearest, create_index
+
+FORMATS = Path(__file__).with_name("formats")
+# The rows lie far from the first, so that the index starts a second segment.
+ROWS = """SELECT id, CASE id WHEN 0 THEN array_fill(0, '{8}') WHEN 1 THEN array_fill(-99, '{8}')
+            WHEN 2 THEN NULL
+            ELSE ARRAY(SELECT id * id * d % 37 + 9 * d FROM generate_series(1, 8) d)
+          END::real[] AS e FROM generate_series(0, 319) id"""
+QUERY = "'{9,30,40,50,60,70,80,90}'"
+
+
+def make_table(db, table):
+    """Returns each index's file. Unlogged pages have no place in any cluster's WAL."""
+    db.run(f"CREATE UNLOGGED TABLE {table} WITH (autovacuum_enabled = off) AS {ROWS}")
+    for metric in OPERATORS:
+        create_index(db, metric, table=table)
+    db.run(f"DELETE FROM {table} WHERE id % 10 = 5")
+    db.run(f"VACUUM (INDEX_CLEANUP on) {table}")
+    return {m: db.value(f"SELECT pg_relation_filepath('{table}_{m}')") for m in OPERATORS}
+
+
+def keep_if_new(cluster, files):
+    for metric, path in files.items():
+        content = (cluster.data / path).read_bytes()
+        kept = FORMATS / str(struct.unpack_from("=I", content, 48)[0]) / f"{metric}.xz"
+        if os.environ.get("PGEXACT_ACCEPT") and not kept.exists():
+            kept.parent.mkdir(parents=True, exist_ok=True)
+            kept.write_bytes(lzma.compress(content))
+        assert kept.exists()
+
+
+def test_files_of_every_version():
+    with Cluster() as cluster:
+        with cluster.connect() as db:
+            db.run("CREATE EXTENSION pgexact")
+            current = make_table(db, "t")
+            versions = {v.name: make_table(db, f"t{v.name}") for v in FORMATS.glob("*")}
+        cluster.stop()
+        keep_if_new(cluster, current)
+        for version, files in versions.items():
+            for metric, path in files.items():
+                content = lzma.decompress((FORMATS / version / f"{metric}.xz").read_bytes())
+                (cluster.data / path).write_bytes(content)
+        cluster.start()
+        with cluster.connect() as db:
+            for table in (f"t{version}" for version in versions):
+                db.run(f"INSERT INTO {table} SELECT id + 1000, e FROM t WHERE id < 99")
+                for metric, operator in OPERATORS.items():
+                    verdicts = db.column(f"SELECT status FROM pgexact_verify('{table}_{metric}')")
+                    assert verdicts == ["ok", "ok", "skipped"]
+                    for rest in ("LIMIT 5", ""):
+                        assert_nearest(db, f"e {operator} {QUERY}", rest, table)
