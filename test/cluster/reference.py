@@ -45,7 +45,8 @@ def calls(db, operation):
 
 def assert_no_trouble(cluster):
     """The log tells of no restart, no sanitizer's report and no resource left behind."""
-    trouble = "reinitializing|Sanitizer.*|runtime error.*|WARNING: .*(?:leak|not closed|chunk).*"
+    warning = "WARNING: .*(?:leak|not closed|still|chunk|alloc set).*"
+    trouble = f"reinitializing|Sanitizer.*|runtime error.*|{warning}"
     assert re.findall(trouble, cluster.log.read_text()) == []
 
 
