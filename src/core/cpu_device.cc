@@ -21,8 +21,8 @@ simd::Packing packing_for(Shape shape) {
 }
 
 // For a group of 32 codes, which rounding lengthens by up to 2.83: 137.83 × 236.83 < 2¹⁵.
-constexpr CodeLimits query_group_limits{64, 135};
-constexpr CodeLimits row_group_limits{127, 234};
+constexpr CodeLimits query_group_limits{64, 135, NormOf::groups};
+constexpr CodeLimits row_group_limits{127, 234, NormOf::groups};
 
 class CpuBlock final : public VectorBlock {
  public:
@@ -47,8 +47,7 @@ class CpuBlock final : public VectorBlock {
                   count * shape_.row_bytes());
     };
     if (frame == nullptr) return keep(0, rows.count);
-    const NormOf limited = packing_ == simd::Packing::int16 ? NormOf::whole : NormOf::groups;
-    encode_rows(pool_, *frame, limits(), limited, rows, out, [&](size_t i, const int16_t* codes) {
+    encode_rows(pool_, *frame, limits(), rows, out, [&](size_t i, const int16_t* codes) {
       keep(i, 1);
       store_codes(first + i, codes);
     });

@@ -47,10 +47,9 @@ Frame frame_for(Metric metric, const Rows& rows) {
   return frame_around(metric, median_point(points, dims));
 }
 
-Quantiser::Quantiser(const Frame& frame, CodeLimits limits, NormOf limited)
+Quantiser::Quantiser(const Frame& frame, CodeLimits limits)
     : frame_(frame),
       limits_(limits),
-      limited_(limited),
       dims_(frame.centre.size()),
       residual_(dims_ + simd::run_dims) {
   std::fill_n(&residual_[dims_], simd::run_dims, 0);
@@ -70,7 +69,7 @@ CodeStats Quantiser::shift(const Vector& vector) {
   });
   stats.norm = std::sqrt(spread.given_squares);
   if (!can_be_coded(frame_.metric, stats.norm)) return unbounded_stats();
-  const double length = limited_ == NormOf::whole
+  const double length = limits_.norm_of == NormOf::whole
                             ? std::sqrt(spread.squares)
                             : simd::largest_group_norm(residual_.data(), dims_);
   stats.scale = code_scale(spread.largest, length, limits_);

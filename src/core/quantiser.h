@@ -37,10 +37,14 @@ std::vector<double> median_point(std::span<const double> points, size_t dims);
 // A frame for vectors like these.
 Frame frame_for(Metric metric, const Rows& rows);
 
+// The whole vector, or each of the groups of simd/packing.h.
+enum class NormOf { whole, groups };
+
 // How large codes may get: each one, and their Euclidean norm before rounding.
 struct CodeLimits {
   double element;
   double norm;
+  NormOf norm_of = NormOf::whole;
 };
 
 inline constexpr CodeLimits int8_limits{127, 1e9};
@@ -67,13 +71,10 @@ PGEXACT_PORTABLE double code_scale(double largest, double residual_norm, const C
   return static_cast<float>(fmax(scale, smallest_scale));
 }
 
-// What CodeLimits::norm applies to: the whole vector, or each of the groups of simd/packing.h.
-enum class NormOf { whole, groups };
-
 class Quantiser {
  public:
   // The frame must outlive the quantiser.
-  Quantiser(const Frame& frame, CodeLimits limits, NormOf limited = NormOf::whole);
+  Quantiser(const Frame& frame, CodeLimits limits);
 
   // Writes one code a dimension: zeros for a vector that has no bound.
   CodeStats encode(const Vector& vector, int16_t* codes);
@@ -86,7 +87,6 @@ class Quantiser {
 
   const Frame& frame_;
   CodeLimits limits_;
-  NormOf limited_;
   size_t dims_;
   Array<double> residual_;  // and a run of zeros
 };

@@ -53,10 +53,9 @@ struct OpenclBlock final : VectorBlock {
              std::span<CodeStats> out) override {
     std::vector<int8_t> narrow(out.size() * code_dims);
     if (frame != nullptr) {
-      encode_rows(lane.pool, *frame, int8_limits, NormOf::whole, rows, out,
-                  [&](size_t i, const int16_t* wide) {
-                    std::copy_n(wide, shape.dims, &narrow[i * code_dims]);
-                  });
+      encode_rows(lane.pool, *frame, int8_limits, rows, out, [&](size_t i, const int16_t* wide) {
+        std::copy_n(wide, shape.dims, &narrow[i * code_dims]);
+      });
     }
     const std::lock_guard lock(lane.turn);
     lane.write(values, first * shape.row_bytes(), rows.bytes());
