@@ -1,12 +1,15 @@
 """Float64 answers from NumPy, and small helpers for the tests."""
 
+import os
 import re
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from harness.cluster import wait_until
 from harness.pq import DatabaseError
 
 METRICS = ["l2", "cosine", "inner_product", "l1"]
@@ -68,6 +71,16 @@ def is_running(pid):
 
 def parent_of(pid):
     return int(_state_and_parent(pid)[1])
+
+
+def freeze(pid):
+    """Waits for SIGSTOP to reach every thread, since one could still answer a request."""
+    os.kill(pid, signal.SIGSTOP)
+    threads = f"/proc/{pid}/task"
+    wait_until(
+        lambda: all(_state_and_parent(f"{pid}/task/{t}")[0] in "TZ" for t in os.listdir(threads)),
+        "the process to stop",
+    )
 
 
 @contextmanager

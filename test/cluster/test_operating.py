@@ -10,7 +10,7 @@ import pytest
 
 from harness import data
 from harness.cluster import Cluster, create_extensions, program, wait_for_worker, wait_until
-from reference import gaussian, raises
+from reference import freeze, gaussian, raises
 from scans import FORCE_INDEX, OPERATORS, assert_nearest, create_index, indexed_table
 
 CHECKS = ["preload", "worker", "driver", "device", "simd", "computation"]
@@ -40,7 +40,7 @@ def test_check_of_a_host_and_of_a_stopped_worker(worker_db):
     assert shell_check(cluster, "--device=abacus")[0] == 1
     assert shell_check(cluster, "--data-dir=/nowhere") == (1, {"preload": "failed"})
     assert shell_check(cluster, "--bogus")[0] == 2
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     try:
         worker_db.run("SET pgexact.request_timeout = 50")
         failed = "SELECT name FROM pgexact_check() WHERE status = 'failed'"

@@ -10,7 +10,7 @@ import pytest
 
 from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
-from reference import calls, gaussian, raises
+from reference import calls, freeze, gaussian, raises
 from scans import FORCE_INDEX, assert_nearest, indexed_table, vector_text
 
 
@@ -87,7 +87,7 @@ def test_worker_killed_mid_scan(worker_db):
     db.run("SET pgexact.enable_scan_node = off")  # it would finish without the index
     db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY {distance}")
     head = db.column("FETCH 300 FROM c")
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     db.run("SET pgexact.request_timeout = 100")
     head += db.column("FETCH 5000 FROM c")
     os.kill(pid, signal.SIGKILL)

@@ -8,7 +8,16 @@ import pytest
 
 from harness import data
 from harness.cluster import Cluster, wait_for_worker, wait_until, with_worker
-from reference import assert_neighbours, calls, distances, gaussian, is_running, raises, reload
+from reference import (
+    assert_neighbours,
+    calls,
+    distances,
+    freeze,
+    gaussian,
+    is_running,
+    raises,
+    reload,
+)
 
 SMALL = "SELECT batch_distance('{0,0}', '{{3,4}}')"
 Q, C = gaussian(30, 1024, 1), gaussian(5000, 1024, 2)
@@ -39,14 +48,15 @@ def join_interrupted_by(db, action, at_row):
 def test_worker_lost_mid_call_changes_no_answer(worker_db, how, at_row):
     db, pid = worker_db, wait_for_worker(worker_db)
     db.run("SET pgexact.offload = always; SET pgexact.request_timeout = '2s'")
-    found = join_interrupted_by(db, lambda: os.kill(pid, how), at_row)
+    stops = how == signal.SIGSTOP
+    found = join_interrupted_by(db, lambda: freeze(pid) if stops else os.kill(pid, how), at_row)
     assert_neighbours(found, distances(Q, C, "l2"), 5)
     if at_row > 1024:  # before the first tile, the next worker may be in time
         assert calls(db, "knn_join") == (1, 0, 1)
 
     wait_for_worker(db, other_than=pid)
     assert not is_running(pid)
-    expected = "stopped responding" if how == signal.SIGSTOP else f"signal {how.value}"
+    expected = "stopped responding" if stops else f"signal {how.value}"
     assert expected in db.value("SELECT last_error FROM pgexact_worker")
     db.run("SET pgexact.offload = required")
     assert db.run("SELECT * FROM knn_join('TABLE q', 'TABLE c', 5)") == found
@@ -63,7 +73,7 @@ def test_cancel_while_waiting_drops_the_connection(worker_db):
     db, pid = worker_db, wait_for_worker(worker_db)
     db.run(SMALL)
     db.run("SET statement_timeout = 100")
-    os.kill(pid, signal.SIGSTOP)
+    freeze(pid)
     try:
         with raises("57014"):
             db.run("SELECT batch_distance('{1}', '{{9}}')")
