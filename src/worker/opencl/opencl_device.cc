@@ -197,7 +197,7 @@ size_t default_memory(cl_device_id device) {
 std::vector<std::unique_ptr<Device>> open_devices(const Choice& choice) {
   std::vector<cl_device_id> usable = usable_devices(CL_DEVICE_TYPE_GPU);
   if (usable.empty() && !choice.gpus_only) usable = usable_devices(CL_DEVICE_TYPE_ALL);
-  if (usable.empty()) throw DeviceError("OpenCL: no GPU has double precision");
+  if (usable.empty()) throw DeviceError("OpenCL: no driver offers a GPU with double precision");
   std::vector<std::unique_ptr<Device>> devices;
   for (size_t i = 0; i < (choice.cards.empty() ? usable.size() : choice.cards.size()); ++i) {
     const size_t card = choice.cards.empty() ? i : choice.cards[i];
