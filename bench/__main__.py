@@ -2,7 +2,7 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import index, joins, pairs, resident, shapes, tables
+from bench import breaker, index, joins, pairs, resident, shapes, tables
 from bench.common import Bench
 from harness import data
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
@@ -12,6 +12,7 @@ SECTIONS = {
     "join": joins.fashion_join,
     "placement": joins.placement,
     "cancel": joins.cancel_delay,
+    "breaker": breaker.open_breaker,
     "index": index.synthetic_sets,
     "real": index.real_sets,
     "inserts": index.inserts,
@@ -24,7 +25,7 @@ SECTIONS = {
     "loaded-join": tables.loaded_join,
     "contention": resident.scans_during_join,
 }
-NEED_PGVECTOR = set(SECTIONS) - {"join", "placement", "cancel", "passes", "loaded-join"}
+NEED_PGVECTOR = set(SECTIONS) - {"join", "placement", "cancel", "breaker", "passes", "loaded-join"}
 
 SETTINGS = {
     "shared_buffers": "8GB",
