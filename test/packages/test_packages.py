@@ -64,7 +64,9 @@ def from_debian_package(source, stage):
     run("git", "clone", "-q", REPO.as_uri(), source)
     run("scripts/package-deb", "out", cwd=source)
     [package] = (source / "out").glob("postgresql-*-pgexact_*.deb")
-    assert "libhwy" in run("dpkg-deb", "--field", package, "Depends")
+    depends = run("dpkg-deb", "--field", package, "Depends")
+    built_for = run(os.environ["PG_CONFIG"], "--version").split()[1]
+    assert "libhwy" in depends and f"(>= {built_for})" in depends.split(",")[0]
     if os.geteuid() == 0:
         assert "Inst postgresql-" in run("docker/install.sh", "--simulate", package)
     run("dpkg-deb", "--extract", package, stage)
