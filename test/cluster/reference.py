@@ -73,6 +73,12 @@ def parent_of(pid):
     return int(_state_and_parent(pid)[1])
 
 
+def kill(pid, how=signal.SIGKILL):
+    """Waits for the process to end, since it can answer a request until the signal arrives."""
+    os.kill(pid, how)
+    wait_until(lambda: not is_running(pid), "the process to end")
+
+
 def freeze(pid):
     """Waits for SIGSTOP to reach every thread, since one could still answer a request."""
     os.kill(pid, signal.SIGSTOP)

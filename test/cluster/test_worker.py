@@ -15,6 +15,7 @@ from reference import (
     freeze,
     gaussian,
     is_running,
+    kill,
     raises,
     reload,
 )
@@ -49,7 +50,7 @@ def test_worker_lost_mid_call_changes_no_answer(worker_db, how, at_row):
     db, pid = worker_db, wait_for_worker(worker_db)
     db.run("SET pgexact.offload = always; SET pgexact.request_timeout = '2s'")
     stops = how == signal.SIGSTOP
-    found = join_interrupted_by(db, lambda: freeze(pid) if stops else os.kill(pid, how), at_row)
+    found = join_interrupted_by(db, lambda: freeze(pid) if stops else kill(pid, how), at_row)
     assert_neighbours(found, distances(Q, C, "l2"), 5)
     if at_row > 1024:  # before the first tile, the next worker may be in time
         assert calls(db, "knn_join") == (1, 0, 1)
@@ -65,7 +66,7 @@ def test_worker_lost_mid_call_changes_no_answer(worker_db, how, at_row):
 def test_required_raises_when_the_worker_is_lost(worker_db):
     pid = wait_for_worker(worker_db)
     with raises("55000"):
-        join_interrupted_by(worker_db, lambda: os.kill(pid, signal.SIGKILL), 1500)
+        join_interrupted_by(worker_db, lambda: kill(pid), 1500)
     wait_for_worker(worker_db, other_than=pid)
 
 
