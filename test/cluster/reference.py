@@ -73,10 +73,14 @@ def parent_of(pid):
     return int(_state_and_parent(pid)[1])
 
 
+def wait_for_end(pid):
+    wait_until(lambda: not is_running(pid), "the process to end")
+
+
 def kill(pid, how=signal.SIGKILL):
     """Waits for the process to end, since it can answer a request until the signal arrives."""
     os.kill(pid, how)
-    wait_until(lambda: not is_running(pid), "the process to end")
+    wait_for_end(pid)
 
 
 def freeze(pid):

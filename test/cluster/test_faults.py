@@ -15,7 +15,7 @@ import pytest
 from harness.cluster import Cluster, private_memory, program, wait_for_worker, wait_until
 from harness.pq import DatabaseError
 from load import fallbacks, join, recovers, search, tables_in, under_load, worker
-from reference import is_running, parent_of, raises, reload
+from reference import is_running, parent_of, raises, reload, wait_for_end
 from scans import FORCE_INDEX
 
 
@@ -103,7 +103,7 @@ def test_device_out_of_memory_or_in_error(faulty):
         assert worker(db, "(pid, breaker)") == f"({pid},closed)"
         set_fault(db, "error")
         wait_until(lambda: worker(db, "last_error LIKE '%failed on demand'"), "the error")
-        wait_until(lambda: not is_running(pid), "the worker's end")
+        wait_for_end(pid)
         set_fault(db, "")
         recovers(db)
 
@@ -272,7 +272,7 @@ def test_server_ends_in_the_middle_of_a_request(settings, how):
             victim = busy.pid if how == "crash" else server
             os.kill(victim, signal.Signals[f"SIG{signals.get(how, 'KILL')}"])
             assert isinstance(running.exception(), DatabaseError | OSError)
-        wait_until(lambda: not is_running(pid), "the worker's end")
+        wait_for_end(pid)
         if how == "crash":
             wait_until(cluster.accepts_connections, "the recovery")
         else:
