@@ -60,6 +60,15 @@ void boundary::call_postgres(void (*function)(void*), void* argument) {
   throw PostgresError{data};
 }
 
+bool boundary::call_arithmetic(void (*function)(void*), void* argument) try {
+  call_postgres(function, argument);
+  return true;
+} catch (const PostgresError& error) {
+  if (ERRCODE_TO_CATEGORY(error.data->sqlerrcode) != ERRCODE_DATA_EXCEPTION) throw;
+  FreeErrorData(error.data);
+  return false;
+}
+
 ErrorData* boundary::capture_exception() noexcept {
   try {
     throw;

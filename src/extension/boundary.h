@@ -27,6 +27,7 @@ struct SqlError {
 namespace boundary {
 
 void call_postgres(void (*function)(void*), void* argument);
+bool call_arithmetic(void (*function)(void*), void* argument);
 // Within a handler: turns the exception into data that outlives it.
 ErrorData* capture_exception() noexcept;
 [[noreturn]] void raise(ErrorData* error);
@@ -46,6 +47,13 @@ auto pg(Function function) {
     pg([&] { result = function(); });
     return result;
   }
+}
+
+// Like pg(), but returns false if the code raises a data exception, such as an overflow. No abort
+// follows, so the code must only compute: it may take no lock, pin or other resource.
+template <class Function>
+bool pg_arithmetic(Function function) {
+  return boundary::call_arithmetic([](void* call) { (*static_cast<Function*>(call))(); }, &function);
 }
 
 // Runs C++ code from PostgreSQL.

@@ -10,6 +10,7 @@
 extern "C" {
 #include <common/hashfn.h>
 #include <common/pg_prng.h>
+#include <pgstat.h>
 #include <storage/buf_internals.h>
 }
 
@@ -52,10 +53,13 @@ class BufferGuesses {
   // InvalidBuffer if the guess is wrong. May raise an error.
   Buffer pin(BlockNumber block) const {
     const Buffer buffer = entry(block).load(std::memory_order_relaxed);
-    return buffer > 0 && !RelationUsesLocalBuffers(relation_) &&
-                   compat::pin_if_holds(relation_, block, buffer)
-               ? buffer
-               : InvalidBuffer;
+    if (buffer <= 0 || RelationUsesLocalBuffers(relation_) ||
+        !compat::pin_if_holds(relation_, block, buffer)) {
+      return InvalidBuffer;
+    }
+    pgstat_count_buffer_read(relation_);
+    pgstat_count_buffer_hit(relation_);
+    return buffer;
   }
 
  private:

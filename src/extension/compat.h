@@ -6,6 +6,10 @@
 #error "pgexact needs PostgreSQL 15.1 or later"
 #endif
 
+#if PG_VERSION_NUM >= 190000
+#error "pgexact has been tested with PostgreSQL 15 to 18 only: use a pgexact made for this server"
+#endif
+
 #if PG_VERSION_NUM >= 170000
 #define PGEXACT_HAS_READ_STREAMS
 #endif
@@ -23,6 +27,7 @@ extern "C" {
 #include <utils/acl.h>
 #include <utils/guc.h>
 #include <utils/rel.h>
+#include <utils/snapmgr.h>
 #include <utils/wait_event.h>
 #if PG_VERSION_NUM >= 160000
 #include <varatt.h>
@@ -147,6 +152,23 @@ inline bool pin_if_holds(Relation relation, BlockNumber block, Buffer buffer) {
   return ReadRecentBuffer(relation->rd_locator, MAIN_FORKNUM, block, buffer);
 #else
   return ReadRecentBuffer(relation->rd_node, MAIN_FORKNUM, block, buffer);
+#endif
+}
+
+// Whether old_snapshot_threshold, which version 17 removed, lets VACUUM remove visible rows.
+inline bool snapshots_expire() {
+#if PG_VERSION_NUM >= 170000
+  return false;
+#else
+  return OldSnapshotThresholdActive();
+#endif
+}
+
+// Raises 72000 if the snapshot has expired and the page has changed since it was taken.
+inline void check_snapshot_age([[maybe_unused]] Snapshot snapshot,
+                               [[maybe_unused]] Relation relation, [[maybe_unused]] Buffer page) {
+#if PG_VERSION_NUM < 170000
+  TestForOldSnapshot(snapshot, relation, BufferGetPage(page));
 #endif
 }
 

@@ -53,6 +53,7 @@ bool RowFetcher::fetch(ItemPointerData tid, Snapshot snapshot, TupleTableSlot* s
     const bool found =
         table_index_fetch_tuple(fetch_, &tid, snapshot, slot, &chain_goes_on, nullptr);
     if (is_heap_) guesses_.remember(block, heap->xs_cbuf);
+    if (is_heap_ && !found) compat::check_snapshot_age(snapshot, fetch_->rel, heap->xs_cbuf);
     if (!found) ExecClearTuple(slot);
     return found;
   });

@@ -73,6 +73,14 @@ format::Meta read_meta(Relation index) {
   return meta;
 }
 
+// Every change to the index writes the metapage.
+void check_snapshot_age(Relation index, Snapshot snapshot) {
+  if (!compat::snapshots_expire()) return;
+  const Locked page(index, format::meta_block, BUFFER_LOCK_SHARE);
+  pg([&] { compat::check_snapshot_age(snapshot, index, page.buffer()); });
+  page.release();
+}
+
 Frame read_frame(Relation index, const format::Meta& meta, size_t segment) {
   const format::Segment& where = meta.segments[segment];
   Frame frame{meta.metric, {}};

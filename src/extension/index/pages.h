@@ -60,6 +60,9 @@ class Locked {
 format::MetaBody& checked_meta(Relation index, const Locked& metapage);
 format::Meta read_meta(Relation index);
 
+// Raises 72000 if VACUUM may have freed the slot of a row that an expired snapshot sees.
+void check_snapshot_age(Relation index, Snapshot snapshot);
+
 Frame read_frame(Relation index, const format::Meta& meta, size_t segment);
 
 // The heap TIDs in a list page that have this reason. Returns the next list block, or 0.

@@ -62,6 +62,7 @@ bool get_tuple(IndexScanDesc scan, ScanDirection /*direction*/) {
     const InContext for_search(state.search_memory);
     if (!state.search) start_search(scan, state);
     const std::optional<ItemPointerData> tid = state.search->next();
+    check_snapshot_age(scan->indexRelation, scan->xs_snapshot);
     if (tid) scan->xs_heaptid = *tid;
     scan->xs_recheck = scan->xs_recheckorderby = false;
     return tid.has_value();

@@ -1,18 +1,17 @@
 // Puts a look-ahead on the outer side of each nested loop whose inner side searches an exact index
 // for a column of the outer row.
+#include <algorithm>
+
+#include "extension/node/expression_safety.h"
 #include "extension/node/scan_plan.h"
 
 extern "C" {
+#include <optimizer/clauses.h>
 #include <optimizer/optimizer.h>
 }
 
 namespace pgexact::node {
 namespace {
-
-Expr* without_relabel(Expr* expression) {
-  while (IsA(expression, RelabelType)) expression = as<RelabelType>(expression)->arg;
-  return expression;
-}
 
 // What the first scan node under this path searches for, in terms of `root`'s query; or null.
 Expr* query_under(PlannerInfo* root, const Path* path) {
@@ -73,9 +72,29 @@ bool locks_rows(Node* node, void* /*context*/) {
 bool has_effects(const PlannerInfo* root) {
   for (; root != nullptr; root = root->parent_root) {
     Node* query = as<Node>(root->parse);
-    if (contain_volatile_functions(query) || locks_rows(query, nullptr)) return true;
+    if (may_be_volatile(root, query) || locks_rows(query, nullptr)) return true;
   }
   return false;
+}
+
+// Whether reading ahead could raise an error on a row that the statement would never have reached.
+bool may_fail_needlessly(const PlannerInfo* root, const Path* outer) {
+  if (root->parent_root == nullptr && root->tuple_fraction <= 0) return false;  // it reads all rows
+  const RelOptInfo* rel = outer->parent;
+  const auto may_fail = [](const RestrictInfo* condition) {
+    return contain_leaked_vars(as<Node>(condition->clause));
+  };
+  return !IS_SIMPLE_REL(rel) || (rel->rtekind != RTE_RELATION && rel->rtekind != RTE_FUNCTION) ||
+         contain_leaked_vars(as<Node>(outer->pathtarget->exprs)) ||
+         std::ranges::any_of(items<RestrictInfo>(rel->baserestrictinfo), may_fail);
+}
+
+// Such a column stands for the ctid or tableoid of a partitioned table's row that is to be changed.
+// Only an Append and the joins above it may name one.
+bool has_row_identity(const Path* path) {
+  return std::ranges::any_of(items<Var>(path->pathtarget->exprs), [](const Var* column) {
+    return IsA(column, Var) && column->varno == ROWID_VAR;
+  });
 }
 
 Plan* plan_lookahead(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, List* targets,
@@ -103,7 +122,7 @@ void add_lookahead(PlannerInfo* root, JoinPath* loop) {
     if (!IsA(column, Var) || column->varno != query->varno || column->varattno != query->varattno) {
       continue;
     }
-    if (has_effects(root)) return;
+    if (has_effects(root) || may_fail_needlessly(root, outer) || has_row_identity(outer)) return;
     CustomPath* lookahead = makeNode(CustomPath);
     lookahead->path = *outer;
     lookahead->path.type = T_CustomPath;

@@ -1,5 +1,7 @@
 #include "extension/node/row_checks.h"
 
+#include <algorithm>
+
 extern "C" {
 #include <catalog/pg_type.h>
 #include <nodes/makefuncs.h>
@@ -24,6 +26,22 @@ Node* with_known_distance(Node* node, void* call) {
   return expression_tree_mutator(node, compat::callback(with_known_distance), call);
 }
 
+// Whether evaluating the expression always evaluates the call, which no CASE, AND or OR guards.
+bool always_calls(Expr* expression, const Expr* call) {
+  return equal(expression, call) ||
+         std::ranges::any_of(items<Expr>(arguments_of(expression)),
+                             [&](Expr* argument) { return always_calls(argument, call); });
+}
+
+// Removes and returns the conditions before the first for which `stops` holds.
+template <class Stops>
+List* take_until(List*& conditions, Stops stops) {
+  const std::span<Expr* const> all = items<Expr>(conditions);
+  const auto count = static_cast<int>(std::ranges::find_if(all, stops) - all.begin());
+  return list_truncate(list_copy(std::exchange(conditions, list_copy_tail(conditions, count))),
+                       count);
+}
+
 List* as_targets(const List* expressions) {
   List* targets = NIL;
   for (Expr* expression : items<Expr>(expressions)) {
@@ -36,7 +54,7 @@ List* as_targets(const List* expressions) {
 }  // namespace
 
 RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
-    : node_(node), context_(node.ps.ps_ExprContext) {
+    : node_(node), context_(node.ps.ps_ExprContext), volatile_(plan.has_volatile_conditions) {
   pg([&] {
     PlanState* parent = &node.ps;
     const auto* scan = as<CustomScan>(parent->plan);
@@ -61,21 +79,20 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     distance_ = ExecInitExpr(on_known, parent);
 
     List* conditions = scan->scan.plan.qual;
-    int filters = 0;
-    while (filters < list_length(conditions) &&
-           !contains_measure(as<Expr>(list_nth(conditions, filters)))) {
-      ++filters;
-    }
-    volatile_ = contain_volatile_functions(as<Node>(conditions));
-    filters_ = ExecInitQual(list_truncate(list_copy(conditions), filters), parent);
-    other_conditions_ = ExecInitQual(rewritten(list_copy_tail(conditions, filters)), parent);
+    filters_ = ExecInitQual(take_until(conditions, contains_measure), parent);
+    before_distance_ = ExecInitQual(
+        take_until(conditions, [&](Expr* condition) { return always_calls(condition, call); }),
+        parent);
+    after_distance_ = ExecInitQual(rewritten(conditions), parent);
+    List* output = rewritten(scan->scan.plan.targetlist);
+    defers_key_errors_ = plan.feeds_join && equal(output, scan->scan.plan.targetlist);
 
     Expr* tid = tid_of(scan->scan.scanrelid);
     List* ranked =
         as_targets(rewritten(lappend(lappend(list_copy_tail(scan->custom_exprs, 1), call), tid)));
     ranked_ = ExecInitExtraTupleSlot(parent->state, ExecTypeFromTL(ranked), &TTSOpsVirtual);
     ranking_ = ExecBuildProjectionInfo(ranked, context_, ranked_, parent, nullptr);
-    output_ = ExecBuildProjectionInfo(rewritten(scan->scan.plan.targetlist), context_,
+    output_ = ExecBuildProjectionInfo(output, context_,
                                       parent->ps_ResultTupleSlot, parent,
                                       node.ss_ScanTupleSlot->tts_tupleDescriptor);
   });
@@ -92,29 +109,44 @@ void RowChecks::set_query(NullableDatum query) {
   known_->tts_isnull[1] = query.isnull;
 }
 
+bool RowChecks::passes(ExprState* conditions) {
+  if (conditions == nullptr || pg([&] { return ExecQual(conditions, context_); })) return true;
+  InstrCountFiltered1(&node_, 1);
+  return false;
+}
+
 bool RowChecks::passes_filters(TupleTableSlot* row) {
   context_->ecxt_scantuple = row;
-  const bool passes = pg([&] {
-    ResetExprContext(context_);
-    return ExecQual(filters_, context_);
-  });
-  if (!passes) InstrCountFiltered1(&node_, 1);
-  return passes;
+  ResetExprContext(context_);
+  return passes(filters_);
+}
+
+template <class Function>
+void RowChecks::compute_key(bool may_defer_error, Function function) {
+  if (may_defer_error) {
+    key_failed_ = key_failed_ || !pg_arithmetic(function);
+  } else {
+    pg(function);
+  }
 }
 
 TupleTableSlot* RowChecks::verify() {
+  key_failed_ = false;
+  if (!passes(before_distance_)) return nullptr;
   const InContext for_row(context_->ecxt_per_tuple_memory);
   const NullableDatum stored = evaluate(column_value_);
   known_->tts_isnull[0] = stored.isnull;
   if (!stored.isnull && !known_->tts_isnull[1]) known_->tts_values[0] = toast_.fetch(stored.value);
-  return pg([&]() -> TupleTableSlot* {
-    bool is_null = false;
-    known_->tts_values[distance_column] = ExecEvalExpr(distance_, context_, &is_null);
-    known_->tts_isnull[distance_column] = is_null;
-    if (ExecQual(other_conditions_, context_)) return ExecProject(ranking_);
-    InstrCountFiltered1(&node_, 1);
-    return nullptr;
+  compute_key(defers_key_errors_ && after_distance_ == nullptr, [&] {
+    known_->tts_values[distance_column] =
+        ExecEvalExpr(distance_, context_, &known_->tts_isnull[distance_column]);
   });
+  if (!passes(after_distance_)) return nullptr;
+  compute_key(defers_key_errors_, [&] { ExecProject(ranking_); });
+  if (!key_failed_) return ranked_;
+  // A NULL distance gives a NULL first key, and under a join the later keys cannot fail.
+  known_->tts_isnull[distance_column] = true;
+  return pg([&] { return ExecProject(ranking_); });
 }
 
 Hit RowChecks::hit_of(TupleTableSlot* ranked) const {

@@ -6,6 +6,7 @@
 
 #include "extension/index/methods.h"
 #include "extension/index/times.h"
+#include "extension/node/expression_safety.h"
 
 extern "C" {
 #include <catalog/pg_am.h>
@@ -43,11 +44,24 @@ Path* as_probe(Path* path) {
   return &copy->path;
 }
 
+// The node evaluates every condition itself, so the probe's are second copies.
+bool uses_subplan(const Path* path) {
+  const auto any_of = [](const List* paths) {
+    return std::ranges::any_of(items<Path>(paths), uses_subplan);
+  };
+  if (IsA(path, BitmapHeapPath)) return uses_subplan(as<BitmapHeapPath>(path)->bitmapqual);
+  if (IsA(path, BitmapAndPath)) return any_of(as<BitmapAndPath>(path)->bitmapquals);
+  if (IsA(path, BitmapOrPath)) return any_of(as<BitmapOrPath>(path)->bitmapquals);
+  return std::ranges::any_of(
+      items<IndexClause>(as<IndexPath>(path)->indexclauses),
+      [](const IndexClause* used) { return !is_repeatable(as<Node>(used->rinfo->clause)); });
+}
+
 // The planner has dropped the paths that its estimates rule out, and those may be wrong.
 Path* find_probe(PlannerInfo* root, RelOptInfo* rel) {
   if (list_length(rel->indexlist) < 2 || rel->baserestrictinfo == NIL) return nullptr;
   for (RestrictInfo* condition : items<RestrictInfo>(rel->baserestrictinfo)) {
-    if (contain_volatile_functions(as<Node>(condition))) return nullptr;
+    if (may_be_volatile(root, as<Node>(condition->clause))) return nullptr;
   }
   List* paths = std::exchange(rel->pathlist, NIL);
   List* partial_paths = std::exchange(rel->partial_pathlist, NIL);
@@ -55,7 +69,7 @@ Path* find_probe(PlannerInfo* root, RelOptInfo* rel) {
   rel->partial_pathlist = partial_paths;
   for (Path* path : items<Path>(std::exchange(rel->pathlist, paths))) {
     if (path->param_info != nullptr) continue;
-    if (Path* probe = as_probe(path)) return probe;
+    if (Path* probe = as_probe(path); probe != nullptr && !uses_subplan(probe)) return probe;
   }
   return nullptr;
 }

@@ -1,5 +1,8 @@
 // Offers the scan node for a query's order, for a threshold, and for a threshold that joins.
+#include <algorithm>
+
 #include "extension/index/methods.h"
+#include "extension/node/expression_safety.h"
 #include "extension/node/scan_cost.h"
 
 extern "C" {
@@ -61,7 +64,11 @@ class PathMaker {
     for (const auto* member :
          items<EquivalenceMember>(compat::members_of(key.pk_eclass, rel_->relids))) {
       if (!bms_equal(member->em_relids, rel_->relids) || !is_plain(member->em_expr)) continue;
-      if (!leading) return member;
+      if (!leading) {
+        // The node computes a key for rows that a join will drop.
+        if (feeds_join() && !cannot_fail(as<Node>(member->em_expr))) continue;
+        return member;
+      }
       const std::optional<Measure> measure = measure_of(member->em_expr);
       if (measure && measure->metric == metric_ && measure->rises != compat::is_descending(key) &&
           column_argument(root_, index_, *measure)) {
@@ -71,13 +78,15 @@ class PathMaker {
     return nullptr;
   }
 
-  // Whether it can be computed from one row of the table.
+  bool feeds_join() const { return bms_membership(root_->all_baserels) == BMS_MULTIPLE; }
+
+  // Whether the node can compute it from one row of the table.
   static bool is_plain(Expr* expression) {
     constexpr int all = PVC_INCLUDE_AGGREGATES | PVC_INCLUDE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS;
     for (const Node* input : items<Node>(pull_var_clause(as<Node>(expression), all))) {
       if (!IsA(input, Var)) return false;
     }
-    return !expression_returns_set(as<Node>(expression));
+    return !expression_returns_set(as<Node>(expression)) && is_repeatable(as<Node>(expression));
   }
 
   void add_joined(Relids outer) {
@@ -89,6 +98,7 @@ class PathMaker {
     if (!rivals_) rivals_ = find_rivals(root_, rel_);
     plan.index = index_->indexoid;
     plan.metric = metric_;
+    plan.feeds_join = feeds_join();
     CustomPath* scan = makeNode(CustomPath);
     Path& path = scan->path;
     path.pathtype = T_CustomScan;
@@ -129,11 +139,19 @@ bool may_use_index(const PlannerInfo* root, const RelOptInfo* rel) {
   return false;
 }
 
+// Another extension may keep some of the table's rows elsewhere, and have replaced such paths.
+bool reads_heap_directly(const Path* path) {
+  if (path->param_info != nullptr) return false;
+  if (IsA(path, IndexPath)) return !index::is_exact_index(*as<IndexPath>(path)->indexinfo);
+  return path->pathtype == T_SeqScan || IsA(path, BitmapHeapPath) || IsA(path, TidPath) ||
+         IsA(path, TidRangePath);
+}
+
 }  // namespace
 
 void add_scan_paths(PlannerInfo* root, RelOptInfo* rel, const RangeTblEntry* table) {
   if (table->inh || table->tablesample != nullptr || rel->lateral_relids != nullptr ||
-      IS_DUMMY_REL(rel)) {
+      std::ranges::none_of(items<Path>(rel->pathlist), reads_heap_directly)) {
     return;
   }
   std::optional<Rivals> rivals;

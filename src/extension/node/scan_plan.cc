@@ -1,5 +1,7 @@
 #include "extension/node/scan_plan.h"
 
+#include "extension/node/expression_safety.h"
+
 extern "C" {
 #include <catalog/pg_type.h>
 #include <nodes/makefuncs.h>
@@ -14,23 +16,26 @@ constexpr size_t packed_offset = MAXALIGN(VARHDRSZ);
 
 bool same_for_all_rows(PlannerInfo* root, const RelOptInfo* rel, Expr* expression) {
   return !bms_is_member(static_cast<int>(rel->relid), pull_varnos(root, as<Node>(expression))) &&
-         !contain_volatile_functions(as<Node>(expression));
+         is_repeatable(as<Node>(expression));
 }
 
-// PostgreSQL takes a distance for a cheap operator. This moves each as late as the security rules
-// allow: never past a condition that must wait for it.
-List* distances_last(const List* conditions) {
-  List* ordered = list_copy(conditions);
-  for (int first = list_length(ordered) - 2; first >= 0; --first) {
-    const auto* moving = as<RestrictInfo>(list_nth(ordered, first));
-    if (!contains_measure(moving->clause)) continue;
-    for (int i = first; i + 1 < list_length(ordered); ++i) {
-      const auto* next = as<RestrictInfo>(list_nth(ordered, i + 1));
-      if (next->security_level > moving->security_level && !next->leakproof) break;
-      std::swap(ordered->elements[i], ordered->elements[i + 1]);
-    }
+// Conditions that cannot fail go first, which spares distances. The others keep the order that they
+// have without the index, the table's own before a join's, so none sees a row that it would not.
+List* order_conditions(const RelOptInfo* rel, const List* conditions) {
+  std::array<List*, 3> groups{};
+  for (RestrictInfo* condition : items<RestrictInfo>(conditions)) {
+    size_t group = list_member_ptr(rel->baserestrictinfo, condition) ? 1 : 2;
+    if (cannot_fail(as<Node>(condition->clause))) group = 0;
+    groups[group] = lappend(groups[group], condition);
   }
-  return extract_actual_clauses(ordered, false);
+  return extract_actual_clauses(list_concat(list_concat(groups[0], groups[1]), groups[2]), false);
+}
+
+// A partial index's predicate may follow from a join's conditions alone. A search that finishes
+// without the index must then leave out the same rows, whose indexed expression may fail.
+List* with_predicate(List* conditions, const IndexOptInfo& index) {
+  if (predicate_implied_by(index.indpred, conditions, false)) return conditions;
+  return list_concat(conditions, as<List>(copyObjectImpl(index.indpred)));
 }
 
 // The node applies the conditions itself, so that it gets control back after every row.
@@ -47,7 +52,8 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
   const Measure measure = leading_measure(root, path, plan.column_argument);
   CustomScan* scan = makeNode(CustomScan);
   scan->scan.plan.targetlist = targets;
-  scan->scan.plan.qual = distances_last(conditions);
+  scan->scan.plan.qual = with_predicate(order_conditions(rel, conditions), *index_of(path));
+  plan.has_volatile_conditions = may_be_volatile(root, as<Node>(scan->scan.plan.qual));
   scan->scan.scanrelid = rel->relid;
   scan->flags = path->flags;
   scan->custom_private = lappend(NIL, pack(plan));
@@ -99,23 +105,24 @@ std::optional<Threshold> first_threshold(PlannerInfo* root, IndexOptInfo* index,
   return {};
 }
 
+IndexOptInfo* index_of(const CustomPath* path) {
+  for (IndexOptInfo* index : items<IndexOptInfo>(path->path.parent->indexlist)) {
+    if (index->indexoid == unpack(path->custom_private).index) return index;
+  }
+  elog(ERROR, "could not find the index of an exact scan");
+}
+
 // A threshold is looked up afresh, since a partitionwise join rewrites the path's conditions.
 Measure leading_measure(PlannerInfo* root, const CustomPath* path, size_t& column) {
   const ScanPlan& plan = unpack(path->custom_private);
-  const RelOptInfo* rel = path->path.parent;
   const ParamPathInfo* joined = path->path.param_info;
-  for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
-    if (index->indexoid != plan.index) continue;
-    const Measure measure =
-        plan.key_count > 0
-            ? *measure_of(as<Expr>(lsecond(path->custom_private)))
-            : first_threshold(root, index, plan.metric,
-                              joined != nullptr ? joined->ppi_clauses : rel->baserestrictinfo)
-                  ->measure;
-    column = column_argument(root, index, measure) == 1U ? 1 : 0;
-    return measure;
-  }
-  elog(ERROR, "could not find the index of an exact scan");
+  IndexOptInfo* index = index_of(path);
+  const List* conditions = joined != nullptr ? joined->ppi_clauses : index->rel->baserestrictinfo;
+  const Measure measure = plan.key_count > 0
+                              ? *measure_of(as<Expr>(lsecond(path->custom_private)))
+                              : first_threshold(root, index, plan.metric, conditions)->measure;
+  column = column_argument(root, index, measure) == 1U ? 1 : 0;
+  return measure;
 }
 
 }  // namespace pgexact::node

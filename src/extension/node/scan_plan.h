@@ -21,6 +21,8 @@ struct ScanPlan {
   size_t column_argument;  // of the call
   size_t key_count;        // 0 if the order is free; the first key is a measure
   std::array<SortKey, max_keys> keys;
+  bool feeds_join;  // which may drop any row that the scan returns
+  bool has_volatile_conditions;
 
   // Estimates. No result depends on them.
   bool wants_all;  // rows that pass the filters
@@ -35,6 +37,9 @@ struct ScanPlan {
 
 Const* pack(const ScanPlan& plan);
 const ScanPlan& unpack(const List* custom_private);
+
+// The index of a path that add_scan_paths() made.
+IndexOptInfo* index_of(const CustomPath* path);
 
 // Which argument is the index's column, if the other is the same for all of the table's rows.
 std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,

@@ -2,6 +2,7 @@
 #include "extension/index/column.h"
 #include "extension/node/explain.h"
 #include "extension/node/search.h"
+#include "extension/node/stale_subplans.h"
 
 extern "C" {
 #include <pgstat.h>
@@ -18,6 +19,8 @@ struct Running {
 
   ScanParts parts;
   std::optional<Search> search;
+  StaleSubplans stale_subplans;
+  bool scans_in_recheck = false;
 };
 
 struct ExactScan {
@@ -40,10 +43,10 @@ void use_table_slot(ScanState& scan, EState* executor) {
   ExecInitScanTupleSlot(executor, &scan, columns, table_slot_callbacks(scan.ss_currentRelation));
   node.resultops = &TTSOpsVirtual;
   node.resultopsset = node.resultopsfixed = true;
+  // RowChecks initialises these expressions in its own way.
   node.subPlan = NIL;
-  if (executor->es_epq_active == nullptr) return;
-  node.qual = ExecInitQual(node.plan->qual, &node);
-  ExecAssignProjectionInfo(&node, columns);
+  node.qual = nullptr;
+  node.ps_ProjInfo = nullptr;
 }
 
 void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
@@ -86,25 +89,45 @@ std::optional<Hit> next_hit(ExactScan& state) {
   return state.running->search->next();
 }
 
-TupleTableSlot* next_table_row(ScanState* node) {
-  auto& state = *as<ExactScan>(node);
-  const bool found =
-      index::index_entry(state.running->parts.index, [&] { return next_hit(state).has_value(); });
-  return found ? node->ss_ScanTupleSlot : ExecClearTuple(node->ss_ScanTupleSlot);
+// After a concurrent update, the executor runs the plan again with one given row for each table
+// that is locked or changed. Returns that row, which may be empty; or null for any other table.
+TupleTableSlot* row_to_recheck(ExactScan& state) {
+  const auto note_scan = [](ScanState* node) -> TupleTableSlot* {
+    as<ExactScan>(node)->running->scans_in_recheck = true;
+    return nullptr;
+  };
+  ScanState& scan = state.node.ss;
+  state.running->scans_in_recheck = false;
+  return pg([&]() -> TupleTableSlot* {
+    TupleTableSlot* row = ExecScan(&scan, note_scan, [](ScanState*, TupleTableSlot*) { return true; });
+    if (state.running->scans_in_recheck) return nullptr;
+    return row != nullptr ? row : ExecClearTuple(scan.ss_ScanTupleSlot);
+  });
+}
+
+TupleTableSlot* next_output(ExactScan& state) {
+  RowChecks& checks = state.running->parts.checks;
+  const bool rechecks = state.node.ss.ps.state->es_epq_active != nullptr;
+  if (TupleTableSlot* given = rechecks ? row_to_recheck(state) : nullptr) {
+    if (TTS_EMPTY(given) || !checks.passes_filters(given)) return nullptr;
+    checks.set_query(checks.evaluate_query());
+    TupleTableSlot* ranked = checks.verify();
+    checks.end_run();
+    return ranked != nullptr ? checks.project(given, checks.hit_of(ranked).distance) : nullptr;
+  }
+  const std::optional<Hit> hit = next_hit(state);
+  return hit ? checks.project(state.node.ss.ss_ScanTupleSlot, hit->distance) : nullptr;
 }
 
 TupleTableSlot* ExactScan::next_row(CustomScanState* node) {
-  // A row that was updated concurrently is checked by the plan's conditions alone.
-  if (node->ss.ps.state->es_epq_active != nullptr) {
-    return ExecScan(&node->ss, next_table_row, [](ScanState*, TupleTableSlot*) { return true; });
-  }
   auto& state = *as<ExactScan>(node);
-  ScanParts& parts = state.running->parts;
-  return index::index_entry(parts.index, [&] {
-    const std::optional<Hit> hit = next_hit(state);
-    if (hit) return parts.checks.project(node->ss.ss_ScanTupleSlot, hit->distance);
-    return pg([&] { return ExecClearTuple(node->ss.ss_ScanTupleSlot); });
+  TupleTableSlot* output = index::index_entry(state.running->parts.index, [&] {
+    state.running->stale_subplans.begin_turn();
+    TupleTableSlot* row = next_output(state);
+    state.running->stale_subplans.end_turn();
+    return row;
   });
+  return output != nullptr ? output : ExecClearTuple(node->ss.ss_ScanTupleSlot);
 }
 
 void end_search(ExactScan& state) {
@@ -115,7 +138,9 @@ void end_search(ExactScan& state) {
 }
 
 void ExactScan::rescan(CustomScanState* node) {
-  end_search(*as<ExactScan>(node));
+  auto& state = *as<ExactScan>(node);
+  end_search(state);
+  entry([&] { state.running->stale_subplans.note(node->ss.ps); });
   rescan_children(node);
   ExecScanReScan(&node->ss);
 }

@@ -3,6 +3,11 @@
 #include <algorithm>
 
 #include "extension/index/times.h"
+#include "extension/node/expression_safety.h"
+
+extern "C" {
+#include <pgstat.h>
+}
 
 namespace pgexact::node {
 namespace {
@@ -28,6 +33,10 @@ Search::Search(ScanParts& parts)
       table_rows_(std::max(plan_.table_rows, real(parts.open->meta.rows))),
       run_until_(static_cast<size_t>(std::min(plan_.wanted, real(longest_run)))) {
   OpenIndex& open = *parts.open;
+  // Without the index, the query and the limits are computed only for a row that passes the filters.
+  const bool runs_user_code = !is_evaluated(parts.node.ss.ps.state, parts.checks.query()) ||
+                              parts.thresholds.need_evaluating();
+  if (runs_user_code && !parts.checks.filters_are_volatile() && !some_row_passes()) return;
   NullableDatum value = parts.checks.evaluate_query();
   const std::optional<SearchQuery> query = open.first_batches.read(value);
   if (!value.isnull) {
@@ -45,10 +54,27 @@ Search::Search(ScanParts& parts)
                    parts.order);
 }
 
+// The probe settles it, but may reach the first such row late if they are stored together. So rows
+// are also drawn from all over the index.
+bool Search::some_row_passes() {
+  const format::Meta& meta = parts_.open->meta;
+  const index::SlotTids tids(parts_.index, meta);
+  constexpr uint32_t golden_ratio = 0x9e3779b9;
+  constexpr size_t probes_per_draw = 4;
+  for (uint32_t place = 0; filtered_.rows_found() == 0; place += golden_ratio) {
+    if (filtered_.probed_all()) return false;
+    const std::optional<ItemPointerData> tid = tids.at(place * meta.slots() >> 32);
+    if (tid && fetch(*tid) && parts_.checks.passes_filters(parts_.node.ss.ss_ScanTupleSlot)) break;
+    for (size_t i = 0; i < probes_per_draw && !filtered_.probed_all(); ++i) filtered_.probe();
+  }
+  return true;
+}
+
 std::optional<Hit> Search::next() {
   TupleTableSlot* ranked = bounded_ ? next_by_index() : nullptr;
   if (!bounded_) ranked = next_of_rest();
   parts_.checks.end_run();
+  index::check_snapshot_age(parts_.index, parts_.node.ss.ps.state->es_snapshot);
   if (ranked == nullptr) return {};
   const Hit hit = parts_.checks.hit_of(ranked);
   fetch_again(parts_.node.ss, hit.tid);
@@ -77,13 +103,24 @@ TupleTableSlot* Search::next_by_index() {
   return queue.take();
 }
 
+bool Search::fetch(ItemPointerData tid) {
+  const ScanState& scan = parts_.node.ss;
+  const bool visible = parts_.rows->fetch(tid, scan.ps.state->es_snapshot, scan.ss_ScanTupleSlot);
+  pg([&] {
+    pgstat_count_index_tuples(parts_.index, 1);
+    if (visible) pgstat_count_heap_fetch(parts_.index);
+  });
+  return visible;
+}
+
 void Search::examine(ItemPointerData tid) {
   ++candidates_;
+  if (!fetch(tid)) return;
   TupleTableSlot* slot = parts_.node.ss.ss_ScanTupleSlot;
-  if (!parts_.rows->fetch(tid, parts_.node.ss.ps.state->es_snapshot, slot)) return;
   if (TupleTableSlot* ranked =
           parts_.checks.passes_filters(slot) && bounded_->confirm() ? verify() : nullptr) {
     parts_.ranking.add(ranked);
+    parts_.thresholds.note_passing_row();
   } else if (parts_.checks.filters_are_volatile()) {
     refused_.push_back(slot->tts_tid);
   }
@@ -106,7 +143,7 @@ size_t Search::expected() const {
 
 // Looks for a quick end without the index, further if the plan says that one is likely.
 bool Search::needs_no_pass() {
-  if (filtered_.rows_probed() > 0) return filtered_.probed_all();
+  if (std::exchange(has_probed_, true)) return filtered_.probed_all();
   const double by_index = candidates_per_row * plan_.wanted / plan_.selectivity * index::fetch_time;
   const double by_probe = plan_.selectivity * real(parts_.open->meta.rows) * distance_time_;
   probe_for(pass_time_ / 2 + (by_probe < 2 * by_index ? by_index : 0));
@@ -178,18 +215,29 @@ void Search::begin_rest(size_t bound) {
     filtered_.begin(std::move(skipped));
     return;
   }
-  const size_t found_before = found_;
-  size_t sorted = 0;
+  sort_bound_ = bound;
+  sorted_ = 0;
   ranking.begin_sort(bound, [&](TupleTableSlot* queued) {
     skipped.push_back(parts_.checks.hit_of(queued).tid);
-    ++sorted;
+    ++sorted_;
   });
   filtered_.begin(std::move(skipped));
+  fills_sort_ = true;
+}
+
+// Stops at a row whose key failed, so that a bad query is reported without reading the table first.
+TupleTableSlot* Search::fill_sort() {
   while (filtered_.next()) {
-    if (TupleTableSlot* ranked = verify()) ranking.add(ranked);
+    TupleTableSlot* ranked = verify();
+    if (ranked == nullptr) continue;
+    if (parts_.checks.key_failed()) return ranked;
+    parts_.ranking.add(ranked);
+    ++sorted_;
   }
-  ranking.end_sort();
-  left_in_sort_ = sorted + found_ - found_before > bound ? bound : 0;
+  parts_.ranking.end_sort();
+  fills_sort_ = false;
+  left_in_sort_ = sorted_ > sort_bound_ ? sort_bound_ : 0;
+  return nullptr;
 }
 
 TupleTableSlot* Search::next_of_rest() {
@@ -201,6 +249,7 @@ TupleTableSlot* Search::next_of_rest() {
     parts_.ranking.clear();
     begin_rest(0);
   }
+  if (TupleTableSlot* failed = fills_sort_ ? fill_sort() : nullptr) return failed;
   if (sorts_) return parts_.ranking.take();
   while (filtered_.next()) {
     if (TupleTableSlot* ranked = verify()) return ranked;

@@ -24,7 +24,9 @@ class Search {
   void close();
 
  private:
+  bool some_row_passes();
   TupleTableSlot* next_by_index();
+  bool fetch(ItemPointerData tid);
   void examine(ItemPointerData tid);
   size_t expected() const;
   bool needs_no_pass();
@@ -32,6 +34,7 @@ class Search {
   void probe_for(double allowance);
   void probe_table();
   void begin_rest(size_t bound);
+  TupleTableSlot* fill_sort();
   TupleTableSlot* next_of_rest();
   TupleTableSlot* verify();
 
@@ -53,7 +56,11 @@ class Search {
   std::vector<ItemPointerData> returned_;
   std::vector<ItemPointerData> refused_;  // by conditions that might answer otherwise next time
 
+  bool has_probed_ = false;
   bool in_rest_ = false;
+  bool fills_sort_ = false;
+  size_t sort_bound_ = 0;
+  size_t sorted_ = 0;
   size_t left_in_sort_ = 0;  // of a sort that dropped rows; 0 if it kept all
   bool sort_is_spent_ = false;
 };
