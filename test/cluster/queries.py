@@ -1,13 +1,21 @@
-"""Makes up queries that search a table, in the many places where SQL lets a search stand.
+"""Generates queries that search a table, in the many places where SQL lets a search stand.
 
-Every table has the columns (id, g, e). Each order ends in a unique key, so a query has one result.
+Every searched table has the columns (id, g, price, e). Each order ends in a unique key, so a query
+has one result. Some expressions raise an error on rows that the query itself keeps from them.
 """
 
 import random
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness import data
+from scans import OPERATORS, create_index
 
 DIMS = 5
-TABLES = ["t", "t", "parted", "parent", "plain_view", "halves"]
-MEASURES = [
+WRITABLE = ["t", "parted", "parent"]
+TABLES = [*WRITABLE, "t", "parted", "plain_view", "halves", "secured", "barrier"]
+DISTANCES = [
     ("{e} <-> {q}", "", [0, 1, 2, 3.2]),
     ("l2_distance({q}, {e})", "", [0, 1.5, 3]),
     ("2 - ({e} <-> {q})", "DESC", [1, 0, -1]),
@@ -34,7 +42,17 @@ FILTERS = [
     "{t}.g NOT IN (SELECT id FROM q WHERE id < 5)",
     "NOT EXISTS (SELECT FROM q z WHERE z.id = {t}.g AND z.g = 1)",
     "{t}.g > (SELECT max(z.g) FROM q z WHERE z.id < {t}.id % 7)",
+    "{t}.g < 3 AND {t}.price::integer > 1",
+    "{t}.e <+> '{{0,0,0,0,0}}' < 6",
 ]
+# Each holds a hashed subquery whose result changes with the outer row.
+HASHED = [
+    "{t}.id IN (SELECT id FROM likes WHERE g = {o}.g)",
+    "{t}.g NOT IN (SELECT g FROM likes WHERE id = {o}.id)",
+    "({t}.id % 2 = 0 AND {t}.id IN (SELECT id FROM likes WHERE g = {o}.g))",
+    "({t}.id % 3 = 0 OR EXISTS (SELECT FROM likes l WHERE l.id = {t}.id AND l.g = {o}.g % 5))",
+]
+SAME_FOR_ALL_ROWS = "1 IN (SELECT g % 2 FROM likes WHERE id = {o}.id)"
 COLUMNS = ["{t}.g", "{t}.e", "{t}", "coalesce({t}.g, 0) + 1", "7", "{t}.e <+> '{{1,1,1,1,1}}'"]
 LIMITS = [
     "LIMIT 1",
@@ -46,9 +64,17 @@ LIMITS = [
     "LIMIT 0",
     "FETCH FIRST 3 ROWS WITH TIES",
 ]
+OUTER_ROWS = [
+    "q o",
+    "(SELECT * FROM q ORDER BY id DESC LIMIT 20) o",
+    "(SELECT * FROM parted WHERE id < 20) o",
+    "q p LEFT JOIN q o ON o.id = p.id + 12",
+    "q p FULL JOIN (SELECT id, g, coalesce(e, '{1,0,0,0,0}') e FROM q) o ON o.id = p.g",
+]
 SETTINGS = {
     "enable_seqscan": ["off", "off", "on"],
     "enable_sort": ["off", "off", "on"],
+    "enable_incremental_sort": ["on", "on", "off"],
     "enable_hashjoin": ["on", "off"],
     "enable_mergejoin": ["on", "off"],
     "enable_memoize": ["on", "off"],
@@ -56,98 +82,308 @@ SETTINGS = {
     "enable_bitmapscan": ["on", "off"],
     "enable_partitionwise_join": ["on", "off"],
     "work_mem": ["4MB", "64kB"],
-    "parallel_setup_cost": [1000, 1000, 0],
-    "pgexact.enable_scan_node": ["on"] * 5 + ["off"],
+    "parallel_setup_cost": [1000, 1000, 1000, 0],
+    "pgexact.enable_scan_node": ["on"] * 7 + ["off"],
 }
+CURSOR_MOVES = ["FETCH 4", "FETCH BACKWARD 2", "FETCH 90", "FETCH ABSOLUTE 3", "FETCH LAST"]
 
 
-class Queries:
+def create_tables(db):
+    """Small whole numbers, so that distances often tie, among NULL, zero and huge vectors.
+
+    A price is a number only where g is under 3. Row 9 of t is the huge one.
+    """
+    for table, rows in {"t": 600, "q": 20}.items():
+        vectors = np.random.default_rng(rows).integers(-3, 4, (rows, DIMS)).astype("f4")
+        vectors[11::400] = 0
+        data.create_table(db, table, vectors)
+        db.run(f"""ALTER TABLE {table} ADD g integer, ADD price text;
+                   UPDATE {table} SET g = nullif(id % 11, 10),
+                     price = CASE WHEN id % 11 < 3 THEN (id % 7)::text ELSE 'n/a' END,
+                     e = CASE WHEN id % 400 <> 12 THEN e END""")
+    db.run("""UPDATE t SET e[1] = 1e30 WHERE id = 9;
+              CREATE TABLE likes AS SELECT id, id * 7 % 10 AS g FROM t WHERE id % 9 > 0;
+              CREATE TABLE kinds AS SELECT g, g < 3 AS on_sale FROM generate_series(0, 9) g;
+              CREATE TABLE parted (LIKE t) PARTITION BY RANGE (id);
+              CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (200);
+              CREATE TABLE high (price text, g integer, dropped text, e real[], id integer);
+              ALTER TABLE high DROP dropped; ALTER TABLE parted ATTACH PARTITION high DEFAULT;
+              INSERT INTO parted TABLE t;
+              CREATE TABLE parent AS SELECT * FROM t WHERE id % 2 = 0;
+              CREATE TABLE child (more text) INHERITS (parent);
+              INSERT INTO child SELECT * FROM t WHERE id % 2 = 1;
+              CREATE TABLE arrivals (LIKE t) PARTITION BY LIST (g);
+              CREATE TABLE first_arrivals PARTITION OF arrivals FOR VALUES IN (0, 1, 2);
+              CREATE TABLE other_arrivals PARTITION OF arrivals DEFAULT;
+              INSERT INTO arrivals TABLE q;
+              CREATE VIEW plain_view AS SELECT * FROM t WHERE id <> 5;
+              CREATE VIEW halves AS TABLE low UNION ALL SELECT id, e, g, price FROM high;
+              CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM t WHERE id % 5 > 0;
+              ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+              CREATE POLICY p ON t USING (id % 4 = 0 OR g IN (SELECT g FROM kinds WHERE on_sale));
+              CREATE VIEW secured AS TABLE t; ALTER VIEW secured OWNER TO pg_read_all_data;
+              CREATE FUNCTION only_if(allowed boolean, value anyelement) RETURNS anyelement
+                LANGUAGE plpgsql STABLE PARALLEL SAFE COST 1000 AS $$BEGIN
+                  IF allowed THEN RETURN value; END IF;
+                  RAISE data_exception USING MESSAGE = 'saw a row that it must not see';
+                END$$""")
+    for table in [*WRITABLE, "child"]:
+        db.run(f"CREATE INDEX ON {table} (id); CREATE INDEX ON {table} (g)")
+        for metric in OPERATORS:
+            create_index(db, metric, table=table)
+    db.run("""ANALYZE t, q, parted, likes, kinds, arrivals; SET jit = off;
+              SET min_parallel_table_scan_size = 0; SET parallel_tuple_cost = 0""")
+
+
+DROP_EXACT_INDEXES = "DROP INDEX " + ", ".join(
+    f"{table}_{metric}" for table in [*WRITABLE, "child"] for metric in OPERATORS
+)
+
+
+@dataclass
+class Distance:
+    value: str
+    direction: str  # that puts near rows first
+    threshold: str
+
+    @property
+    def order(self):
+        return f"{self.value} {self.direction}"
+
+
+@dataclass
+class Case:
+    """Run `setup`, then each of `statements`, in one transaction."""
+
+    settings: str
+    setup: str
+    explained: str
+    statements: list[str]
+
+
+class Generator:
+    """Each method named shape_* returns a statement."""
+
     def __init__(self, seed):
         self.chance = random.Random(seed)
+        self.generic = self.chance.random() < 0.2
+        self.parameters = []
+
+    def case(self):
+        shapes = [name for name in dir(self) if name.startswith("shape_")]
+        sql = getattr(self, self.pick(*shapes))()
+        settings = "; ".join(f"SET {name} = '{self.pick(*of)}'" for name, of in SETTINGS.items())
+        if sql.startswith("DECLARE"):
+            return Case(settings, sql, sql, [f"{move} c" for move in CURSOR_MOVES])
+        if not self.parameters:
+            return Case(settings, "", sql, [sql])
+        types, values = (", ".join(part) for part in zip(*self.parameters, strict=True))
+        prepare = f"SET plan_cache_mode = force_generic_plan; PREPARE p ({types}) AS {sql}"
+        return Case(settings, prepare, f"EXECUTE p ({values})", [f"EXECUTE p ({values})"])
 
     def pick(self, *choices):
         return self.chance.choice(choices)
 
-    def settings(self):
-        return "; ".join(f"SET {name} = '{self.pick(*all_)}'" for name, all_ in SETTINGS.items())
+    def constant(self, value, sql_type):
+        if not self.generic:
+            return f"({value})::{sql_type}"
+        self.parameters.append((sql_type, str(value)))
+        return f"${len(self.parameters)}"
 
-    def constant(self):
+    def vector(self):
         values = ",".join(str(self.chance.randint(-3, 3)) for _ in range(DIMS))
-        of_a_row = f"(SELECT e FROM q WHERE id = {self.chance.randint(0, 12)})"
-        return self.pick(f"'{{{values}}}'::real[]", f"ARRAY[{values}]::float8[]", of_a_row)
+        if self.chance.random() < 0.3:
+            return f"(SELECT e FROM q WHERE id = {self.chance.randint(0, 12)})"
+        return self.constant(f"'{{{values}}}'", self.pick("real[]", "float8[]"))
 
-    def measure(self, alias, query=None):
-        """The expression, the direction that puts near rows first, and a threshold."""
-        form, direction, limits = self.pick(*MEASURES)
-        value = f"({form.format(e=f'{alias}.e', q=query or self.constant())})"
+    def distance(self, alias, query=None, limit_form="{}"):
+        form, direction, limits = self.pick(*DISTANCES)
+        value = f"({form.format(e=f'{alias}.e', q=query or self.vector())})"
+        limit = self.pick("{}", "{}", "(SELECT {})").format(
+            limit_form.format(self.constant(self.pick(*limits), "float8"))
+        )
         comparison = (">" if direction else "<") + self.pick("", "=")
         nulls = self.pick("", "", "NULLS FIRST", "NULLS LAST")
-        return value, f"{direction} {nulls}", f"{value} {comparison} {self.pick(*limits)}"
+        return Distance(value, f"{direction} {nulls}", f"{value} {comparison} {limit}")
 
     def filters(self, alias, *more):
-        chosen = self.chance.sample(FILTERS, self.pick(0, 1, 1, 2))
+        chosen = self.chance.sample(FILTERS, self.pick(0, 0, 1, 1, 2))
         return " AND ".join([*(each.format(t=alias) for each in chosen), *more]) or "true"
 
-    def search(self, outer=None, table=None):
-        """Returns the columns (id, d, x)."""
-        value, direction, threshold = self.measure("s", outer and f"{outer}.e")
-        extra = self.pick(*COLUMNS).format(t="s")
-        more = [self.pick(f"s.g <> {outer}.g", f"s.id < {outer}.id * 9", "true")] if outer else []
-        start = (
-            f"SELECT s.id, {value} AS d, ({extra})::text AS x FROM {table or self.pick(*TABLES)} s"
-        )
-        order = f"ORDER BY 2 {direction}, {self.pick('s.id', 's.id DESC', 's.g, s.id')}"
+    def some_rows(self, *more):
+        return f"FROM {self.pick(*TABLES)} a WHERE {self.filters('a', *more)}"
+
+    def join(self):
+        return self.pick("JOIN", "LEFT JOIN")
+
+    def limit(self):
+        return self.pick(*LIMITS)
+
+    def search(self, correlated=False):
+        """Returns the columns (id, d, x). A correlated search refers to the row `o`."""
+        query, limit_form, columns, more = None, "{}", COLUMNS, []
+        if correlated:
+            hashed = self.pick(*HASHED).format(t="s", o="o")
+            flag = SAME_FOR_ALL_ROWS.format(o="o")
+            query = self.pick(*["o.e"] * 5, f"CASE WHEN {flag} THEN o.e ELSE '{{1,1,1,1,1}}' END")
+            limit_form = self.pick("{}", "{}", f"{{}} + ({flag})::integer")
+            columns = self.pick(COLUMNS, HASHED)
+            by_flag = f"s.g = ({flag})::integer"
+            more = [self.pick("s.g <> o.g", "s.id < o.id * 9", "true", "true", hashed, by_flag)]
+        near = self.distance("s", query, limit_form)
+        extra = self.pick(*columns).format(t="s", o="o")
+        start = f"SELECT s.id, {near.value} AS d, ({extra})::text AS x FROM {self.pick(*TABLES)} s"
+        later_keys = self.pick("s.id", "s.id DESC", "s.g, s.id", "3, s.id", "3 DESC, s.id")
+        order = f"ORDER BY 2 {near.direction}, {later_keys} {self.limit()}"
         return self.pick(
-            f"{start} WHERE {self.filters('s', *more)} {order} {self.pick(*LIMITS)}",
-            f"{start} WHERE {self.filters('s', *more, threshold)} {order} {self.pick(*LIMITS)}",
-            f"{start} WHERE {self.filters('s', *more, threshold)}",
+            f"{start} WHERE {self.filters('s', *more)} {order}",
+            f"{start} WHERE {self.filters('s', *more)} {order}",
+            f"{start} WHERE {self.filters('s', *more, near.threshold)} {order}",
+            f"{start} WHERE {self.filters('s', *more, near.threshold)}",
         )
 
-    def query(self):
-        table, join = self.pick(*TABLES), self.pick("JOIN", "LEFT JOIN")
-        value, direction, threshold = self.measure("a")
-        where, limit = self.filters("a"), self.pick(*LIMITS)
-        by_row, row_direction, near = self.measure("a", "o.e")
-        exists, written = self.pick("EXISTS", "NOT EXISTS"), self.pick("t", "parted", "parent")
-        some = f"FROM {table} a WHERE {where}"
-        first = f"ORDER BY {value} {direction}"
-        outer = self.pick(
-            "q o",
-            "(SELECT * FROM q ORDER BY id DESC LIMIT 20) o",
-            "(SELECT * FROM parted WHERE id < 25) o",
-            "q p LEFT JOIN q o ON o.id = p.id + 20",
-            "q p FULL JOIN (SELECT id, g, coalesce(e, '{1,0,0,0,0}') e FROM q) o ON o.id = p.g",
-        )
+    def shape_search(self):
+        return self.search()
+
+    def shape_set_operation(self):
+        operation = self.pick("UNION ALL", "UNION", "INTERSECT", "EXCEPT")
+        both = f"({self.search()}) {operation} ({self.search()})"
+        return f"SELECT id, d + 0, x FROM ({both}) u"
+
+    def shape_common_table_expression(self):
+        return f"WITH c AS MATERIALIZED ({self.search()}) SELECT * FROM c, c d WHERE c.id = d.id"
+
+    def shape_lateral(self):
+        condition = self.pick("true", "true", "n.id > o.id")
+        return f"""SELECT o.id, n.* FROM {self.pick(*OUTER_ROWS)}
+                   {self.join()} LATERAL ({self.search(True)}) n ON {condition}"""
+
+    def shape_correlated_subquery(self):
+        outer, search = self.pick(*OUTER_ROWS), self.search(True)
         return self.pick(
-            self.search(),
-            f"({self.search()}) UNION ALL ({self.search()})",
-            f"WITH c AS MATERIALIZED ({self.search()}) SELECT * FROM c, c d WHERE c.id = d.id",
-            f"SELECT o.id, n.* FROM {outer} {join} LATERAL ({self.search('o')}) n ON true",
-            f"SELECT o.id, n.* FROM {outer} {join} LATERAL ({self.search('o')}) n ON n.id > o.id",
-            f"SELECT o.id, (SELECT sum(id) FROM ({self.search('o')}) n) FROM {outer}",
-            f"SELECT o.id FROM {outer} WHERE o.g IN (SELECT id % 9 FROM ({self.search('o')}) n)",
-            f"SELECT o.id, a.id, {by_row} FROM {outer} {join} {table} a ON {near} AND {where}",
-            f"SELECT o.id FROM {outer} WHERE {exists} (SELECT {some} AND {near})",
-            f"SELECT o.id, a.id FROM {outer} JOIN {table} a ON a.g = o.g AND {near}",
-            f"SELECT a.id, q.id FROM {table} a {join} q ON q.id = a.g {first}, 1, 2 {limit}",
-            f"SELECT a.id, q.id FROM q {join} {table} a ON q.id = a.g {first}, 1, 2 {limit}",
-            f"SELECT a.id, b.id FROM {table} a JOIN parted b USING (id) WHERE {threshold}",
-            f"SELECT {self.pick('min', 'max')}({value}) {some}",
-            f"SELECT {value} {some} {first} {limit}",
-            f"SELECT {value}, count(*) {some} GROUP BY 1 ORDER BY 1 {direction} {limit}",
-            f"SELECT DISTINCT {value} {some} ORDER BY 1 {direction} {limit}",
-            f"SELECT a.id, rank() OVER ({first}) {some} {first}, a.id {limit}",
-            f"SELECT a.id, generate_series(1, 2) {some} {first}, a.id LIMIT 9",
-            f"SELECT a.g, count(*) {some} AND {threshold} GROUP BY ROLLUP (a.g)",
-            f"SELECT a.id, q.id FROM {table} a JOIN q ON {value} = q.id WHERE {where}",
-            f"""SELECT o.id, ARRAY(SELECT a.id {some} ORDER BY {by_row} {row_direction}, 1 LIMIT 3)
-                FROM {outer}""",
-            f"""WITH RECURSIVE walk (step, id, e) AS (SELECT 0, id, e FROM q WHERE id < 4 UNION ALL
-                  SELECT step + 1, n.id, n.e FROM walk o, LATERAL (SELECT a.id, a.e {some}
-                    AND a.id > o.id ORDER BY {by_row} {row_direction}, 1 LIMIT 1) n WHERE step < 3)
-                TABLE walk""",
-            f"SELECT a.id, a.ctid, a.tableoid FROM t a WHERE {where} {first}, 1 LIMIT 5 FOR SHARE",
-            f"""UPDATE {written} a SET g = -g WHERE {where} AND {threshold}
-                RETURNING a.id, {value}""",
-            f"DELETE FROM t a USING {outer} WHERE {near} RETURNING a.id",
+            f"SELECT o.id, ARRAY(SELECT (id, x)::text FROM ({search}) n ORDER BY 1) FROM {outer}",
+            f"SELECT o.id FROM {outer} WHERE o.g IN (SELECT id % 9 FROM ({search}) n)",
         )
+
+    def shape_subquery_in_limit(self):
+        return f"""SELECT o.id, ARRAY(SELECT a.id {self.some_rows()}
+                     ORDER BY {self.distance("a", "o.e").order}, 1
+                     LIMIT (SELECT 1 + count(*) % 5 FROM likes WHERE id < o.id))
+                   FROM {self.pick(*OUTER_ROWS)}"""
+
+    def shape_threshold_join(self):
+        outer, table = self.pick(*OUTER_ROWS), self.pick(*TABLES)
+        near, where = self.distance("a", "o.e"), self.filters("a")
+        exists = self.pick("EXISTS", "NOT EXISTS")
+        return self.pick(
+            f"""SELECT o.id, a.id, {near.value} FROM {outer}
+                {self.join()} {table} a ON {near.threshold} AND {where}""",
+            f"SELECT o.id FROM {outer} WHERE {exists} (SELECT {self.some_rows(near.threshold)})",
+            f"SELECT o.id, a.id FROM {outer} JOIN {table} a ON a.g = o.g AND {near.threshold}",
+        )
+
+    def shape_ordered_join(self):
+        table, near = self.pick(*TABLES), self.distance("a")
+        join = self.pick("JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN")
+        return self.pick(
+            f"""SELECT a.id, q.id FROM {table} a {join} q ON q.id = a.g
+                ORDER BY {near.order}, 1, 2 {self.limit()}""",
+            f"SELECT a.id, b.id FROM {table} a JOIN parted b USING (id) WHERE {near.threshold}",
+            f"SELECT a.id, q.id FROM {table} a JOIN q ON {near.value} = q.id",
+        )
+
+    def shape_aggregate(self):
+        near, rows = self.distance("a"), self.some_rows()
+        order = f"ORDER BY 1 {near.direction} {self.limit()}"
+        return self.pick(
+            f"SELECT {self.pick('min', 'max')}({near.value}) {rows}",
+            f"SELECT {near.value} {rows} {order}",
+            f"SELECT {near.value}, count(*) {rows} GROUP BY 1 {order}",
+            f"SELECT DISTINCT {near.value} {rows} {order}",
+            f"SELECT a.g, count(*) {rows} AND {near.threshold} GROUP BY ROLLUP (a.g)",
+        )
+
+    def shape_window(self):
+        order, rows = f"ORDER BY {self.distance('a').order}", self.some_rows()
+        return self.pick(
+            f"SELECT a.id, rank() OVER ({order}) {rows} {order}, a.id {self.limit()}",
+            f"""SELECT * FROM (SELECT a.id, row_number() OVER ({order}, a.id) AS n {rows}) w
+                WHERE n < 9""",
+            f"SELECT a.id, generate_series(1, 2) {rows} {order}, a.id LIMIT 8",
+        )
+
+    def shape_recursion(self):
+        return f"""WITH RECURSIVE walk (step, id, e) AS (SELECT 0, id, e FROM q WHERE id < 4
+                     UNION ALL SELECT step + 1, n.id, n.e FROM walk o, LATERAL (
+                       SELECT a.id, a.e {self.some_rows("a.id > o.id")}
+                       ORDER BY {self.distance("a", "o.e").order}, 1 LIMIT 1) n WHERE step < 3)
+                   TABLE walk"""
+
+    def shape_cursor(self):
+        self.generic = False
+        return f"""DECLARE c SCROLL CURSOR FOR
+                   SELECT id {self.some_rows()} ORDER BY {self.distance("a").order}, id"""
+
+    def shape_write(self):
+        table, near, where = self.pick(*WRITABLE), self.distance("a"), self.filters("a")
+        assignment = self.pick("g = -g", f"(g, price) = (SELECT a.g + 1, {near.value}::text)")
+        return self.pick(
+            f"""SELECT a.id, a.ctid, a.tableoid FROM {table} a WHERE {where}
+                ORDER BY {near.order}, 1 LIMIT 5 FOR SHARE""",
+            f"""UPDATE {table} a SET {assignment} WHERE {where} AND {near.threshold}
+                RETURNING a.id, a.g, {near.value}""",
+            f"INSERT INTO likes SELECT id, 0 FROM ({self.search()}) n RETURNING id",
+        )
+
+    def shape_write_with_join(self):
+        table, near = self.pick(*WRITABLE), self.distance("a", "o.e").threshold
+        outer, small = self.pick(*OUTER_ROWS), self.pick("q", "arrivals", "arrivals")
+        return self.pick(
+            f"DELETE FROM {table} a USING {outer} WHERE {near} RETURNING a.id",
+            f"UPDATE {small} o SET g = o.g + 1 FROM {table} a WHERE {near} RETURNING o.id, o.g",
+            f"DELETE FROM {small} o WHERE EXISTS (SELECT {self.some_rows(near)}) RETURNING o.id",
+        )
+
+    def shape_merge(self):
+        self.generic = False
+        table, near = self.pick(*WRITABLE), self.distance("a", "o.e").threshold
+        return self.pick(
+            f"""MERGE INTO {table} a USING (SELECT * FROM q WHERE id = {self.pick(1, 2, 12)}) o
+                ON {near} WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (-1);
+                SELECT count(*), sum(id) FROM {table}""",
+            f"""MERGE INTO arrivals o USING {table} a ON {near} AND a.id / 20 = o.id
+                  AND a.id % 20 = 3 WHEN MATCHED THEN UPDATE SET price = a.id;
+                SELECT id, price FROM arrivals""",
+        )
+
+    def shape_error_on_rows_that_a_join_drops(self):
+        join = self.pick(
+            "JOIN kinds USING (g) WHERE on_sale",
+            "WHERE g IN (SELECT g FROM kinds WHERE on_sale)",
+            "WHERE NOT EXISTS (SELECT FROM kinds k WHERE k.g = coalesce(a.g, 9) AND NOT on_sale)",
+        )
+        overflowing = f"(a.e <#> {self.vector()}) * 1e290"
+        return self.pick(
+            f"""SELECT a.id FROM {self.pick(*TABLES)} a {join}
+                ORDER BY {self.distance("a").order}, price::integer, a.id {self.limit()}""",
+            f"SELECT a.id FROM t a {join} ORDER BY {overflowing}, a.id {self.limit()}",
+            f"SELECT a.id FROM t a {join} AND a.id = 9 ORDER BY a.e <-> '{{1,2}}' LIMIT 3",
+        )
+
+    def shape_error_on_rows_that_a_filter_drops(self):
+        near, table = self.distance("a"), self.pick(*TABLES)
+        by_row = self.distance("a", "only_if(o.g >= 0, o.e)")
+        limited = self.distance("a", "o.e", "only_if(o.g >= 0, {})")
+        return self.pick(
+            f"SELECT a.id {self.some_rows(near.threshold, f'only_if({near.threshold}, true)')}",
+            f"""SELECT a.id {self.some_rows("a.g < 3")}
+                ORDER BY {near.order}, price::integer, a.id {self.limit()}""",
+            f"""SELECT o.id, n.id FROM q o, LATERAL (SELECT a.id FROM {table} a WHERE a.g = o.g
+                ORDER BY {by_row.order}, 1 LIMIT 2) n""",
+            f"SELECT o.id, a.id FROM q o JOIN {table} a ON a.g = o.g AND {limited.threshold}",
+        )
+
+    def shape_error_on_rows_past_the_limit(self):
+        return f"""SELECT o.id, n.id FROM (SELECT * FROM q WHERE only_if(id < 9, true)) o,
+                   LATERAL (SELECT a.id FROM {self.pick(*TABLES)} a
+                     ORDER BY {self.distance("a", "o.e").order}, 1 LIMIT 2) n LIMIT 6"""

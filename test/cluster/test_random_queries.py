@@ -1,16 +1,19 @@
-"""Made-up queries give the same rows with the indexes as without them."""
+"""Generated queries give the same rows with the indexes as without them, and no new error."""
 
 import os
+from collections import Counter
 
-import numpy as np
 import pytest
 
-from harness import data
-from queries import DIMS, Queries
-from scans import OPERATORS, create_index
+from harness.pq import DatabaseError
+from queries import DROP_EXACT_INDEXES, Generator, create_tables
 
-COUNT = int(os.environ.get("PGEXACT_QUERIES", 100))
-NO_INDEX = "SET enable_indexscan = off; SET enable_seqscan = on; SET enable_sort = on"
+COUNT = int(os.environ.get("PGEXACT_QUERIES", 1200))
+SEED = os.environ.get("PGEXACT_SEED", "")
+SEQUENTIAL = "SET enable_indexscan = off; SET enable_bitmapscan = off"
+OUR_NODES = ["Exact Scan", "Exact Lookahead", "Index Scan"]
+# What must also turn up in plans that use an exact index.
+COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on", "Recursive"]
 
 
 @pytest.fixture(params=["backend", "cpu"])
@@ -18,65 +21,57 @@ def place(request):
     return request.param
 
 
-@pytest.fixture
-def tables(db):
-    """Small whole numbers, so that distances often tie, among NULL and zero vectors."""
-    for table, rows in {"t": 900, "q": 30}.items():
-        vectors = np.random.default_rng(rows).integers(-3, 4, (rows, DIMS)).astype("f4")
-        vectors[11::400] = 0
-        data.create_table(db, table, vectors)
-        db.run(f"""ALTER TABLE {table} ADD g integer; UPDATE {table} SET g = nullif(id % 11, 10);
-                   UPDATE {table} SET e = NULL WHERE id % 400 = 12""")
-    db.run("""CREATE TABLE parted (LIKE t) PARTITION BY RANGE (id);
-              CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (300);
-              CREATE TABLE high (g integer, dropped text, e real[], id integer);
-              ALTER TABLE high DROP dropped; ALTER TABLE parted ATTACH PARTITION high DEFAULT;
-              INSERT INTO parted TABLE t;
-              CREATE TABLE parent AS SELECT * FROM t WHERE id % 2 = 0;
-              CREATE TABLE child (more text) INHERITS (parent);
-              INSERT INTO child SELECT * FROM t WHERE id % 2 = 1;
-              CREATE VIEW plain_view AS SELECT * FROM t WHERE id <> 5;
-              CREATE VIEW halves AS TABLE low UNION ALL SELECT id, e, g FROM high""")
-    for table in ("t", "parted", "parent", "child"):
-        db.run(f"CREATE INDEX ON {table} (id); CREATE INDEX ON {table} (g)")
-        for metric in OPERATORS:
-            create_index(db, metric, table=table)
-    db.run("""ANALYZE t, q, parted; SET jit = off;
-              SET min_parallel_table_scan_size = 0; SET parallel_tuple_cost = 0""")
-    return db
+def features_of(plan):
+    found = {name for name in ("Exact Scan", "Exact Lookahead") if name in plan}
+    if not found and "Order By:" in plan:
+        found = {"Index Scan"}
+    return found and found | {name for name in COMPANIONS if name in plan}
 
 
-def outcome(db, settings, sql):
-    """Whether the plan has an exact index, and the rows in some order. Changes are undone."""
-    db.run(f"BEGIN; {settings}")
-    plan = "\n".join(db.column(f"EXPLAIN {sql}"))
-    rows = sorted(str(row).replace("-0.0", "0.0") for row in db.run(sql))
-    db.run("ROLLBACK")
-    return "Exact Scan" in plan or "Order By:" in plan, rows
+def outcome(db, case, settings):
+    """The plan's features, and each statement's rows or else the error. Changes are undone."""
+    features = set()
+    try:
+        db.run(f"BEGIN; {settings}; {case.setup}")
+        explained = case.explained.split(";")[0]
+        features = features_of("\n".join(db.column(f"EXPLAIN (VERBOSE) {explained}")))
+        results = [db.run(statement) for statement in case.statements]
+        in_order = list if len(results) > 1 else sorted
+        return features, [in_order(str(r).replace("-0.0", "0.0") for r in rows) for rows in results]
+    except DatabaseError as error:
+        return features, error
+    finally:
+        db.run("ROLLBACK; DEALLOCATE ALL")
 
 
-def test_any_query(tables, place):
-    indexed = 0
+def differs(db, case, found):
+    """Describes the difference from a plan with no exact index, if there is one."""
+    if isinstance(found, DatabaseError):
+        # Where an expression stands in the plan is PostgreSQL's choice, and the settings sway it.
+        expected = outcome(db, case, f"{case.settings}; {DROP_EXACT_INDEXES}")[1]
+        same = found.sqlstate[:2] == "22" and isinstance(expected, DatabaseError)
+        # A plain index scan computes its query and the distances before it filters, as any does.
+        same |= found.sqlstate[:2] == "22" and "enable_scan_node = 'off'" in case.settings
+    else:
+        features, expected = outcome(db, case, SEQUENTIAL)
+        assert not features
+        # An index may spare a query the rows on which it would fail.
+        same = found == expected or isinstance(expected, DatabaseError)
+    return None if same else f"{str(found)[:300]}\ninstead of\n{str(expected)[:300]}"
+
+
+def test_an_index_never_changes_an_answer(db, place):
+    create_tables(db)
+    counts, differences = Counter(), []
     for number in range(COUNT):
-        queries = Queries(f"{place} {number}")
-        sql, settings = queries.query(), queries.settings()
-        print(f"{settings};\n{sql};\n")
-        used, found = outcome(tables, settings, sql)
-        if used:
-            assert outcome(tables, NO_INDEX, sql) == (False, found)
-            indexed += 1
-    assert indexed > COUNT / 2
-
-
-def test_cursors_go_both_ways(tables, place):
-    moves = ["FETCH 4", "FETCH BACKWARD 2", "FETCH 90", "FETCH ABSOLUTE 3", "FETCH LAST"]
-    for number in range(COUNT // 5):
-        queries = Queries(f"{place} {number}")
-        value, direction, _ = queries.measure("t")
-        sql = f"SELECT id FROM t WHERE {queries.filters('t')} ORDER BY {value} {direction}, id"
-        results = []
-        for settings in (f"{queries.settings()}; SET pgexact.enable_scan_node = on", NO_INDEX):
-            tables.run(f"BEGIN; {settings}; DECLARE c SCROLL CURSOR FOR {sql}")
-            results.append([tables.run(f"{move} c") for move in moves])
-            tables.run("ROLLBACK")
-        assert results[0] == results[1], sql
+        case = Generator(f"{SEED}{place} {number}").case()
+        features, found = outcome(db, case, case.settings)
+        failed = isinstance(found, DatabaseError)
+        counts.update([*features, "errors" if failed else "indexed" if features else "not indexed"])
+        if (features or failed) and (difference := differs(db, case, found)):
+            statements = ";\n".join([case.settings, case.setup, *case.statements])
+            differences.append(f"-- query {number}\n{statements};\n{difference}\n")
+    print(dict(counts))
+    assert not differences, f"{len(differences)} differences:\n" + "\n".join(differences[:50])
+    assert counts["indexed"] > COUNT / 2 and counts["errors"] < COUNT / 20
+    assert [name for name in OUR_NODES + COMPANIONS if counts[name] == 0] == []
