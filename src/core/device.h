@@ -134,6 +134,8 @@ class Device {
   virtual void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) = 0;
 
   virtual std::unique_ptr<Replica> make_replica(size_t dims) = 0;
+  // The most that one replica can hold, however much memory is free. A multiple of slot_group.
+  virtual size_t most_slots(size_t /*dims*/) const { return max_slots; }
 
   // Speeds up copies from this host memory until the result is dropped. Empty if it cannot.
   virtual std::shared_ptr<void> pin(std::span<std::byte> /*memory*/) { return nullptr; }

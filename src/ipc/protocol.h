@@ -19,7 +19,7 @@
 
 namespace pgexact::ipc {
 
-inline constexpr uint32_t protocol_version = 1;
+inline constexpr uint32_t protocol_version = 2;
 
 // Relative to the data directory, where every process starts, so that the directory's own path may
 // be of any length. Backup tools skip names that begin with pgsql_tmp.
@@ -93,13 +93,22 @@ struct CloseJob {
   uint64_t unused;
 };
 
+// A database that is dropped and made again from its template may have the same OID, files and
+// change counts as before, and other rows.
+struct DatabaseId {
+  uint32_t oid;
+  uint32_t xmin;  // of its row in pg_database
+
+  bool operator==(const DatabaseId&) const = default;
+};
+
 // Names one build of an index. A worker never outlives its cluster's shared memory, so a change
 // count that a crash rolled back cannot meet a copy from before it.
 struct IndexKey {
-  uint32_t database;
+  DatabaseId database;
   uint32_t index;
   uint32_t file;
-  uint32_t dims;
+  uint64_t dims;
   uint64_t build_id;
 
   bool operator==(const IndexKey&) const = default;
@@ -165,7 +174,7 @@ struct EvictIndex {
 
 // Reply: the output holds `count` of ResidentIndex.
 struct ListIndexes {
-  uint32_t database;
+  DatabaseId database;
 };
 
 struct ResidentIndex {

@@ -1,6 +1,7 @@
 #include "worker/devices.h"
 
 #include "core/cpu_device.h"
+#include "worker/proof.h"
 
 #ifdef PGEXACT_WITH_CUDA
 #include "worker/cuda/cuda_device.h"
@@ -11,8 +12,6 @@
 
 namespace pgexact {
 namespace {
-
-using Devices = std::vector<std::unique_ptr<Device>>;
 
 size_t threads_for(const Options& options) {
   return options.threads > 0 ? options.threads : usable_cores();
@@ -53,20 +52,36 @@ Devices open_cpu(const Options& options) {
 
 }  // namespace
 
-OpenedDevices open_devices(const Options& options) {
-  using Open = Devices (*)(const Options&);
-  std::string passed_over;
-  for (const auto& [kind, open] : std::initializer_list<std::pair<std::string_view, Open>>{
-           {"cuda", open_cuda}, {"opencl", open_opencl}, {"cpu", open_cpu}}) {
-    if (options.device == kind) return {open(options)};
-    if (options.device != "auto") continue;
-    try {
-      return {open(options), passed_over};
-    } catch (const DeviceError& error) {
-      passed_over += (passed_over.empty() ? "" : "; ") + std::string(error.what());
-    }
+std::vector<DeviceKind> device_kinds() {
+  return {{"cuda", open_cuda}, {"opencl", open_opencl}, {"cpu", open_cpu}};
+}
+
+OpenedDevices open_devices(const Options& options, const std::vector<DeviceKind>& kinds) {
+  if (options.device != "auto") {
+    const auto named = std::ranges::find(kinds, options.device, &DeviceKind::name);
+    if (named == kinds.end()) throw DeviceError("unknown device \"" + options.device + "\"");
+    return {named->open(options)};
   }
-  throw DeviceError("unknown device \"" + options.device + "\"");
+  OpenedDevices opened;
+  const auto attempt = [&](const std::string& subject, const auto& action) {
+    try {
+      action();
+    } catch (const std::exception& error) {
+      opened.passed_over += (opened.passed_over.empty() ? "" : "; ") + subject + error.what();
+    }
+  };
+  for (const DeviceKind& kind : kinds) {
+    Devices devices;
+    attempt("", [&] { devices = kind.open(options); });
+    for (std::unique_ptr<Device>& device : devices) {
+      attempt(kind.name + " failed its test: ", [&] {
+        prove(*device);
+        opened.devices.push_back(std::move(device));
+      });
+    }
+    if (!opened.devices.empty()) return opened;
+  }
+  throw DeviceError(opened.passed_over);
 }
 
 }  // namespace pgexact

@@ -1,6 +1,7 @@
 // Opens the devices that the options ask for.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -9,12 +10,24 @@
 
 namespace pgexact {
 
-struct OpenedDevices {
-  std::vector<std::unique_ptr<Device>> devices;  // at least one, all of one kind
-  std::string passed_over{};                     // why "auto" took none of the kinds before it
+using Devices = std::vector<std::unique_ptr<Device>>;
+
+struct DeviceKind {
+  std::string name;  // as pgexact.device spells it
+  std::function<Devices(const Options&)> open;
 };
 
-// Throws DeviceError if there is none.
-OpenedDevices open_devices(const Options& options);
+// In the order in which "auto" tries them.
+std::vector<DeviceKind> device_kinds();
+
+struct OpenedDevices {
+  Devices devices;            // at least one, all of one kind
+  std::string passed_over{};  // why "auto" left the others
+};
+
+// Under "auto", takes the devices of the first kind that prove to work. Throws DeviceError if there
+// is none.
+OpenedDevices open_devices(const Options& options,
+                           const std::vector<DeviceKind>& kinds = device_kinds());
 
 }  // namespace pgexact

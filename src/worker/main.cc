@@ -10,7 +10,7 @@ int main(int argc, char** argv) {
   if (!arguments.empty() && std::string_view(arguments[0]) == "--check") {
     return check_from_shell(arguments.subspan(1), std::cout);
   }
-  if (has_launcher()) serve(arguments, open_devices);
+  if (has_launcher()) serve(arguments, device_kinds());
   std::cerr
       << "pgexact-worker is started by PostgreSQL: add pgexact to shared_preload_libraries.\n"
          "\n"

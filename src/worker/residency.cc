@@ -6,6 +6,8 @@
 #include <chrono>
 #include <shared_mutex>
 
+#include "core/split_replica.h"
+
 namespace pgexact {
 namespace {
 
@@ -82,7 +84,8 @@ std::shared_ptr<Residency::Copy> Residency::create(const ipc::IndexState& index)
     return bytes;
   };
   copy->card = &*std::ranges::max_element(cards_, {}, room);
-  copy->replica = copy->card->device->make_replica(index.key.dims);
+  Device& device = *copy->card->device;
+  copy->replica = make_split_replica(device, index.key.dims, device.most_slots(index.key.dims));
   copy->promised_bytes = copy->replica->bytes_for(capacity_for(index.slots));
   if (!make_room(*copy->card, copy->promised_bytes, nullptr, index.insist != 0)) return nullptr;
   return copies_.emplace_back(copy);
@@ -143,7 +146,7 @@ bool Residency::read(const ipc::IndexState& index, size_t first_slot, std::span<
 bool Residency::evict(uint32_t database, uint32_t index) {
   const std::lock_guard lock(mutex_);
   return copies_.remove_if([&](const auto& copy) {
-    return copy->key.database == database && copy->key.index == index;
+    return copy->key.database.oid == database && copy->key.index == index;
   }) > 0;
 }
 
@@ -170,7 +173,7 @@ void Residency::sweep() {
   }
 }
 
-std::vector<ipc::ResidentIndex> Residency::list(uint32_t database) {
+std::vector<ipc::ResidentIndex> Residency::list(ipc::DatabaseId database) {
   const std::lock_guard lock(mutex_);
   std::vector<ipc::ResidentIndex> listed;
   for (const auto& copy : copies_) {

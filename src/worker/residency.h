@@ -74,7 +74,7 @@ class Residency {
   // Drops the copies whose files were removed or emptied: DROP, REINDEX and TRUNCATE do that.
   void sweep();
 
-  std::vector<ipc::ResidentIndex> list(uint32_t database);
+  std::vector<ipc::ResidentIndex> list(ipc::DatabaseId database);
   Card& emptiest_card();
 
  private:

@@ -129,13 +129,12 @@ bool has_launcher() {
   return fstat(ipc::launcher_descriptor, &channel) == 0 && S_ISSOCK(channel.st_mode);
 }
 
-void serve(std::span<char* const> arguments,
-           const std::function<OpenedDevices(const Options&)>& open) {
+void serve(std::span<char* const> arguments, const std::vector<DeviceKind>& kinds) {
   prepare_process();
   const ipc::Socket launcher{ipc::Descriptor(ipc::launcher_descriptor)};
   try {
     const Options options = parse_options(arguments);
-    run(options, open(options), launcher);
+    run(options, open_devices(options, kinds), launcher);
   } catch (const std::exception& error) {
     fail(launcher, error.what());
   }

@@ -1,8 +1,6 @@
 // The worker's life as a launcher's child, in the data directory.
 #pragma once
 
-#include <functional>
-
 #include "worker/devices.h"
 
 namespace pgexact {
@@ -11,7 +9,6 @@ namespace pgexact {
 bool has_launcher();
 
 // Serves until the launcher goes or a device fails, and then ends the process.
-[[noreturn]] void serve(std::span<char* const> arguments,
-                        const std::function<OpenedDevices(const Options&)>& open);
+[[noreturn]] void serve(std::span<char* const> arguments, const std::vector<DeviceKind>& kinds);
 
 }  // namespace pgexact

@@ -320,3 +320,16 @@ def test_verify_finds_a_wrong_copy(faulty):
         set_fault(db, "")
         db.run("SELECT pgexact_evict('t_l2'), pgexact_prewarm('t_l2')")
         assert db.column(verdicts) == ["ok", "ok", "ok"]
+
+
+@pytest.mark.parametrize("fault", ["gpu_error", "gpu_memory", "gpu_blind"])
+def test_auto_passes_over_a_gpu_that_fails_its_first_kernel(settings_for, fault):
+    settings = settings_for("cpu") | {"pgexact.worker_path": program("faulty_worker")}
+    with tables_in(Cluster(settings)) as db:
+        pid = wait_for_worker(db)
+        set_fault(db, fault)
+        reload(db, "pgexact.device", "auto")
+        wait_for_worker(db, other_than=pid)
+        join(db, 1)
+        driver = db.value("SELECT detail FROM pgexact_check() WHERE name = 'driver'")
+        assert "no GPU is used: cuda failed its test" in driver and worker(db, "restarts") == 1

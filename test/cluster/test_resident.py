@@ -11,7 +11,7 @@ import pytest
 from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
 from reference import calls, freeze, gaussian, raises
-from scans import FORCE_INDEX, assert_nearest, indexed_table, vector_text
+from scans import FORCE_INDEX, assert_nearest, create_index, indexed_table, plan_nodes, vector_text
 
 
 def resident(db):
@@ -197,3 +197,22 @@ def test_stress(worker_db):
         counts = list(pool.map(repeat, steps, range(len(steps))))
     _, offloaded, fallbacks = calls(db, "index_scan")
     assert min(counts) >= 1 and offloaded > 20 and fallbacks > 0
+
+
+def test_index_past_the_largest_opencl_buffer_is_split(settings_for, monkeypatch):
+    """PoCL's largest buffer is then 256 MB. Other drivers' is too large to reach."""
+    monkeypatch.setenv("POCL_MEMORY_LIMIT", "1")
+    settings = settings_for("opencl") | {"pgexact.device_memory": "600MB"}
+    with Cluster(settings) as cluster, cluster.connect() as db:
+        db.run("""CREATE EXTENSION pgexact; CREATE TABLE large AS SELECT id,
+                    array_fill(id::real, '{16000}') AS e FROM generate_series(1, 17000) id;
+                  CREATE TABLE small AS SELECT * FROM large WHERE id <= 300""")
+        wait_for_worker(db)
+        for table in ("small", "large"):
+            create_index(db, table=table)
+            db.run(f"SELECT pgexact_prewarm('{table}_l2')")
+        assert db.column("SELECT rows FROM pgexact_resident ORDER BY 1") == [300, 17000]
+        db.run(FORCE_INDEX)
+        for x in (5, 16990):
+            sql = f"SELECT id FROM large ORDER BY e <-> array_fill({x}.1, '{{16000}}') LIMIT 3"
+            assert db.column(sql) == [x, x + 1, x - 1] and plan_nodes(db, sql)

@@ -23,10 +23,10 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
           ipc::RunJob{Side::candidates, 1, {0, 32}, {0, 16}, {0, 32}, 2, 0},
           ipc::AddUp{{0, 16}, {0, 3}}, ipc::CloseJob{}});
   }
-  const ipc::IndexState index{{1, 2, 3, 5, 4}, 1, 128, 0, {}};
+  const ipc::IndexState index{{{1, 1}, 2, 3, 5, 4}, 1, 128, 0, {}};
   const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1};
   save({scan, ipc::UploadRows{128, 2, 1, 2, 0}, scan, ipc::ReadRows{index, {0, 9}},
-        ipc::ListIndexes{1}, ipc::EvictIndex{1, 2}});
+        ipc::ListIndexes{{1, 1}}, ipc::EvictIndex{1, 2}});
   return 0;
 }
 

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "core/cpu_device.h"
+#include "core/split_replica.h"
 #include "support.h"
 #include "worker/scan_queue.h"
 
@@ -13,8 +14,9 @@ namespace {
 // An index of two segments with a gap between them, and some free slots.
 class Sample {
  public:
-  Sample(Device& device, Kind kind, Metric metric, size_t dims, size_t count)
-      : replica(device.make_replica(dims)),
+  Sample(Device& device, Kind kind, Metric metric, size_t dims, size_t count,
+         size_t part_slots = max_slots)
+      : replica(make_split_replica(device, dims, part_slots)),
         metric_(metric),
         rows_(make_rows(kind, {Element::float32, dims}, count, 1)),
         first_count_(count / 3),
@@ -132,6 +134,16 @@ TEST_CASE("a pass answers every query in it, on every device", "[device]") {
   });
 }
 
+TEST_CASE("a pass over an index in several parts answers every query", "[device]") {
+  on_every_device([](Device& device) {
+    for (const size_t part_slots : {slot_group, 3 * slot_group, 8 * slot_group}) {
+      for (const Kind kind : {Kind::gaussian, Kind::duplicates, Kind::huge}) {
+        check_pass(Sample(device, kind, Metric::l2, 20, 1700, part_slots), 5);
+      }
+    }
+  });
+}
+
 TEST_CASE("queries that share a matrix product get the candidates that they get alone") {
   on_every_target([] {
     CpuDevice device(1);
@@ -159,9 +171,10 @@ TEST_CASE("queries that share a matrix product get the candidates that they get 
 }
 
 TEST_CASE("batches that follow one another return every slot once", "[device]") {
-  on_every_device([](Device& device) {
+  const size_t part_slots = GENERATE(max_slots, 5 * slot_group);
+  on_every_device([&](Device& device) {
     for (const Kind kind : {Kind::gaussian, Kind::duplicates, Kind::huge}) {
-      const Sample sample(device, kind, Metric::l2, 8, 3000);
+      const Sample sample(device, kind, Metric::l2, 8, 3000, part_slots);
       const Sample::Query query = sample.query(1);
       Batch all{{}, 0};
       for (size_t wanted = 1; all.limit != no_candidate;

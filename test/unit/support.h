@@ -3,6 +3,7 @@
 
 #if PGEXACT_CATCH2_MAJOR >= 3
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #else
 #include <catch2/catch.hpp>
 #endif

@@ -58,7 +58,7 @@ PGEXACT_FUNCTION(evict) {
 PGEXACT_FUNCTION(resident_rows) {
   ResultSet result(fcinfo);
   if_worker_answers([&](ipc::Client& client) {
-    const ipc::Reply reply = client.call(ipc::ListIndexes{MyDatabaseId});
+    const ipc::Reply reply = client.call(ipc::ListIndexes{this_database()});
     const TimestampTz now = GetCurrentTimestamp();
     for (const auto& held : client.segment().output().take<ipc::ResidentIndex>(reply.count)) {
       result.add({ObjectIdGetDatum(held.index), bigint_column(held.rows), bigint_column(held.bytes),

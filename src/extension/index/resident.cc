@@ -8,6 +8,11 @@
 #include "extension/worker_link.h"
 #include "ipc/upload.h"
 
+extern "C" {
+#include <access/htup_details.h>
+#include <utils/syscache.h>
+}
+
 namespace pgexact::index {
 namespace {
 
@@ -104,12 +109,12 @@ class Upload {
 };
 
 ipc::IndexState state_of(Relation index, const format::Meta& meta, size_t dims, bool insist) {
-  ipc::IndexState state{{MyDatabaseId, RelationGetRelid(index), compat::file_number(index),
-                         static_cast<uint32_t>(dims), meta.build_id},
-                        meta.change,
-                        meta.slots(),
-                        insist ? 1U : 0U,
-                        {}};
+  ipc::IndexState state{
+      {this_database(), RelationGetRelid(index), compat::file_number(index), dims, meta.build_id},
+      meta.change,
+      meta.slots(),
+      insist ? 1U : 0U,
+      {}};
   pg([&] { compat::with_file_path(index, [&](const char* path) { state.path.assign(path); }); });
   return state;
 }
@@ -134,6 +139,16 @@ std::vector<FoundBatch> take_batches(ipc::Client& client, std::span<const ScanRe
 }
 
 }  // namespace
+
+ipc::DatabaseId this_database() {
+  return pg([] {
+    HeapTuple row = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+    if (row == nullptr) elog(ERROR, "cache lookup failed for database %u", MyDatabaseId);
+    const TransactionId xmin = HeapTupleHeaderGetRawXmin(row->t_data);
+    ReleaseSysCache(row);
+    return ipc::DatabaseId{MyDatabaseId, xmin};
+  });
+}
 
 std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
                                       size_t dims, std::span<const ScanRequest> requests,
@@ -170,7 +185,7 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const
 }
 
 bool is_resident(ipc::Client& client, Relation index) {
-  const ipc::Reply reply = client.call(ipc::ListIndexes{MyDatabaseId});
+  const ipc::Reply reply = client.call(ipc::ListIndexes{this_database()});
   return std::ranges::count(client.segment().output().take<ipc::ResidentIndex>(reply.count),
                             RelationGetRelid(index), &ipc::ResidentIndex::index) > 0;
 }

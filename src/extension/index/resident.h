@@ -23,6 +23,8 @@ enum class Urgency {
   evict_and_wait,  // for another session's upload, too
 };
 
+ipc::DatabaseId this_database();
+
 // Scans the segments of `dims` dimensions for requests that differ only in their query; with none,
 // only loads the copy. Throws ConnectionError if the worker cannot.
 std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,

@@ -22,3 +22,14 @@ void check(cl_int status);
         reinterpret_cast<decltype(&(name))>(opencl::find_function(#name)); \
     return entry_point;                                                    \
   }())
+
+namespace pgexact::opencl {
+
+template <class T>
+T property(cl_device_id device, cl_device_info name) {
+  T value{};
+  check(PGEXACT_CL(clGetDeviceInfo)(device, name, sizeof value, &value, nullptr));
+  return value;
+}
+
+}  // namespace pgexact::opencl

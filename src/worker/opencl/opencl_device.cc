@@ -9,13 +9,6 @@
 namespace pgexact::opencl {
 namespace {
 
-template <class T>
-T property(cl_device_id device, cl_device_info name) {
-  T value{};
-  check(PGEXACT_CL(clGetDeviceInfo)(device, name, sizeof value, &value, nullptr));
-  return value;
-}
-
 std::string text_property(cl_device_id device, cl_device_info name) {
   return property<std::array<char, 1024>>(device, name).data();
 }
@@ -152,6 +145,12 @@ class OpenclDevice final : public Device {
 
   std::unique_ptr<Replica> make_replica(size_t dims) override {
     return opencl::make_replica(scans_, dims);
+  }
+
+  // The codes are a replica's largest buffer.
+  size_t most_slots(size_t dims) const override {
+    const size_t slots = context_.largest_buffer / round_up(dims, chunk_dims);
+    return std::min(max_slots, slots / slot_group * slot_group);
   }
 
  private:

@@ -26,6 +26,7 @@ auto create(Create make, Release release, Arguments... arguments) {
 Context::Context(cl_device_id card, size_t memory_limit)
     : device(card),
       memory(memory_limit),
+      largest_buffer(property<cl_ulong>(card, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
       context(create(PGEXACT_CL(clCreateContext), PGEXACT_CL(clReleaseContext), nullptr, 1U, &card,
                      nullptr, nullptr)) {
   const char* source = kernel_source;
@@ -43,6 +44,7 @@ Context::Context(cl_device_id card, size_t memory_limit)
 
 Buffer& Buffer::reserve(Context& context, size_t bytes) {
   if (memory_ != nullptr && bytes <= share_.bytes()) return *this;
+  if (bytes > context.largest_buffer) throw OutOfDeviceMemory();
   *this = {};
   Budget::Share share = context.memory.take(std::max<size_t>(bytes, 1));
   memory_ = create(PGEXACT_CL(clCreateBuffer), PGEXACT_CL(clReleaseMemObject),

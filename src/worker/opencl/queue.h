@@ -20,6 +20,7 @@ struct Context {
 
   cl_device_id device;
   Budget memory;
+  size_t largest_buffer;  // in bytes
   Owned<cl_context> context;
   Owned<cl_program> program;
 };
