@@ -6,7 +6,9 @@ JOBS ?= $(shell nproc)
 
 MODULE_big = pgexact
 EXTENSION = pgexact pgexact_vector
-DATA = $(wildcard sql/extension/*.sql)
+version := $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pgexact.control)
+DATA = $(wildcard sql/extension/*--*.sql)
+DATA_built = $(EXTENSION:%=$(BUILD)/%--$(version).sql)
 SHLIB_LINK = @$(BUILD)/link.flags -Wl,--version-script=src/extension/exports.map -lstdc++ -lm
 EXTRA_CLEAN = $(BUILD)
 
@@ -34,6 +36,11 @@ compile:
 	  -DCMAKE_CXX_COMPILER='$(shell command -v $(firstword $(CXX)))' $(CMAKE_FLAGS) --log-level=NOTICE
 	MAKEFLAGS= cmake --build $(BUILD) --parallel $(JOBS)
 
+# A fresh install checks the database, and then runs the first release's script and every update.
+$(BUILD)/%--$(version).sql: sql/extension/before_install.sql $(DATA)
+	$(MKDIR_P) $(BUILD)
+	cat $< sql/extension/$*--0.1.0.sql $(sort $(wildcard sql/extension/$*--*--*.sql)) >$@
+
 install: install-worker
 install-worker: compile
 	$(MKDIR_P) '$(DESTDIR)$(bindir)'
@@ -45,7 +52,7 @@ uninstall-worker:
 
 # The last commit, as PGXN takes it.
 DIST_DIR ?= .
-dist_name = pgexact-$(shell sed -n "s/^default_version = '\(.*\)'/\1/p" pgexact.control)
+dist_name = pgexact-$(version)
 dist:
 	git archive --prefix=$(dist_name)/ --output='$(DIST_DIR)/$(dist_name).zip' HEAD
 

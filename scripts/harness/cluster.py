@@ -79,7 +79,7 @@ class Cluster:
                 "port": self.port,
             }
             with open(self.data / "postgresql.conf", "a") as file:
-                file.write(Path(os.environ["PGEXACT_SERVER_CONF"]).read_text())
+                print("include 'staged.conf'", file=file)
                 for name, value in {"fsync": "off", **own, **self.settings}.items():
                     print(f"{name} = '{value}'", file=file)
             self.start()
@@ -131,6 +131,8 @@ class Cluster:
         return Connection(self.folder / f".s.PGSQL.{self.port}", "postgres", database)
 
     def start(self) -> None:
+        """Starts the server of whichever installation the environment names now."""
+        shutil.copyfile(os.environ["PGEXACT_SERVER_CONF"], self.data / "staged.conf")
         with open(self.log, "ab") as log:
             self.server = subprocess.Popen(
                 [*self._wrapper, program("postgres"), "-D", self.data],

@@ -53,7 +53,8 @@ auto pg(Function function) {
 // follows, so the code must only compute: it may take no lock, pin or other resource.
 template <class Function>
 bool pg_arithmetic(Function function) {
-  return boundary::call_arithmetic([](void* call) { (*static_cast<Function*>(call))(); }, &function);
+  return boundary::call_arithmetic([](void* call) { (*static_cast<Function*>(call))(); },
+                                   &function);
 }
 
 // Runs C++ code from PostgreSQL.

@@ -59,6 +59,8 @@ PGEXACT_FUNCTION(dot_product) {
   });
 }
 
+PGEXACT_FUNCTION(read_vector) { return parse_array(PG_GETARG_DATUM(0)); }
+
 PGEXACT_FUNCTION(l2_norm) {
   const Vector a = only_argument(fcinfo);
   return Float8GetDatum(checked(norm(a), a, a));

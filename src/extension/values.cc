@@ -1,5 +1,6 @@
 #include "extension/values.h"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -35,11 +36,7 @@ varlena* detoast(Datum value) {
 }
 
 ArrayType* read_array(Datum value, Format format) {
-  if (format == Format::text) {
-    value = pg([&] {
-      return OidInputFunctionCall(F_ARRAY_IN, TextDatumGetCString(value), FLOAT8OID, -1);
-    });
-  }
+  if (format == Format::text) value = parse_array(value);
   auto* array = reinterpret_cast<ArrayType*>(detoast(value));
   if (ARR_NDIM(array) == 0) throw SqlError{ERRCODE_DATA_EXCEPTION, "vector cannot be empty"};
   if (ARR_HASNULL(array) && array_contains_nulls(array)) {
@@ -116,6 +113,16 @@ Rows rows_of_vectors(ArrayType* array, Format format) {
 }
 
 }  // namespace
+
+Datum parse_array(Datum literal) {
+  std::string text = read_text(literal);
+  // An array's own literal may start with its bounds, as in [0:1]={1,2}.
+  if (text.find('{') == std::string::npos) {
+    std::ranges::replace(text, '[', '{');
+    std::ranges::replace(text, ']', '}');
+  }
+  return pg([&] { return OidInputFunctionCall(F_ARRAY_IN, text.data(), FLOAT8OID, -1); });
+}
 
 Vector read_any_vector(Datum value, Format format) {
   if (format == Format::array || format == Format::text) {

@@ -23,6 +23,9 @@ struct PgvectorHeader {
   int16 unused;
 };
 
+// Reads text such as '{1,2}', or pgvector's '[1,2]', as a float8[].
+Datum parse_array(Datum literal);
+
 Vector read_any_vector(Datum value, Format format);
 
 // Checks everything but that the elements are finite. The usual arrays take no call.

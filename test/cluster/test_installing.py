@@ -1,11 +1,11 @@
-"""The extensions in a schema of the user's choice."""
+"""Installing into a schema of the user's choice, and beside what a database already holds."""
 
 import pytest
 
 from harness import data
 from harness.cluster import has_pgvector
 from reference import gaussian, raises
-from scans import assert_nearest, vector_text
+from scans import FORCE_INDEX, assert_nearest, plan_nodes, vector_text
 
 OBJECTS = """SELECT count(*) FROM pg_depend
              WHERE refclassid = 'pg_namespace'::regclass AND refobjid = $1::regnamespace"""
@@ -42,3 +42,88 @@ def test_in_another_schema_through_dump_and_restore(worker_db, sql_type):
     db.run("DROP EXTENSION pgexact CASCADE")
     assert [db.value(OBJECTS, name) for name in (schema, "ours")] == [0, 0]
     assert db.value("SELECT count(*) FROM public.t") == len(rows)
+
+
+@pytest.fixture
+def bare_db(backend_db):
+    backend_db.run("DROP EXTENSION pgexact CASCADE; DROP EXTENSION IF EXISTS vector")
+    return backend_db
+
+
+@pytest.fixture
+def pgvector_db(bare_db):
+    if not has_pgvector(bare_db):
+        pytest.skip("pgvector is not installed")
+    return bare_db
+
+
+OWN_FUNCTION = "CREATE FUNCTION {0}(a {1}, b {1}) RETURNS float8 RETURN 42"
+OWN_CALLS = "SELECT cosine_similarity('{1,2}', '{1,2}'), cosine_similarity(ARRAY[1::real], '{1}')"
+
+
+def test_own_function_of_the_same_name_stops_the_install(bare_db):
+    bare_db.run(OWN_FUNCTION.format("cosine_similarity", "float8[]"))
+    with raises("42723", r"function cosine_similarity\(double precision.*SCHEMA pgexact"):
+        bare_db.run("CREATE EXTENSION pgexact")
+    bare_db.run("CREATE SCHEMA pgexact; CREATE EXTENSION pgexact SCHEMA pgexact")
+    assert bare_db.run(OWN_CALLS) == [(42, 42)]
+    assert bare_db.value("SELECT pgexact.cosine_similarity('{1,2}', '{1,2}')") == 1
+
+
+def test_own_function_elsewhere_in_the_search_path_stops_the_install(bare_db):
+    bare_db.run("CREATE SCHEMA postgres")  # "$user" comes first
+    bare_db.run(OWN_FUNCTION.format("postgres.dot_product", "real[]"))
+    with raises("42723", "dot_product"):
+        bare_db.run("CREATE EXTENSION pgexact SCHEMA public")
+
+
+def test_own_operator_on_arrays_stops_the_install(bare_db):
+    bare_db.run(OWN_FUNCTION.format("apart", "float8[]"))
+    bare_db.run("CREATE OPERATOR <=> (LEFTARG = float8[], RIGHTARG = float8[], FUNCTION = apart)")
+    with raises("42723", "operator <=>"):
+        bare_db.run("CREATE EXTENSION pgexact")
+
+
+def test_own_function_that_no_call_could_confuse_is_left_alone(bare_db):
+    bare_db.run("CREATE FUNCTION dot_product(integer) RETURNS integer RETURN 42")
+    assert bare_db.value("CREATE EXTENSION pgexact; SELECT dot_product('1')") == 42
+
+
+def test_own_function_on_vectors_stops_pgexact_vector(pgvector_db):
+    pgvector_db.run("CREATE EXTENSION pgexact; CREATE EXTENSION vector")
+    pgvector_db.run(OWN_FUNCTION.format("cosine_similarity", "vector"))
+    with raises("42723", "clashes with extension pgexact_vector.*Rename or drop it"):
+        pgvector_db.run("CREATE EXTENSION pgexact_vector")
+
+
+def test_every_form_of_every_function_is_checked_for_a_clash(backend_db):
+    forms = backend_db.run("""
+        SELECT DISTINCT extname::text, proname::text, count FROM pg_proc p
+        JOIN pg_depend d ON d.objid = p.oid AND deptype = 'e'
+        JOIN pg_extension e ON e.oid = refobjid AND extname LIKE 'pgexact%',
+        generate_series(pronargs - pronargdefaults, pronargs::integer) count
+        WHERE proname NOT LIKE 'pgexact%'""")
+    backend_db.run("DROP EXTENSION pgexact CASCADE")
+    for extension, name, count in forms:
+        needed = "CREATE EXTENSION pgexact;" if extension != "pgexact" else ""
+        own = f"CREATE FUNCTION {name}({', '.join(['date'] * count)}) RETURNS integer RETURN 1"
+        with raises("42723", "clashes"):
+            backend_db.run(f"{needed} {own}; CREATE EXTENSION {extension}")
+
+
+def test_pgvector_in_a_schema_of_its_own(pgvector_db):
+    db = pgvector_db
+    db.run("""CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions;
+              CREATE EXTENSION pgexact_vector SCHEMA extensions CASCADE;
+              CREATE TABLE t (e extensions.vector(2));
+              CREATE INDEX ON t USING exact (e extensions.vector_cosine_ops)""")
+    db.run(FORCE_INDEX)
+    assert plan_nodes(db, "SELECT FROM t ORDER BY e OPERATOR(extensions.<=>) '[1,2]' LIMIT 1")
+
+
+def test_installing_outside_the_schema_of_pgvector_names_the_cure(pgvector_db):
+    db, cure = pgvector_db, "ALTER EXTENSION pgexact_vector SET SCHEMA extensions"
+    db.run("""CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions;
+              CREATE EXTENSION pgexact_vector CASCADE; CREATE TABLE t (e extensions.vector(2))""")
+    assert cure in db.cluster.log.read_text()
+    db.run(f"{cure}; CREATE INDEX ON t USING exact (e extensions.vector_cosine_ops)")

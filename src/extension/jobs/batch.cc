@@ -1,7 +1,7 @@
 // The SQL functions on batches of arrays.
 #include <array>
 
-#include "extension/jobs/intake.h"
+#include "extension/jobs/arguments.h"
 #include "extension/jobs/join.h"
 #include "extension/result_set.h"
 #include "extension/values.h"
@@ -75,12 +75,13 @@ PGEXACT_FUNCTION(matmul) {
 
 PGEXACT_FUNCTION(batch_knn) {
   ResultSet result(fcinfo);
+  const CallArguments call(fcinfo, 3, {"metric"});
+  if (call.has_null()) return 0;
   NeighbourCollector collector(
-      read_count(PG_GETARG_DATUM(2), "k"),
-      [&](Datum query, Datum row, int32 rank, double distance) {
+      call.count(2, "k"), [&](Datum query, Datum row, int32 rank, double distance) {
         result.add({query, row, Int32GetDatum(rank), Float8GetDatum(distance)});
       });
-  const Metric metric = read_metric(PG_GETARG_DATUM(3));
+  const Metric metric = call.metric(3);
   const Arguments arguments(fcinfo, true);
   join_matrices({Operation::batch_knn, Output::neighbours, metric},
                 {arguments.first.rows, "queries"}, {arguments.second.rows, "m"}, collector);

@@ -34,11 +34,4 @@ inline void check_row_count(size_t rows) {
                  "rows_sql cannot return more than 4294967295 rows"};
 }
 
-// Raises 22023 if the argument is below `least`.
-inline size_t read_count(Datum argument, const std::string& name, int32 least = 1) {
-  if (DatumGetInt32(argument) >= least) return static_cast<size_t>(DatumGetInt32(argument));
-  throw SqlError{ERRCODE_INVALID_PARAMETER_VALUE,
-                 name + " must be at least " + std::to_string(least)};
-}
-
 }  // namespace pgexact

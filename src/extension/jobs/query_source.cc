@@ -1,5 +1,7 @@
 #include "extension/jobs/query_source.h"
 
+#include "extension/jobs/query_text.h"
+
 extern "C" {
 #include <access/xact.h>
 #include <executor/spi.h>
@@ -72,10 +74,10 @@ struct QuerySource::Receiver : DestReceiver {
 };
 
 QuerySource::QuerySource(Datum sql, const char* argument, const KeyType& key_type)
-    : sql_(read_text(sql)), argument_(argument), key_type_(key_type) {
+    : sql_(as_query(read_text(sql))), argument_(argument), key_type_(key_type) {
   TupleDesc columns = pg([&] {
     SPI_connect();
-    return selected_columns(SPI_prepare(sql_.c_str(), 0, nullptr));
+    return selected_columns(prepare_query(sql_.c_str()));
   });
   if (columns == nullptr) reject("It is not a single SELECT statement.");
   type_ = check_columns(columns);
@@ -85,7 +87,8 @@ QuerySource::QuerySource(Datum sql, const char* argument, const KeyType& key_typ
 VectorType QuerySource::check_columns(TupleDesc columns) const {
   if (columns->natts != 2) {
     reject("It returns " + std::to_string(columns->natts) +
-           (columns->natts == 1 ? " column." : " columns."));
+               (columns->natts == 1 ? " column." : " columns."),
+           "Select the two, as in 'SELECT id, embedding FROM items'.");
   }
   const Oid key = TupleDescAttr(columns, 0)->atttypid;
   const Oid vector = TupleDescAttr(columns, 1)->atttypid;

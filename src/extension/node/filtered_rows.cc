@@ -14,8 +14,9 @@ void fetch_again(ScanState& node, ItemPointerData tid) {
   pg([&] {
     if (!table_tuple_fetch_row_version(node.ss_currentRelation, &tid, node.ps.state->es_snapshot,
                                        slot)) {
-      compat::check_snapshot_age(node.ps.state->es_snapshot, node.ss_currentRelation,
-                                 ReadBuffer(node.ss_currentRelation, ItemPointerGetBlockNumber(&tid)));
+      compat::check_snapshot_age(
+          node.ps.state->es_snapshot, node.ss_currentRelation,
+          ReadBuffer(node.ss_currentRelation, ItemPointerGetBlockNumber(&tid)));
       elog(ERROR, "could not fetch a row that an exact scan had seen");
     }
   });

@@ -31,8 +31,10 @@ void on_relation(PlannerInfo* root, RelOptInfo* rel, Index number, RangeTblEntry
 void take_rel_hook() {
   constexpr auto links = []<size_t... link>(std::index_sequence<link...>) {
     return std::array{on_relation<link>...};
-  }(std::make_index_sequence<most_links>());
-  if (link_count == most_links || (link_count > 0 && set_rel_pathlist_hook == links[link_count - 1]))
+  }
+  (std::make_index_sequence<most_links>());
+  if (link_count == most_links ||
+      (link_count > 0 && set_rel_pathlist_hook == links[link_count - 1]))
     return;
   next_rel_hooks[link_count] = std::exchange(set_rel_pathlist_hook, links[link_count]);
   ++link_count;

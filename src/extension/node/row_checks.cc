@@ -92,8 +92,7 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
         as_targets(rewritten(lappend(lappend(list_copy_tail(scan->custom_exprs, 1), call), tid)));
     ranked_ = ExecInitExtraTupleSlot(parent->state, ExecTypeFromTL(ranked), &TTSOpsVirtual);
     ranking_ = ExecBuildProjectionInfo(ranked, context_, ranked_, parent, nullptr);
-    output_ = ExecBuildProjectionInfo(output, context_,
-                                      parent->ps_ResultTupleSlot, parent,
+    output_ = ExecBuildProjectionInfo(output, context_, parent->ps_ResultTupleSlot, parent,
                                       node.ss_ScanTupleSlot->tts_tupleDescriptor);
   });
 }

@@ -99,7 +99,8 @@ TupleTableSlot* row_to_recheck(ExactScan& state) {
   ScanState& scan = state.node.ss;
   state.running->scans_in_recheck = false;
   return pg([&]() -> TupleTableSlot* {
-    TupleTableSlot* row = ExecScan(&scan, note_scan, [](ScanState*, TupleTableSlot*) { return true; });
+    TupleTableSlot* row =
+        ExecScan(&scan, note_scan, [](ScanState*, TupleTableSlot*) { return true; });
     if (state.running->scans_in_recheck) return nullptr;
     return row != nullptr ? row : ExecClearTuple(scan.ss_ScanTupleSlot);
   });

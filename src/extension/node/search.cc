@@ -33,7 +33,8 @@ Search::Search(ScanParts& parts)
       table_rows_(std::max(plan_.table_rows, real(parts.open->meta.rows))),
       run_until_(static_cast<size_t>(std::min(plan_.wanted, real(longest_run)))) {
   OpenIndex& open = *parts.open;
-  // Without the index, the query and the limits are computed only for a row that passes the filters.
+  // Without the index, the query and the limits are computed only for a row that passes the
+  // filters.
   const bool runs_user_code = !is_evaluated(parts.node.ss.ps.state, parts.checks.query()) ||
                               parts.thresholds.need_evaluating();
   if (runs_user_code && !parts.checks.filters_are_volatile() && !some_row_passes()) return;

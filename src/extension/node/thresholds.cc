@@ -42,7 +42,8 @@ std::optional<Thresholds::Cap> Thresholds::cap_of(Expr* condition, PlanState& no
   const auto [first, second] = found->measure.arguments;
   Expr* query = equal(first, checks_.column()) ? second : first;
   if (!is_constant(query) || !equal(query == first ? second : first, checks_.column())) return {};
-  Cap cap{*found, ExecInitExpr(query, &node), ExecInitExpr(found->limit, &node), {}, {}, false, false};
+  Cap cap{*found, ExecInitExpr(query, &node), ExecInitExpr(found->limit, &node), {}, {}, false,
+          false};
   fmgr_info(found->comparison, &cap.comparison);
   return cap;
 }

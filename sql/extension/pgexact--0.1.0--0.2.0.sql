@@ -1,0 +1,171 @@
+\echo Use "ALTER EXTENSION pgexact UPDATE" to load this file. \quit
+
+-- A literal on the left of an operator
+--
+-- anyarray gives a bare literal no type, so these take it as text. The planner inlines them into
+-- the usual operator, with the column on the left, where an index can serve it.
+
+CREATE FUNCTION pgexact_read_vector(literal text)
+  RETURNS float8[]
+  AS 'MODULE_PATHNAME', 'pgexact_read_vector'
+  LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 10;
+COMMENT ON FUNCTION pgexact_read_vector(text) IS 'reads ''[1,2]'' or ''{1,2}'' as an array';
+
+CREATE FUNCTION pgexact_text_l2_distance(a text, b float8[])
+  RETURNS float8 IMMUTABLE STRICT PARALLEL SAFE
+  RETURN b <-> pgexact_read_vector(a);
+COMMENT ON FUNCTION pgexact_text_l2_distance(text, float8[]) IS 'implementation of <->';
+CREATE OPERATOR <-> (LEFTARG = text, RIGHTARG = float8[], FUNCTION = pgexact_text_l2_distance);
+COMMENT ON OPERATOR <-> (text, float8[]) IS 'Euclidean distance';
+
+CREATE FUNCTION pgexact_text_cosine_distance(a text, b float8[])
+  RETURNS float8 IMMUTABLE STRICT PARALLEL SAFE
+  RETURN b <=> pgexact_read_vector(a);
+COMMENT ON FUNCTION pgexact_text_cosine_distance(text, float8[]) IS 'implementation of <=>';
+CREATE OPERATOR <=> (LEFTARG = text, RIGHTARG = float8[], FUNCTION = pgexact_text_cosine_distance);
+COMMENT ON OPERATOR <=> (text, float8[]) IS '1 minus the cosine similarity';
+
+CREATE FUNCTION pgexact_text_negative_dot_product(a text, b float8[])
+  RETURNS float8 IMMUTABLE STRICT PARALLEL SAFE
+  RETURN b <#> pgexact_read_vector(a);
+COMMENT ON FUNCTION pgexact_text_negative_dot_product(text, float8[]) IS 'implementation of <#>';
+CREATE OPERATOR <#> (
+  LEFTARG = text, RIGHTARG = float8[], FUNCTION = pgexact_text_negative_dot_product);
+COMMENT ON OPERATOR <#> (text, float8[]) IS 'negated dot product';
+
+CREATE FUNCTION pgexact_text_l1_distance(a text, b float8[])
+  RETURNS float8 IMMUTABLE STRICT PARALLEL SAFE
+  RETURN b <+> pgexact_read_vector(a);
+COMMENT ON FUNCTION pgexact_text_l1_distance(text, float8[]) IS 'implementation of <+>';
+CREATE OPERATOR <+> (LEFTARG = text, RIGHTARG = float8[], FUNCTION = pgexact_text_l1_distance);
+COMMENT ON OPERATOR <+> (text, float8[]) IS 'sum of absolute differences';
+
+-- A NULL option is an error, which a strict function cannot raise
+
+ALTER FUNCTION batch_knn(anycompatiblearray, anycompatiblearray, integer, text)
+  CALLED ON NULL INPUT;
+ALTER FUNCTION batch_knn(text, text, integer, text) CALLED ON NULL INPUT;
+ALTER FUNCTION knn_join(text, text, integer, text, boolean) CALLED ON NULL INPUT;
+ALTER FUNCTION similarity_join(text, text, float8, text) CALLED ON NULL INPUT;
+ALTER FUNCTION duplicate_groups(text, float8, text) CALLED ON NULL INPUT;
+ALTER FUNCTION kmeans(text, integer, text, integer, bigint) CALLED ON NULL INPUT;
+
+-- A count of any numeric type
+--
+-- Forms on bigint would make a smallint or an untyped parameter ambiguous. Every number casts to
+-- float8, which PostgreSQL prefers when it has the choice.
+
+CREATE FUNCTION batch_knn(
+    queries anycompatiblearray, m anycompatiblearray, k float8, metric text DEFAULT 'l2')
+  RETURNS TABLE (query_row integer, neighbor_row integer, rank integer, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_batch_knn'
+  LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION batch_knn(anycompatiblearray, anycompatiblearray, float8, text) IS
+  'the k rows of m nearest to each query';
+
+CREATE FUNCTION batch_knn(queries text, m text, k float8, metric text DEFAULT 'l2')
+  RETURNS TABLE (query_row integer, neighbor_row integer, rank integer, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_batch_knn'
+  LANGUAGE C IMMUTABLE PARALLEL SAFE COST 1000;
+COMMENT ON FUNCTION batch_knn(text, text, float8, text) IS 'the k rows of m nearest to each query';
+
+CREATE FUNCTION knn_join(
+    queries_sql text, candidates_sql text, k float8,
+    metric text DEFAULT 'l2', exclude_self boolean DEFAULT false)
+  RETURNS TABLE (query_id bigint, neighbor_id bigint, rank integer, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_knn_join'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION knn_join(text, text, float8, text, boolean) IS
+  'the k candidates nearest to each query';
+
+CREATE FUNCTION knn_join(
+    key_type anyelement, queries_sql text, candidates_sql text,
+    k float8, metric text DEFAULT 'l2', exclude_self boolean DEFAULT false)
+  RETURNS TABLE (query_id anyelement, neighbor_id anyelement, rank integer, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_knn_join'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION knn_join(anyelement, text, text, float8, text, boolean) IS
+  'the k candidates nearest to each query';
+
+CREATE FUNCTION kmeans(
+    rows_sql text, k float8, metric text DEFAULT 'l2',
+    max_iterations float8 DEFAULT 25, seed bigint DEFAULT 0)
+  RETURNS TABLE (cluster integer, size bigint, centroid real[], inertia float8, members bigint[])
+  AS 'MODULE_PATHNAME', 'pgexact_kmeans'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION kmeans(text, float8, text, float8, bigint) IS
+  'k-means clusters, with their members';
+
+CREATE FUNCTION kmeans(
+    key_type anyelement, rows_sql text, k float8, metric text DEFAULT 'l2',
+    max_iterations float8 DEFAULT 25, seed bigint DEFAULT 0)
+  RETURNS TABLE (cluster integer, size bigint, centroid real[], inertia float8, members anyarray)
+  AS 'MODULE_PATHNAME', 'pgexact_kmeans'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION kmeans(anyelement, text, float8, text, float8, bigint) IS
+  'k-means clusters, with their members';
+
+-- Arguments that are all untyped
+--
+-- Such a call fits the forms with and without a key type equally well, and PostgreSQL then prefers
+-- text. These have no parameter names and few defaults, so that they take no other calls.
+
+CREATE FUNCTION knn_join(text, text, text, text, text DEFAULT 'false')
+  RETURNS TABLE (query_id bigint, neighbor_id bigint, rank integer, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_knn_join'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION knn_join(text, text, text, text, text) IS
+  'the k candidates nearest to each query';
+
+CREATE FUNCTION similarity_join(text, text, text, text)
+  RETURNS TABLE (left_id bigint, right_id bigint, distance float8)
+  AS 'MODULE_PATHNAME', 'pgexact_similarity_join'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION similarity_join(text, text, text, text) IS 'every pair at or under a distance';
+
+CREATE FUNCTION duplicate_groups(text, text, text)
+  RETURNS TABLE (id bigint, group_id bigint)
+  AS 'MODULE_PATHNAME', 'pgexact_duplicate_groups'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION duplicate_groups(text, text, text) IS
+  'the groups that chains of short distances connect';
+
+CREATE FUNCTION kmeans(text, text, text, text DEFAULT '25', text DEFAULT '0')
+  RETURNS TABLE (cluster integer, size bigint, centroid real[], inertia float8, members bigint[])
+  AS 'MODULE_PATHNAME', 'pgexact_kmeans'
+  LANGUAGE C STABLE COST 100000;
+COMMENT ON FUNCTION kmeans(text, text, text, text, text) IS 'k-means clusters, with their members';
+
+-- An integer array beside a literal
+--
+-- anycompatiblearray would read the literal as integers too. So each function of two literals gets
+-- two more forms, with bigint[] in the place of either.
+
+DO $$
+DECLARE
+  original pg_catalog.pg_proc;
+  types text;
+  signature text;
+BEGIN
+  FOR original IN
+    SELECT p.* FROM pg_catalog.pg_proc p
+    JOIN pg_catalog.pg_depend d ON d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e'
+    JOIN pg_catalog.pg_extension e ON e.oid = d.refobjid AND e.extname = 'pgexact'
+    WHERE p.provolatile = 'i'
+      AND pg_catalog.oidvectortypes(p.proargtypes) LIKE 'text, text%'
+  LOOP
+    FOREACH types IN ARRAY ARRAY['\1 bigint[], \2 text', '\1 text, \2 bigint[]'] LOOP
+      signature := pg_catalog.regexp_replace(
+        pg_catalog.pg_get_function_arguments(original.oid), '^(\w+) text, (\w+) text', types);
+      EXECUTE pg_catalog.format(
+        'CREATE FUNCTION %I(%s) RETURNS %s AS %L, %L LANGUAGE C IMMUTABLE %s PARALLEL SAFE COST %s',
+        original.proname, signature, pg_catalog.pg_get_function_result(original.oid),
+        original.probin, original.prosrc, CASE WHEN original.proisstrict THEN 'STRICT' END,
+        original.procost);
+      EXECUTE pg_catalog.format(
+        'COMMENT ON FUNCTION %I(%s) IS %L', original.proname,
+        pg_catalog.regexp_replace(signature, ' DEFAULT .*', ''),
+        pg_catalog.obj_description(original.oid, 'pg_proc'));
+    END LOOP;
+  END LOOP;
+END $$;
