@@ -345,3 +345,20 @@ def test_first_statement_of_a_session_without_the_preload(backend_db):
         fresh.run(FORCE_INDEX)
         lateral = "SELECT FROM t q, LATERAL (SELECT FROM t ORDER BY t.e <-> q.e LIMIT 1) n LIMIT 16"
         assert [node["Passes"] for node in plan_nodes(fresh, lateral)] == [1]
+
+
+def test_statistics_count_the_nodes_reads(db):
+    sql = f"SELECT id FROM t WHERE id % 20 = 0 ORDER BY {indexed_table(db, 20000)} LIMIT 10"
+    counts = """SELECT idx_scan, idx_tup_read, idx_tup_fetch, (SELECT heap_blks_hit + idx_blks_hit
+                  FROM pg_statio_user_tables) FROM pg_stat_user_indexes"""
+
+    def flushed_counts():
+        db.run("SELECT pg_stat_force_next_flush()")
+        return np.array(db.run(counts)[0])
+
+    db.run(f"{FORCE_INDEX}; {sql}")  # finds the buffers that the next search will guess
+    before = flushed_counts()
+    [node] = plan_nodes(db, sql, options="ANALYZE, BUFFERS")
+    scans, read, fetched, hits = flushed_counts() - before
+    assert (scans, read, fetched) == (1, node["Candidates"], node["Candidates"])
+    assert 0 <= hits - node["Shared Hit Blocks"] < 5  # the planner reads the metapage
