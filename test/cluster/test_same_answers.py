@@ -7,7 +7,7 @@ import pytest
 from harness import data
 from harness.cluster import Cluster, program, wait_until
 from reference import gaussian, raises
-from scans import FORCE_INDEX, FORCE_TABLE, create_index, plan_nodes, vector_text
+from scans import FORCE_INDEX, FORCE_TABLE, create_index, plan_nodes, uses_index, vector_text
 
 QUERY = vector_text(gaussian(1, 8, 5)[0])
 LATERAL = "SELECT u.id, n.* FROM users u, LATERAL ({}) n"
@@ -23,10 +23,12 @@ def shop(db):
     """Only items of kind 1 have a number as their price, and only user 1 likes any."""
     data.create_table(db, "t", gaussian(3000, 8))
     db.run("""ALTER TABLE t ADD kind integer, ADD price text;
-              UPDATE t SET kind = id % 10, price = CASE id % 10 WHEN 1 THEN id % 7 || '' ELSE 'n/a' END;
+              UPDATE t SET kind = id % 10,
+                price = CASE id % 10 WHEN 1 THEN id % 7 || '' ELSE 'n/a' END;
               CREATE TABLE users AS SELECT id, e FROM t WHERE id BETWEEN 1 AND 3;
               CREATE TABLE likes AS SELECT 1 AS user_id, id AS item_id FROM t;
-              CREATE TABLE kinds AS SELECT kind, kind = 1 AS on_sale FROM generate_series(0, 9) kind;
+              CREATE TABLE kinds AS SELECT kind, kind = 1 AS on_sale
+                FROM generate_series(0, 9) kind;
               CREATE FUNCTION only_if(allowed boolean, value anyelement) RETURNS anyelement
                 LANGUAGE plpgsql STABLE COST 1000 AS 'BEGIN ASSERT allowed; RETURN value; END';
               CREATE INDEX ON t (kind)""")
@@ -64,7 +66,8 @@ def partition(db):
 def test_partitions_that_take_turns_each_rebuild_their_hashed_subquery(shop):
     partition(shop)
     shop.run("INSERT INTO users SELECT id % 2, e FROM t WHERE id BETWEEN 1500 AND 1530")
-    search = """SELECT t.id, t.id % 2 = 0 AND t.id IN (SELECT item_id FROM likes WHERE user_id = u.id)
+    search = """SELECT t.id,
+                  t.id % 2 = 0 AND t.id IN (SELECT item_id FROM likes WHERE user_id = u.id)
                 FROM parted t ORDER BY t.e <-> u.e LIMIT 12"""
     same_rows(shop, LATERAL.format(search))
 
@@ -110,9 +113,8 @@ def test_condition_after_a_threshold_sees_only_rows_within_it(shop):
 
 def test_guarded_distance_is_not_computed(shop):
     guarded = "CASE WHEN e <+> e > 0 THEN e <-> '{1,2}' < 1 ELSE false END"
-    assert (
-        same_rows(shop, f"SELECT id FROM t WHERE {guarded} ORDER BY e <-> '{{1,2}}' LIMIT 1") == []
-    )
+    sql = f"SELECT id FROM t WHERE {guarded} ORDER BY e <-> '{{1,2}}' LIMIT 1"
+    assert same_rows(shop, sql) == []
 
 
 @pytest.mark.parametrize(
@@ -228,16 +230,12 @@ def test_expired_snapshot_raises_instead_of_losing_rows(backend_db, node):
         create_index(db)
         db.run(f"{FORCE_INDEX}; SET pgexact.enable_scan_node = {node}")
         db.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
-        nearest = db.column(sql)
-        writer.run("DELETE FROM t WHERE id = $1", nearest[0])
+        assert len(db.column(sql)) == 3 and uses_index(db, sql)
+        writer.run("UPDATE t SET e = array_fill(9, '{8}') WHERE id < 9")
 
-        def slot_is_freed():
-            writer.run("SELECT txid_current()")
-            writer.run("VACUUM (INDEX_CLEANUP on) t")
-            return writer.value("SELECT detail FROM pgexact_verify('t_l2') LIMIT 1") == (
-                "t_l2: 2999 entries"
-            )
-
-        wait_until(slot_is_freed, "the snapshot to expire")
-        with raises("72000"):
+        def search_on():
+            writer.run("VACUUM t")
             db.run(sql)
+
+        with raises("72000"):
+            wait_until(search_on, "the snapshot to expire", 30)

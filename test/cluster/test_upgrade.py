@@ -36,7 +36,8 @@ VIEWS = {
 # Each member of the extensions, with all that defines it.
 CATALOG = """
     SELECT e.extname, e.extversion, pg_describe_object(d.classid, d.objid, 0),
-      (SELECT description FROM pg_description c WHERE (c.classoid, c.objoid) = (d.classid, d.objid)),
+      (SELECT description FROM pg_description c
+        WHERE (c.classoid, c.objoid) = (d.classid, d.objid)),
       (SELECT pg_get_functiondef(oid) || coalesce(proacl::text, '') FROM pg_proc p
         WHERE (p.tableoid, p.oid) = (d.classid, d.objid)),
       (SELECT pg_get_viewdef(oid) || coalesce(relacl::text, '') FROM pg_class c
