@@ -31,9 +31,11 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_options}>")
 include_directories(src)
 
 # Most of a small file's compile time goes to its headers, so a folder is compiled as one unit. Names
-# in anonymous namespaces must therefore differ within a folder.
+# in anonymous namespaces must therefore differ within a folder. Highway includes a kernel's file
+# once for each instruction set, so those files are compiled alone, as CUDA's are.
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${PGEXACT_UNITY} UNITY_BUILD_MODE GROUP)
+  list(FILTER ARGN EXCLUDE REGEX "/simd/|_kernel\\.cc$|\\.cu$")
   foreach(source ${ARGN})
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME group)
@@ -41,35 +43,31 @@ function(compile_by_folder target)
   endforeach()
 endfunction()
 
+# A static library of every source under these folders of src, so that a new file needs no entry.
+function(add_folders target)
+  list(TRANSFORM ARGN REPLACE ".+" "src/\\0/*.cc" OUTPUT_VARIABLE cxx_patterns)
+  list(TRANSFORM ARGN REPLACE ".+" "src/\\0/*.cu" OUTPUT_VARIABLE cuda_patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${cxx_patterns} ${cuda_patterns})
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(${target} STATIC ${sources})
+  compile_by_folder(${target} ${sources})
+endfunction()
+
 find_package(Threads REQUIRED)
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 find_library(HIGHWAY_LIBRARY hwy REQUIRED)
 find_path(BOOST_INCLUDE_DIR boost/interprocess/mapped_region.hpp REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS src/simd/*.cc)
-add_library(pgexact_simd STATIC ${sources})
-target_include_directories(pgexact_simd SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
-target_link_libraries(pgexact_simd PRIVATE ${HIGHWAY_LIBRARY})
+# What the backend and the worker share. It links no GPU library.
+add_folders(pgexact_core util simd vector search codec format device/cpu jobs cost ipc)
+target_include_directories(pgexact_core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR} ${BOOST_INCLUDE_DIR})
+target_link_libraries(pgexact_core PUBLIC Threads::Threads PRIVATE ${HIGHWAY_LIBRARY})
 # The kernels keep vectors in arrays, which Arm's scalable vectors do not allow; NEON serves there.
-target_compile_definitions(pgexact_simd
+target_compile_definitions(pgexact_core
   PRIVATE "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
 
-file(GLOB sources CONFIGURE_DEPENDS src/core/*.cc)
-add_library(pgexact_core STATIC ${sources})
-compile_by_folder(pgexact_core ${sources})
-target_link_libraries(pgexact_core PUBLIC pgexact_simd Threads::Threads)
-
-file(GLOB sources CONFIGURE_DEPENDS src/ipc/*.cc)
-add_library(pgexact_ipc STATIC ${sources})
-compile_by_folder(pgexact_ipc ${sources})
-target_include_directories(pgexact_ipc SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
-target_link_libraries(pgexact_ipc PUBLIC pgexact_core)
-
-file(GLOB sources CONFIGURE_DEPENDS src/worker/*.cc)
-list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
-add_library(pgexact_worker STATIC ${sources})
-compile_by_folder(pgexact_worker ${sources})
-target_link_libraries(pgexact_worker PUBLIC pgexact_ipc)
+add_folders(pgexact_worker worker)
+target_link_libraries(pgexact_worker PUBLIC pgexact_core)
 include(cmake/cuda.cmake)
 include(cmake/opencl.cmake)
 

@@ -6,9 +6,9 @@
 #include <fstream>
 #include <iostream>
 
-#include "core/job.h"
-#include "core/stopwatch.h"
-#include "core/top_k.h"
+#include "jobs/job.h"
+#include "jobs/top_k.h"
+#include "util/stopwatch.h"
 #include "worker/devices.h"
 
 int main(int argc, char** argv) try {

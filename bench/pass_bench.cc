@@ -1,4 +1,4 @@
-// Times passes over a replica, with no SQL and no socket. Prints a line for each size: dimensions,
+// Times passes over a part, with no SQL and no socket. Prints a line for each size: dimensions,
 // rows, queries, the seconds of a pass, and those of a pass over one group of slots.
 #include <algorithm>
 #include <functional>
@@ -6,7 +6,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/stopwatch.h"
+#include "util/stopwatch.h"
 #include "worker/devices.h"
 
 namespace pgexact {
@@ -24,28 +24,29 @@ double median_time(const std::function<void()>& action) {
 }
 
 void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>& query_counts) {
-  const std::unique_ptr<Replica> replica = device.make_replica(dims);
-  if (replica->bytes_for(rows) > device.memory().limit()) return;
-  replica->grow(round_up(rows, slot_group));
+  const std::unique_ptr<IndexPart> part = device.make_part(dims);
+  if (part->bytes_for(rows) > device.memory().limit()) return;
+  part->grow(round_up(rows, slot_group));
   std::mt19937 random(1);
   std::normal_distribution<float> normal;
-  const Frame frame{Metric::l2, std::vector<double>(dims)};
+  const Centre centre{Metric::l2, std::vector<double>(dims)};
   std::vector<float> values(dims);
   const auto draw = [&] {
     for (float& value : values) value = normal(random);
     return Vector{values.data(), {Element::float32, dims}};
   };
 
-  // Every block has the same codes but its own terms, so that no two rows tie.
-  std::vector<RowTerms> terms(block_rows);
+  // Every block has the same codes but its own coefficients, so that no two rows tie.
+  std::vector<RowCoefficients> coefficients(block_rows);
   std::vector<int8_t> codes(block_rows * dims);
-  for (size_t i = 0; i < block_rows; ++i) terms[i] = encode_row(frame, draw(), &codes[i * dims]);
+  for (size_t i = 0; i < block_rows; ++i)
+    coefficients[i] = encode_row(centre, draw(), &codes[i * dims]);
   for (size_t first = 0; first < rows; first += block_rows) {
     std::vector<uint32_t> slots(std::min(block_rows, rows - first));
     std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(first));
-    std::ranges::shuffle(terms, random);
-    replica->write(
-        {slots, std::span(terms).first(slots.size()), std::span(codes).first(slots.size() * dims)});
+    std::ranges::shuffle(coefficients, random);
+    part->write({slots, std::span(coefficients).first(slots.size()),
+                 std::span(codes).first(slots.size() * dims)});
   }
 
   for (const size_t count : query_counts) {
@@ -53,13 +54,14 @@ void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>
     std::vector<int16_t> queries(count * dims);
     std::vector<ScanRequest> requests;
     for (size_t i = 0; i < count; ++i) {
-      segments[i].terms = encode_query(frame, draw(), Precision::float32, &queries[i * dims]);
+      segments[i].coefficients =
+          encode_query(centre, draw(), Precision::float32, &queries[i * dims]);
       requests.push_back({{&segments[i], 1}, {&queries[i * dims], dims}, 0, 64});
     }
     std::cout << dims << ' ' << rows << ' ' << count;
     for (const size_t end : {rows, slot_group}) {
       for (SegmentQuery& segment : segments) segment.end_slot = static_cast<uint32_t>(end);
-      std::cout << ' ' << median_time([&] { replica->scan(requests); });
+      std::cout << ' ' << median_time([&] { part->scan(requests); });
     }
     std::cout << '\n';
   }

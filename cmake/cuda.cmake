@@ -19,7 +19,7 @@ endif()
 
 set(CMAKE_CUDA_COMPILER ${NVCC})
 if(NOT CMAKE_CUDA_ARCHITECTURES)
-  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90) # 90 also embeds PTX, for later cards
+  set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90) # 90 also embeds PTX, for later GPUs
 endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
@@ -28,8 +28,7 @@ set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_STANDARD 20)
 
-file(GLOB sources CONFIGURE_DEPENDS src/worker/cuda/*.cc src/worker/cuda/*.cu)
-add_library(pgexact_cuda STATIC ${sources})
+add_folders(pgexact_cuda device/cuda)
 set(cuda_options --expt-relaxed-constexpr --fmad=false -lineinfo)
 if(PGEXACT_WERROR)
   list(APPEND cuda_options -Werror=all-warnings)

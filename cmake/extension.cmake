@@ -5,13 +5,11 @@ execute_process(COMMAND ${PG_CONFIG} --includedir-server OUTPUT_VARIABLE server_
 # conda-forge's c.h includes xlocale.h, which glibc no longer has.
 file(CONFIGURE OUTPUT compat/xlocale.h CONTENT "#include <locale.h>\n")
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/extension/*.cc)
-add_library(pgexact_extension STATIC ${sources})
-compile_by_folder(pgexact_extension ${sources})
+add_folders(pgexact_extension extension)
 target_include_directories(pgexact_extension SYSTEM
   PRIVATE ${server_headers} ${CMAKE_BINARY_DIR}/compat)
 target_compile_options(pgexact_extension PRIVATE -fwrapv)
-target_link_libraries(pgexact_extension PRIVATE pgexact_ipc)
+target_link_libraries(pgexact_extension PRIVATE pgexact_core)
 
 # A stand-in for another extension's planner hook, which the tests load.
 add_library(other_extension MODULE EXCLUDE_FROM_ALL test/faults/other_extension.cc)
@@ -21,5 +19,5 @@ target_include_directories(other_extension SYSTEM
 
 # What PGXS links. Nothing refers to the SQL functions, so their archive is taken whole.
 file(GENERATE OUTPUT link.flags CONTENT "-Wl,--whole-archive \
-\"$<TARGET_FILE:pgexact_extension>\" -Wl,--no-whole-archive \"$<TARGET_FILE:pgexact_ipc>\" \
-\"$<TARGET_FILE:pgexact_core>\" \"$<TARGET_FILE:pgexact_simd>\" \"${HIGHWAY_LIBRARY}\"\n")
+\"$<TARGET_FILE:pgexact_extension>\" -Wl,--no-whole-archive \
+\"$<TARGET_FILE:pgexact_core>\" \"${HIGHWAY_LIBRARY}\"\n")

@@ -11,13 +11,11 @@ if(NOT OPENCL_INCLUDE_DIR)
   return()
 endif()
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/worker/opencl/kernels.cl)
-file(READ src/worker/opencl/kernels.cl kernels)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/device/opencl/join_kernels.cl)
+file(READ src/device/opencl/join_kernels.cl kernels)
 file(CONFIGURE OUTPUT generated/opencl_kernels.inc CONTENT "R\"cl(@kernels@)cl\"\n" @ONLY)
 
-file(GLOB sources CONFIGURE_DEPENDS src/worker/opencl/*.cc)
-add_library(pgexact_opencl STATIC ${sources})
-compile_by_folder(pgexact_opencl ${sources})
+add_folders(pgexact_opencl device/opencl)
 target_include_directories(pgexact_opencl SYSTEM
   PRIVATE ${OPENCL_INCLUDE_DIR} ${CMAKE_BINARY_DIR}/generated)
 target_link_libraries(pgexact_opencl PUBLIC pgexact_core PRIVATE ${CMAKE_DL_LIBS})

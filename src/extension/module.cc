@@ -1,9 +1,9 @@
 // The library's entry point.
-#include "extension/launcher.h"
-#include "extension/node/node.h"
-#include "extension/pg.h"
-#include "extension/settings.h"
-#include "extension/shared_state.h"
+#include "extension/offload/launcher.h"
+#include "extension/offload/settings.h"
+#include "extension/offload/shared_state.h"
+#include "extension/pg/base.h"
+#include "extension/planner/nodes.h"
 
 extern "C" {
 

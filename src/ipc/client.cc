@@ -3,10 +3,10 @@
 namespace pgexact::ipc {
 
 Client::Client(Socket socket, Wait wait)
-    : Client(std::move(socket), std::move(wait), Segment::create()) {}
+    : Client(std::move(socket), std::move(wait), SharedArea::create()) {}
 
 Client::Client(Socket socket, Wait wait, const Descriptor& memory)
-    : socket_(std::move(socket)), wait_(std::move(wait)), segment_(memory) {
+    : socket_(std::move(socket)), wait_(std::move(wait)), shared_area_(memory) {
   socket_.send(encode(Hello{protocol_version}), memory.get());
   receive();
 }

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "ipc/protocol.h"
-#include "ipc/segment.h"
+#include "ipc/shared_area.h"
 #include "ipc/socket.h"
 
 namespace pgexact::ipc {
@@ -20,10 +20,10 @@ struct Traffic {
 
 class Client {
  public:
-  // Makes the segment and shakes hands.
+  // Makes the shared area and shakes hands.
   Client(Socket socket, Wait wait);
 
-  const Segment& segment() const { return segment_; }
+  const SharedArea& shared_area() const { return shared_area_; }
 
   void send(const Request& request);
   // Throws ConnectionError, with the worker's words, for a request that failed.
@@ -38,14 +38,14 @@ class Client {
 
   bool owes_upload = false;
 
-  Traffic traffic;  // bytes through the segment, counted by those who put them there
+  Traffic traffic;  // bytes through the shared area, counted by those who put them there
 
  private:
   Client(Socket socket, Wait wait, const Descriptor& memory);
 
   Socket socket_;
   Wait wait_;
-  Segment segment_;
+  SharedArea shared_area_;
   bool idle_ = false;
   double spin_ = 0;
 };

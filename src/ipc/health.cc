@@ -3,9 +3,9 @@
 #include <numeric>
 #include <random>
 
-#include "core/stopwatch.h"
 #include "ipc/remote_job.h"
 #include "simd/targets.h"
+#include "util/stopwatch.h"
 
 namespace pgexact::ipc {
 namespace {
@@ -99,7 +99,7 @@ Check check_preload(bool preloaded) {
 
 Status describe(Client& client, bool calibrate) {
   client.call(Describe{calibrate ? 1U : 0U});
-  return client.segment().output().take<Status>(1)[0];
+  return client.shared_area().output().take<Status>(1)[0];
 }
 
 void check_worker(const std::function<Client&()>& connect, std::vector<Check>& checks) {

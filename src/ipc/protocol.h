@@ -14,8 +14,8 @@
 #include <string_view>
 #include <variant>
 
-#include "core/costs.h"
-#include "core/job.h"
+#include "cost/cost_model.h"
+#include "jobs/job.h"
 
 namespace pgexact::ipc {
 
@@ -104,18 +104,18 @@ struct DatabaseId {
 
 // Names one build of an index. A worker never outlives its cluster's shared memory, so a change
 // count that a crash rolled back cannot meet a copy from before it.
-struct IndexKey {
+struct IndexId {
   DatabaseId database;
   uint32_t index;
   uint32_t file;
   uint64_t dims;
   uint64_t build_id;
 
-  bool operator==(const IndexKey&) const = default;
+  bool operator==(const IndexId&) const = default;
 };
 
 struct IndexState {
-  IndexKey key;
+  IndexId key;
   uint64_t change;  // the least that the copy must have
   uint64_t slots;
   uint64_t insist;  // evict even copies that are in use
@@ -152,8 +152,8 @@ struct UploadRows {
   uint64_t insist;
 };
 
-// Reply: stale if there is no copy that new; or else the output holds the terms, the TIDs, then the
-// codes.
+// Reply: stale if there is no copy that new; or else the output holds the coefficients, the TIDs,
+// then the codes.
 struct ReadRows {
   IndexState index;
   Range slots;

@@ -21,7 +21,7 @@ void RemoteJob::start(const Fill& fill, const Step& step) {
   if (!client_.idle()) client_.receive();
   queries_ = step.queries.count;
   rows_ = step.rows.count;
-  Cursor input = client_.segment().input();
+  Cursor input = client_.shared_area().input();
   input.put(fill.added.rows.bytes());
   input.put(fill.added.tags);
   input.put(step.cutoffs);
@@ -37,7 +37,7 @@ void RemoteJob::start(const Fill& fill, const Step& step) {
 
 std::byte* RemoteJob::next_rows() {
   if (!client_.idle()) client_.receive();
-  return client_.segment().input_area().data();
+  return client_.shared_area().input_area().data();
 }
 
 StepResult RemoteJob::finish() {
@@ -46,7 +46,7 @@ StepResult RemoteJob::finish() {
     require(queries_ * rows_ > max_step_matches, "a small step was refused");
     return {true};
   }
-  Cursor output = client_.segment().output();
+  Cursor output = client_.shared_area().output();
   StepResult result;
   if (gives_matches(spec_.output)) {
     // Copied first, so that what is checked cannot change afterwards.
@@ -66,12 +66,12 @@ StepResult RemoteJob::finish() {
 
 void RemoteJob::add_up(const GroupSums& request) {
   if (!client_.idle()) client_.receive();
-  Cursor input = client_.segment().input();
+  Cursor input = client_.shared_area().input();
   input.put(request.labels);
   input.put<double>(request.sums);
   client_.traffic.sent += input.used();
   client_.call(AddUp{{request.first_query, request.labels.size()}, request.groups});
-  std::ranges::copy(client_.segment().output().take<double>(request.sums.size()),
+  std::ranges::copy(client_.shared_area().output().take<double>(request.sums.size()),
                     request.sums.begin());
   client_.traffic.received += request.sums.size_bytes();
 }

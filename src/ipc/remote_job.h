@@ -2,8 +2,8 @@
 // next rows while the worker computes.
 #pragma once
 
-#include "core/job.h"
 #include "ipc/client.h"
+#include "jobs/job.h"
 
 namespace pgexact::ipc {
 

@@ -11,8 +11,8 @@
 #include <cstring>
 #include <system_error>
 
-#include "core/stopwatch.h"
 #include "ipc/protocol.h"
+#include "util/stopwatch.h"
 
 namespace pgexact::ipc {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "core/cpu_device.h"
+#include "device/cpu/cpu_device.h"
 #include "ipc/socket.h"
 
 namespace pgexact {

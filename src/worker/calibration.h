@@ -1,8 +1,8 @@
 // Measures what work costs on this host, for backends to place it by.
 #pragma once
 
-#include "core/costs.h"
-#include "worker/residency.h"
+#include "cost/cost_model.h"
+#include "worker/resident_indexes.h"
 
 namespace pgexact {
 

@@ -16,7 +16,7 @@ class Connection : JobRequests, IndexRequests {
  public:
   Connection(Worker& worker, Transfer& transfer, const Pause& pause)
       : JobRequests(worker, transfer, pause),
-        IndexRequests(worker.residency(), transfer, pause),
+        IndexRequests(worker.resident_indexes(), transfer, pause),
         worker_(worker),
         output_(transfer.output()) {
     ++worker.connections;

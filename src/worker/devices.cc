@@ -1,13 +1,13 @@
 #include "worker/devices.h"
 
-#include "core/cpu_device.h"
+#include "device/cpu/cpu_device.h"
 #include "worker/proof.h"
 
 #ifdef PGEXACT_WITH_CUDA
-#include "worker/cuda/cuda_device.h"
+#include "device/cuda/cuda_device.h"
 #endif
 #ifdef PGEXACT_WITH_OPENCL
-#include "worker/opencl/opencl_device.h"
+#include "device/opencl/opencl_device.h"
 #endif
 
 namespace pgexact {
@@ -20,7 +20,7 @@ size_t threads_for(const Options& options) {
 Devices open_cuda([[maybe_unused]] const Options& options) {
 #ifdef PGEXACT_WITH_CUDA
   Devices devices;
-  for (const size_t card : options.cards.empty() ? cuda::usable_cards() : options.cards) {
+  for (const size_t card : options.cards.empty() ? cuda::usable_gpus() : options.cards) {
     devices.push_back(cuda::open_device(static_cast<int>(card), options.device_memory));
   }
   return devices;

@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/device.h"
+#include "device/device.h"
 #include "worker/options.h"
 
 namespace pgexact {

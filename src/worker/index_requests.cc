@@ -33,7 +33,7 @@ std::vector<SegmentQuery> take_segments(ipc::Cursor& input, size_t count) {
 
 Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   require(lease_ == nullptr, "scan during an upload");
-  Residency::Lookup found = residency_.find(scan.index);
+  ResidentIndexes::Lookup found = indexes_.find(scan.index);
   lease_ = std::move(found.lease);
   if (found.outcome != Outcome::done) return {found.outcome, found.change};
 
@@ -42,10 +42,10 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   const Stopwatch scanning;
   bool alone = false;
   // A pass at a time, so that other connections' scans get in between.
-  for (size_t first = 0; first < scan.queries; first += ScanQueue::most_merged) {
+  for (size_t first = 0; first < scan.queries; first += DeviceQueue::most_merged) {
     if (first > 0) pause_();
     std::vector<std::vector<SegmentQuery>> segments(
-        std::min(ScanQueue::most_merged, scan.queries - first));
+        std::min(DeviceQueue::most_merged, scan.queries - first));
     std::vector<ScanRequest> requests;
     for (std::vector<SegmentQuery>& own : segments) {
       own = take_segments(input, scan.segments);
@@ -53,14 +53,14 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
           {own, input.take<int16_t>(own.size() * scan.index.key.dims), scan.from, scan.wanted});
       require(same_segments(requests[0], requests.back()), "queries differ in their segments");
     }
-    const ScanQueue::Answer answer = residency_.scan(*found.copy, requests);
+    const DeviceQueue::Answer answer = indexes_.scan(*found.copy, requests);
     alone = answer.alone;
     for (const Batch& batch : answer.batches) {
       output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size()};
       output.put<Candidate>(batch.candidates);
       if (scan.with_tids == 0) continue;
-      Residency::find_tids(*found.copy, batch.candidates,
-                           output.take<format::Tid>(batch.candidates.size()).data());
+      ResidentIndexes::find_tids(*found.copy, batch.candidates,
+                                 output.take<format::Tid>(batch.candidates.size()).data());
     }
   }
   static const bool cores_to_spare = usable_cores() >= 4;
@@ -72,11 +72,12 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
   require(lease_ != nullptr, "upload without a lease");
   const size_t dims = lease_->dims();
   const ipc::UploadArea area(transfer_.input(), dims);
-  require(upload.count <= area.slots.size(), "data does not fit the segment");
+  require(upload.count <= area.slots.size(), "data does not fit the shared area");
   const std::vector<uint32_t> slots = own_copy(area.slots.first(upload.count));
   for (const uint32_t slot : slots) require(slot < upload.slots, "slot out of range");
   transfer_.expect(upload.count * dims);
-  const SlotRows rows{slots, area.terms.first(upload.count), area.codes.first(upload.count * dims)};
+  const SlotRows rows{slots, area.coefficients.first(upload.count),
+                      area.codes.first(upload.count * dims)};
   const bool written = lease_->write(upload.slots, rows, area.tids, upload.insist != 0);
   if (written && upload.change != 0) lease_->finish(upload.change, upload.rows);
   if (!written || upload.change != 0) lease_.reset();
@@ -85,20 +86,20 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
 
 Reply IndexRequests::on(const ipc::ReadRows& read) {
   ipc::Cursor output = transfer_.output();
-  const std::span<RowTerms> terms = output.take<RowTerms>(read.slots.count);
+  const std::span<RowCoefficients> coefficients = output.take<RowCoefficients>(read.slots.count);
   format::Tid* tids = output.take<format::Tid>(read.slots.count).data();
   int8_t* codes = output.take<int8_t>(read.slots.count * read.index.key.dims).data();
-  return {residency_.read(read.index, read.slots.first, terms, tids, codes) ? Outcome::done
-                                                                            : Outcome::stale};
+  return {indexes_.read(read.index, read.slots.first, coefficients, tids, codes) ? Outcome::done
+                                                                                 : Outcome::stale};
 }
 
 Reply IndexRequests::on(const ipc::EvictIndex& evict) {
-  return {Outcome::done, 0, residency_.evict(evict.database, evict.index) ? 1U : 0U};
+  return {Outcome::done, 0, indexes_.evict(evict.database, evict.index) ? 1U : 0U};
 }
 
 Reply IndexRequests::on(const ipc::ListIndexes& list) {
-  residency_.sweep();
-  const std::vector<ipc::ResidentIndex> listed = residency_.list(list.database);
+  indexes_.sweep();
+  const std::vector<ipc::ResidentIndex> listed = indexes_.list(list.database);
   transfer_.output().put<ipc::ResidentIndex>(listed);
   return {Outcome::done, 0, listed.size()};
 }

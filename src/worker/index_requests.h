@@ -7,8 +7,8 @@ namespace pgexact {
 
 class IndexRequests {
  public:
-  IndexRequests(Residency& residency, Transfer& transfer, Pause pause)
-      : residency_(residency), transfer_(transfer), pause_(std::move(pause)) {}
+  IndexRequests(ResidentIndexes& resident_indexes, Transfer& transfer, Pause pause)
+      : indexes_(resident_indexes), transfer_(transfer), pause_(std::move(pause)) {}
 
   ipc::Reply on(const ipc::ScanIndex& scan);
   ipc::Reply on(const ipc::UploadRows& upload);
@@ -17,10 +17,10 @@ class IndexRequests {
   ipc::Reply on(const ipc::ListIndexes& list);
 
  private:
-  Residency& residency_;
+  ResidentIndexes& indexes_;
   Transfer& transfer_;
   Pause pause_;
-  std::unique_ptr<Residency::Lease> lease_;
+  std::unique_ptr<ResidentIndexes::Lease> lease_;
 };
 
 }  // namespace pgexact

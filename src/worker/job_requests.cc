@@ -8,7 +8,7 @@ using ipc::require;
 
 Reply JobRequests::on(const ipc::OpenJob& open) {
   job_.reset();
-  Card& card = worker_.residency().emptiest_card();
+  Card& card = worker_.resident_indexes().emptiest_card();
   const Budget& memory = card.device->memory();
   const size_t bytes = open.spec.rough_bytes();
   // A job that could do with less leaves room for others.
@@ -21,7 +21,8 @@ Reply JobRequests::on(const ipc::OpenJob& open) {
       tagged_ = {};
       return {Outcome::done, 0, job_->most_pairs()};
     } catch (const std::bad_alloc&) {
-      if (open.insist == 0 || bytes > memory.limit() || !worker_.residency().evict_oldest(card)) {
+      if (open.insist == 0 || bytes > memory.limit() ||
+          !worker_.resident_indexes().evict_oldest(card)) {
         return {Outcome::no_room};
       }
     }

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "core/job.h"
+#include "jobs/job.h"
 #include "worker/transfer.h"
 
 namespace pgexact {

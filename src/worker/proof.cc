@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-#include "core/job.h"
+#include "jobs/job.h"
 
 namespace pgexact {
 namespace {
@@ -25,21 +25,21 @@ bool joins_rightly(Device& device, const Rows& rows) {
 // The last row must come first in a search for itself.
 bool scans_rightly(Device& device, const Rows& rows) {
   const size_t dims = rows.shape.dims;
-  const Frame frame{Metric::l2, std::vector<double>(dims)};
+  const Centre centre{Metric::l2, std::vector<double>(dims)};
   std::vector<uint32_t> slots(rows.count);
   std::iota(slots.begin(), slots.end(), 0);
-  std::vector<RowTerms> terms(rows.count);
+  std::vector<RowCoefficients> coefficients(rows.count);
   std::vector<int8_t> codes(rows.count * dims);
-  for (const uint32_t i : slots) terms[i] = encode_row(frame, rows[i], &codes[i * dims]);
-  const std::unique_ptr<Replica> replica = device.make_replica(dims);
-  replica->grow(rows.count);
-  replica->write({slots, terms, codes});
+  for (const uint32_t i : slots) coefficients[i] = encode_row(centre, rows[i], &codes[i * dims]);
+  const std::unique_ptr<IndexPart> part = device.make_part(dims);
+  part->grow(rows.count);
+  part->write({slots, coefficients, codes});
 
   std::vector<int16_t> query(dims);
   const std::array segments{
       SegmentQuery{0, static_cast<uint32_t>(rows.count),
-                   encode_query(frame, rows[slots.back()], Precision::float64, query.data())}};
-  const Batch batch = replica->scan(std::array{ScanRequest{segments, query, 0, 1}}).at(0);
+                   encode_query(centre, rows[slots.back()], Precision::float64, query.data())}};
+  const Batch batch = part->scan(std::array{ScanRequest{segments, query, 0, 1}}).at(0);
   return !batch.candidates.empty() && slot_of(std::ranges::min(batch.candidates)) == slots.back();
 }
 

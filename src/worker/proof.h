@@ -1,7 +1,7 @@
 // Shows that a device computes rightly before any work goes to it.
 #pragma once
 
-#include "core/device.h"
+#include "device/device.h"
 
 namespace pgexact {
 

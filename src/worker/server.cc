@@ -93,7 +93,7 @@ void sweep_forever(Worker& worker) {
   while (true) {
     sleep(1);
     try {
-      worker.residency().sweep();
+      worker.resident_indexes().sweep();
     } catch (const std::exception& error) {
       worker.note_error(error.what());
     }

@@ -1,17 +1,17 @@
-// A connection's segment, which is pinned once it has proved busy.
+// A connection's shared area, which is pinned once it has proved busy.
 #pragma once
 
-#include "ipc/segment.h"
+#include "ipc/shared_area.h"
 #include "worker/worker.h"
 
 namespace pgexact {
 
 class Transfer {
  public:
-  Transfer(Worker& worker, const ipc::Descriptor& memory) : worker_(worker), segment_(memory) {}
+  Transfer(Worker& worker, const ipc::Descriptor& memory) : worker_(worker), shared_area_(memory) {}
 
-  ipc::Cursor input() const { return segment_.input(); }
-  ipc::Cursor output() const { return segment_.output(); }
+  ipc::Cursor input() const { return shared_area_.input(); }
+  ipc::Cursor output() const { return shared_area_.output(); }
 
   // Call before copying `bytes` to a device. Past the budget, copies stay unpinned.
   void expect(size_t bytes) {
@@ -19,7 +19,7 @@ class Transfer {
     if (pin_ || moved_ < bytes_before_pinning) return;
     moved_ = 0;
     Budget::Share share = worker_.pinned().try_take(ipc::input_bytes);
-    if (share) pin_ = worker_.cards().front().device->pin(segment_.input_area());
+    if (share) pin_ = worker_.cards().front().device->pin(shared_area_.input_area());
     if (pin_) share_ = std::move(share);
   }
 
@@ -28,7 +28,7 @@ class Transfer {
   static constexpr size_t bytes_before_pinning = 2 * ipc::input_bytes;
 
   Worker& worker_;
-  ipc::Segment segment_;
+  ipc::SharedArea shared_area_;
   size_t moved_ = 0;
   Budget::Share share_;
   std::shared_ptr<void> pin_;

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "worker/devices.h"
-#include "worker/residency.h"
+#include "worker/resident_indexes.h"
 
 namespace pgexact {
 
@@ -16,7 +16,7 @@ class Worker {
   Worker(OpenedDevices opened, size_t pinned_limit);
 
   const std::list<Card>& cards() const { return cards_; }
-  Residency& residency() { return residency_; }
+  ResidentIndexes& resident_indexes() { return indexes_; }
   Budget& pinned() { return pinned_; }
 
   void calibrate();
@@ -27,7 +27,7 @@ class Worker {
 
  private:
   std::list<Card> cards_;
-  Residency residency_{cards_};
+  ResidentIndexes indexes_{cards_};
   Budget pinned_;
   std::mutex mutex_;
   ipc::Status status_{};  // but for what is counted elsewhere

@@ -8,7 +8,7 @@
 
 #include <fstream>
 
-#include "core/cpu_device.h"
+#include "device/cpu/cpu_device.h"
 #include "worker/server.h"
 
 namespace pgexact {
@@ -28,9 +28,9 @@ void misbehave(const Fault& fault) {
   if (fault() == "error") throw DeviceError("the device failed on demand");
 }
 
-class FaultyReplica final : public Replica {
+class FaultyPart final : public IndexPart {
  public:
-  FaultyReplica(std::unique_ptr<Replica> real, Fault fault)
+  FaultyPart(std::unique_ptr<IndexPart> real, Fault fault)
       : real_(std::move(real)), fault_(std::move(fault)) {}
 
   size_t bytes_for(size_t slots) const override { return real_->bytes_for(slots); }
@@ -42,10 +42,10 @@ class FaultyReplica final : public Replica {
     misbehave(fault_);
     std::vector<int8_t> codes(rows.codes.begin(), rows.codes.end());
     if (fault_() == "flip") codes[0] ^= 1;
-    real_->write({rows.slots, rows.terms, codes});
+    real_->write({rows.slots, rows.coefficients, codes});
   }
-  void read(size_t first_slot, std::span<RowTerms> terms, int8_t* codes) override {
-    real_->read(first_slot, terms, codes);
+  void read(size_t first_slot, std::span<RowCoefficients> coefficients, int8_t* codes) override {
+    real_->read(first_slot, coefficients, codes);
   }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     misbehave(fault_);
@@ -53,7 +53,7 @@ class FaultyReplica final : public Replica {
   }
 
  private:
-  std::unique_ptr<Replica> real_;
+  std::unique_ptr<IndexPart> real_;
   Fault fault_;
 };
 
@@ -73,10 +73,10 @@ class FaultyDevice final : public Device {
     misbehave(fault_);
     return real_->make_block(side, shape, rows, coded);
   }
-  bool match(const Pairs& pairs, std::span<const QueryTerms> terms, std::span<const double> cutoffs,
-             std::vector<Match>& out) override {
+  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+             std::span<const double> cutoffs, std::vector<Match>& out) override {
     misbehave(fault_);
-    const bool done = real_->match(pairs, terms, cutoffs, out);
+    const bool done = real_->match(pairs, coefficients, cutoffs, out);
     if (fault_() == "blind") out.clear();
     return done;
   }
@@ -88,8 +88,8 @@ class FaultyDevice final : public Device {
     misbehave(fault_);
     real_->add_rows(block, groups, sums);
   }
-  std::unique_ptr<Replica> make_replica(size_t dims) override {
-    return std::make_unique<FaultyReplica>(real_->make_replica(dims), fault_);
+  std::unique_ptr<IndexPart> make_part(size_t dims) override {
+    return std::make_unique<FaultyPart>(real_->make_part(dims), fault_);
   }
   size_t most_slots(size_t dims) const override { return real_->most_slots(dims); }
 

@@ -2,7 +2,7 @@
 //
 // For a table whose name starts with "elsewhere", its planner hook replaces PostgreSQL's own paths
 // with a costly one that returns no rows, and leaves other extensions' paths alone.
-#include "extension/pg.h"
+#include "extension/pg/base.h"
 
 extern "C" {
 #include <optimizer/pathnode.h>

@@ -1,8 +1,8 @@
 // Feeds a connection of a worker with a conversation: packets, each after a length byte, and behind
-// them the bytes of the segment's input area. Nothing may happen but a refusal.
+// them the bytes of the shared area's input area. Nothing may happen but a refusal.
 #include <thread>
 
-#include "ipc/segment.h"
+#include "ipc/shared_area.h"
 #include "seeds.h"
 #include "worker/connection.h"
 
@@ -14,7 +14,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
       const std::vector<std::byte> packet = ipc::encode(request);
       seed.add(static_cast<uint8_t>(packet.size())).add_bytes(packet);
     }
-    // A zero ends the packets. This serves as rows, as slots and as a segment.
+    // A zero ends the packets. This serves as rows, as slots and as a shared area.
     seed.add(std::array<uint32_t, 200>{0, 100}).save(*argc, *argv);
   };
   for (const Output output : {Output::neighbours, Output::pairs, Output::distances}) {
@@ -37,14 +37,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::jthread serving(
       [&worker, socket = std::move(ends.second)] { serve_connection(worker, socket); });
   const ipc::Socket socket = std::move(ends.first);
-  const ipc::Descriptor memory = ipc::Segment::create();
+  const ipc::Descriptor memory = ipc::SharedArea::create();
   std::span<const std::byte> input = std::as_bytes(std::span(data, size));
   std::vector<std::span<const std::byte>> packets;
   while (!input.empty() && input[0] != std::byte{0} && packets.size() < 8) {
     packets.push_back(input.subspan(1, std::min(static_cast<size_t>(input[0]), input.size() - 1)));
     input = input.subspan(1 + packets.back().size());
   }
-  ipc::Segment(memory).input().put(input);
+  ipc::SharedArea(memory).input().put(input);
   try {
     std::array<std::byte, ipc::max_packet_bytes> reply{};
     socket.send(ipc::encode(ipc::Hello{ipc::protocol_version}), memory.get());

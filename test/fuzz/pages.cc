@@ -1,9 +1,9 @@
 // Reads a metapage and another page as a scan does. Nothing may happen but DamagedPage.
 #include <cstdlib>
 
-#include "core/index_format.h"
-#include "core/pass.h"
-#include "core/recentre.h"
+#include "codec/int8/cpu_pass.h"
+#include "codec/int8/recentre.h"
+#include "format/v1/pages.h"
 #include "seeds.h"
 
 namespace pgexact::format {
@@ -19,35 +19,36 @@ void read_codes(const Meta& meta, size_t segment, const Page& page) {
   const Layout layout(meta.segments[segment].dims);
   const Page::Codes in = page.codes(layout);
   if (layout.pages > 1) return;
-  const Frame frame{meta.metric, std::vector<double>(layout.dims)};
+  const Centre centre{meta.metric, std::vector<double>(layout.dims)};
   const std::vector<float> values(layout.dims, 1);
   const Vector query{values.data(), {Element::float32, layout.dims}};
   std::vector<int16_t> codes(layout.dims);
-  const SegmentQuery terms{0, 0, encode_query(frame, query, meta.precision, codes.data())};
+  const SegmentQuery coefficients{0, 0, encode_query(centre, query, meta.precision, codes.data())};
   for (const size_t queries : {1, 16}) {
-    const std::vector<ScanRequest> requests(queries, {{&terms, 1}, codes, 0, 4});
+    const std::vector<ScanRequest> requests(queries, {{&coefficients, 1}, codes, 0, 4});
     CpuPass pass(requests, layout.dims);
-    pass.offer(0, in.terms, in.codes, meta.segments[segment].first_slot, layout.rows, in.codes);
+    pass.offer(0, in.coefficients, in.codes, meta.segments[segment].first_slot, layout.rows,
+               in.codes);
     for (const Candidate found : pass.finish()[0].take().candidates) {
-      UnitId unit{};
+      CodePageId unit{};
       size_t row = 0;
       if (find_slot(meta, slot_of(found), unit, row))
         require(row < layout.rows || unit.segment != segment);
     }
   }
-  Recentring recentring(frame);
+  Recentring recentring(centre);
   for (size_t row = 0; row < std::min<size_t>(layout.rows, 9); ++row) {
-    recentring.add_sample(in.terms[row], in.codes + row * layout.dims);
+    recentring.add_sample(in.coefficients[row], in.codes + row * layout.dims);
   }
-  recentring.better_frame(query);
+  recentring.better_centre(query);
 }
 
 void read(const Meta& meta, const Page& page, uint32_t probe) {
   check_meta(meta);
-  UnitId unit{};
+  CodePageId unit{};
   size_t row = 0;
   if (find_slot(meta, probe, unit, row)) require(block_of(meta, unit) < meta.blocks);
-  if (find_unit(meta, probe, unit)) require(block_of(meta, unit) == probe);
+  if (find_code_page(meta, probe, unit)) require(block_of(meta, unit) == probe);
   if (page.tag().kind == Kind::list) {
     const uint32_t next = page.next_list_block();
     require(next == 0 || next > page.block());
@@ -70,7 +71,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
         .add(uint32_t{2})
         .add_bytes(std::as_bytes(std::span(&meta, 1)).first(format::meta_bytes))
         .add(format::Tag{format::magic, kind, 2, 0, 1})
-        .add(std::array<RowTerms, 11>{{{1, 0.5, 2, 0.25}}})
+        .add(std::array<RowCoefficients, 11>{{{1, 0.5, 2, 0.25}}})
         .save(*argc, *argv);
   }
   return 0;

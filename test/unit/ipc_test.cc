@@ -84,17 +84,17 @@ TEST_CASE("the decoder refuses a packet of the wrong size, type or range", "[wor
   REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide, 0})), ConnectionError);
 }
 
-TEST_CASE("the handshake checks the version and the segment", "[worker]") {
+TEST_CASE("the handshake checks the version and the shared area", "[worker]") {
   Served served;
   const ipc::Socket newer = served.open();
-  newer.send(ipc::encode(ipc::Hello{ipc::protocol_version + 1}), ipc::Segment::create().get());
+  newer.send(ipc::encode(ipc::Hello{ipc::protocol_version + 1}), ipc::SharedArea::create().get());
   REQUIRE(refusal(newer) == "worker speaks another protocol version");
 
   const ipc::Descriptor unsealed(memfd_create("test", MFD_CLOEXEC));
   REQUIRE(ftruncate(unsealed.get(), ipc::input_bytes + ipc::output_bytes) == 0);
   const ipc::Socket shrinkable = served.open();
   shrinkable.send(ipc::encode(ipc::Hello{ipc::protocol_version}), unsealed.get());
-  REQUIRE(refusal(shrinkable) == "segment is not sealed at the right size");
+  REQUIRE(refusal(shrinkable) == "shared area is not sealed at the right size");
 
   const ipc::Socket wordy = served.open();
   wordy.send(std::vector<std::byte>(4096));

@@ -1,11 +1,11 @@
-#include "core/job.h"
+#include "jobs/job.h"
 
 #include <cmath>
 #include <numeric>
 
-#include "core/costs.h"
-#include "core/cpu_device.h"
-#include "core/top_k.h"
+#include "cost/cost_model.h"
+#include "device/cpu/cpu_device.h"
+#include "jobs/top_k.h"
 #include "support.h"
 
 namespace pgexact::test {

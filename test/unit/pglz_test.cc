@@ -1,4 +1,4 @@
-#include "core/pglz.h"
+#include "extension/pg/pglz.h"
 
 #include <random>
 #include <string>

@@ -4,7 +4,7 @@
 #include <iostream>
 #include <random>
 
-#include "core/cpu_device.h"
+#include "device/cpu/cpu_device.h"
 #include "simd/targets.h"
 #include "worker/devices.h"
 

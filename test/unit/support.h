@@ -13,7 +13,7 @@
 #include <memory>
 #include <vector>
 
-#include "core/device.h"
+#include "device/device.h"
 
 namespace pgexact::test {
 

@@ -1,0 +1,85 @@
+#include "codec/int8/dots_kernel.h"
+
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "codec/int8/dots_kernel.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace pgexact::simd::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+constexpr size_t line_bytes = 64;
+
+// Sets `total` from as many whole vectors as there are, and returns how many elements that was.
+HWY_INLINE size_t add_vectors([[maybe_unused]] const SplitQuery& query,
+                              [[maybe_unused]] const int8_t* row,
+                              [[maybe_unused]] const char* upcoming,
+                              [[maybe_unused]] uint32_t& total) {
+  size_t i = 0;
+#if HWY_TARGET != HWY_SCALAR
+  static_assert(std::endian::native == std::endian::little);
+  const hn::CappedTag<int8_t, line_bytes> d8;
+  const hn::Repartition<int16_t, decltype(d8)> d16;
+  const hn::Repartition<int32_t, decltype(d8)> d32;
+  constexpr size_t lanes = hn::MaxLanes(d8);
+  if (query.dims < lanes) return 0;
+  const int16_t* even = query.even.data();
+  const int16_t* odd = query.odd.data();
+  auto even_sum = hn::Zero(d32);
+  auto odd_sum = hn::Zero(d32);
+  auto high = hn::Zero(d32);
+  const auto add = [&](size_t at) HWY_ATTR {
+    const auto pairs = hn::BitCast(d16, hn::LoadU(d8, row + at));
+    even_sum = hn::ReorderWidenMulAccumulate(d32, hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)),
+                                             hn::LoadU(d16, even + at / 2), even_sum, high);
+    odd_sum = hn::ReorderWidenMulAccumulate(d32, hn::ShiftRight<8>(pairs),
+                                            hn::LoadU(d16, odd + at / 2), odd_sum, high);
+  };
+  for (const size_t dims = query.dims; i + line_bytes <= dims; i += line_bytes) {
+    __builtin_prefetch(upcoming + i);
+#pragma GCC unroll 8
+    for (size_t at = 0; at < line_bytes; at += lanes) add(i + at);
+  }
+  for (; i + lanes <= query.dims; i += lanes) add(i);
+  const auto all = hn::RearrangeToOddPlusEven(hn::Add(even_sum, odd_sum), high);
+  total = static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(d32, all)));
+#endif
+  return i;
+}
+
+void dots(const SplitQuery& query, const int8_t* rows, size_t count, const void* upcoming,
+          int32_t* out) {
+  const size_t dims = query.dims;
+  for (size_t row = 0; row < count; ++row) {
+    const int8_t* codes = rows + row * dims;
+    const char* ahead = static_cast<const char*>(upcoming) + row * dims;
+    uint32_t total = 0;  // unsigned, since a damaged page could overflow it
+    size_t i = add_vectors(query, codes, ahead, total);
+    __builtin_prefetch(ahead + dims - 1);
+    for (; i + 1 < dims; i += 2) {
+      total +=
+          static_cast<uint32_t>(query.even[i / 2] * codes[i] + query.odd[i / 2] * codes[i + 1]);
+    }
+    if (i < dims) total += static_cast<uint32_t>(query.even[i / 2] * codes[i]);
+    out[row] = static_cast<int32_t>(total);
+  }
+}
+
+}  // namespace pgexact::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pgexact::simd {
+
+HWY_EXPORT(dots);
+
+void code_dots(const SplitQuery& query, const int8_t* rows, size_t count, const void* upcoming,
+               int32_t* out) {
+  HWY_DYNAMIC_DISPATCH(dots)(query, rows, count, upcoming, out);
+}
+
+}  // namespace pgexact::simd
+#endif

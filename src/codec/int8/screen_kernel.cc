@@ -1,0 +1,236 @@
+#include "codec/int8/screen_kernel.h"
+
+#include <algorithm>
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "codec/int8/screen_kernel.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace pgexact::simd::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Ints = hn::CappedTag<int32_t, panel_rows>;
+using Floats = hn::Rebind<float, Ints>;
+using IntVec = hn::Vec<Ints>;
+constexpr size_t lanes = hn::MaxLanes(Ints());
+// A tile's accumulators, its vectors of rows, a query and a product fill the sixteen registers of
+// AVX2, or the thirty-two of AVX-512.
+constexpr size_t tile_queries = 6;
+constexpr size_t tile_vectors = lanes == panel_rows ? 4 : 2;
+constexpr size_t tile_rows = tile_vectors * lanes;
+constexpr size_t query_block_bytes = size_t{256} * 1024;  // stays in L2
+
+// The dot products of one query with `lanes` rows, over one run of steps.
+template <Packing packing>
+struct Dots;
+
+#if HWY_TARGET == HWY_SCALAR
+
+template <Packing packing>
+struct Dots {
+  int32_t sum;
+
+  HWY_INLINE void start(const int16_t*) { sum = 0; }
+  HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
+    if constexpr (packing == Packing::int16) {
+      sum += query[0] * rows[0] + query[1] * rows[1];
+    } else {
+      for (size_t i = 0; i < 4; ++i) {
+        sum += reinterpret_cast<const int8_t*>(query)[i] *
+               (reinterpret_cast<const uint8_t*>(rows)[i] - 128);
+      }
+    }
+  }
+  HWY_INLINE IntVec total() const { return hn::Set(Ints(), sum); }
+};
+
+#else
+
+using Shorts = hn::Repartition<int16_t, Ints>;
+using ShortVec = hn::Vec<Shorts>;
+
+HWY_INLINE ShortVec broadcast(const int16_t* step) {
+  int32_t both;
+  std::memcpy(&both, step, sizeof both);
+  return hn::BitCast(Shorts(), hn::Set(Ints(), both));
+}
+
+// In each lane, the sum of its two unsigned bytes' products with its two signed ones. Highway 1.0.3
+// has no name for x86's instruction.
+HWY_INLINE ShortVec byte_products(ShortVec unsigned_bytes, ShortVec signed_bytes) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return {_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#else
+  const ShortVec mask = hn::Set(Shorts(), 255);
+  return hn::Add(
+      hn::Mul(hn::And(unsigned_bytes, mask), hn::ShiftRight<8>(hn::ShiftLeft<8>(signed_bytes))),
+      hn::Mul(hn::And(hn::ShiftRight<8>(unsigned_bytes), mask), hn::ShiftRight<8>(signed_bytes)));
+#endif
+}
+
+template <>
+struct Dots<Packing::int16> {
+  IntVec low;
+  IntVec high;
+
+  HWY_INLINE void start(const int16_t*) { low = high = hn::Zero(Ints()); }
+  HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
+    low = hn::ReorderWidenMulAccumulate(Ints(), broadcast(query), hn::LoadU(Shorts(), rows), low,
+                                        high);
+  }
+  HWY_INLINE IntVec total() const { return hn::RearrangeToOddPlusEven(low, high); }
+};
+
+template <>
+struct Dots<Packing::int8> {
+  ShortVec sums;  // they wrap on the way, and end within int16
+
+  HWY_INLINE void start(const int16_t* query) { sums = broadcast(query); }
+  HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
+    sums = hn::Add(sums, byte_products(hn::LoadU(Shorts(), rows), broadcast(query)));
+  }
+  HWY_INLINE IntVec total() const {
+    IntVec high = hn::Zero(Ints());
+    const IntVec low =
+        hn::ReorderWidenMulAccumulate(Ints(), sums, hn::Set(Shorts(), 1), hn::Zero(Ints()), high);
+    return hn::RearrangeToOddPlusEven(low, high);
+  }
+};
+
+#endif
+
+// The coefficients of one tile's rows, a lane a row.
+struct TileCoefficients {
+  float scale[tile_rows];
+  float error[tile_rows];
+  float offset[tile_rows];
+  float extent[tile_rows];
+};
+
+// Multiplies `queries` queries from this one on with the tile's first `vectors` vectors of rows.
+template <Packing packing, size_t queries, size_t vectors>
+HWY_NOINLINE void multiply(const int16_t* query, const int16_t* tile, size_t dims, int32_t* out) {
+  constexpr bool bytes = packing == Packing::int8;
+  const size_t size = packed_size(packing, dims);
+  const size_t run = bytes ? run_size : size;
+  const size_t used = bytes ? size - (run_dims - dims % run_dims) % run_dims / 4 * 2 : size;
+  const auto out_for = [&](size_t i) {
+    return out + i / vectors * tile_rows + i % vectors * lanes;
+  };
+#pragma GCC unroll 32
+  for (size_t i = 0; i < queries * vectors; ++i) hn::StoreU(hn::Zero(Ints()), Ints(), out_for(i));
+  for (size_t first = 0; first < size; first += run) {
+    Dots<packing> dots[queries * vectors];
+#pragma GCC unroll 32
+    for (size_t i = 0; i < queries * vectors; ++i)
+      dots[i].start(query + i / vectors * size + first);
+    const size_t end = std::min(first + run, used);
+#pragma GCC unroll 2
+    for (size_t at = bytes ? first + 2 : first; at < end; at += 2) {
+#pragma GCC unroll 32
+      for (size_t i = 0; i < queries * vectors; ++i) {
+        dots[i].add(query + i / vectors * size + at,
+                    tile + panel_offset(i % vectors * lanes, size) + at * panel_rows);
+      }
+    }
+#pragma GCC unroll 32
+    for (size_t i = 0; i < queries * vectors; ++i) {
+      hn::StoreU(hn::Add(hn::LoadU(Ints(), out_for(i)), dots[i].total()), Ints(), out_for(i));
+    }
+  }
+}
+
+// The narrowest multiply() that covers `rows` rows.
+template <size_t queries, size_t vectors = 1>
+auto multiply_for(Packing packing, size_t rows) {
+  if constexpr (vectors < tile_vectors) {
+    if (rows > vectors * lanes) return multiply_for<queries, vectors + 1>(packing, rows);
+  }
+  return packing == Packing::int8 ? &multiply<Packing::int8, queries, vectors>
+                                  : &multiply<Packing::int16, queries, vectors>;
+}
+
+// may_match(), a vector at a time. Sets a bit for each row of the tile that passes.
+HWY_INLINE uint64_t passing(const QueryCoefficients& query, const TileCoefficients& rows,
+                            const int32_t* dots) {
+  const Floats d;
+  uint64_t passed = 0;
+  for (size_t i = 0; i < tile_rows; i += lanes) {
+    const auto dot = hn::ConvertTo(d, hn::LoadU(Ints(), dots + i));
+    auto value = hn::Mul(hn::Set(d, query.extent_weight), hn::LoadU(d, rows.extent + i));
+    value = hn::MulAdd(hn::Set(d, query.offset_weight), hn::LoadU(d, rows.offset + i), value);
+    value = hn::MulAdd(hn::Set(d, query.error_weight), hn::LoadU(d, rows.error + i), value);
+    value = hn::MulAdd(hn::Set(d, query.scale), hn::Mul(hn::LoadU(d, rows.scale + i), dot), value);
+    const auto beyond = hn::Lt(value, hn::Set(d, query.floor));
+    if (hn::AllTrue(d, beyond)) continue;
+    uint8_t bits[8] = {};
+    hn::StoreMaskBits(d, hn::Not(beyond), bits);
+    passed |= (uint64_t{bits[0]} | uint64_t{bits[1]} << 8) << i;
+  }
+  return passed;
+}
+
+void screen_tile(const ScreenTask& task, size_t first_query, size_t end_query, size_t row,
+                 std::vector<Pair>& out) {
+  TileCoefficients coefficients{};
+  uint64_t in_range = 0;
+  for (size_t i = 0; i < tile_rows; ++i) {
+    if (row + i < task.first_row || row + i >= task.first_row + task.rows) continue;
+    const RowCoefficients& from = task.row_coefficients[row + i];
+    coefficients.scale[i] = from.scale;
+    coefficients.error[i] = from.error;
+    coefficients.offset[i] = from.offset;
+    coefficients.extent[i] = from.extent;
+    in_range |= uint64_t{1} << i;
+  }
+  const size_t rows = task.first_row + task.rows - row;
+  const size_t size = packed_size(task.packing, task.dims);
+  const int16_t* tile = task.row_codes + panel_offset(row, size);
+  int32_t dots[tile_queries * tile_rows] = {};  // those of rows out of range are read, and dropped
+  for (size_t q = first_query; q < end_query;) {
+    const size_t count = end_query - q >= tile_queries ? tile_queries : 1;
+    (count == 1 ? multiply_for<1>(task.packing, rows)
+                : multiply_for<tile_queries>(task.packing, rows))(task.query_codes + q * size, tile,
+                                                                  task.dims, dots);
+    for (size_t i = 0; i < count; ++i, ++q) {
+      uint64_t passed = in_range & passing(task.query_coefficients[q - task.first_query],
+                                           coefficients, dots + i * tile_rows);
+      for (; passed != 0; passed &= passed - 1) {
+        const size_t found = row + hwy::Num0BitsBelowLS1Bit_Nonzero64(passed);
+        out.push_back({static_cast<uint32_t>(q), static_cast<uint32_t>(found)});
+      }
+    }
+  }
+}
+
+void screen_all(const ScreenTask& task, std::vector<Pair>& out) {
+  const size_t tile_bytes = tile_queries * packed_size(task.packing, task.dims) * sizeof(int16_t);
+  const size_t block = std::max<size_t>(1, query_block_bytes / tile_bytes) * tile_queries;
+  const size_t end_query = task.first_query + task.queries;
+  const size_t end_row = task.first_row + task.rows;
+  for (size_t q = task.first_query; q < end_query; q += block) {
+    for (size_t row = task.first_row / panel_rows * panel_rows; row < end_row; row += tile_rows) {
+      screen_tile(task, q, std::min(q + block, end_query), row, out);
+    }
+  }
+}
+
+}  // namespace pgexact::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pgexact::simd {
+
+HWY_EXPORT(screen_all);
+
+void screen(const ScreenTask& task, std::vector<Pair>& out) {
+  HWY_DYNAMIC_DISPATCH(screen_all)(task, out);
+}
+
+}  // namespace pgexact::simd
+#endif

@@ -1,0 +1,213 @@
+#include "device/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "codec/int8/bounds.h"
+#include "codec/int8/encode_rows.h"
+#include "codec/int8/screen_kernel.h"
+#include "simd/dense.h"
+#include "simd/elements.h"
+#include "simd/targets.h"
+
+namespace pgexact {
+namespace {
+
+// int8 codes let more pairs through, which rough_bound() turns down cheaply if they are float32. In
+// few dimensions, the products are a small part of a pair's cost anyway.
+simd::Packing packing_for(Shape shape) {
+  return shape.element == Element::float32 && shape.dims >= 128 ? simd::Packing::int8
+                                                                : simd::Packing::int16;
+}
+
+// For a group of 32 codes, which rounding lengthens by up to 2.83: 137.83 × 236.83 < 2¹⁵.
+constexpr CodeLimits query_group_limits{64, 135, NormOf::groups};
+constexpr CodeLimits row_group_limits{127, 234, NormOf::groups};
+
+class CpuBlock final : public VectorBlock {
+ public:
+  CpuBlock(ThreadPool& pool, Budget& memory, Side side, Shape shape, size_t rows, bool coded)
+      : pool_(pool),
+        side_(side),
+        shape_(shape),
+        packing_(packing_for(shape)),
+        code_size_(simd::packed_size(packing_, shape.dims)) {
+    const size_t coded_rows = coded ? round_up(rows, simd::panel_row_multiple) : 0;
+    share_ = memory.take(rows * shape.row_bytes() +
+                         coded_rows * (code_size_ * sizeof(int16_t) + sizeof(RowCoefficients)));
+    values_ = Array<std::byte>(rows * shape.row_bytes());
+    codes_ = Array<int16_t>(coded_rows * code_size_);
+    coefficients_ = Array<RowCoefficients>(coded_rows);
+  }
+
+  void write(size_t first, const Rows& rows, const Centre* centre,
+             std::span<CodeStats> out) override {
+    const auto keep = [&](size_t i, size_t count) {
+      std::memcpy(&values_[(first + i) * shape_.row_bytes()], rows[i].data,
+                  count * shape_.row_bytes());
+    };
+    if (centre == nullptr) return keep(0, rows.count);
+    encode_rows(pool_, *centre, limits(), rows, out, [&](size_t i, const int16_t* codes) {
+      keep(i, 1);
+      store_codes(first + i, codes);
+    });
+  }
+
+  void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) override {
+    std::copy(coefficients.begin(), coefficients.end(), &coefficients_[first]);
+  }
+
+  Vector row(size_t index) const { return {&values_[index * shape_.row_bytes()], shape_}; }
+  const int16_t* codes() const { return codes_.data(); }
+  const RowCoefficients* coefficients() const { return coefficients_.data(); }
+  size_t dims() const { return shape_.dims; }
+  simd::Packing packing() const { return packing_; }
+
+ private:
+  CodeLimits limits() const {
+    if (packing_ == simd::Packing::int16) return int16_limits;
+    return side_ == Side::queries ? query_group_limits : row_group_limits;
+  }
+
+  void store_codes(size_t row, const int16_t* codes) {
+    if (side_ == Side::queries) {
+      simd::pack_query(packing_, codes, shape_.dims, &codes_[row * code_size_]);
+    } else {
+      simd::pack_row(packing_, codes, shape_.dims, &codes_[simd::panel_offset(row, code_size_)]);
+    }
+  }
+
+  ThreadPool& pool_;
+  Side side_;
+  Shape shape_;
+  simd::Packing packing_;
+  size_t code_size_;
+  Budget::Share share_;
+  Array<std::byte> values_;
+  Array<int16_t> codes_;
+  Array<RowCoefficients> coefficients_;
+};
+
+const CpuBlock& own(const VectorBlock& block) { return static_cast<const CpuBlock&>(block); }
+
+// One thread's rectangle of the pairs.
+struct Part {
+  Range queries;
+  Range rows;
+};
+
+constexpr size_t part_queries = 120;
+
+// Cuts the pairs into a few parts a thread, none too small to be worth waking one for.
+std::vector<Part> split(const Pairs& pairs, size_t threads) {
+  const size_t dims = own(pairs.row_block).dims();
+  const size_t work = pairs.queries.count * pairs.rows.count * dims;
+  const size_t wanted = threads == 1 ? 1 : std::clamp<size_t>(work >> 20, 1, 4 * threads);
+  const size_t query_step = wanted == 1 ? pairs.queries.count : part_queries;
+  const size_t row_parts = divide_up(wanted, divide_up(pairs.queries.count, query_step));
+  const size_t row_step =
+      round_up(divide_up(pairs.rows.count, row_parts), simd::panel_row_multiple);
+  std::vector<Part> parts;
+  for (size_t q = pairs.queries.first; q < pairs.queries.end(); q += query_step) {
+    for (size_t row = pairs.rows.first; row < pairs.rows.end(); row += row_step) {
+      parts.push_back({{q, std::min(query_step, pairs.queries.end() - q)},
+                       {row, std::min(row_step, pairs.rows.end() - row)}});
+    }
+  }
+  return parts;
+}
+
+void match_part(const Pairs& pairs, const Part& part,
+                std::span<const QueryCoefficients> coefficients, std::span<const double> cutoffs,
+                std::vector<Match>& out) {
+  const CpuBlock& queries = own(pairs.query_block);
+  const CpuBlock& rows = own(pairs.row_block);
+  const Sum sum = sum_for(pairs.metric);
+  const auto verify = [&](size_t q, size_t row) {
+    const double distance =
+        distance_from(pairs.metric, raw_sums(sum, queries.row(q), rows.row(row)));
+    if (distance <= cutoffs[q - pairs.queries.first]) {
+      out.push_back({static_cast<uint32_t>(q), static_cast<uint32_t>(row), distance});
+    }
+  };
+  const auto roughly_beyond = [&](size_t q, size_t row) {
+    const double cutoff = cutoffs[q - pairs.queries.first];
+    return std::isfinite(cutoff) &&
+           rough_bound(pairs.metric, static_cast<const float*>(queries.row(q).data),
+                       static_cast<const float*>(rows.row(row).data), rows.dims()) > cutoff;
+  };
+  if (coefficients.empty()) {
+    for (size_t row = part.rows.first; row < part.rows.end(); ++row) {
+      for (size_t q = part.queries.first; q < part.queries.end(); ++q) verify(q, row);
+    }
+    return;
+  }
+  std::vector<Pair> passed;
+  simd::screen({queries.codes(), &coefficients[part.queries.first - pairs.queries.first],
+                part.queries.first, part.queries.count, rows.codes(), rows.coefficients(),
+                part.rows.first, part.rows.count, rows.dims(), rows.packing()},
+               passed);
+  for (const auto [q, row] : passed) {
+    if (rows.packing() == simd::Packing::int16 || !roughly_beyond(q, row)) verify(q, row);
+  }
+}
+
+}  // namespace
+
+std::string CpuDevice::name() const {
+  return std::string(simd::targets().front().name) + ", " + std::to_string(pool_.size()) +
+         (pool_.size() == 1 ? " thread" : " threads");
+}
+
+SliceLimits CpuDevice::limits() const {
+  const size_t threads = pool_.size();
+  return {part_queries * threads, threads << 27, threads << 25, threads << 18, 1};
+}
+
+std::unique_ptr<VectorBlock> CpuDevice::make_block(Side side, Shape shape, size_t rows,
+                                                   bool coded) {
+  return std::make_unique<CpuBlock>(pool_, memory_, side, shape, rows, coded);
+}
+
+bool CpuDevice::match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                      std::span<const double> cutoffs, std::vector<Match>& out) {
+  const std::vector<Part> parts = split(pairs, pool_.size());
+  std::vector<std::vector<Match>> found(parts.size());
+  pool_.run(parts.size(),
+            [&](size_t i) { match_part(pairs, parts[i], coefficients, cutoffs, found[i]); });
+  out.clear();
+  for (const std::vector<Match>& some : found) out.insert(out.end(), some.begin(), some.end());
+  return out.size() <= limits().matches;
+}
+
+void CpuDevice::dense_sums(const Pairs& pairs, std::span<double> out) {
+  const std::vector<Part> parts = split(pairs, pool_.size());
+  pool_.run(parts.size(), [&](size_t i) {
+    const Part& part = parts[i];
+    const Vector a = own(pairs.query_block).row(part.queries.first);
+    const Vector b = own(pairs.row_block).row(part.rows.first);
+    double* corner = &out[(part.queries.first - pairs.queries.first) * pairs.rows.count +
+                          (part.rows.first - pairs.rows.first)];
+    with_elements(a.shape.element, a.data, [&]<class T>(const T* values) {
+      simd::dense_sums(simd::DenseTask<T>{sum_for(pairs.metric), values, part.queries.count,
+                                          static_cast<const T*>(b.data), part.rows.count,
+                                          a.shape.dims, corner, pairs.rows.count});
+    });
+  });
+}
+
+void CpuDevice::add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) {
+  const size_t step = divide_up(groups.ends.size(), 4 * pool_.size());
+  pool_.run(divide_up(groups.ends.size(), step), [&](size_t part) {
+    for (size_t i = part * step; i < std::min(groups.ends.size(), (part + 1) * step); ++i) {
+      for (size_t at = i == 0 ? 0 : groups.ends[i - 1]; at < groups.ends[i]; ++at) {
+        const Vector row = own(block).row(groups.members[at]);
+        with_elements(row.shape.element, row.data, [&](const auto* values) {
+          simd::add(values, row.shape.dims, &sums[i * row.shape.dims]);
+        });
+      }
+    }
+  });
+}
+
+}  // namespace pgexact

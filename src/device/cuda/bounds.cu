@@ -1,0 +1,165 @@
+// The pass over a part. It is bound by memory: codes go from there straight into tensor-core
+// registers, once for all the queries of the pass.
+#include "device/cuda/layout.h"
+#include "device/cuda/scan_kernels.h"
+#include "device/cuda/warp.cuh"
+
+namespace pgexact::cuda {
+namespace {
+
+constexpr unsigned block_threads = 128;
+constexpr unsigned warps = block_threads / 32;
+static_assert(slot_group == warps * 32 && slot_group == tile_rows);
+
+__global__ void free_slots(RowCoefficients* coefficients, size_t count, RowCoefficients value) {
+  const size_t i = size_t{blockIdx.x} * block_threads + threadIdx.x;
+  if (i < count) coefficients[i] = value;
+}
+
+// A warp a row.
+__global__ void write_rows(PartView part, const uint32_t* slots,
+                           const RowCoefficients* coefficients, const int8_t* codes, size_t count) {
+  const size_t row = size_t{blockIdx.x} * warps + threadIdx.x / 32;
+  if (row >= count) return;
+  const unsigned lane = threadIdx.x % 32;
+  if (lane == 0) part.coefficients[slots[row]] = coefficients[row];
+  for (size_t dim = lane; dim < part.dims; dim += 32) {
+    part.codes[row_code_offset(slots[row], dim, part.code_dims)] = codes[row * part.dims + dim];
+  }
+}
+
+// Fetches the queries from the host. A block takes one query in one segment.
+__global__ void pack_queries(Pass pass) {
+  const unsigned query = blockIdx.x;
+  const unsigned segment = blockIdx.y;
+  const size_t dims = pass.part.dims;
+  const size_t code_dims = pass.part.code_dims;
+  const bool real = query < pass.queries;
+  const size_t index = segment * pass.queries + query;
+  if (real && threadIdx.x == 0) pass.coefficients[index] = pass.host_terms[index];
+  if (real && threadIdx.x == 32 && segment == 0)
+    pass.device_queries[query] = pass.host_queries[query];
+  int8_t* out = pass.fragments + segment * 2 * pass.width * code_dims;
+  for (size_t dim = threadIdx.x; dim < code_dims; dim += blockDim.x) {
+    const int code = real && dim < dims ? pass.host_codes[index * dims + dim] : 0;
+    const int high = (code + 128) >> 8;
+    out[query_code_offset(2 * query, dim, code_dims)] = static_cast<int8_t>(high);
+    out[query_code_offset(2 * query + 1, dim, code_dims)] = static_cast<int8_t>(code - high * 256);
+  }
+}
+
+// Past L1, which is left to the queries.
+__device__ __forceinline__ uint4 stream_load(const uint4* from) {
+  uint4 value;
+  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+      : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+      : "l"(from));
+  return value;
+}
+
+// A block takes a group of slots, and a warp 32 of them.
+template <int fragments>
+__global__ void __launch_bounds__(block_threads) compute_keys(Pass pass) {
+  __shared__ Candidate warp_minima[fragments * fragment_queries][warps];
+  const unsigned lane = threadIdx.x % 32;
+  const unsigned warp = threadIdx.x / 32;
+  const uint32_t group_slot = blockIdx.x * slot_group;
+  const uint32_t first_slot = group_slot + warp * 32;
+  unsigned segment = pass.segments - 1;
+  while (segment > 0 && pass.coefficients[segment * pass.queries].first_slot > group_slot)
+    --segment;
+  const SegmentQuery* coefficients = pass.coefficients + segment * pass.queries;
+
+  const auto code_dims = static_cast<unsigned>(pass.part.code_dims);
+  const auto* rows =
+      reinterpret_cast<const uint4*>(pass.part.codes + size_t{first_slot} * code_dims) + lane;
+  const auto* queries = reinterpret_cast<const uint4*>(
+                            pass.fragments + size_t{segment} * 2 * pass.width * code_dims) +
+                        lane;
+  RowCoefficients row_coefficients[4];
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    row_coefficients[i] = pass.part.coefficients[first_slot + i * 8 + lane / 4];
+
+  // The next chunk's loads are in flight while this one is multiplied.
+  const unsigned chunks = code_dims / chunk_dims;
+  uint4 next[4];
+  const auto load = [&](unsigned chunk) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      next[i] = stream_load(rows + i / 2 * code_dims + chunk * 64 + i % 2 * 32);
+  };
+  int dots[2][fragments][4] = {};
+  load(0);
+#pragma unroll 2
+  for (unsigned chunk = 0; chunk < chunks; ++chunk) {
+    const uint4 a[4] = {next[0], next[1], next[2], next[3]};
+    if (chunk + 1 < chunks) load(chunk + 1);
+#pragma unroll
+    for (int n = 0; n < fragments; ++n) {
+      const uint4 b = __ldg(queries + n * (code_dims / 2) + chunk * 32);
+      multiply_add(dots[0][n], a[0], b.x, b.y);
+      multiply_add(dots[1][n], a[2], b.x, b.y);
+      multiply_add(dots[0][n], a[1], b.z, b.w);
+      multiply_add(dots[1][n], a[3], b.z, b.w);
+    }
+  }
+
+#pragma unroll
+  for (int n = 0; n < fragments; ++n) {
+    const unsigned query = n * fragment_queries + lane % 4;
+    Candidate least = no_candidate;
+    if (query < pass.queries) {
+      const SegmentQuery mine = coefficients[query];
+      const Candidate from = pass.device_queries[query].from;
+      uint32_t* keys = pass.keys + size_t{query} * pass.groups * slot_group;
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const uint32_t slot = first_slot + i * 8 + lane / 4;
+        const int* halves = &dots[i / 2][n][i % 2 * 2];
+        // The high part alone may overflow; the sum does not.
+        const auto dot = static_cast<int32_t>(static_cast<uint32_t>(halves[0]) * 256 + halves[1]);
+        Candidate candidate = candidate_for(mine.coefficients, row_coefficients[i], dot, slot);
+        if (slot < mine.first_slot || slot >= mine.end_slot || candidate < from) {
+          candidate = no_candidate;
+        }
+        keys[slot] = static_cast<uint32_t>(candidate >> 32);
+        least = min(least, candidate);
+      }
+    }
+    for (int step = 4; step < 32; step *= 2) {
+      least = min(least, __shfl_xor_sync(whole_warp, least, step));
+    }
+    if (lane < 4) warp_minima[query][warp] = least;
+  }
+  __syncthreads();
+  if (threadIdx.x < pass.queries) {
+    const Candidate* found = warp_minima[threadIdx.x];
+    pass.minima[size_t{threadIdx.x} * pass.groups + blockIdx.x] =
+        min(min(found[0], found[1]), min(found[2], found[3]));
+  }
+}
+
+}  // namespace
+
+void launch_free_slots(cudaStream_t stream, RowCoefficients* coefficients, size_t count) {
+  const auto blocks = static_cast<unsigned>(divide_up(count, block_threads));
+  free_slots<<<blocks, block_threads, 0, stream>>>(coefficients, count, free_slot);
+}
+
+void launch_write(cudaStream_t stream, const PartView& part, const SlotRows& rows) {
+  const auto blocks = static_cast<unsigned>(divide_up(rows.slots.size(), warps));
+  write_rows<<<blocks, block_threads, 0, stream>>>(
+      part, rows.slots.data(), rows.coefficients.data(), rows.codes.data(), rows.slots.size());
+}
+
+void launch_keys(cudaStream_t stream, const Pass& pass) {
+  pack_queries<<<dim3(pass.width, pass.segments), 1024, 0, stream>>>(pass);
+  auto kernel = compute_keys<8>;
+  if (pass.width == 4) kernel = compute_keys<1>;
+  if (pass.width == 8) kernel = compute_keys<2>;
+  if (pass.width == 16) kernel = compute_keys<4>;
+  kernel<<<pass.groups, block_threads, 0, stream>>>(pass);
+}
+
+}  // namespace pgexact::cuda

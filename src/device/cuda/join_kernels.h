@@ -1,0 +1,52 @@
+// Launchers of the kernels behind VectorBlock and Device. All pointers are to device memory.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "codec/int8/screen_kernel.h"
+#include "device/device.h"
+
+namespace pgexact::cuda {
+
+struct BlockView {
+  const std::byte* values;
+  Shape shape;
+  int8_t* codes;
+  size_t code_dims;
+  const RowCoefficients* coefficients;
+};
+
+struct PairsView {
+  Metric metric;
+  BlockView query_block;
+  Range queries;
+  BlockView row_block;
+  Range rows;
+};
+
+// A list that kernels append to. `count` goes on counting past the capacity.
+template <class T>
+struct List {
+  T* items;
+  unsigned long long* count;
+  size_t capacity;
+};
+
+// What Quantiser::encode does, under int8_limits.
+void launch_encode(cudaStream_t stream, const BlockView& block, Side side, Range rows,
+                   Metric metric, const double* centre, CodeStats* out);
+
+// Lists the pairs that may_match().
+void launch_screen(cudaStream_t stream, const PairsView& pairs,
+                   const QueryCoefficients* coefficients, const List<Pair>& out);
+
+// Lists those of the `screened` pairs, or of all pairs if it has no items, within their cutoff.
+void launch_verify(cudaStream_t stream, const PairsView& pairs, const List<Pair>& screened,
+                   const double* cutoffs, const List<Match>& out);
+
+void launch_dense(cudaStream_t stream, const PairsView& pairs, double* out);
+
+void launch_add_rows(cudaStream_t stream, const BlockView& block, const Groups& groups,
+                     double* sums);
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,52 @@
+#include "device/cuda/resources.h"
+
+#include <string>
+
+#include "device/device.h"
+
+namespace pgexact::cuda {
+
+void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // or the next launch would be blamed
+  if (status == cudaErrorMemoryAllocation) throw OutOfDeviceMemory();
+  throw DeviceError(std::string("CUDA: ") + cudaGetErrorString(status));
+}
+
+Stream::Stream(int ordinal, Budget& memory, bool urgent) : ordinal_(ordinal), memory_(memory) {
+  check(cudaSetDevice(ordinal));
+  int lowest = 0;
+  int highest = 0;
+  check(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
+  check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, urgent ? highest : lowest));
+}
+
+Stream::~Stream() { cudaStreamDestroy(stream_); }
+
+cudaStream_t Stream::get() const {
+  check(cudaSetDevice(ordinal_));
+  return stream_;
+}
+
+void Stream::finish() const {
+  check(cudaGetLastError());
+  check(cudaStreamSynchronize(get()));
+}
+
+std::shared_ptr<void> Stream::allocate(size_t bytes) const {
+  auto share = std::make_shared<Budget::Share>(memory_.take(bytes));
+  void* data = nullptr;
+  check(cudaMallocAsync(&data, bytes, get()));
+  return {data, [this, share](void* memory) {
+            cudaSetDevice(ordinal_);
+            cudaFreeAsync(memory, stream_);
+          }};
+}
+
+std::shared_ptr<void> allocate_pinned(size_t bytes) {
+  void* data = nullptr;
+  check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable | cudaHostAllocMapped));
+  return {data, [](void* memory) { cudaFreeHost(memory); }};
+}
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,97 @@
+// Owners of CUDA streams and memory.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <bit>
+#include <memory>
+#include <span>
+
+#include "util/memory.h"
+
+namespace pgexact::cuda {
+
+// Throws OutOfDeviceMemory or DeviceError unless the call succeeded.
+void check(cudaError_t status);
+
+// An ordered queue of work on one card, and the memory that it allocates from.
+class Stream {
+ public:
+  // Work on an urgent stream overtakes work on the others, a thread block at a time.
+  Stream(int ordinal, Budget& memory, bool urgent);
+  ~Stream();
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+
+  // The stream, after making its card current in the calling thread.
+  cudaStream_t get() const;
+  // Waits for all that is queued, and reports any launch that failed.
+  void finish() const;
+
+  template <class T>
+  void upload(T* to, std::span<const T> from) const {
+    check(cudaMemcpyAsync(to, from.data(), from.size_bytes(), cudaMemcpyHostToDevice, get()));
+  }
+  template <class T>
+  void download(std::span<T> to, const T* from) const {
+    check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, get()));
+  }
+
+  // From the card's pool, counted against the budget. The stream must outlive it.
+  std::shared_ptr<void> allocate(size_t bytes) const;
+
+ private:
+  int ordinal_;
+  Budget& memory_;
+  cudaStream_t stream_ = nullptr;
+};
+
+// Uninitialised device memory.
+template <class T>
+class DeviceArray {
+ public:
+  // Makes room for at least `count` elements; growing drops the old ones.
+  T* reserve(const Stream& stream, size_t count) {
+    if (count > count_) {
+      *this = {};
+      memory_ = stream.allocate(count * sizeof(T));
+      count_ = count;
+    }
+    return data();
+  }
+
+  T* assign(const Stream& stream, std::span<const T> values) {
+    stream.upload(reserve(stream, values.size()), values);
+    return data();
+  }
+
+  T* data() const { return static_cast<T*>(memory_.get()); }
+
+ private:
+  std::shared_ptr<void> memory_;
+  size_t count_ = 0;
+};
+
+std::shared_ptr<void> allocate_pinned(size_t bytes);
+
+// Uninitialised host memory that kernels read and write in place.
+template <class T>
+class PinnedArray {
+ public:
+  T* reserve(size_t count) {
+    if (count > count_) {
+      // Allocating stalls the card, so it should be rare.
+      const size_t more = std::bit_ceil(std::max(count, 65536 / sizeof(T)));
+      memory_ = allocate_pinned(more * sizeof(T));
+      count_ = more;
+    }
+    return static_cast<T*>(memory_.get());
+  }
+
+ private:
+  std::shared_ptr<void> memory_;
+  size_t count_ = 0;
+};
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,57 @@
+#include "extension/executor/explain.h"
+
+extern "C" {
+#include <nodes/makefuncs.h>
+#include <utils/lsyscache.h>
+#include <utils/ruleutils.h>
+}
+
+namespace pgexact::node {
+
+void explain_plan(const ScanContext& parts, List* ancestors, ExplainState* out) {
+  auto* plan = as<CustomScan>(parts.node.ss.ps.plan);
+  List* context = set_deparse_context_plan(out->deparse_cxt, &plan->scan.plan, ancestors);
+  const auto text_of = [&](void* expression) {
+    return deparse_expression(as<Node>(expression), context, out->verbose, false);
+  };
+  ExplainPropertyText("Index", get_rel_name(parts.plan.index), out);
+  List* keys = NIL;
+  for (size_t i = 0; i < parts.plan.key_count; ++i) {
+    const SortKey& key = parts.plan.keys[i];
+    bool descending = false;
+    get_equality_op_for_ordering_op(key.order, &descending);
+    const char* nulls = key.nulls_first ? " NULLS FIRST" : " NULLS LAST";
+    keys = lappend(keys,
+                   psprintf("%s%s%s", text_of(items<Node>(plan->custom_exprs)[i + 1]),
+                            descending ? " DESC" : "", key.nulls_first != descending ? nulls : ""));
+  }
+  if (keys != NIL) ExplainPropertyList("Order By", keys, out);
+  if (List* thresholds = parts.thresholds.conditions()) {
+    ExplainPropertyText("Threshold", text_of(make_ands_explicit(thresholds)), out);
+  }
+}
+
+void explain_counts(const ScanCounts& counts, ExplainState* out) {
+  List* places = NIL;
+  for (size_t i = 0; i < counts.searches.size(); ++i) {
+    if (counts.searches[i] == 0) continue;
+    const char* place = is_offloaded(static_cast<Reason>(i)) ? "worker" : "backend";
+    places = lappend(
+        places, psprintf(UINT64_FORMAT " in %s (%s)", counts.searches[i], place, reason_names[i]));
+  }
+  if (places == NIL && out->format == EXPLAIN_FORMAT_TEXT) return;
+  ExplainPropertyList("Searches", places, out);
+  const auto count = [&](const char* label, uint64_t value, bool always) {
+    if (always || value > 0 || out->format != EXPLAIN_FORMAT_TEXT) {
+      ExplainPropertyUInteger(label, nullptr, value, out);
+    }
+  };
+  count("Passes", counts.passes, true);
+  count("Candidates", counts.candidates, true);
+  count("Rows Verified", counts.verified, true);
+  count("Finished by Other Index", counts.finished_by_probe, false);
+  count("Finished Sequentially", counts.finished_sequentially, false);
+  if (out->timing) ExplainPropertyFloat("Worker Wait", "ms", counts.worker_seconds * 1000, 3, out);
+}
+
+}  // namespace pgexact::node

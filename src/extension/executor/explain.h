@@ -1,0 +1,11 @@
+// A scan node's lines in EXPLAIN. Either function may raise an error.
+#pragma once
+
+#include "extension/executor/scan_context.h"
+
+namespace pgexact::node {
+
+void explain_plan(const ScanContext& parts, List* ancestors, ExplainState* out);
+void explain_counts(const ScanCounts& counts, ExplainState* out);
+
+}  // namespace pgexact::node

@@ -1,0 +1,68 @@
+#include "extension/executor/first_batches.h"
+
+#include <algorithm>
+
+#include "extension/executor/lookahead.h"
+
+namespace pgexact::node {
+namespace {
+
+constexpr size_t most_kept_bytes = size_t{4} << 20;
+
+std::string_view bytes_of(const SearchQuery& query) {
+  const char* start = DatumGetPointer(query.plain);
+  return {start, VARSIZE(start)};
+}
+
+}  // namespace
+
+std::optional<SearchQuery> FirstBatches::read(NullableDatum value) const try {
+  if (value.isnull) return {};
+  const Datum plain = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
+  const Vector vector = read_vector(plain, format_);
+  const format::Meta& meta = passes_.meta();
+  const bool undefined = check_finite(vector) == 0 && meta.metric == Metric::cosine;
+  if (undefined || vector.shape.dims != meta.dims()) return {};
+  return SearchQuery{value.value, plain, vector};
+} catch (const SqlError&) {
+  return {};
+}
+
+std::deque<FirstBatches::Kept>::const_iterator FirstBatches::find(const SearchQuery& query) const {
+  return std::ranges::find(kept_, bytes_of(query), &Kept::value);
+}
+
+index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
+                                      Placement& placement) {
+  if (const auto found = find(query); found != kept_.end()) {
+    kept_.erase(kept_.begin(), found);
+    index::QueryCursor search = std::move(kept_.front().search);
+    kept_.pop_front();
+    most_ahead_ += 4;
+    placement.set_reason(kept_reason_);
+    return search;
+  }
+
+  kept_.clear();
+  const size_t most = std::min({std::exchange(most_ahead_, 16), passes_.most_queries(expected),
+                                most_kept_bytes / bytes_of(query).size()});
+  std::vector<index::QueryCursor> searches{{passes_.encode(query.vector)}};
+  std::vector<std::string> values;
+  for (const NullableDatum& value : upcoming_queries(query.given)) {
+    if (searches.size() >= most) break;
+    const OwnedContext memory;
+    const InContext briefly(memory.get());
+    if (const std::optional<SearchQuery> later = read(value)) {
+      values.emplace_back(bytes_of(*later));
+      searches.push_back({passes_.encode(later->vector)});
+    }
+  }
+  passes_.run(searches, expected, placement);
+  for (size_t i = 0; i < values.size(); ++i) {
+    kept_.push_back({std::move(values[i]), std::move(searches[i + 1])});
+  }
+  kept_reason_ = placement.reason();
+  return std::move(searches[0]);
+}
+
+}  // namespace pgexact::node

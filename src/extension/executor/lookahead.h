@@ -1,0 +1,12 @@
+// What a scan node can learn from the look-ahead nodes of its statement.
+#pragma once
+
+#include "extension/planner/nodes.h"
+
+namespace pgexact::node {
+
+// If `query` points at the vector of some look-ahead's current row: the vectors of the rows that
+// will follow it. They last until that node runs again.
+std::span<const NullableDatum> upcoming_queries(Datum query);
+
+}  // namespace pgexact::node

@@ -1,0 +1,168 @@
+#include "extension/executor/row_checks.h"
+
+#include <algorithm>
+
+extern "C" {
+#include <catalog/pg_type.h>
+#include <nodes/makefuncs.h>
+#include <optimizer/optimizer.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+// A scan has no inner child, so expressions read the known values from that place.
+constexpr int distance_column = 2;
+
+Node* known_value(Expr* like, int column) {
+  const Node* node = as<Node>(like);
+  return as<Node>(makeVar(INNER_VAR, static_cast<AttrNumber>(column + 1), exprType(node),
+                          exprTypmod(node), exprCollation(node), 0));
+}
+
+Node* with_known_distance(Node* node, void* call) {
+  if (node == nullptr || IsA(node, SubPlan)) return node;
+  if (equal(node, call)) return known_value(as<Expr>(call), distance_column);
+  return expression_tree_mutator(node, compat::callback(with_known_distance), call);
+}
+
+// Whether evaluating the expression always evaluates the call, which no CASE, AND or OR guards.
+bool always_calls(Expr* expression, const Expr* call) {
+  return equal(expression, call) ||
+         std::ranges::any_of(items<Expr>(arguments_of(expression)),
+                             [&](Expr* argument) { return always_calls(argument, call); });
+}
+
+// Removes and returns the conditions before the first for which `stops` holds.
+template <class Stops>
+List* take_until(List*& conditions, Stops stops) {
+  const std::span<Expr* const> all = items<Expr>(conditions);
+  const auto count = static_cast<int>(std::ranges::find_if(all, stops) - all.begin());
+  return list_truncate(list_copy(std::exchange(conditions, list_copy_tail(conditions, count))),
+                       count);
+}
+
+List* as_targets(const List* expressions) {
+  List* targets = NIL;
+  for (Expr* expression : items<Expr>(expressions)) {
+    const auto number = static_cast<AttrNumber>(list_length(targets) + 1);
+    targets = lappend(targets, makeTargetEntry(expression, number, nullptr, false));
+  }
+  return targets;
+}
+
+}  // namespace
+
+RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
+    : node_(node), context_(node.ps.ps_ExprContext), volatile_(plan.has_volatile_conditions) {
+  pg([&] {
+    PlanState* parent = &node.ps;
+    const auto* scan = as<CustomScan>(parent->plan);
+    auto* call = as<Expr>(linitial(scan->custom_exprs));
+    const auto rewritten = [&](List* list) {
+      return as<List>(with_known_distance(as<Node>(list), call));
+    };
+    const std::span<Expr* const> arguments = items<Expr>(arguments_of(call));
+    column_ = arguments[plan.column_argument];
+    Expr* query = arguments[1 - plan.column_argument];
+    column_value_ = ExecInitExpr(column_, parent);
+    query_ = ExecInitExpr(query, parent);
+
+    known_ = ExecInitExtraTupleSlot(
+        parent->state, ExecTypeFromExprList(lappend(lappend(lappend(NIL, column_), query), call)),
+        &TTSOpsVirtual);
+    context_->ecxt_innertuple = ExecStoreAllNullTuple(known_);
+    auto* on_known = as<Expr>(copyObjectImpl(call));
+    List* known_arguments = arguments_of(on_known);
+    known_arguments->elements[plan.column_argument].ptr_value = known_value(column_, 0);
+    known_arguments->elements[1 - plan.column_argument].ptr_value = known_value(query, 1);
+    distance_ = ExecInitExpr(on_known, parent);
+
+    List* conditions = scan->scan.plan.qual;
+    filters_ = ExecInitQual(take_until(conditions, contains_distance), parent);
+    before_distance_ = ExecInitQual(
+        take_until(conditions, [&](Expr* condition) { return always_calls(condition, call); }),
+        parent);
+    after_distance_ = ExecInitQual(rewritten(conditions), parent);
+    List* output = rewritten(scan->scan.plan.targetlist);
+    defers_key_errors_ = plan.feeds_join && equal(output, scan->scan.plan.targetlist);
+
+    Expr* tid = tid_of(scan->scan.scanrelid);
+    List* ranked =
+        as_targets(rewritten(lappend(lappend(list_copy_tail(scan->custom_exprs, 1), call), tid)));
+    ranked_ = ExecInitExtraTupleSlot(parent->state, ExecTypeFromTL(ranked), &TTSOpsVirtual);
+    ranking_ = ExecBuildProjectionInfo(ranked, context_, ranked_, parent, nullptr);
+    output_ = ExecBuildProjectionInfo(output, context_, parent->ps_ResultTupleSlot, parent,
+                                      node.ss_ScanTupleSlot->tts_tupleDescriptor);
+  });
+}
+
+NullableDatum RowChecks::evaluate(ExprState* expression) const {
+  NullableDatum result{};
+  pg([&] { result.value = ExecEvalExprSwitchContext(expression, context_, &result.isnull); });
+  return result;
+}
+
+void RowChecks::set_query(NullableDatum query) {
+  known_->tts_values[1] = query.value;
+  known_->tts_isnull[1] = query.isnull;
+}
+
+bool RowChecks::passes(ExprState* conditions) {
+  if (conditions == nullptr || pg([&] { return ExecQual(conditions, context_); })) return true;
+  InstrCountFiltered1(&node_, 1);
+  return false;
+}
+
+bool RowChecks::passes_filters(TupleTableSlot* row) {
+  context_->ecxt_scantuple = row;
+  ResetExprContext(context_);
+  return passes(filters_);
+}
+
+template <class Function>
+void RowChecks::compute_key(bool may_defer_error, Function function) {
+  if (may_defer_error) {
+    key_failed_ = key_failed_ || !pg_arithmetic(function);
+  } else {
+    pg(function);
+  }
+}
+
+TupleTableSlot* RowChecks::verify() {
+  key_failed_ = false;
+  if (!passes(before_distance_)) return nullptr;
+  const InContext for_row(context_->ecxt_per_tuple_memory);
+  const NullableDatum stored = evaluate(column_value_);
+  known_->tts_isnull[0] = stored.isnull;
+  if (!stored.isnull && !known_->tts_isnull[1]) known_->tts_values[0] = toast_.fetch(stored.value);
+  compute_key(defers_key_errors_ && after_distance_ == nullptr, [&] {
+    known_->tts_values[distance_column] =
+        ExecEvalExpr(distance_, context_, &known_->tts_isnull[distance_column]);
+  });
+  if (!passes(after_distance_)) return nullptr;
+  compute_key(defers_key_errors_, [&] { ExecProject(ranking_); });
+  if (!key_failed_) return ranked_;
+  // A NULL distance gives a NULL first key, and under a join the later keys cannot fail.
+  known_->tts_isnull[distance_column] = true;
+  return pg([&] { return ExecProject(ranking_); });
+}
+
+Hit RowChecks::hit_of(TupleTableSlot* ranked) const {
+  pg([&] { slot_getallattrs(ranked); });
+  const int last = ranked_columns()->natts - 1;
+  return {*as<ItemPointerData>(DatumGetPointer(ranked->tts_values[last])),
+          {ranked->tts_values[last - 1], ranked->tts_isnull[last - 1]}};
+}
+
+TupleTableSlot* RowChecks::project(TupleTableSlot* row, NullableDatum distance) {
+  context_->ecxt_scantuple = row;
+  known_->tts_values[distance_column] = distance.value;
+  known_->tts_isnull[distance_column] = distance.isnull;
+  return pg([&] {
+    ResetExprContext(context_);
+    return ExecProject(output_);
+  });
+}
+
+}  // namespace pgexact::node

@@ -1,0 +1,76 @@
+// Evaluates a scan node's conditions, distance, sort keys and output for a row of its table.
+//
+// Conditions run in the plan's order. Those before the first that holds a distance are the filters,
+// and a row that fails one is never detoasted. The distance is computed once, no sooner than the
+// plan without the index would, and from then on takes the place of its call. Each expression that
+// may hold a SubPlan is initialised once.
+#pragma once
+
+#include "extension/pg/toast_reader.h"
+#include "extension/planner/scan_plan.h"
+
+namespace pgexact::node {
+
+// A row that passed every condition.
+struct Hit {
+  ItemPointerData tid;
+  NullableDatum distance;
+};
+
+class RowChecks {
+ public:
+  // What it allocates lives in the current memory context.
+  RowChecks(ScanState& node, const ScanPlan& plan);
+
+  Expr* column() const { return column_; }
+  bool filters_are_volatile() const { return volatile_; }
+  bool has_stable_filters() const { return filters_ != nullptr && !volatile_; }
+
+  // The value of an expression that does not depend on the row. It lasts until the next row.
+  NullableDatum evaluate(ExprState* expression) const;
+  NullableDatum evaluate_query() const { return evaluate(query_); }
+  Expr* query() const { return query_->expr; }
+  // The value must last until the next call.
+  void set_query(NullableDatum query);
+
+  bool passes_filters(TupleTableSlot* row);
+
+  // For the row that just passed the filters. Null if another condition fails it; or else its sort
+  // keys and its Hit, until the next row.
+  TupleTableSlot* verify();
+  // Whether that row's distance or first key raised an error, which is the join's to raise if it
+  // keeps the row. Either way the row never reaches the result, so it may be returned at any time.
+  bool key_failed() const { return key_failed_; }
+  TupleDesc ranked_columns() const { return ranked_->tts_tupleDescriptor; }
+  Hit hit_of(TupleTableSlot* ranked) const;
+
+  // Call before returning to the executor.
+  void end_run() { toast_.close(); }
+
+  TupleTableSlot* project(TupleTableSlot* row, NullableDatum distance);
+
+ private:
+  bool passes(ExprState* conditions);
+  template <class Function>
+  void compute_key(bool may_defer_error, Function function);
+
+  ScanState& node_;
+  ExprContext* context_;
+  Expr* column_ = nullptr;
+  bool volatile_;
+  bool defers_key_errors_ = false;
+  bool key_failed_ = false;
+  ExprState* query_ = nullptr;
+  ExprState* filters_ = nullptr;
+  ExprState* before_distance_ = nullptr;
+  ExprState* column_value_ = nullptr;
+  ExprState* distance_ = nullptr;
+  ExprState* after_distance_ = nullptr;
+  ProjectionInfo* ranking_ = nullptr;
+  ProjectionInfo* output_ = nullptr;
+  TupleTableSlot* known_ = nullptr;  // the call's two arguments and its result
+  TupleTableSlot* ranked_ = nullptr;
+  ToastReader toast_;
+};
+
+}  // namespace pgexact::node

@@ -1,0 +1,172 @@
+// The executor's callbacks for the scan node.
+#include "extension/executor/explain.h"
+#include "extension/executor/search_driver.h"
+#include "extension/executor/stale_subplans.h"
+#include "extension/index/storage/column.h"
+
+extern "C" {
+#include <pgstat.h>
+#include <storage/predicate.h>
+#include <utils/memutils.h>
+#include <utils/snapmgr.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+struct Running {
+  Running(CustomScanState& node, const ScanPlan& plan) : parts(node, plan) {}
+
+  ScanContext parts;
+  std::optional<Search> search;
+  StaleSubplans stale_subplans;
+  bool scans_in_recheck = false;
+};
+
+struct ExactScan {
+  static constexpr const char* name = "Exact Scan";
+  static void begin(CustomScanState* node, EState* executor, int flags);
+  static TupleTableSlot* next_row(CustomScanState* node);
+  static void end(CustomScanState* node);
+  static void rescan(CustomScanState* node);
+  static void explain(CustomScanState* node, List* ancestors, ExplainState* out);
+
+  CustomScanState node;
+  MemoryContext search_memory;
+  Running* running;
+};
+
+// The executor set the node up for virtual rows. System columns and row locks need the table's own.
+void use_table_slot(ScanState& scan, EState* executor) {
+  PlanState& node = scan.ps;
+  TupleDesc columns = RelationGetDescr(scan.ss_currentRelation);
+  ExecInitScanTupleSlot(executor, &scan, columns, table_slot_callbacks(scan.ss_currentRelation));
+  node.resultops = &TTSOpsVirtual;
+  node.resultopsset = node.resultopsfixed = true;
+  // RowChecks initialises these expressions in its own way.
+  node.subPlan = NIL;
+  node.qual = nullptr;
+  node.ps_ProjInfo = nullptr;
+}
+
+void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
+  auto& state = *as<ExactScan>(node);
+  const auto* plan = as<CustomScan>(node->ss.ps.plan);
+  use_table_slot(node->ss, executor);
+  for (Plan* probe : items<Plan>(plan->custom_plans)) {
+    node->custom_ps = lappend(node->custom_ps, ExecInitNode(probe, executor, flags));
+  }
+  state.search_memory =
+      AllocSetContextCreate(executor->es_query_cxt, "pgexact search", 0, 8192, 1048576);
+  state.running = entry([&] {
+    return make_in<Running>(executor->es_query_cxt, *node, unpack(plan->custom_private));
+  });
+  ScanContext& parts = state.running->parts;
+  const bool ordered = parts.plan.key_count > 0;
+  parts.order = {*as_distance(as<Expr>(list_nth(plan->custom_exprs, ordered ? 1 : 0))),
+                 ordered && parts.plan.keys[0].nulls_first};
+  if ((flags & EXEC_FLAG_EXPLAIN_ONLY) != 0) return;
+
+  // Freed slots are reused at once, which only such a snapshot is safe from.
+  if (!IsMVCCSnapshot(executor->es_snapshot)) elog(ERROR, "an exact scan needs an MVCC snapshot");
+  parts.index =
+      index_open(parts.plan.index, exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode);
+  entry([&] { parts.rows.emplace(node->ss.ss_currentRelation); });
+}
+
+std::optional<Hit> next_hit(ExactScan& state) {
+  ScanContext& parts = state.running->parts;
+  const InContext for_search(state.search_memory);
+  if (!state.running->search) {
+    if (!parts.open) {
+      pg([&] { PredicateLockRelation(parts.index, state.node.ss.ps.state->es_snapshot); });
+      parts.open.emplace(parts.index, index::format_of(parts.index),
+                         parts.checks.has_stable_filters());
+    }
+    pg([&] { pgstat_count_index_scan(parts.index); });
+    state.running->search.emplace(parts);
+  }
+  return state.running->search->next();
+}
+
+// After a concurrent update, the executor runs the plan again with one given row for each table
+// that is locked or changed. Returns that row, which may be empty; or null for any other table.
+TupleTableSlot* row_to_recheck(ExactScan& state) {
+  const auto note_scan = [](ScanState* node) -> TupleTableSlot* {
+    as<ExactScan>(node)->running->scans_in_recheck = true;
+    return nullptr;
+  };
+  ScanState& scan = state.node.ss;
+  state.running->scans_in_recheck = false;
+  return pg([&]() -> TupleTableSlot* {
+    TupleTableSlot* row =
+        ExecScan(&scan, note_scan, [](ScanState*, TupleTableSlot*) { return true; });
+    if (state.running->scans_in_recheck) return nullptr;
+    return row != nullptr ? row : ExecClearTuple(scan.ss_ScanTupleSlot);
+  });
+}
+
+TupleTableSlot* next_output(ExactScan& state) {
+  RowChecks& checks = state.running->parts.checks;
+  const bool rechecks = state.node.ss.ps.state->es_epq_active != nullptr;
+  if (TupleTableSlot* given = rechecks ? row_to_recheck(state) : nullptr) {
+    if (TTS_EMPTY(given) || !checks.passes_filters(given)) return nullptr;
+    checks.set_query(checks.evaluate_query());
+    TupleTableSlot* ranked = checks.verify();
+    checks.end_run();
+    return ranked != nullptr ? checks.project(given, checks.hit_of(ranked).distance) : nullptr;
+  }
+  const std::optional<Hit> hit = next_hit(state);
+  return hit ? checks.project(state.node.ss.ss_ScanTupleSlot, hit->distance) : nullptr;
+}
+
+TupleTableSlot* ExactScan::next_row(CustomScanState* node) {
+  auto& state = *as<ExactScan>(node);
+  TupleTableSlot* output = index::index_entry(state.running->parts.index, [&] {
+    state.running->stale_subplans.begin_turn();
+    TupleTableSlot* row = next_output(state);
+    state.running->stale_subplans.end_turn();
+    return row;
+  });
+  return output != nullptr ? output : ExecClearTuple(node->ss.ss_ScanTupleSlot);
+}
+
+void end_search(ExactScan& state) {
+  std::optional<Search>& search = state.running->search;
+  if (search) entry([&] { search->close(); });
+  search.reset();
+  MemoryContextReset(state.search_memory);
+}
+
+void ExactScan::rescan(CustomScanState* node) {
+  auto& state = *as<ExactScan>(node);
+  end_search(state);
+  entry([&] { state.running->stale_subplans.note(node->ss.ps); });
+  rescan_children(node);
+  ExecScanReScan(&node->ss);
+}
+
+void ExactScan::end(CustomScanState* node) {
+  auto& state = *as<ExactScan>(node);
+  end_search(state);
+  for (PlanState* probe : items<PlanState>(node->custom_ps)) ExecEndNode(probe);
+  ScanContext& parts = state.running->parts;
+  if (parts.index == nullptr) return;
+  entry([&] { parts.rows->close(); });
+  index_close(parts.index, NoLock);
+}
+
+void ExactScan::explain(CustomScanState* node, List* ancestors, ExplainState* out) {
+  const Running& running = *as<ExactScan>(node)->running;
+  explain_plan(running.parts, ancestors, out);
+  if (!out->analyze) return;
+  ScanCounts counts = running.parts.counts;
+  if (running.search) running.search->add_to(counts);
+  explain_counts(counts, out);
+}
+
+}  // namespace
+
+const CustomScanMethods scan_plan_methods{ExactScan::name, create_state<ExactScan>};
+
+}  // namespace pgexact::node

@@ -1,0 +1,62 @@
+#include "extension/functions/jobs/collector.h"
+
+#include <algorithm>
+
+namespace pgexact {
+
+void NeighbourCollector::begin_block(const Block& block) {
+  JoinCollector::begin_block(block);
+  best_ = TopK(block.queries.count, k_);
+}
+
+std::span<const double> NeighbourCollector::cutoffs(Range queries) {
+  return best_.cutoffs().subspan(queries.first - block_->queries.first, queries.count);
+}
+
+void NeighbourCollector::take(const StepResult& result, const Area& area) {
+  const size_t first_query = area.queries.first - block_->queries.first;
+  for (const Match& match : result.matches) {
+    check_interrupts();
+    best_.offer(first_query + match.query, {match.distance, area.rows.first + match.row});
+  }
+}
+
+void NeighbourCollector::end_block() {
+  for (size_t query = 0; query < block_->queries.count; ++query) {
+    const std::span<Neighbour> nearest = best_.heap(query);
+    // std::sort_heap, in steps that a cancel can come between.
+    for (auto end = nearest.end(); end != nearest.begin(); --end) {
+      check_interrupts();
+      std::pop_heap(nearest.begin(), end);
+    }
+    int32 rank = 0;
+    for (const Neighbour& neighbour : nearest) {
+      check_interrupts();
+      emit_(block_->query_keys[query], block_->row_keys[neighbour.row], ++rank, neighbour.distance);
+    }
+  }
+}
+
+void PairCollector::take(const StepResult& result, const Area& area) {
+  const size_t first_query = area.queries.first - block_->queries.first;
+  for (const Match& match : result.matches) {
+    check_interrupts();
+    emit_(block_->query_keys[first_query + match.query],
+          block_->row_keys[area.rows.first + match.row], match.distance);
+  }
+}
+
+void ValueCollector::take(const StepResult& result, const Area& area) {
+  const float* from = result.values.data();
+  for (size_t query = area.queries.first; query < area.queries.end(); ++query) {
+    check_interrupts();
+    if (std::count_if(from, from + area.rows.count, [](float x) { return std::isinf(x); }) > 0) {
+      throw SqlError{ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "result is out of range for type real", "",
+                     "The functions of one pair, and batch_knn, return double precision."};
+    }
+    std::copy_n(from, area.rows.count, matrix_ + query * columns_ + area.rows.first);
+    from += area.rows.count;
+  }
+}
+
+}  // namespace pgexact

@@ -1,0 +1,90 @@
+// What a join does with the results of its steps.
+#pragma once
+
+#include <functional>
+
+#include "extension/functions/jobs/keys.h"
+#include "extension/functions/jobs/placed_job.h"
+#include "jobs/top_k.h"
+
+namespace pgexact {
+
+// A block of a join's queries.
+struct Block {
+  Range queries;
+  const KeyList& query_keys;  // from its first query
+  const KeyList& row_keys;
+};
+
+class JoinCollector : public Collector {
+ public:
+  // The block lasts until end_block().
+  virtual void begin_block(const Block& block) { block_ = &block; }
+  virtual void end_block() {}
+
+ protected:
+  const Block* block_ = nullptr;
+};
+
+// Keeps each query's k nearest rows, and emits them in order when its block ends.
+class NeighbourCollector final : public JoinCollector {
+ public:
+  using Emit = std::function<void(Datum query, Datum row, int32 rank, double distance)>;
+
+  NeighbourCollector(size_t k, Emit emit) : k_(k), emit_(std::move(emit)) {}
+
+  size_t k() const override { return k_; }
+  std::span<const double> cutoffs(Range queries) override;
+  void take(const StepResult& result, const Area& area) override;
+  void begin_block(const Block& block) override;
+  void end_block() override;
+
+ private:
+  size_t k_;
+  Emit emit_;
+  TopK best_{0, 1};
+};
+
+// Gives every query the same cutoff.
+class SameCutoffs {
+ public:
+  explicit SameCutoffs(double cutoff) : cutoff_(cutoff) {}
+
+  std::span<const double> of(Range queries) {
+    repeated_.resize(queries.count, cutoff_);
+    return repeated_;
+  }
+
+ private:
+  double cutoff_;
+  std::vector<double> repeated_;
+};
+
+// Emits each pair at or under a distance as it is found.
+class PairCollector final : public JoinCollector {
+ public:
+  using Emit = std::function<void(Datum query, Datum row, double distance)>;
+
+  PairCollector(double max_distance, Emit emit) : cutoffs_(max_distance), emit_(std::move(emit)) {}
+
+  std::span<const double> cutoffs(Range queries) override { return cutoffs_.of(queries); }
+  void take(const StepResult& result, const Area& area) override;
+
+ private:
+  SameCutoffs cutoffs_;
+  Emit emit_;
+};
+
+// Fills a row-major matrix. Raises 22003 for a value that overflowed.
+class ValueCollector final : public JoinCollector {
+ public:
+  ValueCollector(float* matrix, size_t columns) : matrix_(matrix), columns_(columns) {}
+
+  void take(const StepResult& result, const Area& area) override;
+
+ private:
+  float* matrix_;
+  size_t columns_;
+};
+
+}  // namespace pgexact

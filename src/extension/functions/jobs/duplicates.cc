@@ -1,0 +1,122 @@
+#include "extension/functions/jobs/duplicates.h"
+
+#include <bit>
+
+#include "extension/functions/jobs/collector.h"
+#include "extension/functions/jobs/intake.h"
+#include "extension/monitor/progress.h"
+#include "jobs/components.h"
+
+namespace pgexact {
+namespace {
+
+constexpr uint32_t none = UINT32_MAX;
+
+// Stores a row unless it is a recent row again: n copies would make n² pairs.
+class DistinctRows {
+ public:
+  DistinctRows(Shape shape, Metric metric, double max_distance)
+      : store(shape, batch_memory()), metric_(metric), max_distance_(max_distance) {}
+
+  // Returns the stored row that stands for this one.
+  uint32_t add(const Vector& vector) {
+    const std::span bytes(static_cast<const std::byte*>(vector.data), vector.shape.row_bytes());
+    const double squares = raw_sums(Sum::product, vector, vector).main;
+    Recent& recent = recent_[std::bit_cast<uint64_t>(squares) * 0x9e3779b97f4a7c15U >> 52];
+    if (recent.squares == squares &&
+        std::ranges::equal(store.read({recent.row, 1}).rows.bytes(), bytes) &&
+        distance(metric_, vector, vector) <= max_distance_) {
+      return recent.row;
+    }
+    recent = {squares, static_cast<uint32_t>(store.size())};
+    std::ranges::copy(bytes, store.add());
+    return recent.row;
+  }
+
+  RowStore store;
+
+ private:
+  struct Recent {
+    double squares = -1;
+    uint32_t row = 0;
+  };
+
+  Metric metric_;
+  double max_distance_;
+  std::vector<Recent> recent_{4096};
+};
+
+class Connector final : public Collector {
+ public:
+  Connector(size_t rows, double max_distance) : components(rows), cutoffs_(max_distance) {}
+
+  std::span<const double> cutoffs(Range queries) override { return cutoffs_.of(queries); }
+  void take(const StepResult& result, const Area& area) override {
+    for (const Match& match : result.matches) {
+      components.connect(area.queries.first + match.query, area.rows.first + match.row);
+    }
+    check_interrupts();
+  }
+
+  Components components;
+
+ private:
+  SameCutoffs cutoffs_;
+};
+
+// Each block of rows meets those up to its own end, which covers every pair.
+void connect_all(RowStore& rows, Metric metric, Placement& placement, Progress& progress,
+                 Connector& connector) {
+  const size_t block = std::clamp<size_t>(
+      std::min(batch_memory() / rows.shape().row_bytes(), std::max<size_t>(1024, rows.size() / 16)),
+      1, rows.size());
+  const JobSpec whole{Output::pairs, metric, rows.shape(), block, rows.size()};
+  PlacedJob job(placement, {whole, block, rows.size(), false}, rows, rows);
+  for (size_t first = 0; first < rows.size(); first += block) {
+    const Range queries{first, std::min(block, rows.size() - first)};
+    job.submit({queries, {0, queries.end()}}, connector);
+    progress.set_rows_done(first);
+  }
+  job.complete();
+}
+
+}  // namespace
+
+void find_duplicates(Source& source, const KeyType& key_type, const KeyOrder& order, Metric metric,
+                     double max_distance, const std::function<void(Datum key, Datum group)>& emit) {
+  Placement placement(Operation::duplicate_groups);
+  Progress progress(Operation::duplicate_groups, Phase::reading_rows);
+  KeyList keys(key_type);
+  std::vector<uint32_t> stored_as;
+  std::optional<DistinctRows> rows;
+  Intake(Output::pairs, metric, source.element())
+      .for_each(source, [&](Datum key, const Vector& vector) {
+        check_row_count(stored_as.size());
+        if (!rows) rows.emplace(vector.shape, metric, max_distance);
+        keys.add(key);
+        stored_as.push_back(rows->add(vector));
+        progress.set_rows_done(stored_as.size());
+      });
+  if (!rows) return;
+  progress.set_phase(Phase::comparing);
+  Connector connector(rows->store.size(), max_distance);
+  connect_all(rows->store, metric, placement, progress, connector);
+  rows->store.close();
+
+  progress.set_phase(Phase::writing_results);
+  std::vector<uint32_t> smallest(rows->store.size(), none);  // by root
+  std::vector<bool> several(smallest.size());
+  for (uint32_t row = 0; row < stored_as.size(); ++row) {
+    check_interrupts();
+    const uint32_t root = connector.components.root(stored_as[row]);
+    several[root] = smallest[root] != none;
+    if (smallest[root] == none || order(keys[row], keys[smallest[root]])) smallest[root] = row;
+  }
+  for (uint32_t row = 0; row < stored_as.size(); ++row) {
+    check_interrupts();
+    const uint32_t root = connector.components.root(stored_as[row]);
+    if (several[root]) emit(keys[row], keys[smallest[root]]);
+  }
+}
+
+}  // namespace pgexact

@@ -1,0 +1,37 @@
+// Checks the rows of a job's sources, and brings them all to one shape.
+#pragma once
+
+#include "extension/functions/jobs/source.h"
+#include "jobs/job.h"
+
+namespace pgexact {
+
+class Intake {
+ public:
+  // `element` must hold every source's.
+  Intake(Output output, Metric metric, Element element)
+      : output_(output), metric_(metric), shape_{element, 0} {}
+
+  // Visits the rows that count: under cosine, a zero vector matches nothing. An error about a
+  // row names its key. Except under cosine, no element may be past `limit`.
+  void for_each(Source& source, const Source::Visit& visit, double limit = max_job_element);
+
+  // Known from the first row on.
+  Shape shape() const { return shape_; }
+
+ private:
+  double check(const Vector& vector, double limit);
+
+  Output output_;
+  Metric metric_;
+  Shape shape_;
+};
+
+// For a job that numbers its rows in 32 bits. Raises 54000 if it can take no more.
+inline void check_row_count(size_t rows) {
+  if (rows < UINT32_MAX) return;
+  throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                 "rows_sql cannot return more than 4294967295 rows"};
+}
+
+}  // namespace pgexact

@@ -1,0 +1,145 @@
+#include "extension/functions/jobs/join.h"
+
+#include <array>
+
+#include "extension/functions/jobs/intake.h"
+#include "extension/monitor/progress.h"
+
+namespace pgexact {
+namespace {
+
+class Join {
+ public:
+  Join(const JoinOptions& options, const KeyType& key_type, Source& queries, Source& candidates,
+       JoinCollector& collector)
+      : options_(options),
+        queries_(queries),
+        candidates_(candidates),
+        collector_(collector),
+        intake_(options.output, options.metric, std::max(queries.element(), candidates.element())),
+        placement_(options.operation),
+        progress_(options.operation, Phase::reading_queries),
+        block_keys_{KeyList(key_type), KeyList(key_type)},
+        row_keys_(key_type) {
+    if (options.exclude_equal_keys) tags_.emplace(key_type);
+  }
+
+  void run() {
+    intake_.for_each(queries_, [&](Datum key, const Vector& vector) {
+      if (!query_store_) query_store_.emplace(vector.shape, SIZE_MAX);
+      if (query_store_->size() - queries_begun_ == block_rows()) begin_block(true);
+      store(*query_store_, key, vector);
+      block_keys_[blocks_begun_ % 2].add(key);
+    });
+    if (!query_store_) return;
+    begin_block(false);
+    end_block();
+    row_store_->close();
+  }
+
+ private:
+  size_t block_rows() const {
+    const size_t per_query = intake_.shape().row_bytes() + collector_.k() * sizeof(Neighbour);
+    return std::clamp<size_t>(batch_memory() / per_query, 1, max_step_queries);
+  }
+
+  void store(RowStore& rows, Datum key, const Vector& vector) {
+    std::byte* row = rows.add(tags_ ? std::optional(tags_->tag(key)) : std::nullopt);
+    std::memcpy(row, vector.data, vector.shape.row_bytes());
+  }
+
+  // The worker may go on with it while the next block is read.
+  void begin_block(bool more_blocks) {
+    end_block();
+    const Range queries{queries_begun_, query_store_->size() - queries_begun_};
+    collector_.begin_block(
+        block_.emplace(Block{queries, block_keys_[blocks_begun_ % 2], row_keys_}));
+    queries_begun_ = queries.end();
+    if (blocks_begun_++ == 0 && !more_blocks) {
+      stream_candidates();
+      return;
+    }
+    if (!row_store_) keep_candidates();
+    progress_.set_phase(Phase::comparing);
+    if (job_) job_->submit({queries, {0, row_store_->size()}}, collector_);
+    if (!job_ || job_->is_complete()) end_block();
+  }
+
+  void end_block() {
+    if (!block_) return;
+    if (job_) job_->complete();
+    progress_.set_phase(Phase::writing_results);
+    collector_.end_block();
+    progress_.set_queries_done(queries_begun_);
+    progress_.set_phase(Phase::reading_queries);
+    query_store_->release_before(queries_begun_);
+    block_keys_[(blocks_begun_ - 1) % 2].clear();
+    block_.reset();
+  }
+
+  void add_candidate(Datum key, const Vector& vector) {
+    store(*row_store_, key, vector);
+    if (gives_matches(options_.output)) row_keys_.add(key);
+  }
+
+  void open_job(size_t rows, bool streaming) {
+    const size_t queries = block_->queries.count;
+    const JobSpec whole{options_.output, options_.metric, intake_.shape(), queries, rows};
+    job_.emplace(placement_, PlacedJob::Plan{whole, queries, rows, streaming}, *query_store_,
+                 *row_store_);
+    job_->on_step = [&](const Area& area) { progress_.set_rows_done(area.rows.end()); };
+  }
+
+  // One tile is filled while the worker has the one before.
+  void stream_candidates() {
+    progress_.set_phase(Phase::comparing);
+    RowStore& rows = row_store_.emplace(intake_.shape(), SIZE_MAX);
+    size_t submitted = 0;
+    const auto submit = [&](bool more) {
+      if (!job_) open_job(rows.size(), more);
+      job_->submit({block_->queries, {submitted, rows.size() - submitted}}, collector_);
+      rows.release_before(std::exchange(submitted, rows.size()));
+    };
+    intake_.for_each(candidates_, [&](Datum key, const Vector& vector) {
+      if (rows.size() - submitted == rows.tile_rows()) submit(true);
+      add_candidate(key, vector);
+    });
+    if (rows.size() > 0) submit(false);
+  }
+
+  void keep_candidates() {
+    progress_.set_phase(Phase::reading_rows);
+    row_store_.emplace(intake_.shape(), batch_memory());
+    intake_.for_each(candidates_, [&](Datum key, const Vector& vector) {
+      add_candidate(key, vector);
+      progress_.set_rows_done(row_store_->size());
+    });
+    if (row_store_->size() > 0) open_job(row_store_->size(), false);
+  }
+
+  JoinOptions options_;
+  Source& queries_;
+  Source& candidates_;
+  JoinCollector& collector_;
+  Intake intake_;
+  Placement placement_;
+  Progress progress_;
+  std::array<KeyList, 2> block_keys_;  // they take turns
+  KeyList row_keys_;
+  std::optional<KeyTags> tags_;
+  std::optional<RowStore> query_store_;
+  std::optional<RowStore> row_store_;
+  std::optional<PlacedJob> job_;
+  std::optional<Block> block_;  // begun and not ended
+  size_t blocks_begun_ = 0;
+  size_t queries_begun_ = 0;
+};
+
+}  // namespace
+
+void run_join(const JoinOptions& options, const KeyType& key_type, Source& queries,
+              Source& candidates, JoinCollector& collector) {
+  Join(options, key_type, queries, candidates, collector).run();
+}
+
+}  // namespace pgexact

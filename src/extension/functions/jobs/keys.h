@@ -1,0 +1,84 @@
+// The keys that name a job's rows.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <map>
+
+#include "extension/pg/boundary.h"
+
+namespace pgexact {
+
+class KeyType {
+ public:
+  explicit KeyType(Oid type);
+
+  Oid oid() const { return oid_; }
+  bool is_integer() const;
+
+  // Whether a query's column of this type can serve as the key.
+  bool accepts(Oid column_type) const;
+
+  // A copy in `context` that depends on nothing else.
+  Datum copy(Datum key, MemoryContext context) const;
+
+  // In the current memory context.
+  Datum make_array(std::span<Datum> keys) const;
+
+  // The key's text form, cut short if it is long.
+  std::string show(Datum key) const;
+
+ private:
+  Oid oid_;
+  Oid base_;
+  int16 length_ = 0;
+  bool by_value_ = false;
+  char alignment_ = 0;
+};
+
+// Keys by row number.
+class KeyList {
+ public:
+  explicit KeyList(const KeyType& type) : type_(type) {}
+
+  void add(Datum key) { keys_.push_back(type_.copy(key, memory_.get())); }
+  Datum operator[](size_t row) const { return keys_[row]; }
+  void clear() {
+    keys_.clear();
+    memory_.reset();
+  }
+
+ private:
+  const KeyType& type_;
+  OwnedContext memory_;
+  std::deque<Datum> keys_;
+};
+
+// Whether one key sorts before another.
+class KeyOrder {
+ public:
+  // Raises 42883 if the type cannot be sorted.
+  KeyOrder(const KeyType& type, Oid collation);
+
+  bool operator()(Datum a, Datum b) const;
+
+ private:
+  FmgrInfo* compare_;
+  Oid collation_;
+};
+
+// Gives equal keys, and only those, equal numbers.
+class KeyTags {
+ public:
+  // Raises 42883 if the type cannot be sorted.
+  explicit KeyTags(const KeyType& type);
+
+  int64_t tag(Datum key);
+
+ private:
+  const KeyType& type_;
+  OwnedContext memory_;
+  std::map<Datum, int64_t, KeyOrder> tags_;
+};
+
+}  // namespace pgexact

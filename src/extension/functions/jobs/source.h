@@ -1,0 +1,53 @@
+// Where a job's vectors come from.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "extension/pg/boundary.h"
+#include "vector/rows.h"
+
+namespace pgexact {
+
+class Source {
+ public:
+  // Both arguments last only for the call.
+  using Visit = std::function<void(Datum key, const Vector& vector)>;
+
+  virtual ~Source() = default;
+
+  // A type that holds every element.
+  virtual Element element() const = 0;
+
+  // Visits the rows in order. May be called once.
+  virtual void for_each(const Visit& visit) = 0;
+
+  // Adds to an error's detail which row it is about.
+  virtual void blame(Datum key, SqlError& error) const = 0;
+
+ protected:
+  static void add_detail(SqlError& error, const std::string& sentence) {
+    error.detail += (error.detail.empty() ? "" : " ") + sentence;
+  }
+};
+
+// The rows or the columns of a matrix. Keys are int4, counted from 1.
+class MatrixSource final : public Source {
+ public:
+  enum Axis { by_rows, by_columns };
+
+  // `argument` is the matrix's name in errors.
+  MatrixSource(const Rows& rows, const char* argument, Axis axis = by_rows)
+      : rows_(rows), argument_(argument), axis_(axis) {}
+
+  Element element() const override { return rows_.shape.element; }
+  void for_each(const Visit& visit) override;
+  void blame(Datum key, SqlError& error) const override;
+
+ private:
+  Rows rows_;
+  const char* argument_;
+  Axis axis_;
+};
+
+}  // namespace pgexact

@@ -1,0 +1,73 @@
+// pgexact_prewarm, pgexact_evict and the function behind pgexact_resident.
+#include "extension/functions/open_index.h"
+#include "extension/index/search/resident_index.h"
+#include "extension/offload/worker_link.h"
+#include "extension/pg/result_set.h"
+
+extern "C" {
+#include <utils/timestamp.h>
+}
+
+namespace pgexact::index {
+namespace {
+
+// A worker that cannot be asked holds nothing that a scan would use.
+template <class Use>
+void if_worker_answers(Use&& use) {
+  try {
+    use(WorkerLink(worker_info()).client());
+  } catch (const ipc::ConnectionError&) {
+    return;
+  }
+}
+
+uint64_t prewarm(Relation index) {
+  require_readable(index, "prewarm");
+  if (RelationUsesLocalBuffers(index)) {
+    throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED, "cannot prewarm a temporary index"};
+  }
+  const format::Meta meta = read_meta(index);
+  try {
+    const WorkerLink link(worker_info());
+    if (meta.change == 0) return 0;
+    scan_resident(link.client(), index, meta, meta.dims(), {}, Urgency::evict_and_wait);
+  } catch (const ipc::ConnectionError& error) {
+    throw_worker_unusable(error.what());
+  }
+  return meta.rows;
+}
+
+}  // namespace
+
+PGEXACT_FUNCTION(prewarm) {
+  uint64_t rows = 0;
+  for_each_owned_index(PG_GETARG_OID(0), [&](Relation index) { rows += prewarm(index); });
+  return *bigint_column(rows);
+}
+
+PGEXACT_FUNCTION(evict) {
+  uint64_t evicted = 0;
+  for_each_owned_index(PG_GETARG_OID(0), [&](Relation index) {
+    if_worker_answers([&](ipc::Client& client) {
+      evicted += client.call(ipc::EvictIndex{MyDatabaseId, RelationGetRelid(index)}).count;
+    });
+  });
+  return BoolGetDatum(evicted > 0);
+}
+
+PGEXACT_FUNCTION(resident_rows) {
+  ResultSet result(fcinfo);
+  if_worker_answers([&](ipc::Client& client) {
+    const ipc::Reply reply = client.call(ipc::ListIndexes{this_database()});
+    const TimestampTz now = GetCurrentTimestamp();
+    for (const auto& held : client.shared_area().output().take<ipc::ResidentIndex>(reply.count)) {
+      result.add({ObjectIdGetDatum(held.index), bigint_column(held.rows), bigint_column(held.bytes),
+                  TimestampTzGetDatum(now - static_cast<int64>(held.idle_seconds * USECS_PER_SEC)),
+                  Int32GetDatum(static_cast<int32>(held.card)), bigint_column(held.scans),
+                  bigint_column(held.passes)});
+    }
+  });
+  return 0;
+}
+
+}  // namespace pgexact::index

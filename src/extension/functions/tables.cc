@@ -1,0 +1,86 @@
+// The SQL functions on whole tables.
+#include "extension/functions/arguments.h"
+#include "extension/functions/jobs/clusters.h"
+#include "extension/functions/jobs/duplicates.h"
+#include "extension/functions/jobs/join.h"
+#include "extension/functions/jobs/query_source.h"
+#include "extension/pg/result_set.h"
+
+extern "C" {
+#include <catalog/pg_type.h>
+}
+
+namespace pgexact {
+
+PGEXACT_FUNCTION(knn_join) {
+  ResultSet result(fcinfo);
+  const CallArguments call(fcinfo, 3, {"metric", "exclude_self"});
+  if (call.has_null()) return 0;
+  const KeyType key_type(call.key_type());
+  NeighbourCollector collector(
+      call.count(2, "k"), [&](Datum query, Datum row, int32 rank, double distance) {
+        result.add({query, row, Int32GetDatum(rank), Float8GetDatum(distance)});
+      });
+  const Metric metric = call.metric(3);
+  QuerySource queries(call[0], "queries_sql", key_type);
+  QuerySource candidates(call[1], "candidates_sql", key_type);
+  run_join({Operation::knn_join, Output::neighbours, metric, call.flag(4)}, key_type, queries,
+           candidates, collector);
+  return 0;
+}
+
+PGEXACT_FUNCTION(similarity_join) {
+  ResultSet result(fcinfo);
+  const CallArguments call(fcinfo, 3, {"metric"});
+  if (call.has_null()) return 0;
+  const KeyType key_type(call.key_type());
+  PairCollector collector(call.max_distance(2), [&](Datum left, Datum right, double distance) {
+    result.add({left, right, Float8GetDatum(distance)});
+  });
+  const Metric metric = call.metric(3);
+  QuerySource left(call[0], "left_sql", key_type);
+  QuerySource right(call[1], "right_sql", key_type);
+  run_join({Operation::similarity_join, Output::pairs, metric}, key_type, left, right, collector);
+  return 0;
+}
+
+PGEXACT_FUNCTION(duplicate_groups) {
+  ResultSet result(fcinfo);
+  const CallArguments call(fcinfo, 2, {"metric"});
+  if (call.has_null()) return 0;
+  const KeyType key_type(call.key_type());
+  QuerySource rows(call[0], "rows_sql", key_type);
+  find_duplicates(rows, key_type, KeyOrder(key_type, PG_GET_COLLATION()), call.metric(2),
+                  call.max_distance(1), [&](Datum key, Datum group) {
+                    result.add({key, group});
+                  });
+  return 0;
+}
+
+PGEXACT_FUNCTION(kmeans) {
+  ResultSet result(fcinfo);
+  const CallArguments call(fcinfo, 2, {"metric", "max_iterations", "seed"});
+  if (call.has_null()) return 0;
+  const KeyType key_type(call.key_type());
+  const KmeansOptions options{call.metric(2), call.count(1, "k"),
+                              call.count(3, "max_iterations", 0),
+                              static_cast<uint64_t>(call.bigint(4))};
+  if (options.metric != Metric::l2 && options.metric != Metric::cosine) {
+    throw SqlError{
+        ERRCODE_INVALID_PARAMETER_VALUE, "kmeans cannot use metric \"" + read_text(call[2]) + "\"",
+        "Under it, the mean of a cluster is not its nearest point.", "Use \"l2\" or \"cosine\"."};
+  }
+  QuerySource rows(call[0], "rows_sql", key_type);
+  int32 number = 0;
+  find_clusters(rows, key_type, options, [&](const Cluster& cluster) {
+    const OwnedContext memory;
+    const InContext for_row(memory.get());
+    const NewArray centroid = new_array(Element::float32, std::array{cluster.centre.shape.dims});
+    cluster.centre.store_as(Element::float32, centroid.elements);
+    result.add({Int32GetDatum(++number), bigint_column(cluster.members.size()), centroid.datum,
+                Float8GetDatum(cluster.inertia), key_type.make_array(cluster.members)});
+  });
+  return 0;
+}
+
+}  // namespace pgexact

@@ -1,0 +1,72 @@
+// The cost of a plain index scan: estimated as a time, and then put on the planner's scale.
+//
+// The planner charges other plans nothing for detoasting a vector, which is most of their time. So
+// that the comparison comes out right, what they are spared is taken off this plan's cost.
+#include <algorithm>
+
+#include "extension/index/am/methods.h"
+#include "extension/index/storage/pages.h"
+#include "extension/offload/current_costs.h"
+#include "extension/offload/settings.h"
+
+extern "C" {
+#include <nodes/pathnodes.h>
+#include <optimizer/optimizer.h>
+#include <utils/selfuncs.h>
+}
+
+namespace pgexact::index {
+namespace {
+
+constexpr double least_share = 0.02;
+
+// How much of the scan the query is expected to read.
+double fraction_read(const PlannerInfo& root, double rows) {
+  if (root.tuple_fraction <= 0) return 1;
+  return root.tuple_fraction < 1 ? root.tuple_fraction : std::min(1.0, root.tuple_fraction / rows);
+}
+
+}  // namespace
+
+bool is_exact_index(const IndexOptInfo& info) {
+  // Some versions declare the field with no parameters.
+  using Any = void (*)();
+  return reinterpret_cast<Any>(info.amcostestimate) == reinterpret_cast<Any>(estimate_cost);
+}
+
+format::Meta planner_meta(const IndexOptInfo& info) {
+  if (info.hypothetical) return {};
+  Relation index = index_open(info.indexoid, NoLock);
+  const format::Meta meta = index_entry(index, [&] { return read_meta(index); });
+  index_close(index, NoLock);
+  return meta;
+}
+
+void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* startup, Cost* total,
+                   Selectivity* selectivity, double* correlation, double* pages) {
+  const IndexOptInfo& index = *path->indexinfo;
+  *selectivity = clauselist_selectivity(root, add_predicate_to_index_quals(path->indexinfo, NIL),
+                                        static_cast<int>(index.rel->relid), JOIN_INNER, nullptr);
+  *correlation = 0;
+  *pages = index.pages;
+  // The scan node does all that this path can, and is never much slower than no index.
+  if (path->indexorderbys == NIL || settings::scan_node) {
+    // Worse than a sequential scan, even a disabled one. Infinity would turn into NaN.
+    *startup = *total = 1e30;
+    compat::disable_twice(path->path);
+    return;
+  }
+  const size_t dims = planner_meta(index).dims();
+  const double first = start_time + pass_time(index.pages, index.tuples);
+  const double rest = index.tuples * (fetch_time + distance_time(dims));
+  const double rows = std::max(1.0, index.rel->rows);
+  const double expected = first + fraction_read(*root, rows) * rest;
+  const double share = std::max(
+      least_share,
+      1 - rows * distance_time(dims, std::min(1.0, rows / std::max(1.0, index.tuples))) / expected);
+  const double scale = share * cpu_tuple_cost / tuple_time;
+  *startup = first * scale;
+  *total = (first + rest) * scale;
+}
+
+}  // namespace pgexact::index

@@ -1,0 +1,74 @@
+#include "extension/index/am/methods.h"
+#include "extension/index/storage/column.h"
+
+extern "C" {
+#include <access/amvalidate.h>
+#include <access/htup_details.h>
+#include <access/reloptions.h>
+#include <catalog/pg_amop.h>
+#include <catalog/pg_opclass.h>
+#include <catalog/pg_type.h>
+#include <commands/vacuum.h>
+#include <utils/catcache.h>
+#include <utils/lsyscache.h>
+#include <utils/syscache.h>
+}
+
+namespace pgexact::index {
+namespace {
+
+bytea* parse_options(Datum options, bool validate) {
+  const List* given = untransformRelOptions(options);
+  if (validate && given != NIL) {
+    ereport(
+        ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+        errmsg("unrecognized parameter \"%s\"", static_cast<DefElem*>(linitial(given))->defname),
+        errhint("An exact index has no parameters."));
+  }
+  return nullptr;
+}
+
+// An operator class has exactly one operator: a distance, for ORDER BY.
+bool validate(Oid opclass) {
+  CatCList* members =
+      SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(get_opclass_family(opclass)));
+  bool valid = members->n_members == 1;
+  if (valid) {
+    const auto* member = reinterpret_cast<Form_pg_amop>(GETSTRUCT(&members->members[0]->tuple));
+    valid = member->amoppurpose == AMOP_ORDER &&
+            member->amoplefttype == get_opclass_input_type(opclass) &&
+            get_op_rettype(member->amopopr) == FLOAT8OID;
+  }
+  ReleaseCatCacheList(members);
+  return valid;
+}
+
+}  // namespace
+
+bool is_exact_index(Relation relation) {
+  return relation->rd_indam != nullptr && relation->rd_indam->ambuild == build;
+}
+
+PGEXACT_FUNCTION(index_handler) {
+  IndexAmRoutine* method = pg([] { return makeNode(IndexAmRoutine); });
+  method->amstrategies = strategy_count;
+  method->amcanorderbyop = true;
+  method->amoptionalkey = true;
+  method->amparallelvacuumoptions = VACUUM_OPTION_PARALLEL_BULKDEL;
+  method->ambuild = build;
+  method->ambuildempty = build_empty;
+  method->ambuildphasename = build_phase_name;
+  method->aminsert = insert;
+  method->ambulkdelete = bulk_delete;
+  method->amvacuumcleanup = vacuum_cleanup;
+  method->amcostestimate = estimate_cost;
+  method->amoptions = parse_options;
+  method->amvalidate = validate;
+  method->ambeginscan = begin_scan;
+  method->amrescan = rescan;
+  method->amgettuple = get_tuple;
+  method->amendscan = end_scan;
+  PG_RETURN_POINTER(method);
+}
+
+}  // namespace pgexact::index

@@ -1,0 +1,16 @@
+#include "extension/index/am/methods.h"
+#include "extension/index/storage/row_writer.h"
+
+namespace pgexact::index {
+
+bool insert(Relation index, Datum* values, bool* nulls, ItemPointer tid, Relation table,
+            IndexUniqueCheck /*unique*/, bool /*unchanged*/, IndexInfo* /*info*/) {
+  index_entry(index, [&] {
+    const OwnedContext memory;
+    const InContext for_row(memory.get());
+    RowWriter(index, table).add(*tid, nulls[0] ? std::nullopt : std::optional(values[0]));
+  });
+  return false;
+}
+
+}  // namespace pgexact::index

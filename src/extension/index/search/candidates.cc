@@ -1,0 +1,91 @@
+#include "extension/index/search/candidates.h"
+
+#include <algorithm>
+
+namespace pgexact::index {
+
+Candidates::Candidates(const Passes& passes, QueryCursor search, const RowFetcher& rows,
+                       Placement& placement)
+    : passes_(passes),
+      search_(std::move(search)),
+      rows_(rows),
+      placement_(placement),
+      reader_(passes.index(), passes.meta()) {
+  look_ahead();
+}
+
+std::optional<double> Candidates::bound() const {
+  const Candidate first = batch_is_spent() ? search_.next.from : search_.found[taken_].candidate;
+  if (first == no_candidate) return {};
+  return passes_.bound(first);
+}
+
+std::optional<ItemPointerData> Candidates::next(size_t expected) {
+  std::optional<ItemPointerData> tid;
+  if (batch_is_spent()) {
+    fetch_batch(expected);
+  } else {
+    tid = tids_[taken_++ % tids_at_once];
+  }
+  if (taken_ == looked_up_) look_ahead();
+  return tid;
+}
+
+bool Candidates::confirm() const {
+  const auto [candidate, hint] = search_.found[taken_ - 1];
+  if (!hint.used()) return true;
+  const std::optional<ItemPointerData> tid = reader_.at(slot_of(candidate));
+  return tid && number_of(*tid) == number_of(heap_tid(hint, 0));
+}
+
+void Candidates::fetch_batch(size_t expected) {
+  if (taken_ > 0) seen_.resize(passes_.meta().slots());
+  for (const Found& found : search_.found) seen_[slot_of(found.candidate)] = true;
+  passes_.run({&search_, 1}, expected, placement_);
+  if (!seen_.empty()) {
+    std::erase_if(search_.found,
+                  [&](const Found& found) { return seen_[slot_of(found.candidate)]; });
+  }
+  taken_ = looked_up_ = sorted_ = 0;
+}
+
+// The group after this one is on its way from memory while this one is used.
+void Candidates::look_ahead() {
+  const std::span<const Found> group =
+      looked_up_ <= tids_at_once ? prefetch(looked_up_) : group_at(looked_up_);
+  for (size_t i = 0; i < group.size(); ++i) {
+    const auto [candidate, hint] = group[i];
+    tids_[i] = hint.used() ? rows_.if_in_table({{hint.block_high, hint.block_low}, hint.position})
+                           : reader_.at(slot_of(candidate));
+  }
+  looked_up_ += group.size();
+  rows_.prefetch(std::span(tids_).first(group.size()));
+  if (looked_up_ > tids_at_once) prefetch(looked_up_);  // most searches end within the first
+}
+
+std::span<const Found> Candidates::prefetch(size_t first) {
+  const std::span<const Found> group = group_at(first);
+  for (const Found& found : group) {
+    if (!found.hint.used()) reader_.prefetch(slot_of(found.candidate));
+  }
+  return group;
+}
+
+// Most of a batch is never taken, so it is sorted in growing parts.
+std::span<const Found> Candidates::group_at(size_t first) {
+  const std::span<Found> batch = search_.found;
+  if (first == sorted_) {
+    const std::span<Found> rest = batch.subspan(sorted_);
+    const size_t count =
+        std::min(rest.size(),
+                 std::max({2 * tids_at_once, sorted_, round_up(rest.size() / 16, tids_at_once)}));
+    const auto end = rest.begin() + static_cast<ptrdiff_t>(count);
+    const auto before = [](const Found& a, const Found& b) { return a.candidate < b.candidate; };
+    std::nth_element(rest.begin(), end, rest.end(), before);
+    std::sort(rest.begin(), end, before);
+    sorted_ += count;
+  }
+  return batch.subspan(first, std::min(tids_at_once, sorted_ - first));
+}
+
+}  // namespace pgexact::index

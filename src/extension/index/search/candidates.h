@@ -1,0 +1,58 @@
+// An index's coded rows, in the order of their lower bounds.
+//
+// They come in batches, each larger than the last and each computed afresh, in the worker or in the
+// backend. So there is no limit on their number, and the worker may fail between any two.
+#pragma once
+
+#include <optional>
+
+#include "extension/index/search/passes.h"
+#include "extension/index/storage/tids.h"
+#include "extension/pg/row_fetcher.h"
+
+namespace pgexact::index {
+
+class Candidates {
+ public:
+  // `search` may already have its first batch. `rows` is told which TIDs are coming.
+  Candidates(const Passes& passes, QueryCursor search, const RowFetcher& rows,
+             Placement& placement);
+
+  // No row that next() has yet to return is nearer; -∞ where it may be at NaN, too. Empty if there
+  // is no such row.
+  std::optional<double> bound() const;
+
+  // Whether next() will make a pass.
+  bool batch_is_spent() const { return taken_ == search_.found.size(); }
+
+  // Moves on by a batch, which returns nothing, or by a slot, which returns its row if it has one.
+  // `expected` is a guess at how many more will be taken.
+  std::optional<ItemPointerData> next(size_t expected = 0);
+
+  // The row that next() returned may be the worker's hint, which is enough to turn it down. Before
+  // it is accepted, this asks the index's page.
+  bool confirm() const;
+
+ private:
+  static constexpr size_t tids_at_once = 16;
+
+  void fetch_batch(size_t expected);
+  void look_ahead();
+  std::span<const Found> prefetch(size_t first);
+  std::span<const Found> group_at(size_t first);
+
+  const Passes& passes_;
+  QueryCursor search_;
+  const RowFetcher& rows_;
+  Placement& placement_;
+  SlotTids reader_;
+  std::vector<bool> seen_;  // by slot, from earlier batches
+
+  // Of the batch: taken_ ≤ looked_up_ ≤ sorted_.
+  size_t taken_ = 0;
+  size_t looked_up_ = 0;
+  size_t sorted_ = 0;
+  std::array<std::optional<ItemPointerData>, tids_at_once> tids_;
+};
+
+}  // namespace pgexact::index

@@ -1,0 +1,51 @@
+#include "extension/index/storage/dimensions.h"
+
+#include "extension/index/storage/index_reader.h"
+#include "extension/types/values.h"
+
+extern "C" {
+#include <access/tableam.h>
+#include <utils/snapmgr.h>
+}
+
+namespace pgexact::index {
+namespace {
+
+// Empties the list.
+bool any_live(Relation table, std::vector<ItemPointerData>& tids) {
+  for (; !tids.empty(); tids.pop_back()) {
+    SnapshotData dirty{};
+    InitDirtySnapshot(dirty);
+    if (pg([&] { return table_index_fetch_tuple_check(table, &tids.back(), &dirty, nullptr); })) {
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void check_no_other_dimensions(Relation index, Relation table, const format::Meta& meta,
+                               size_t dims) {
+  std::vector<ItemPointerData> tids;
+  for (size_t segment = 0; segment < meta.segment_count; ++segment) {
+    if (meta.segments[segment].dims == dims) continue;
+    for (size_t i = 0; i < meta.units(segment); ++i) {
+      read_units(index, meta, segment, {i, 1}, [&](const Unit& unit) {
+        for (size_t row = 0; row < unit.rows; ++row) {
+          if (unit.tids[row].used()) tids.push_back(heap_tid(unit.tids[row], unit.block));
+        }
+      });
+      if (any_live(table, tids)) throw_dims_differ(meta.segments[segment].dims, dims);
+    }
+  }
+  // A list entry has no dimensions of its own, but a live one has those of the other live rows.
+  const bool known = std::any_of(meta.segments.begin(), meta.segments.begin() + meta.segment_count,
+                                 [&](const format::Segment& one) { return one.dims == dims; });
+  for (uint32_t block = known ? 0 : meta.first_list; block != 0;) {
+    block = read_list(index, block, format::Uncoded::zero_vector, tids);
+    if (any_live(table, tids)) throw_dims_differ(meta.dims(), dims);
+  }
+}
+
+}  // namespace pgexact::index

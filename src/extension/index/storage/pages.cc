@@ -1,0 +1,148 @@
+#include "extension/index/storage/pages.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "extension/types/values.h"
+
+namespace pgexact::index {
+namespace {
+
+static_assert(MAXALIGN(SizeOfPageHeaderData) == format::tag_offset);
+
+std::string quoted_name(Relation index) {
+  return std::string("\"") + RelationGetRelationName(index) + "\"";
+}
+
+Buffer pin(Relation index, uint32_t block, BufferAccessStrategy strategy) {
+  return pg([&] { return ReadBufferExtended(index, MAIN_FORKNUM, block, RBM_NORMAL, strategy); });
+}
+
+}  // namespace
+
+void throw_damaged(Relation index, const format::DamagedPage& damage) {
+  throw SqlError{
+      ERRCODE_INDEX_CORRUPTED,
+      "block " + std::to_string(damage.block) + " of index " + quoted_name(index) + " is damaged",
+      damage.what(), "Please REINDEX it."};
+}
+
+format::Tid stored_tid(const ItemPointerData& tid) {
+  return {tid.ip_blkid.bi_hi, tid.ip_blkid.bi_lo, tid.ip_posid};
+}
+
+ItemPointerData heap_tid(const format::Tid& tid, uint32_t found_in_block) {
+  // Reading this block number would extend the table.
+  if (tid.block_high == 0xffff && tid.block_low == 0xffff) {
+    throw format::DamagedPage(found_in_block, "It points outside the table.");
+  }
+  return {{tid.block_high, tid.block_low}, tid.position};
+}
+
+Locked::Locked(Relation index, uint32_t block, int mode, BufferAccessStrategy strategy)
+    : Locked(pin(index, block, strategy), block, mode) {}
+
+Locked::Locked(Buffer pinned, uint32_t block, int mode) : buffer_(pinned), block_(block) {
+  pg([&] { LockBuffer(buffer_, mode); });
+}
+
+Locked Locked::unused(Relation index, uint32_t block, BufferAccessStrategy strategy) {
+  // The metapage's lock serves as the extension lock.
+  const BlockNumber end = pg([&] { return RelationGetNumberOfBlocks(index); });
+  if (end < block) throw format::DamagedPage(end, "It is missing from the file.");
+  return {pin(index, end == block ? P_NEW : block, strategy), block, BUFFER_LOCK_EXCLUSIVE};
+}
+
+format::MetaBody& checked_meta(Relation index, const Locked& metapage) {
+  format::MetaBody& body = metapage.page().meta_body();
+  if (body.meta.version != format::version) {
+    throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED,
+                   "index " + quoted_name(index) + " has unknown format version " +
+                       std::to_string(body.meta.version),
+                   "This pgexact reads version " + std::to_string(format::version) + ".",
+                   "Upgrade pgexact, or REINDEX the index."};
+  }
+  format::check_meta(body.meta);
+  return body;
+}
+
+format::Meta read_meta(Relation index) {
+  const Locked page(index, format::meta_block, BUFFER_LOCK_SHARE);
+  const format::Meta meta = checked_meta(index, page).meta;
+  page.release();
+  return meta;
+}
+
+// Every change to the index writes the metapage.
+void check_snapshot_age(Relation index, Snapshot snapshot) {
+  if (!compat::snapshots_expire()) return;
+  const Locked page(index, format::meta_block, BUFFER_LOCK_SHARE);
+  pg([&] { compat::check_snapshot_age(snapshot, index, page.buffer()); });
+  page.release();
+}
+
+Centre read_centre(Relation index, const format::Meta& meta, size_t segment) {
+  const format::Segment& where = meta.segments[segment];
+  Centre centre{meta.metric, {}};
+  centre.point.reserve(where.dims);
+  for (uint32_t block = where.centre_block; centre.point.size() < where.dims; ++block) {
+    const Locked page(index, block, BUFFER_LOCK_SHARE);
+    std::span<const double> values = page.page().centre();
+    values = values.first(std::min(values.size(), where.dims - centre.point.size()));
+    centre.point.insert(centre.point.end(), values.begin(), values.end());
+    page.release();
+  }
+  if (!(max_magnitude({centre.point.data(), {Element::float64, where.dims}}) <=
+        largest_coded_norm)) {
+    throw format::DamagedPage(where.centre_block, "Its centre is out of range.");
+  }
+  return centre;
+}
+
+uint32_t read_list(Relation index, uint32_t block, format::Uncoded reason,
+                   std::vector<ItemPointerData>& out) {
+  check_interrupts();
+  const Locked page(index, block, BUFFER_LOCK_SHARE);
+  for (const format::ListEntry& entry : page.page().entries()) {
+    if (entry.tid.used() && entry.reason == reason) out.push_back(heap_tid(entry.tid, block));
+  }
+  const uint32_t next = page.page().next_list_block();
+  page.release();
+  return next;
+}
+
+Edit::Edit(Relation index, bool logged) {
+  if (logged) record_ = pg([&] { return GenericXLogStart(index); });
+}
+
+format::Page Edit::overwrite(const Locked& page) {
+  const format::Page image = add(page, GENERIC_XLOG_FULL_IMAGE);
+  clear_page(last_image_);
+  return image;
+}
+
+format::Page Edit::add(const Locked& page, int flags) {
+  last_image_ = pg([&] {
+    if (record_ != nullptr) return GenericXLogRegisterBuffer(record_, page.buffer(), flags);
+    MarkBufferDirty(page.buffer());
+    return BufferGetPage(page.buffer());
+  });
+  return {last_image_, page.page().block()};
+}
+
+void Edit::commit() {
+  if (record_ != nullptr) pg([&] { GenericXLogFinish(record_); });
+}
+
+void clear_page(void* page) {
+  PageInit(static_cast<::Page>(page), BLCKSZ, 0);
+  // WAL leaves out what lies between pd_lower and pd_upper.
+  static_cast<PageHeader>(page)->pd_lower = BLCKSZ;
+}
+
+void count_change(format::MetaBody& meta, const format::Page& code_page) {
+  code_page.tag().change = ++meta.meta.change;
+  meta.ring[meta.meta.change % format::ring_size] = code_page.block();
+}
+
+}  // namespace pgexact::index

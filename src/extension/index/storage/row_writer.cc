@@ -1,0 +1,264 @@
+#include "extension/index/storage/row_writer.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "codec/int8/recentre.h"
+#include "extension/index/storage/column.h"
+#include "extension/index/storage/dimensions.h"
+#include "extension/index/storage/index_reader.h"
+
+extern "C" {
+#include <storage/indexfsm.h>
+}
+
+namespace pgexact::index {
+namespace {
+
+using format::Kind;
+using format::Layout;
+using format::Meta;
+
+// A centre is reviewed each time the rows grow by half. Drift may use only so many segments; the
+// rest are for changes of dimensions.
+constexpr uint64_t first_review = 32;
+constexpr size_t most_drift_segments = max_segments * 3 / 4;
+
+const Meta& meta_in(const Locked& metapage) { return metapage.page().meta_body().meta; }
+
+Locked lock_metapage(Relation index) {
+  const Locked metapage(index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
+  if (checked_meta(index, metapage).meta.slots() + Layout(1).rows + slot_group <= max_slots)
+    return metapage;
+  metapage.release();
+  throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
+}
+
+// Blocks past the metapage's end, which the same edit then takes into use.
+struct NewCodePage {
+  NewCodePage(Relation index, const Meta& meta, BufferAccessStrategy ring)
+      : head(Locked::unused(index, meta.blocks, ring)) {
+    if (Layout(meta.dims()).pages > 1) tail = Locked::unused(index, meta.blocks + 1, ring);
+  }
+
+  // Returns the overflow area, if there is one.
+  int8_t* claim(Edit& edit, Meta& meta) const {
+    meta.blocks += tail ? 2 : 1;
+    if (!tail) return nullptr;
+    const format::Page page = edit.overwrite(*tail);
+    page.initialise(Kind::overflow);
+    return page.overflow();
+  }
+
+  void release() const {
+    head.release();
+    if (tail) tail->release();
+  }
+
+  Locked head;
+  std::optional<Locked> tail;
+};
+
+}  // namespace
+
+void RowWriter::add(const ItemPointerData& tid, std::optional<Datum> value, bool alive) {
+  if (!value) {
+    const Locked metapage = lock_metapage(index_);
+    add_uncoded(metapage, {stored_tid(tid), format::Uncoded::null});
+    metapage.release();
+    return;
+  }
+  const Vector vector = read_vector(*value, format_of(index_));
+  const bool zero = check_finite(vector) == 0;
+  const Locked metapage = lock_for(vector, alive);
+  if (zero && meta_in(metapage).metric == Metric::cosine) {
+    add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
+  } else {
+    add_coded(metapage, {stored_tid(tid), vector});
+  }
+  metapage.release();
+}
+
+// Returns the metapage, locked, with a last segment of the vector's dimensions.
+Locked RowWriter::lock_for(const Vector& vector, bool alive) {
+  std::optional<uint64_t> cleared_at;
+  while (true) {
+    const Locked metapage = lock_metapage(index_);
+    const Meta& meta = meta_in(metapage);
+    if (meta.dims() == vector.shape.dims) return metapage;
+    if (meta.segment_count >= (alive ? max_segments : most_drift_segments)) {
+      metapage.release();
+      throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index changed dimensions too often", "",
+                     "Please REINDEX it."};
+    }
+    if (meta.dims() == 0 || !alive || cleared_at == meta.change) {
+      open_segment(metapage, centre_at(meta.metric, vector));
+      return metapage;
+    }
+    // Reading the table is no work to do under the lock.
+    const Meta seen = meta;
+    metapage.release();
+    check_no_other_dimensions(index_, table_, seen, vector.shape.dims);
+    cleared_at = seen.change;
+  }
+}
+
+void RowWriter::add_coded(const Locked& metapage, const Row& row) {
+  if (add_to_code_page(metapage, meta_in(metapage).open_code_page, row)) return;
+  while (build_ring_ == nullptr) {
+    const BlockNumber block = pg([&] { return GetFreeIndexPage(index_); });
+    if (block == InvalidBlockNumber) break;
+    if (add_to_code_page(metapage, block, row)) return;
+  }
+  review_centre(metapage, row.vector);
+  add_to_new_code_page(metapage, row);
+}
+
+// The block is a hint: the free space map is not logged, and may name any page.
+bool RowWriter::add_to_code_page(const Locked& metapage, uint32_t block, const Row& row) {
+  const Meta& meta = meta_in(metapage);
+  format::CodePageId unit{};
+  if (!find_code_page(meta, block, unit) || meta.segments[unit.segment].dims != meta.dims())
+    return false;
+  const Layout layout(meta.dims());
+  const Locked head(index_, block, BUFFER_LOCK_EXCLUSIVE);
+  size_t place = layout.rows;
+  if (head.page().tag().kind != Kind::list) {
+    const format::Tid* tids = head.page().codes(layout).tids;
+    place = static_cast<size_t>(
+        std::find_if_not(tids, tids + layout.rows, std::mem_fn(&format::Tid::used)) - tids);
+  }
+  if (place < layout.rows) {
+    std::optional<Locked> tail;
+    if (layout.pages > 1) tail.emplace(index_, block + 1, BUFFER_LOCK_EXCLUSIVE);
+    Edit edit = begin_edit();
+    const format::Page page = edit.change(head);
+    store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, unit.segment, place,
+          row);
+    edit.commit();
+    if (tail) tail->release();
+  }
+  head.release();
+  return place < layout.rows;
+}
+
+void RowWriter::add_to_new_code_page(const Locked& metapage, const Row& row) {
+  const Meta& meta = meta_in(metapage);
+  const NewCodePage unit(index_, meta, build_ring_);
+  Edit edit = begin_edit();
+  int8_t* overflow = unit.claim(edit, edit.change(metapage).meta_body().meta);
+  const format::Page page = edit.overwrite(unit.head);
+  page.initialise_codes(Layout(meta.dims()));
+  store(edit, metapage, page, overflow, meta.segment_count - 1, 0, row);
+  edit.commit();
+  unit.release();
+}
+
+void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& page,
+                      int8_t* overflow, size_t segment, size_t place, const Row& row) {
+  format::MetaBody& body = edit.change(metapage).meta_body();
+  const Layout layout(row.vector.shape.dims);
+  const format::Page::Codes to = page.codes(layout);
+  codes_.resize(layout.dims);
+  to.coefficients[place] = encode_row(centre_of(body.meta, segment), row.vector, codes_.data());
+  to.tids[place] = row.tid;
+  std::memcpy(to.codes + place * layout.dims, codes_.data(), layout.head_codes);
+  if (overflow != nullptr) {
+    std::memcpy(overflow, &codes_[layout.head_codes], layout.dims - layout.head_codes);
+  }
+  ++body.meta.rows;
+  ++body.meta.rows_added;
+  body.meta.open_code_page = page.block();
+  count_change(body, page);
+}
+
+void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
+  std::optional<Locked> last;
+  for (uint32_t block = meta_in(metapage).open_list; block != 0;
+       block = last->page().next_list_block()) {
+    if (last) last->release();
+    last.emplace(index_, block, BUFFER_LOCK_EXCLUSIVE);
+    const std::span<const format::ListEntry> entries = last->page().entries();
+    const auto free =
+        std::ranges::find_if(entries, [](const auto& one) { return !one.tid.used(); });
+    if (free == entries.end()) continue;
+    Edit edit = begin_edit();
+    if (block != meta_in(metapage).open_list)
+      edit.change(metapage).meta_body().meta.open_list = block;
+    edit.change(*last).entries()[static_cast<size_t>(free - entries.begin())] = entry;
+    edit.commit();
+    last->release();
+    return;
+  }
+  // A list page takes a whole unit, so that slots can be counted from block numbers.
+  const NewCodePage unit(index_, meta_in(metapage), build_ring_);
+  Edit edit = begin_edit();
+  Meta& meta = edit.change(metapage).meta_body().meta;
+  unit.claim(edit, meta);
+  const format::Page page = edit.overwrite(unit.head);
+  page.initialise(Kind::list);
+  page.entries()[0] = entry;
+  meta.open_list = page.block();
+  (last ? edit.change(*last).tag().next : meta.first_list) = page.block();
+  edit.commit();
+  unit.release();
+  if (last) last->release();
+}
+
+void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
+  const Meta& meta = meta_in(metapage);
+  if (meta.rows_added < meta.next_review || meta.segment_count >= most_drift_segments) return;
+  const size_t segment = meta.segment_count - 1;
+  const size_t units = meta.units(segment);
+  // The latest third of the segment, evenly, so that a table sorted by cluster is seen whole.
+  const size_t recent = std::max(units / 3, std::min(units, Recentring::wanted_samples));
+  const size_t picks = std::min(recent, Recentring::wanted_samples);
+  Recentring recentring(centre_of(meta, segment));
+  for (size_t i = 0; i < picks; ++i) {
+    read_units(index_, meta, segment, {units - 1 - i * recent / picks, 1}, [&](const Unit& unit) {
+      for (size_t row = 0; row < std::min(unit.rows, Recentring::wanted_samples / picks); ++row) {
+        recentring.add_sample(unit.coefficients[row], unit.codes + row * next.shape.dims);
+      }
+    });
+  }
+  const std::optional<Centre> better = recentring.better_centre(next);
+  if (better) open_segment(metapage, *better);
+  Edit edit = begin_edit();
+  edit.change(metapage).meta_body().meta.next_review =
+      meta.rows_added + std::max(first_review, meta.rows_added / 2);
+  edit.commit();
+}
+
+// The centre is written past the metapage's end, where a crash leaves it unseen, and published
+// last.
+void RowWriter::open_segment(const Locked& metapage, const Centre& centre) {
+  const uint32_t first_block = meta_in(metapage).blocks;
+  uint32_t block = first_block;
+  for (size_t done = 0; done < centre.point.size(); ++block) {
+    const Locked locked = Locked::unused(index_, block, build_ring_);
+    Edit edit = begin_edit();
+    const format::Page page = edit.overwrite(locked);
+    page.initialise(Kind::centre);
+    const size_t count = std::min(page.centre().size(), centre.point.size() - done);
+    std::copy_n(&centre.point[done], count, page.centre().begin());
+    done += count;
+    edit.commit();
+    locked.release();
+  }
+  Edit edit = begin_edit();
+  Meta& meta = edit.change(metapage).meta_body().meta;
+  const format::Segment segment{first_block, static_cast<uint32_t>(centre.point.size()),
+                                static_cast<uint32_t>(round_up(meta.slots(), slot_group))};
+  meta.segments[meta.segment_count++] = segment;
+  meta.blocks = block;
+  meta.next_review = meta.rows_added + first_review;
+  edit.commit();
+}
+
+const Centre& RowWriter::centre_of(const Meta& meta, size_t segment) {
+  if (centre_segment_ != segment) centre_ = read_centre(index_, meta, segment);
+  centre_segment_ = segment;
+  return centre_;
+}
+
+}  // namespace pgexact::index

@@ -1,0 +1,64 @@
+// The one place that chooses between the backend and the worker, and counts what happened.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "extension/offload/shared_state.h"
+#include "extension/offload/worker_link.h"
+#include "util/stopwatch.h"
+
+namespace pgexact {
+
+// Lives for one call of an operation.
+class Placement {
+ public:
+  explicit Placement(Operation operation) : operation_(operation) {}
+  ~Placement();
+  Placement(const Placement&) = delete;
+  Placement& operator=(const Placement&) = delete;
+
+  // A connection if the next piece of work should go to the worker, or else null. `faster` is
+  // asked under pgexact.offload = auto. The connection lasts until fall_back() or release().
+  WorkerLink* choose(const std::function<bool(const Costs&)>& faster);
+
+  // The worker could not do the work. Raises 55000 under pgexact.offload = required; otherwise
+  // the rest of this call stays in the backend.
+  void fall_back(const ipc::ConnectionError& error);
+
+  // Lets the backend's other calls use the connection.
+  void release();
+
+  // Why the latest piece of work ran where it did.
+  Reason reason() const { return reason_; }
+  // For work that had no choice, or that another call did for this one.
+  void set_reason(Reason reason) { reason_ = reason; }
+
+  // Adds the time until the result is dropped to the backend's or the worker's account.
+  class Timer {
+   public:
+    explicit Timer(double& account) : account_(account) {}
+    ~Timer() { account_ += stopwatch_.seconds(); }
+    Timer(const Timer&) = delete;
+    Timer& operator=(const Timer&) = delete;
+
+   private:
+    double& account_;
+    Stopwatch stopwatch_;
+  };
+  Timer time_backend() { return Timer(backend_seconds_); }
+  Timer time_worker() { return Timer(worker_seconds_); }
+  double worker_seconds() const { return worker_seconds_; }
+
+ private:
+  Reason decide(const WorkerInfo& worker, const std::function<bool(const Costs&)>& faster) const;
+  void drop_link();
+
+  Operation operation_;
+  std::optional<WorkerLink> link_;
+  Reason reason_ = Reason::nothing_to_compute;
+  double backend_seconds_ = 0;
+  double worker_seconds_ = 0;
+};
+
+}  // namespace pgexact

@@ -1,0 +1,97 @@
+#include "extension/offload/settings.h"
+
+#include <climits>
+#include <filesystem>
+
+#include "extension/pg/base.h"
+
+extern "C" {
+#include <utils/guc.h>
+}
+
+namespace pgexact::settings {
+
+int offload = offload_auto;
+bool scan_node = true;
+int batch_memory_kb = 64 * 1024;
+int request_timeout_ms = 10'000;
+
+namespace {
+
+int device = 0;
+char* worker_path = nullptr;
+char* cards = nullptr;
+int threads = 0;
+int device_memory_mb = 0;
+int pinned_memory_mb = 0;
+
+constexpr config_enum_entry offload_values[] = {{"auto", offload_auto, false},
+                                                {"off", offload_off, false},
+                                                {"always", offload_always, false},
+                                                {"required", offload_required, false},
+                                                {nullptr, 0, false}};
+
+constexpr config_enum_entry device_values[] = {{"auto", 0, false},
+                                               {"cuda", 1, false},
+                                               {"opencl", 2, false},
+                                               {"cpu", 3, false},
+                                               {nullptr, 0, false}};
+
+bool check_cards(char** value, void** /*extra*/, GucSource /*source*/) {
+  if (strspn(*value, "0123456789, ") == strlen(*value)) return true;
+  GUC_check_errdetail("The value must be a comma-separated list of numbers.");
+  return false;
+}
+
+void define_enum(const char* name, const char* summary, int& value, const config_enum_entry* values,
+                 GucContext context) {
+  DefineCustomEnumVariable(name, summary, nullptr, &value, value, values, context, 0, nullptr,
+                           nullptr, nullptr);
+}
+
+void define_int(const char* name, const char* summary, int& value, int least, int most,
+                GucContext context, int unit) {
+  DefineCustomIntVariable(name, summary, nullptr, &value, value, least, most, context, unit,
+                          nullptr, nullptr, nullptr);
+}
+
+}  // namespace
+
+void define() {
+  define_enum("pgexact.offload", "Chooses when work goes to the worker.", offload, offload_values,
+              PGC_USERSET);
+  DefineCustomBoolVariable("pgexact.enable_scan_node",
+                           "Enables the planner's use of pgexact's scan node.",
+                           "Without it, an exact index serves only plain index scans.", &scan_node,
+                           scan_node, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
+  define_int("pgexact.batch_memory", "Sets the memory for one block of a join's queries.",
+             batch_memory_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB);
+  define_int("pgexact.request_timeout", "Sets how long to wait for one reply from the worker.",
+             request_timeout_ms, 1, INT_MAX, PGC_SUSET, GUC_UNIT_MS);
+  DefineCustomStringVariable(
+      "pgexact.worker_path", "Names the worker's program; empty is the one beside the server's.",
+      nullptr, &worker_path, "", PGC_SIGHUP, GUC_SUPERUSER_ONLY, nullptr, nullptr, nullptr);
+  define_enum("pgexact.device", "Chooses what the worker computes on.", device, device_values,
+              PGC_SIGHUP);
+  DefineCustomStringVariable("pgexact.cards", "Lists the GPUs to use, by number; empty is all.",
+                             nullptr, &cards, "", PGC_SIGHUP, 0, check_cards, nullptr, nullptr);
+  define_int("pgexact.threads", "Sets the threads of the cpu device; 0 is one a core.", threads, 0,
+             1024, PGC_SIGHUP, 0);
+  define_int("pgexact.device_memory", "Limits the worker's device memory; 0 is automatic.",
+             device_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
+  define_int("pgexact.pinned_memory", "Limits the worker's pinned host memory; 0 is automatic.",
+             pinned_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
+  MarkGUCPrefixReserved("pgexact");
+}
+
+std::vector<std::string> worker_command() {
+  const auto beside_server = std::filesystem::path(my_exec_path).replace_filename("pgexact-worker");
+  return {*worker_path != 0 ? worker_path : beside_server.string(),
+          std::string("--device=") + device_values[device].name,
+          std::string("--cards=") + cards,
+          "--threads=" + std::to_string(threads),
+          "--device-mb=" + std::to_string(device_memory_mb),
+          "--pinned-mb=" + std::to_string(pinned_memory_mb)};
+}
+
+}  // namespace pgexact::settings

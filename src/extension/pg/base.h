@@ -1,0 +1,17 @@
+// PostgreSQL's base headers. Include any other after this one, inside extern "C".
+#pragma once
+
+// PostgreSQL redefines printf, gettext and others as macros, so their users must come first.
+#include <cstdio>
+#include <locale>
+#include <string>
+
+extern "C" {
+// clang-format off
+#include <postgres.h>
+// clang-format on
+#include <fmgr.h>
+#include <miscadmin.h>
+}
+
+#include "extension/pg/compat.h"

@@ -1,0 +1,56 @@
+// The rows of a set-returning function. They go to a tuplestore, which spills past work_mem.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string_view>
+
+#include "extension/pg/boundary.h"
+
+extern "C" {
+#include <funcapi.h>
+#include <utils/builtins.h>
+}
+
+namespace pgexact {
+
+using Column = std::optional<Datum>;
+
+// NULL if empty.
+inline Column text_column(std::string_view text) {
+  if (text.empty()) return {};
+  return PointerGetDatum(
+      pg([&] { return cstring_to_text_with_len(text.data(), static_cast<int>(text.size())); }));
+}
+
+inline Column bigint_column(uint64_t value) { return Int64GetDatum(static_cast<int64>(value)); }
+
+class ResultSet {
+ public:
+  explicit ResultSet(FunctionCallInfo fcinfo)
+      : info_(reinterpret_cast<ReturnSetInfo*>(fcinfo->resultinfo)) {
+    pg([&] { InitMaterializedSRF(fcinfo, 0); });
+  }
+
+  template <size_t count>
+  void add(const Column (&columns)[count]) {
+    if (static_cast<size_t>(info_->setDesc->natts) != count) {
+      throw SqlError{ERRCODE_DATATYPE_MISMATCH, "pgexact's library and SQL objects do not match",
+                     "", "Run ALTER EXTENSION pgexact UPDATE."};
+    }
+    std::array<Datum, count> values{};
+    std::array<bool, count> nulls{};
+    for (size_t i = 0; i < count; ++i) {
+      values[i] = columns[i].value_or(0);
+      nulls[i] = !columns[i].has_value();
+    }
+    pg([&] {
+      tuplestore_putvalues(info_->setResult, info_->setDesc, values.data(), nulls.data());
+    });
+  }
+
+ private:
+  ReturnSetInfo* info_;
+};
+
+}  // namespace pgexact

@@ -1,0 +1,24 @@
+// Tells which of a user's expressions may be evaluated earlier, more often, or for other rows than
+// the plan without the index would. Any of these functions may raise an error.
+#pragma once
+
+#include "extension/planner/nodes.h"
+
+namespace pgexact::node {
+
+// Whether a second copy may be evaluated beside the plan's own. Two copies of a SubPlan share the
+// flag that says when to rebuild their hash tables, so one of them would keep a stale table.
+bool is_repeatable(Node* expression);
+
+// Whether it is repeatable and calls only leakproof functions, which raise no error for any value.
+bool cannot_fail(Node* expression);
+
+// Like contain_volatile_functions(), but also true if a SubPlan in it might call one.
+bool may_be_volatile(const PlannerInfo* root, Node* expression);
+
+// Whether the executor already has its value, so that evaluating it runs none of the user's code.
+bool is_evaluated(const EState* executor, Expr* expression);
+
+Expr* without_relabel(Expr* expression);
+
+}  // namespace pgexact::node

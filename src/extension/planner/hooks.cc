@@ -1,0 +1,68 @@
+// Without the preload, the library loads when the planner first opens an exact index, which is in
+// time for the hooks on paths.
+#include <array>
+
+#include "extension/offload/settings.h"
+#include "extension/planner/nodes.h"
+
+extern "C" {
+#include <optimizer/cost.h>
+#include <optimizer/planner.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+bool enabled() { return settings::scan_node && enable_indexscan; }
+
+// The scan node must be offered after every other extension has changed the table's paths. So when
+// a library that loads later takes the hook, another link goes in front of it, and only the newest
+// link adds paths.
+constexpr size_t most_links = 8;
+std::array<set_rel_pathlist_hook_type, most_links> next_rel_hooks{};
+size_t link_count = 0;
+
+template <size_t link>
+void on_relation(PlannerInfo* root, RelOptInfo* rel, Index number, RangeTblEntry* table) {
+  if (next_rel_hooks[link] != nullptr) next_rel_hooks[link](root, rel, number, table);
+  if (link + 1 == link_count && enabled()) add_scan_paths(root, rel, table);
+}
+
+void take_rel_hook() {
+  constexpr auto links = []<size_t... link>(std::index_sequence<link...>) {
+    return std::array{on_relation<link>...};
+  }
+  (std::make_index_sequence<most_links>());
+  if (link_count == most_links ||
+      (link_count > 0 && set_rel_pathlist_hook == links[link_count - 1]))
+    return;
+  next_rel_hooks[link_count] = std::exchange(set_rel_pathlist_hook, links[link_count]);
+  ++link_count;
+}
+
+planner_hook_type next_planner = nullptr;
+set_join_pathlist_hook_type next_join_hook = nullptr;
+
+PlannedStmt* on_planning(Query* query, const char* text, int options, ParamListInfo parameters) {
+  take_rel_hook();
+  return next_planner(query, text, options, parameters);
+}
+
+void on_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
+             JoinType type, JoinPathExtraData* extra) {
+  if (next_join_hook != nullptr) next_join_hook(root, join, outer, inner, type, extra);
+  if (enabled()) add_lookaheads(root, join);
+}
+
+}  // namespace
+
+void install() {
+  RegisterCustomScanMethods(&scan_plan_methods);
+  RegisterCustomScanMethods(&lookahead_plan_methods);
+  take_rel_hook();
+  next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
+  planner_hook = on_planning;
+  next_join_hook = std::exchange(set_join_pathlist_hook, on_join);
+}
+
+}  // namespace pgexact::node

@@ -1,0 +1,19 @@
+// The cost of a scan node's path, and the estimates that it passes on. May raise an error.
+#pragma once
+
+#include "extension/planner/scan_plan.h"
+
+namespace pgexact::node {
+
+// What the table's other plans cost, before any scan node is among them.
+struct Rivals {
+  Cost cheapest;
+  Path* probe;  // through another index, for the table's filters; or null
+};
+
+Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel);
+
+void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const Rivals& rivals,
+              bool has_threshold, Path& path, ScanPlan& plan);
+
+}  // namespace pgexact::node

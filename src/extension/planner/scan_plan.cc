@@ -1,0 +1,129 @@
+#include "extension/planner/scan_plan.h"
+
+#include "extension/planner/expression_safety.h"
+
+extern "C" {
+#include <catalog/pg_type.h>
+#include <nodes/makefuncs.h>
+#include <optimizer/optimizer.h>
+#include <optimizer/restrictinfo.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+constexpr size_t packed_offset = MAXALIGN(VARHDRSZ);
+
+bool same_for_all_rows(PlannerInfo* root, const RelOptInfo* rel, Expr* expression) {
+  return !bms_is_member(static_cast<int>(rel->relid), pull_varnos(root, as<Node>(expression))) &&
+         is_repeatable(as<Node>(expression));
+}
+
+// Conditions that cannot fail go first, which spares distances. The others keep the order that they
+// have without the index, the table's own before a join's, so none sees a row that it would not.
+List* order_conditions(const RelOptInfo* rel, const List* conditions) {
+  std::array<List*, 3> groups{};
+  for (RestrictInfo* condition : items<RestrictInfo>(conditions)) {
+    size_t group = list_member_ptr(rel->baserestrictinfo, condition) ? 1 : 2;
+    if (cannot_fail(as<Node>(condition->clause))) group = 0;
+    groups[group] = lappend(groups[group], condition);
+  }
+  return extract_actual_clauses(list_concat(list_concat(groups[0], groups[1]), groups[2]), false);
+}
+
+// A partial index's predicate may follow from a join's conditions alone. A search that finishes
+// without the index must then leave out the same rows, whose indexed expression may fail.
+List* with_predicate(List* conditions, const IndexOptInfo& index) {
+  if (predicate_implied_by(index.indpred, conditions, false)) return conditions;
+  return list_concat(conditions, as<List>(copyObjectImpl(index.indpred)));
+}
+
+// The node applies the conditions itself, so that it gets control back after every row.
+Plan* bare_scan(Plan* plan, Index table) {
+  while (IsA(plan, Result)) plan = plan->lefttree;
+  plan->targetlist = lappend(NIL, makeTargetEntry(tid_of(table), 1, nullptr, false));
+  plan->qual = NIL;
+  return plan;
+}
+
+Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
+                List* conditions, List* children) {
+  ScanPlan plan = unpack(path->custom_private);
+  const DistanceExpression distance = leading_distance(root, path, plan.column_argument);
+  CustomScan* scan = makeNode(CustomScan);
+  scan->scan.plan.targetlist = targets;
+  scan->scan.plan.qual = with_predicate(order_conditions(rel, conditions), *index_of(path));
+  plan.has_volatile_conditions = may_be_volatile(root, as<Node>(scan->scan.plan.qual));
+  scan->scan.scanrelid = rel->relid;
+  scan->flags = path->flags;
+  scan->custom_private = lappend(NIL, pack(plan));
+  scan->custom_exprs =
+      as<List>(copyObjectImpl(lcons(distance.call, list_copy_tail(path->custom_private, 1))));
+  if (children != NIL) {
+    scan->custom_plans = lappend(NIL, bare_scan(as<Plan>(linitial(children)), rel->relid));
+  }
+  scan->methods = &scan_plan_methods;
+  return &scan->scan.plan;
+}
+
+}  // namespace
+
+const CustomPathMethods scan_path_methods{"Exact Scan", plan_scan, nullptr};
+
+Const* pack(const ScanPlan& plan) {
+  auto* bytes = static_cast<char*>(palloc0(packed_offset + sizeof plan));
+  SET_VARSIZE(bytes, packed_offset + sizeof plan);
+  memcpy(bytes + packed_offset, &plan, sizeof plan);
+  return makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(bytes), false, false);
+}
+
+const ScanPlan& unpack(const List* custom_private) {
+  return *as<ScanPlan>(DatumGetPointer(as<Const>(linitial(custom_private))->constvalue) +
+                       packed_offset);
+}
+
+std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
+                                      const DistanceExpression& distance) {
+  for (const size_t i : {0U, 1U}) {
+    if (match_index_to_operand(as<Node>(distance.arguments[i]), 0, index) &&
+        same_for_all_rows(root, index->rel, distance.arguments[1 - i])) {
+      return i;
+    }
+  }
+  return {};
+}
+
+std::optional<Threshold> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                                         const List* conditions) {
+  for (const RestrictInfo* condition : items<RestrictInfo>(conditions)) {
+    const std::optional<Threshold> found = threshold_of(condition->clause);
+    if (found && found->distance.metric == metric &&
+        column_argument(root, index, found->distance) &&
+        same_for_all_rows(root, index->rel, found->limit)) {
+      return found;
+    }
+  }
+  return {};
+}
+
+IndexOptInfo* index_of(const CustomPath* path) {
+  for (IndexOptInfo* index : items<IndexOptInfo>(path->path.parent->indexlist)) {
+    if (index->indexoid == unpack(path->custom_private).index) return index;
+  }
+  elog(ERROR, "could not find the index of an exact scan");
+}
+
+// A threshold is looked up afresh, since a partitionwise join rewrites the path's conditions.
+DistanceExpression leading_distance(PlannerInfo* root, const CustomPath* path, size_t& column) {
+  const ScanPlan& plan = unpack(path->custom_private);
+  const ParamPathInfo* joined = path->path.param_info;
+  IndexOptInfo* index = index_of(path);
+  const List* conditions = joined != nullptr ? joined->ppi_clauses : index->rel->baserestrictinfo;
+  const DistanceExpression distance =
+      plan.key_count > 0 ? *as_distance(as<Expr>(lsecond(path->custom_private)))
+                         : first_threshold(root, index, plan.metric, conditions)->distance;
+  column = column_argument(root, index, distance) == 1U ? 1 : 0;
+  return distance;
+}
+
+}  // namespace pgexact::node

@@ -1,0 +1,46 @@
+// Which SQL types hold vectors, and in what form.
+#pragma once
+
+#include <optional>
+
+#include "extension/pg/boundary.h"
+#include "vector/rows.h"
+
+namespace pgexact {
+
+enum class Format : uint8_t {
+  array,    // of any numeric type
+  vector,   // pgvector's
+  halfvec,  // pgvector's
+  text,     // an array literal
+};
+
+// The type itself, unless it is a domain.
+Oid base_type(Oid type);
+// Whether a vector's elements may be of this base type.
+bool is_number(Oid type);
+// Empty unless this base type is one of pgvector's dense ones.
+std::optional<Format> pgvector_format(Oid type);
+
+struct VectorType {
+  Format format;
+  Element element;  // holds its values
+};
+
+// Empty if values of the type are not vectors. Sees through domains.
+std::optional<VectorType> vector_type(Oid type);
+
+// The formats of a function's first two arguments, worked out at its first call.
+struct ArgumentFormats {
+  Format first;
+  Format second;
+};
+ArgumentFormats find_argument_formats(FmgrInfo* function);
+
+inline ArgumentFormats argument_formats(FunctionCallInfo fcinfo) {
+  const void* known = fcinfo->flinfo->fn_extra;
+  return known != nullptr ? *static_cast<const ArgumentFormats*>(known)
+                          : find_argument_formats(fcinfo->flinfo);
+}
+
+}  // namespace pgexact

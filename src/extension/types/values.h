@@ -1,0 +1,67 @@
+// Reads vectors and matrices out of SQL values, and checks them.
+//
+// Results point into the value, or into a copy in the current memory context.
+#pragma once
+
+#include <span>
+
+#include "extension/types/formats.h"
+#include "vector/metric.h"
+#include "vector/rows.h"
+
+extern "C" {
+#include <catalog/pg_type.h>
+#include <utils/array.h>
+}
+
+namespace pgexact {
+
+// pgvector's layout, for both of its dense types. The elements follow.
+struct PgvectorHeader {
+  int32 varlena_header;
+  int16 dims;
+  int16 unused;
+};
+
+// Reads text such as '{1,2}', or pgvector's '[1,2]', as a float8[].
+Datum parse_array(Datum literal);
+
+Vector read_any_vector(Datum value, Format format);
+
+// Checks everything but that the elements are finite. The usual arrays take no call.
+inline Vector read_vector(Datum value, Format format) {
+  const auto* array = reinterpret_cast<const ArrayType*>(DatumGetPointer(value));
+  if (format == Format::array && !VARATT_IS_EXTENDED(array) && array->ndim == 1 &&
+      !ARR_HASNULL(array) && (array->elemtype == FLOAT4OID || array->elemtype == FLOAT8OID)) {
+    const auto dims = static_cast<size_t>(ARR_DIMS(array)[0]);
+    if (dims >= 1 && dims <= max_dims) {
+      return {reinterpret_cast<const char*>(array) + ARR_OVERHEAD_NONULLS(1),
+              {array->elemtype == FLOAT4OID ? Element::float32 : Element::float64, dims}};
+    }
+  }
+  return read_any_vector(value, format);
+}
+
+struct Matrix {
+  Rows rows;
+  bool was_vector;  // a single vector, read as one row
+};
+
+// A 2-D array or an array of pgvector's vectors, or with `or_vector` a single vector.
+Matrix read_matrix(Datum value, Format format, bool or_vector);
+
+// Returns the largest magnitude.
+double check_finite(const Vector& vector);
+[[noreturn]] void throw_dims_differ(size_t first, size_t second);
+
+Metric read_metric(Datum name);
+std::string read_text(Datum value);
+
+// An array whose elements the caller fills in. Raises 54000 if it would be too large.
+struct NewArray {
+  Datum datum;
+  void* elements;
+};
+NewArray new_array(Element element, std::span<const size_t> lengths);
+
+}  // namespace pgexact

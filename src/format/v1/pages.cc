@@ -1,0 +1,120 @@
+#include "format/v1/pages.h"
+
+#include <algorithm>
+
+namespace pgexact::format {
+namespace {
+
+constexpr size_t row_overhead = sizeof(RowCoefficients) + sizeof(Tid);
+static_assert(max_dims + row_overhead <= 2 * body_bytes);
+
+void require(bool condition, uint32_t block, const char* complaint) {
+  if (!condition) throw DamagedPage(block, complaint);
+}
+
+uint32_t end_block(const Meta& meta, size_t segment) {
+  return segment + 1 < meta.segment_count ? meta.segments[segment + 1].centre_block : meta.blocks;
+}
+
+}  // namespace
+
+Layout::Layout(size_t row_dims)
+    : dims(row_dims),
+      rows(std::max<size_t>(1, body_bytes / (dims + row_overhead))),
+      pages(dims + row_overhead > body_bytes ? 2 : 1),
+      head_codes(std::min(dims, body_bytes - row_overhead)) {}
+
+uint32_t Segment::first_block() const {
+  return centre_block + static_cast<uint32_t>(divide_up(dims * sizeof(double), body_bytes));
+}
+
+size_t Meta::units(size_t segment) const {
+  return (end_block(*this, segment) - segments[segment].first_block()) /
+         Layout(segments[segment].dims).pages;
+}
+
+size_t Meta::end_slot(size_t segment) const {
+  return segments[segment].first_slot + units(segment) * Layout(segments[segment].dims).rows;
+}
+
+uint32_t block_of(const Meta& meta, CodePageId unit) {
+  const Segment& segment = meta.segments[unit.segment];
+  return segment.first_block() + static_cast<uint32_t>(unit.index * Layout(segment.dims).pages);
+}
+
+bool find_code_page(const Meta& meta, uint32_t block, CodePageId& unit) {
+  for (size_t i = meta.segment_count; i-- > 0;) {
+    const Segment& segment = meta.segments[i];
+    if (block < segment.first_block()) continue;
+    unit = {i, (block - segment.first_block()) / Layout(segment.dims).pages};
+    return unit.index < meta.units(i) && block_of(meta, unit) == block;
+  }
+  return false;
+}
+
+bool find_slot(const Meta& meta, size_t slot, CodePageId& unit, size_t& row) {
+  for (size_t i = meta.segment_count; i-- > 0;) {
+    const Segment& segment = meta.segments[i];
+    if (slot < segment.first_slot) continue;
+    const size_t rows = Layout(segment.dims).rows;
+    unit = {i, (slot - segment.first_slot) / rows};
+    row = (slot - segment.first_slot) % rows;
+    return slot < meta.end_slot(i);
+  }
+  return false;
+}
+
+void Page::initialise(Kind kind) const {
+  *reinterpret_cast<Tag*>(bytes_ + tag_offset) = {magic, kind, block_, 0, 0};
+}
+
+void Page::initialise_codes(const Layout& layout) const {
+  initialise(Kind::codes);
+  std::fill_n(codes(layout).coefficients, layout.rows, free_slot);
+}
+
+Tag& Page::tag() const {
+  Tag& found = *reinterpret_cast<Tag*>(bytes_ + tag_offset);
+  require(found.magic == magic && found.block == block_, block_, "It has no valid tag.");
+  return found;
+}
+
+Tag& Page::tag(Kind expected) const {
+  Tag& found = tag();
+  require(found.kind == expected, block_, "It is the wrong kind of page.");
+  return found;
+}
+
+uint32_t Page::next_list_block() const {
+  const uint32_t next = tag(Kind::list).next;
+  require(next == 0 || (next > block_ && next != UINT32_MAX), block_, "Its link is out of range.");
+  return next;
+}
+
+Page::Codes Page::codes(const Layout& layout) const {
+  auto* coefficients = body<RowCoefficients>(Kind::codes);
+  auto* tids = reinterpret_cast<Tid*>(coefficients + layout.rows);
+  return {coefficients, tids, reinterpret_cast<int8_t*>(tids + layout.rows)};
+}
+
+void check_meta(const Meta& meta) {
+  const auto expect = [](bool condition) {
+    require(condition, meta_block, "A field of the metapage is out of range.");
+  };
+  expect(meta.metric <= Metric::inner_product && meta.precision <= Precision::float64);
+  expect(meta.blocks >= 1 && meta.blocks < UINT32_MAX - 64 && meta.segment_count <= max_segments);
+  expect(std::max({meta.open_code_page, meta.first_list, meta.open_list}) < meta.blocks);
+  expect((meta.first_list == 0) == (meta.open_list == 0));
+  size_t free_from = 0;
+  for (size_t i = 0; i < meta.segment_count; ++i) {
+    const Segment& segment = meta.segments[i];
+    expect(segment.dims >= 1 && segment.dims <= max_dims);
+    expect(segment.centre_block > meta_block && segment.centre_block < meta.blocks);
+    expect(segment.first_block() <= end_block(meta, i) && end_block(meta, i) <= meta.blocks);
+    expect(segment.first_slot == round_up(free_from, slot_group));
+    free_from = meta.end_slot(i);
+    expect(free_from <= max_slots);
+  }
+}
+
+}  // namespace pgexact::format

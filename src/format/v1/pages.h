@@ -1,0 +1,164 @@
+// The contents of an `exact` index's pages, and the checks that make them safe to read.
+// docs/index-format.md describes them. Any change here needs a new format version.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+
+#include "codec/int8/bounds.h"
+#include "codec/int8/int8_codec.h"
+
+namespace pgexact::format {
+
+inline constexpr uint32_t magic = 0x54434158;  // "XACT"
+inline constexpr uint32_t version = 1;
+
+inline constexpr size_t page_bytes = 8192;
+inline constexpr size_t tag_offset = 24;  // after PostgreSQL's page header
+inline constexpr size_t body_offset = 48;
+inline constexpr size_t body_bytes = page_bytes - body_offset;
+
+inline constexpr uint32_t meta_block = 0;
+inline constexpr size_t ring_size = 1024;
+
+struct DamagedPage : std::runtime_error {
+  DamagedPage(uint32_t where, const char* what) : std::runtime_error(what), block(where) {}
+  uint32_t block;
+};
+
+enum class Kind : uint32_t { meta = 1, centre, codes, overflow, list };
+
+struct Tag {
+  uint32_t magic;
+  Kind kind;
+  uint32_t block;   // its own number
+  uint32_t next;    // list pages: the next one, or 0
+  uint64_t change;  // code pages: the index's change count when this page last changed
+};
+
+// A heap TID, as PostgreSQL lays it out. A position of 0 marks a free place.
+struct Tid {
+  uint16_t block_high;
+  uint16_t block_low;
+  uint16_t position;
+
+  bool used() const { return position != 0; }
+};
+
+// A row that has no codes. Such rows come after all others, in this order.
+enum class Uncoded : uint16_t { zero_vector, null };
+
+struct ListEntry {
+  Tid tid;
+  Uncoded reason;
+};
+
+// How rows of some length lie in a unit: one code page, and an overflow page if a row needs it.
+struct Layout {
+  explicit Layout(size_t row_dims);
+
+  size_t dims;
+  size_t rows;
+  size_t pages;
+  size_t head_codes;  // how many of a row's codes are in the code page
+};
+
+// The pages of a centre, then units whose rows all use it.
+struct Segment {
+  uint32_t centre_block;
+  uint32_t dims;
+  uint32_t first_slot;
+
+  uint32_t first_block() const;
+};
+
+struct Meta {
+  uint32_t version;
+  Metric metric;
+  Precision precision;
+  uint32_t unused;
+  uint64_t build_id;  // random
+  uint64_t change;    // counts changes to code pages
+  uint64_t rows;      // in code pages now
+  uint64_t rows_added;
+  uint64_t next_review;     // of the centre, in rows added
+  uint32_t blocks;          // in use; the file may be longer after a crash
+  uint32_t open_code_page;  // the code page of the latest insert, or 0
+  uint32_t first_list;      // or 0
+  uint32_t open_list;       // list pages before this one are full
+  uint32_t segment_count;
+  std::array<Segment, max_segments> segments;
+
+  // Of new rows; 0 before the first.
+  size_t dims() const { return segment_count == 0 ? 0 : segments[segment_count - 1].dims; }
+  size_t units(size_t segment) const;
+  size_t end_slot(size_t segment) const;
+  size_t slots() const { return segment_count == 0 ? 0 : end_slot(segment_count - 1); }
+};
+
+struct MetaBody {
+  Meta meta;
+  std::array<uint32_t, ring_size> ring;  // change n altered block ring[n % ring_size]
+};
+
+static_assert(sizeof(Tag) == body_offset - tag_offset && sizeof(ListEntry) == 8);
+static_assert(sizeof(Meta) == 1616 && sizeof(MetaBody) <= body_bytes);
+
+// A unit, by its place in its segment.
+struct CodePageId {
+  size_t segment;
+  size_t index;
+};
+
+uint32_t block_of(const Meta& meta, CodePageId unit);
+// False for a block that starts no unit.
+bool find_code_page(const Meta& meta, uint32_t block, CodePageId& unit);
+// False for a slot that no unit holds. `row` is its place in the unit.
+bool find_slot(const Meta& meta, size_t slot, CodePageId& unit, size_t& row);
+
+// One page in memory, aligned to 8 bytes. Accessors throw DamagedPage if it is not what they take
+// it for.
+class Page {
+ public:
+  Page(void* bytes, uint32_t block) : bytes_(static_cast<std::byte*>(bytes)), block_(block) {}
+
+  // Writes the tag of a zeroed page.
+  void initialise(Kind kind) const;
+  void initialise_codes(const Layout& layout) const;
+
+  uint32_t block() const { return block_; }
+  Tag& tag() const;
+  Tag& tag(Kind expected) const;
+
+  MetaBody& meta_body() const { return *body<MetaBody>(Kind::meta); }
+  std::span<double> centre() const { return {body<double>(Kind::centre), body_bytes / 8}; }
+  std::span<ListEntry> entries() const { return {body<ListEntry>(Kind::list), body_bytes / 8}; }
+  int8_t* overflow() const { return body<int8_t>(Kind::overflow); }
+  // 0 at the end of the list.
+  uint32_t next_list_block() const;
+
+  struct Codes {
+    RowCoefficients* coefficients;
+    Tid* tids;
+    int8_t* codes;
+  };
+  Codes codes(const Layout& layout) const;
+
+ private:
+  template <class T>
+  T* body(Kind expected) const {
+    tag(expected);
+    return reinterpret_cast<T*>(bytes_ + body_offset);
+  }
+
+  std::byte* bytes_;
+  uint32_t block_;
+};
+
+// Throws DamagedPage unless every number that is used to find a page or a slot is in range.
+void check_meta(const Meta& meta);
+
+}  // namespace pgexact::format

@@ -1,0 +1,110 @@
+#include "jobs/job.h"
+
+#include <algorithm>
+
+#include "codec/int8/bounds.h"
+#include "jobs/grouping.h"
+
+namespace pgexact {
+
+bool Step::result_fits(Output output) const {
+  if (queries.count > max_step_queries) return false;
+  if (output == Output::pairs) return true;
+  if (output == Output::neighbours) {
+    return queries.count * std::min(k, rows.count) <= max_step_matches;
+  }
+  return queries.count * rows.count * sizeof(float) <= max_step_bytes;
+}
+
+Job::Job(Device& device, const JobSpec& spec, Pause pause)
+    : device_(device), spec_(spec), pause_(std::move(pause)) {
+  queries_.block = device.make_block(Side::queries, spec.shape, spec.queries, spec.coded());
+  rows_.block = device.make_block(Side::candidates, spec.shape, spec.rows, spec.coded());
+}
+
+void Job::fill(const Fill& fill) {
+  pause_();
+  const Rows& rows = fill.added.rows;
+  Set& set = fill.side == Side::queries ? queries_ : rows_;
+  set.count = fill.first;
+  set.tags.resize(fill.added.tags.empty() ? 0 : fill.first);
+  set.tags.insert(set.tags.end(), fill.added.tags.begin(), fill.added.tags.end());
+  if (spec_.coded() && !centre_) centre_ = centre_for(spec_.metric, rows);
+  std::vector<CodeStats> stats(centre_ ? rows.count : 0);
+  set.block->write(fill.first, rows, centre_ ? &*centre_ : nullptr, stats);
+  if (centre_) {
+    if (fill.side == Side::queries) {
+      query_stats_.resize(fill.first);
+      query_stats_.insert(query_stats_.end(), stats.begin(), stats.end());
+    } else {
+      std::vector<RowCoefficients> coefficients(rows.count);
+      for (size_t i = 0; i < coefficients.size(); ++i)
+        coefficients[i] = row_coefficients(spec_.metric, stats[i]);
+      set.block->set_coefficients(fill.first, coefficients);
+    }
+  } else if (!gives_matches(spec_.output) && spec_.metric == Metric::cosine) {
+    set.squared_norms.resize(fill.first);
+    for (size_t i = 0; i < rows.count; ++i) {
+      set.squared_norms.push_back(raw_sums(Sum::product, rows[i], rows[i]).main);
+    }
+  }
+  set.count += rows.count;
+}
+
+size_t Job::pairs_per_call() const {
+  // Below this many dimensions, a pair's cost is its bookkeeping.
+  constexpr size_t least_pair_work = 64;
+  const SliceLimits limits = device_.limits();
+  return (spec_.coded() ? limits.coded_work : limits.full_work) /
+         std::max(spec_.shape.dims, least_pair_work);
+}
+
+size_t Job::most_pairs() const { return 256 * pairs_per_call(); }
+
+StepResult Job::run(const Step& step) {
+  if (gives_matches(spec_.output)) return find_matches(step);
+  values_.resize(step.queries.count * step.rows.count);
+  const size_t slice = device_.limits().queries;
+  for (size_t done = 0; done < step.queries.count; done += slice) {
+    compute_values({step.queries.first + done, std::min(slice, step.queries.count - done)},
+                   step.rows, &values_[done * step.rows.count]);
+  }
+  return {false, {}, values_};
+}
+
+void Job::compute_values(Range queries, Range all_rows, float* out) {
+  const size_t step =
+      std::max<size_t>(1, std::min(pairs_per_call(), device_.limits().matches) / queries.count);
+  for (size_t done = 0; done < all_rows.count; done += step) {
+    pause_();
+    const Range rows{all_rows.first + done, std::min(step, all_rows.count - done)};
+    slice_sums_.resize(queries.count * rows.count);
+    device_.dense_sums({spec_.metric, *queries_.block, queries, *rows_.block, rows}, slice_sums_);
+    for (size_t i = 0; i < queries.count; ++i) {
+      for (size_t j = 0; j < rows.count; ++j) {
+        out[i * all_rows.count + done + j] =
+            value_from(slice_sums_[i * rows.count + j], queries.first + i, rows.first + j);
+      }
+    }
+  }
+}
+
+inline float Job::value_from(double sum, size_t query, size_t row) const {
+  const bool similarity = spec_.output == Output::similarities;
+  if (spec_.metric != Metric::cosine) {
+    return static_cast<float>(similarity ? sum : distance_from(spec_.metric, {sum, 0, 0}));
+  }
+  double cosine = cosine_from({sum, queries_.squared_norms[query], rows_.squared_norms[row]});
+  // The norms were summed in another order than the product; a row and itself must still give 1.
+  if (1 - cosine <= static_cast<double>(spec_.shape.dims) * 0x1p-52) cosine = 1;
+  return static_cast<float>(similarity ? cosine : 1 - cosine);
+}
+
+void Job::add_up(const GroupSums& request) {
+  pause_();
+  const Grouping sorted(request.labels, request.groups, request.first_query);
+  if (sorted.members.empty()) return;
+  device_.add_rows(*queries_.block, {sorted.members, sorted.ends}, request.sums);
+}
+
+}  // namespace pgexact

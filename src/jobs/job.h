@@ -1,0 +1,138 @@
+// Queries and rows on a device, and steps that compare a range of one with a range of the other.
+//
+// A step needs nothing from earlier steps, and its result does not depend on the device. So a job
+// that fails on one device goes on from the same step on another.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "device/device.h"
+#include "util/thread_pool.h"
+
+namespace pgexact {
+
+inline constexpr size_t max_job_rows = size_t{1} << 24;  // on either side
+inline constexpr size_t max_step_queries = size_t{1} << 18;
+inline constexpr size_t max_summed_queries = size_t{1} << 20;
+inline constexpr size_t max_tile_rows = size_t{1} << 16;
+inline constexpr size_t max_tile_bytes = size_t{4} << 20;
+inline constexpr size_t max_step_bytes = size_t{16} << 20;  // of a step's result
+inline constexpr size_t max_step_matches = max_step_bytes / sizeof(Match);
+
+// Float64 elements past this would overflow a sum.
+inline constexpr double max_job_element = 1e150;
+
+enum class Output : uint32_t { neighbours, pairs, distances, similarities };
+
+constexpr bool gives_matches(Output output) { return output <= Output::pairs; }
+
+struct JobSpec {
+  Output output;
+  Metric metric;
+  Shape shape;
+  size_t queries;  // the most that each side will hold
+  size_t rows;
+
+  // Whether integer codes pay for their making.
+  bool coded() const {
+    return gives_matches(output) && metric != Metric::l1 && std::min(queries, rows) > 8;
+  }
+  size_t capacity(Side side) const { return side == Side::queries ? queries : rows; }
+  size_t rough_bytes() const { return (queries + rows) * (shape.row_bytes() * 3 / 2 + 96); }
+};
+
+// Rows, with a tag each or none. A query and a row with equal tags never match.
+struct TaggedRows {
+  Rows rows;
+  std::span<const int64_t> tags{};
+};
+
+// Puts rows after the first `first` of a side, in place of any that were there.
+struct Fill {
+  Side side = Side::queries;
+  size_t first = 0;
+  TaggedRows added{};
+};
+
+// Neighbours are each query's k nearest rows at or under its cutoff; pairs are all such rows.
+struct Step {
+  Range queries{};
+  Range rows{};
+  size_t k = 0;
+  std::span<const double> cutoffs{};  // from the first query of the range
+  size_t rows_before = 0;             // how many rows those cutoffs have seen
+
+  // But for pairs, whose number only running the step tells.
+  bool result_fits(Output output) const;
+};
+
+// Queries and rows are counted from the start of the step's ranges.
+struct StepResult {
+  bool too_many = false;  // pairs, for one result: try a smaller step
+  std::span<const Match> matches{};
+  std::span<const float> values{};  // a query's values together; infinite where float overflows
+};
+
+// Adds each query of a range to the sum of its group, in order, if that is one of `groups`.
+struct GroupSums {
+  size_t first_query;
+  std::span<const uint32_t> labels;
+  Range groups;
+  std::span<double> sums;  // row-major, from the first of `groups`
+};
+
+// Called between slices of work, a few milliseconds apart, perhaps by several threads if the device
+// has streams. It throws to abandon the job.
+using Pause = std::function<void()>;
+
+class Job {
+ public:
+  Job(Device& device, const JobSpec& spec, Pause pause);
+
+  // The first rows given set the centre in which all are coded.
+  void fill(const Fill& fill);
+  // The result lasts until the next step.
+  StepResult run(const Step& step);
+  void add_up(const GroupSums& request);
+
+  const JobSpec& spec() const { return spec_; }
+  size_t size(Side side) const { return (side == Side::queries ? queries_ : rows_).count; }
+  // In pairs, so that a step ends within a second or so.
+  size_t most_pairs() const;
+
+ private:
+  struct Set {
+    std::unique_ptr<VectorBlock> block;
+    size_t count = 0;
+    std::vector<int64_t> tags;
+    std::vector<double> squared_norms;  // for cosine values
+  };
+  class Slice;
+
+  StepResult find_matches(const Step& step);
+  void compute_values(Range queries, Range rows, float* out);
+  float value_from(double sum, size_t query, size_t row) const;
+  size_t pairs_per_call() const;
+
+  Device& device_;
+  JobSpec spec_;
+  Pause pause_;
+  std::optional<Centre> centre_;
+  Set queries_;
+  Set rows_;
+  std::vector<CodeStats> query_stats_;
+  std::optional<ThreadPool> streams_;
+  std::atomic<size_t> first_rows_ = 0;  // for a slice to start with, if its cutoffs are finite
+  std::vector<double> slice_sums_;
+  std::vector<Match> matches_;
+  std::vector<float> values_;
+};
+
+}  // namespace pgexact

@@ -1,0 +1,51 @@
+// The metrics, and the distance between two vectors.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "codec/int8/formulas.h"
+#include "simd/sums.h"
+
+namespace pgexact {
+
+struct Vector;
+
+// Part of the index's page format.
+enum class Metric : uint32_t { l2, cosine, inner_product, l1 };
+
+PGEXACT_PORTABLE Sum sum_for(Metric metric) {
+  if (metric == Metric::l2) return Sum::squared_difference;
+  if (metric == Metric::l1) return Sum::absolute_difference;
+  return metric == Metric::cosine ? Sum::product_and_norms : Sum::product;
+}
+
+// NaN for a zero vector.
+PGEXACT_PORTABLE double cosine_from(const Sums& sums) {
+  const double cosine = sums.main / sqrt(sums.aa * sums.bb);
+  if (cosine > 1) return 1;
+  return cosine < -1 ? -1 : cosine;
+}
+
+PGEXACT_PORTABLE double distance_from(Metric metric, const Sums& sums) {
+  if (metric == Metric::l2) return sqrt(sums.main);
+  if (metric == Metric::cosine) return 1 - cosine_from(sums);
+  return metric == Metric::l1 ? sums.main : 0 - sums.main;
+}
+
+// These take vectors of equal length and any finite elements. The result is not finite if an
+// element is not, if the true value overflows, or (NaN) for the cosine of a zero vector.
+double distance(Metric metric, const Vector& a, const Vector& b);
+double cosine_similarity(const Vector& a, const Vector& b);
+double norm(const Vector& a);
+
+// Writes a / |a|; a zero vector stays zero.
+void normalize(const Vector& a, double* out);
+
+// The kernel's sums, with no care for overflow.
+Sums raw_sums(Sum sum, const Vector& a, const Vector& b);
+
+// The largest magnitude; not finite if an element is not.
+double max_magnitude(const Vector& a);
+
+}  // namespace pgexact
