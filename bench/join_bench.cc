@@ -19,7 +19,7 @@ int main(int argc, char** argv) try {
   const size_t queries = std::stoul(argv[4]);
   const JobSpec spec{Output::neighbours, Metric::cosine, shape, queries,
                      std::filesystem::file_size(argv[2]) / shape.row_bytes() - queries};
-  Job job(*device, spec, [] {});
+  Job job(device->joins(), spec, [] {});
   std::ifstream file(argv[2], std::ios::binary);
   std::vector<std::byte> tile(max_tile_bytes);
   for (const Side side : {Side::queries, Side::candidates}) {

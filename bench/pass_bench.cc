@@ -1,5 +1,5 @@
-// Times passes over a part, with no SQL and no socket. Prints a line for each size: dimensions,
-// rows, queries, the seconds of a pass, and those of a pass over one group of slots.
+// Times passes over an index on a device, with no SQL and no socket. Prints a line for each size:
+// dimensions, rows, queries, the seconds of a pass, and those of a pass over one group of slots.
 #include <algorithm>
 #include <functional>
 #include <iostream>
@@ -24,8 +24,10 @@ double median_time(const std::function<void()>& action) {
 }
 
 void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>& query_counts) {
-  const std::unique_ptr<IndexPart> part = device.make_part(dims);
-  if (part->bytes_for(rows) > device.memory().limit()) return;
+  const auto codec =
+      make_codec({CodecKind::int8, Metric::l2, Precision::float32, static_cast<uint32_t>(dims)});
+  if (rows * device.scans().limits(*codec).slot_bytes > device.memory().limit()) return;
+  const std::unique_ptr<IndexPart> part = device.scans().make_part(*codec);
   part->grow(round_up(rows, slot_group));
   std::mt19937 random(1);
   std::normal_distribution<float> normal;
@@ -37,30 +39,29 @@ void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>
   };
 
   // Every block has the same codes but its own coefficients, so that no two rows tie.
-  std::vector<RowCoefficients> coefficients(block_rows);
-  std::vector<int8_t> codes(block_rows * dims);
-  for (size_t i = 0; i < block_rows; ++i)
-    coefficients[i] = encode_row(centre, draw(), &codes[i * dims]);
+  const EncodedBuffer block(codec->row_size(), block_rows);
+  for (size_t i = 0; i < block_rows; ++i) {
+    codec->encode_rows(centre, Rows::of(draw()), block.space().from(i));
+  }
   for (size_t first = 0; first < rows; first += block_rows) {
     std::vector<uint32_t> slots(std::min(block_rows, rows - first));
     std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(first));
-    std::ranges::shuffle(coefficients, random);
-    part->write({slots, std::span(coefficients).first(slots.size()),
-                 std::span(codes).first(slots.size() * dims)});
+    std::ranges::shuffle(
+        std::span(reinterpret_cast<RowCoefficients*>(block.space().headers), block_rows), random);
+    part->write(slots, block.space().rows(slots.size()));
   }
 
   for (const size_t count : query_counts) {
-    std::vector<SegmentQuery> segments(count);
-    std::vector<int16_t> queries(count * dims);
+    Range slots;
+    std::vector<std::vector<std::byte>> queries(count);
     std::vector<ScanRequest> requests;
-    for (size_t i = 0; i < count; ++i) {
-      segments[i].coefficients =
-          encode_query(centre, draw(), Precision::float32, &queries[i * dims]);
-      requests.push_back({{&segments[i], 1}, {&queries[i * dims], dims}, 0, 64});
+    for (std::vector<std::byte>& query : queries) {
+      codec->append_query(centre, draw(), query);
+      requests.push_back({{&slots, 1}, query, 0, 64});
     }
     std::cout << dims << ' ' << rows << ' ' << count;
     for (const size_t end : {rows, slot_group}) {
-      for (SegmentQuery& segment : segments) segment.end_slot = static_cast<uint32_t>(end);
+      slots.count = end;
       std::cout << ' ' << median_time([&] { part->scan(requests); });
     }
     std::cout << '\n';

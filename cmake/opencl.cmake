@@ -11,8 +11,15 @@ if(NOT OPENCL_INCLUDE_DIR)
   return()
 endif()
 
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/device/opencl/join_kernels.cl)
-file(READ src/device/opencl/join_kernels.cl kernels)
+# The program that the driver compiles: the formulas that every device shares, then the kernels.
+set(kernels "")
+foreach(part util/portable.h search/candidate.h codec/int8/formulas.h device/opencl/launch.cl
+        device/opencl/join_kernels.cl device/opencl/scan_kernels.cl)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${part})
+  file(READ src/${part} text)
+  string(REGEX REPLACE "#pragma once|#include \"[^\"]+\"" "" text "${text}")
+  string(APPEND kernels "${text}")
+endforeach()
 file(CONFIGURE OUTPUT generated/opencl_kernels.inc CONTENT "R\"cl(@kernels@)cl\"\n" @ONLY)
 
 add_folders(pgexact_opencl device/opencl)

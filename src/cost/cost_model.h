@@ -1,47 +1,68 @@
-// What work costs on a device, measured, and the one rule that places it.
+// The one cost model: what each step of a search or a join takes, in seconds.
+//
+// The planner, a running search and the choice between backend and worker all go by it. Kernels'
+// costs are measured on the host by the worker; PostgreSQL's are typical figures for a current
+// server with its data cached. No result depends on any of them.
 #pragma once
 
-#include "device/device.h"
 #include "jobs/job.h"
 
 namespace pgexact {
 
-// In seconds.
 struct DeviceCosts {
   double job;    // to run the smallest job
   double load;   // an element written and coded
-  double coded;  // a pair-dimension of a coded search
-  double full;   // a pair-dimension of a search without codes
+  double coded;  // a pair-dimension of a join that screens with codes
+  double full;   // a pair-dimension of a join without codes
   double dense;  // a pair-dimension of a matrix of values
   double pass;   // the smallest pass over an index
   double code;   // a byte of codes in a pass
 };
 
+// All zero until a worker has measured them.
 struct Costs {
   DeviceCosts backend;
   DeviceCosts worker;
   double round_trip;  // a request and its reply
-  double copy;        // a byte into or out of the segment
+  double copy;        // a byte into or out of the shared area
+
+  bool measured() const { return round_trip > 0; }
 };
 
-// Takes a few tenths of a second.
-DeviceCosts measure_device(Device& device);
-double measure_copy();
+namespace cost {
+
+inline constexpr double tuple_time = 5e-8;  // a row of a sequential scan; cpu_tuple_cost's unit
+inline constexpr double fetch_time = 6e-7;  // a candidate's TID and its heap tuple
+inline constexpr double search_start_time = 2e-5;
+// Starting a sequential scan and a sort, which is also the least saving that is worth a fallback.
+inline constexpr double fallback_start_time = 1e-4;
+
+// Guesses, where neither the query nor the statistics say.
+inline constexpr double usual_limit = 10;
+inline constexpr double candidates_per_row = 2;        // verified for each that is returned
+inline constexpr double threshold_selectivity = 0.01;  // one is seldom written to keep many rows
+inline constexpr double unknown_filter_selectivity = 0.1;
+inline constexpr double unknown_limit_sort_rows = 4096;  // for a fallback's bounded sort
+
+// Detoasting a vector and computing its distance, for rows that are this share of their table. A
+// run of neighbouring rows is quickest.
+double distance_time(size_t dims, double share = 0);
+// What PostgreSQL's own detoasting adds to that, since it opens the TOAST table for each value.
+double reopen_time(size_t dims);
+
+// One pass over an index of this many pages and rows.
+double backend_pass_time(const Costs& costs, size_t pages, double rows = 0);
+double worker_pass_time(const Costs& costs, size_t pages);
+// Whether the worker's pass is faster by enough to be worth the device's memory.
+bool worker_scans_faster(const Costs& costs, size_t pages);
+
+// How many candidates to ask a pass for, after `last` were too few, for each of `queries` searches
+// that expect to take `expected`. `last` is 0 for a first pass.
+size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last);
 
 // `rows` counts those that each query meets, as far as is known. With `streaming`, more are still
 // being read, and the worker computes while the backend reads them.
-bool worker_is_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming);
+bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming);
 
-// The time to find the candidates among an index's pages, in the backend and in the worker.
-double backend_scan_time(const Costs& costs, size_t pages);
-double worker_scan_time(const Costs& costs, size_t pages);
-
-// By enough to be worth the device's memory.
-inline bool worker_scans_faster(const Costs& costs, size_t pages) {
-  return worker_scan_time(costs, pages) < 0.8 * backend_scan_time(costs, pages);
-}
-
-// For planning where no worker has measured: one core of a current server.
-inline constexpr Costs typical_costs{{0, 0, 0, 0, 0, 0, 6e-11}, {}, 0, 0};
-
+}  // namespace cost
 }  // namespace pgexact

@@ -56,7 +56,8 @@ void compute(Client& client) {
   const Rows all{std::as_bytes(std::span(values)).data(), queries + rows, shape};
   const std::vector<double> cutoffs(queries, INFINITY);
 
-  RemoteJob job(client, {Output::neighbours, Metric::l2, shape, queries, rows}, true);
+  RemoteJob job(client, {Output::neighbours, Metric::l2, shape, queries, rows},
+                WhenFull::evict_others);
   job.start({Side::queries, 0, {all.slice({rows, queries})}}, {});
   job.start({Side::candidates, 0, {all.slice({0, rows})}}, {{0, queries}, {0, rows}, 1, cutoffs});
   const std::span<const Match> matches = job.finish().matches;

@@ -18,19 +18,19 @@ bool within(Range range, size_t most_first, size_t most_count) {
 }
 
 void check(const IndexState& index) {
-  require(index.key.dims >= 1 && index.key.dims <= max_dims, "dimensions out of range");
+  require(is_valid(index.id.codec), "unknown codec");
   require(index.change >= 1 && index.slots <= max_slots, "index out of range");
 }
 
 void check(const ReadRows& read) {
   check(read.index);
-  require(within(read.slots, max_slots, max_read_rows), "slot out of range");
+  require(within(read.slots, max_slots, max_slots), "slot out of range");
 }
 
 void check(const ScanIndex& scan) {
   check(scan.index);
-  require(scan.queries <= max_scan_queries && scan.segments <= max_segments &&
-              (scan.segments >= 1 || scan.queries == 0) && scan.wanted >= 1 &&
+  require(scan.queries <= max_scan_queries && scan.ranges <= max_ranges &&
+              (scan.ranges >= 1 || scan.queries == 0) && scan.wanted >= 1 &&
               scan.wanted <= max_batch && scan.queries * scan.wanted <= max_batch,
           "scan out of range");
 }

@@ -1,7 +1,7 @@
 // Every message between a backend, the worker and its launcher. docs/protocol.md describes them.
 //
 // A message is one packet: a 32-bit type, then one of the fixed structs below. Bulk data travels
-// in the connection's segment. Both ends are the same build, which the handshake checks.
+// in the connection's shared area. Both ends are the same build, which the handshake checks.
 #pragma once
 
 #include <algorithm>
@@ -14,6 +14,7 @@
 #include <string_view>
 #include <variant>
 
+#include "codec/codec.h"
 #include "cost/cost_model.h"
 #include "jobs/job.h"
 
@@ -59,15 +60,21 @@ struct Text {
   std::string_view view() const { return {characters.data(), strnlen(characters.data(), size)}; }
 };
 
-// Opens a connection, and carries the segment's descriptor. Its layout never changes.
+// Opens a connection, and carries the shared area's descriptor. Its layout never changes.
 struct Hello {
   uint32_t version;
+};
+
+// What the worker does when a device has too little free memory for a request.
+enum class WhenFull : uint64_t {
+  give_up,       // a job is refused, and an index evicts only those that have not been used lately
+  evict_others,  // a job evicts those, and an index evicts any
 };
 
 // Replaces the connection's job. Reply: no_room, or else `count` is the most pairs for a step.
 struct OpenJob {
   JobSpec spec;
-  uint64_t insist;  // evict idle copies of indexes
+  WhenFull when_full;
 };
 
 // A Fill, then a Step; either may be empty. Input: the rows, their tags if `tagged`, then the
@@ -103,83 +110,83 @@ struct DatabaseId {
 };
 
 // Names one build of an index. A worker never outlives its cluster's shared memory, so a change
-// count that a crash rolled back cannot meet a copy from before it.
+// count that a crash rolled back cannot meet a resident index from before it.
 struct IndexId {
   DatabaseId database;
   uint32_t index;
   uint32_t file;
-  uint64_t dims;
+  CodecSpec codec;
   uint64_t build_id;
 
   bool operator==(const IndexId&) const = default;
 };
 
 struct IndexState {
-  IndexId key;
-  uint64_t change;  // the least that the copy must have
+  IndexId id;
+  uint64_t change;  // the least change count that the resident index must have
   uint64_t slots;
-  uint64_t insist;  // evict even copies that are in use
-  Text<128> path;   // of the index's file
+  WhenFull when_full;
+  Text<128> path;  // of the index's file
 };
 
-// Input, for each query: a SegmentQuery a segment, then their codes. With no queries, only finds
-// the copy. Reply, if done: the output holds, for each query, a BatchHead, its candidates,
-// and if asked for, their TIDs.
-// If stale: `position` is the copy's change count, and this connection must now upload.
+// Searches that differ only in their query. Input: the slot ranges, the mask's words, then each
+// query's encodings. With no queries, it only makes the index resident.
+// Reply, if done: the output holds, for each query, a BatchHead, its candidates, and if asked for,
+// their TIDs. If stale: `position` is the resident change count, and this connection must upload.
 struct ScanIndex {
   IndexState index;
   uint64_t queries;
-  uint64_t segments;
+  uint64_t ranges;
   uint64_t from;
   uint64_t wanted;
   uint64_t with_tids;
+  uint64_t mask_words;
 };
 
 inline constexpr size_t max_scan_queries = 256;
+// This leaves room in the input area for the longest query.
+inline constexpr size_t max_mask_words = size_t{1} << 20;
 
 struct BatchHead {
   Candidate limit;
   uint64_t count;
 };
 
-// Input: `count` rows, in an UploadArea. The upload ends with a request whose `change` is not 0,
+// Input: `count` rows, in a RowArea. The upload ends with a request whose `change` is not 0,
 // or with a reply of no_room.
 struct UploadRows {
   uint64_t slots;  // of the whole index
   uint64_t count;
   uint64_t change;
   uint64_t rows;  // of the whole index
-  uint64_t insist;
+  WhenFull when_full;
 };
 
-// Reply: stale if there is no copy that new; or else the output holds the coefficients, the TIDs,
-// then the codes.
+// Reply: stale unless the index is resident and that new; or else the output holds a RowArea.
 struct ReadRows {
   IndexState index;
   Range slots;
 };
-
-inline constexpr size_t max_read_rows = 1024;
 
 // Reply: the output holds a Status.
 struct Describe {
   uint64_t calibrate;
 };
 
-// Reply: `count` is 1 if there was a copy.
+// Reply: `count` is 1 if the index was resident.
 struct EvictIndex {
   uint32_t database;
   uint32_t index;
 };
 
-// Reply: the output holds `count` of ResidentIndex.
+// Reply: the output holds `count` of IndexStatus.
 struct ListIndexes {
   DatabaseId database;
 };
 
-struct ResidentIndex {
+struct IndexStatus {
   uint32_t index;
-  uint32_t card;
+  uint32_t device;
   uint64_t rows;
   uint64_t bytes;
   double idle_seconds;
@@ -193,7 +200,7 @@ using Request = std::variant<Hello, OpenJob, RunJob, AddUp, CloseJob, ScanIndex,
 enum class Outcome : uint64_t {
   done,
   failed,  // the worker closes the connection
-  stale,   // the copy is missing or behind
+  stale,   // the index is not resident, or is behind
   busy,    // another connection is uploading
   no_room,
   too_many,

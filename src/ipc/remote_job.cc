@@ -2,9 +2,9 @@
 
 namespace pgexact::ipc {
 
-RemoteJob::RemoteJob(Client& client, const JobSpec& spec, bool insist)
+RemoteJob::RemoteJob(Client& client, const JobSpec& spec, WhenFull when_full)
     : client_(client), spec_(spec) {
-  const Reply reply = client_.call(OpenJob{spec, insist ? 1U : 0U});
+  const Reply reply = client_.call(OpenJob{spec, when_full});
   require(reply.outcome == Outcome::done, "out of device memory", Cause::no_room);
   most_pairs_ = std::max<size_t>(1, reply.count);
 }

@@ -1,4 +1,4 @@
-// A core Job that lives in the worker. Work comes in two halves, so that the backend can read its
+// A Job that lives in the worker. Work comes in two halves, so that the backend can read its
 // next rows while the worker computes.
 #pragma once
 
@@ -9,9 +9,8 @@ namespace pgexact::ipc {
 
 class RemoteJob {
  public:
-  // Throws ConnectionError with the cause no_room if the device cannot hold that much. With
-  // `insist`, idle copies of indexes make way for it.
-  RemoteJob(Client& client, const JobSpec& spec, bool insist);
+  // Throws ConnectionError with the cause no_room if the device cannot hold that much.
+  RemoteJob(Client& client, const JobSpec& spec, WhenFull when_full);
   ~RemoteJob();
   RemoteJob(const RemoteJob&) = delete;
   RemoteJob& operator=(const RemoteJob&) = delete;

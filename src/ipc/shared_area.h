@@ -7,9 +7,9 @@
 #include <memory>
 #include <span>
 
-#include "format/v1/pages.h"
 #include "ipc/protocol.h"
 #include "ipc/socket.h"
+#include "util/tid.h"
 
 namespace pgexact::ipc {
 
@@ -17,10 +17,8 @@ inline constexpr size_t input_bytes = size_t{8} << 20;
 inline constexpr size_t output_bytes = max_step_bytes;
 static_assert(max_tile_bytes + max_tile_rows * 8 + max_step_queries * 8 < input_bytes);
 
-static_assert(max_segments * (sizeof(SegmentQuery) + 2 * max_dims) < input_bytes);
-static_assert(max_read_rows * (sizeof(RowCoefficients) + sizeof(format::Tid) + max_dims) <=
-              output_bytes);
-static_assert(2 * max_batch * (sizeof(Candidate) + sizeof(format::Tid)) + max_scan_queries * 192 <=
+static_assert(max_ranges * (2 * max_dims + 128) + max_mask_words * 4 < input_bytes);
+static_assert(2 * max_batch * (sizeof(Candidate) + sizeof(Tid)) + max_scan_queries * 192 <=
               output_bytes);
 
 // Hands out consecutive, aligned arrays of an area, and never past its end. The writer and the

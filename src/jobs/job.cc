@@ -16,7 +16,7 @@ bool Step::result_fits(Output output) const {
   return queries.count * rows.count * sizeof(float) <= max_step_bytes;
 }
 
-Job::Job(Device& device, const JobSpec& spec, Pause pause)
+Job::Job(JoinDevice& device, const JobSpec& spec, Pause pause)
     : device_(device), spec_(spec), pause_(std::move(pause)) {
   queries_.block = device.make_block(Side::queries, spec.shape, spec.queries, spec.coded());
   rows_.block = device.make_block(Side::candidates, spec.shape, spec.rows, spec.coded());

@@ -13,7 +13,7 @@
 #include <span>
 #include <vector>
 
-#include "device/device.h"
+#include "device/join_device.h"
 #include "util/thread_pool.h"
 
 namespace pgexact {
@@ -94,7 +94,7 @@ using Pause = std::function<void()>;
 
 class Job {
  public:
-  Job(Device& device, const JobSpec& spec, Pause pause);
+  Job(JoinDevice& device, const JobSpec& spec, Pause pause);
 
   // The first rows given set the centre in which all are coded.
   void fill(const Fill& fill);
@@ -121,7 +121,7 @@ class Job {
   float value_from(double sum, size_t query, size_t row) const;
   size_t pairs_per_call() const;
 
-  Device& device_;
+  JoinDevice& device_;
   JobSpec spec_;
   Pause pause_;
   std::optional<Centre> centre_;

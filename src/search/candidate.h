@@ -1,55 +1,35 @@
-// An index slot together with its key: a lower bound on how far its row is from a query.
+// A candidate: a slot of an index together with its bound for one query.
+//
+// The bound is a float that the codec can turn into a distance that the slot's row is not nearer
+// than. It fills the high half and the slot the low, so candidates order as integers, by bound, and
+// no two are equal. Every device compiles this header.
 #pragma once
 
-#include <cmath>
-#include <cstdint>
-#include <cstring>
+#include "util/portable.h"
 
-#include "codec/int8/formulas.h"
+PGEXACT_BEGIN_NAMESPACE
 
-namespace pgexact {
+typedef uint64_t Candidate;
 
-// The key in the high half and the slot in the low, so that candidates order as integers, by key,
-// with no two equal.
-using Candidate = uint64_t;
+// Comes after every real candidate.
+PGEXACT_CONSTANT Candidate no_candidate = 0xffffffffffffffffUL;
 
-inline constexpr Candidate no_candidate = UINT64_MAX;
-
-// A slot that holds no row has a negative scale.
-inline constexpr RowCoefficients free_slot{-1, 0, 0, 0};
-
-struct BoundCoefficients {
-  QueryCoefficients coefficients;
-  float error;          // of the query's codes
-  uint32_t is_product;  // or else the key is a Euclidean distance
-};
-
-// NaN, a bound that is not known, becomes -∞.
-PGEXACT_PORTABLE Candidate make_candidate(float key, uint32_t slot) {
-  if (!(key >= -INFINITY)) key = -INFINITY;
-  uint32_t bits = 0;
-  memcpy(&bits, &key, sizeof bits);
-  bits ^= bits >> 31 != 0 ? 0xffffffffU : 0x80000000U;
-  return Candidate{bits} << 32 | slot;
+// NaN, a bound that is not known, becomes minus infinity.
+PGEXACT_PORTABLE Candidate make_candidate(float bound, uint32_t slot) {
+  const uint32_t bits = as_uint(bound >= -INFINITY ? bound : -INFINITY);
+  return PGEXACT_CAST(Candidate, bits ^ (bits >> 31 != 0 ? 0xffffffffU : 0x80000000U)) << 32 | slot;
 }
 
+PGEXACT_PORTABLE uint32_t slot_of(Candidate candidate) { return PGEXACT_CAST(uint32_t, candidate); }
+
+#ifdef __cplusplus
 inline float bound_of(Candidate candidate) {
   auto bits = static_cast<uint32_t>(candidate >> 32);
   bits ^= bits >> 31 != 0 ? 0x80000000U : 0xffffffffU;
-  float key = 0;
-  memcpy(&key, &bits, sizeof key);
-  return key;
+  float bound = 0;
+  memcpy(&bound, &bits, sizeof bound);
+  return bound;
 }
+#endif
 
-inline uint32_t slot_of(Candidate candidate) { return static_cast<uint32_t>(candidate); }
-
-// no_candidate for a free slot.
-PGEXACT_PORTABLE Candidate candidate_for(const BoundCoefficients& query, const RowCoefficients& row,
-                                         int32_t dot, uint32_t slot) {
-  if (row.scale < 0) return no_candidate;
-  const float gap = query.coefficients.floor - closeness(query.coefficients, row, dot);
-  if (query.is_product != 0) return make_candidate(gap, slot);
-  return make_candidate(sqrtf(gap > 0 ? gap : 0) - (row.error + query.error), slot);
-}
-
-}  // namespace pgexact
+PGEXACT_END_NAMESPACE

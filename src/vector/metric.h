@@ -4,8 +4,8 @@
 #include <cmath>
 #include <cstdint>
 
-#include "codec/int8/formulas.h"
 #include "simd/sums.h"
+#include "util/portable.h"
 
 namespace pgexact {
 

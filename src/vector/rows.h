@@ -7,13 +7,11 @@
 #include <span>
 
 #include "util/memory.h"
+#include "util/range.h"
 
 namespace pgexact {
 
 inline constexpr size_t max_dims = 16000;
-
-constexpr size_t divide_up(size_t value, size_t by) { return (value + by - 1) / by; }
-constexpr size_t round_up(size_t value, size_t to) { return divide_up(value, to) * to; }
 
 enum class Element : uint32_t { float32, float64 };
 
@@ -51,18 +49,15 @@ struct Vector {
   }
 };
 
-struct Range {
-  size_t first = 0;
-  size_t count = 0;
-
-  size_t end() const { return first + count; }
-};
-
 // Vectors stored back to back.
 struct Rows {
   const std::byte* data = nullptr;
   size_t count = 0;
   Shape shape{};
+
+  static Rows of(const Vector& one) {
+    return {static_cast<const std::byte*>(one.data), 1, one.shape};
+  }
 
   Vector operator[](size_t row) const { return {data + row * shape.row_bytes(), shape}; }
   Rows slice(Range range) const {

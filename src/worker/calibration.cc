@@ -4,8 +4,10 @@
 
 #include <thread>
 
+#include "cost/measurement.h"
 #include "device/cpu/cpu_device.h"
 #include "ipc/socket.h"
+#include "util/stopwatch.h"
 
 namespace pgexact {
 namespace {
@@ -33,11 +35,11 @@ double measure_round_trip() {
 
 }  // namespace
 
-Costs measure_costs(Card& card) {
-  Device& device = *card.device;
+Costs measure_costs(DeviceQueue& queue) {
+  Device& device = queue.device();
   CpuDevice backend(1);
   Costs costs{measure_device(backend), {}, measure_round_trip(), measure_copy()};
-  card.queue.change([&] { costs.worker = measure_device(device); });
+  queue.change([&] { costs.worker = measure_device(device); });
   if (device.kind() == backend.kind()) {
     // The same code on more threads is not slower; the host was busy while it was timed.
     for (const auto rate : {&DeviceCosts::load, &DeviceCosts::coded, &DeviceCosts::full,

@@ -1,12 +1,12 @@
-// Measures what work costs on this host, for backends to place it by.
+// Measures what work costs on this host, in a backend and in the worker, for the cost model.
 #pragma once
 
 #include "cost/cost_model.h"
-#include "worker/resident_indexes.h"
+#include "worker/device_queue.h"
 
 namespace pgexact {
 
-// Takes about half a second, during part of which the card's scans wait.
-Costs measure_costs(Card& card);
+// Takes about half a second, during part of which the device's searches wait.
+Costs measure_costs(DeviceQueue& queue);
 
 }  // namespace pgexact

@@ -4,11 +4,6 @@
 
 namespace pgexact {
 
-bool same_segments(const ScanRequest& a, const ScanRequest& b) {
-  return std::ranges::equal(a.segments, b.segments, {}, &SegmentQuery::first_slot,
-                            &SegmentQuery::first_slot);
-}
-
 DeviceQueue::Answer DeviceQueue::scan(IndexPart& part, std::span<const ScanRequest> requests) {
   Waiter waiter{nullptr, &part, requests};
   const bool alone = wait_turn(waiter);
@@ -65,7 +60,7 @@ std::vector<DeviceQueue::Waiter*> DeviceQueue::next_turn() {
     size_t room = most_merged;
     queue_.remove_if([&](Waiter* other) {
       if (other->part != first.part || other->requests.size() > room ||
-          !same_segments(other->requests[0], first.requests[0])) {
+          !can_share_pass(other->requests[0], first.requests[0])) {
         return false;
       }
       room -= other->requests.size();

@@ -1,8 +1,9 @@
-// Takes turns on a device's replicas, and merges the scans that wait.
+// A device and the searches waiting for it. Searches of one part that wait together share a pass.
 //
-// A caller that finds the device idle runs its own work at once. Work that arrives meanwhile
-// queues, and the first caller in the queue then runs a change, or one pass for all
-// the scans that can share one. So a lone client waits for nothing, and merging grows with load.
+// It lets one call at a time reach the device's parts. A caller that finds the device idle runs its
+// own work at once. Work that arrives meanwhile queues, and the first caller in the queue then runs
+// one change, or one pass for all the searches that can share it. So a lone client waits for
+// nothing, and merging grows with load. Thread-safe.
 #pragma once
 
 #include <condition_variable>
@@ -11,12 +12,10 @@
 #include <list>
 #include <mutex>
 
+#include "device/device.h"
 #include "ipc/protocol.h"
 
 namespace pgexact {
-
-// Whether two requests can share a pass.
-bool same_segments(const ScanRequest& a, const ScanRequest& b);
 
 class DeviceQueue {
  public:
@@ -28,10 +27,16 @@ class DeviceQueue {
     bool alone = false;     // nothing else was there when it came or when it left
   };
 
+  // The device must outlive this.
+  explicit DeviceQueue(Device& device) : device_(device) {}
+
+  Device& device() const { return device_; }
+  size_t free_bytes() const { return device_.memory().limit() - device_.memory().used(); }
+
   // Takes up to most_merged requests that can share a pass.
   Answer scan(IndexPart& part, std::span<const ScanRequest> requests);
 
-  // Runs other work on the replicas while no pass is running, perhaps in another thread.
+  // Runs other work on the parts while no pass is running, perhaps in another thread.
   void change(const std::function<void()>& action);
 
   void add_counts(ipc::QueueCounts& total);
@@ -52,6 +57,7 @@ class DeviceQueue {
   std::vector<Waiter*> next_turn();
   static void run(std::span<Waiter* const> waiters);
 
+  Device& device_;
   std::mutex mutex_;
   std::list<Waiter*> queue_;
   ipc::QueueCounts counts_{};

@@ -20,8 +20,8 @@ size_t threads_for(const Options& options) {
 Devices open_cuda([[maybe_unused]] const Options& options) {
 #ifdef PGEXACT_WITH_CUDA
   Devices devices;
-  for (const size_t card : options.cards.empty() ? cuda::usable_gpus() : options.cards) {
-    devices.push_back(cuda::open_device(static_cast<int>(card), options.device_memory));
+  for (const size_t gpu : options.gpus.empty() ? cuda::usable_gpus() : options.gpus) {
+    devices.push_back(cuda::open_device(static_cast<int>(gpu), options.device_memory));
   }
   return devices;
 #else
@@ -32,7 +32,7 @@ Devices open_cuda([[maybe_unused]] const Options& options) {
 Devices open_opencl([[maybe_unused]] const Options& options) {
 #ifdef PGEXACT_WITH_OPENCL
   return opencl::open_devices(
-      {options.cards, options.device == "auto", options.device_memory, threads_for(options)});
+      {options.gpus, options.device == "auto", options.device_memory, threads_for(options)});
 #else
   throw DeviceError("pgexact was built without OpenCL");
 #endif
@@ -40,7 +40,7 @@ Devices open_opencl([[maybe_unused]] const Options& options) {
 
 // Several of them share the threads and the default memory.
 Devices open_cpu(const Options& options) {
-  const size_t count = std::max<size_t>(1, options.cards.size());
+  const size_t count = std::max<size_t>(1, options.gpus.size());
   const size_t memory =
       options.device_memory > 0 ? options.device_memory : host_memory_bytes() / 4 / count;
   Devices devices;

@@ -1,11 +1,40 @@
-// An index's copy in several parts, for a device whose buffers have a size limit.
+// An index's rows in the worker: a list of parts, each a range of slots on a device.
+//
+// The ranges are consecutive from slot 0. A part is as long as its device's buffers allow, so most
+// indexes have one. One thread at a time may grow or write; any number may scan or read meanwhile.
 #pragma once
 
-#include "device/device.h"
+#include "worker/device_queue.h"
 
 namespace pgexact {
 
-// Every part but the last holds `part_slots` slots, a multiple of slot_group.
-std::unique_ptr<IndexPart> make_split_replica(Device& device, size_t dims, size_t part_slots);
+class IndexParts {
+ public:
+  // The codec must outlive this. `part_slots` is a multiple of slot_group.
+  IndexParts(const Codec& codec, DeviceQueue& device, size_t part_slots)
+      : codec_(codec), device_(device), part_slots_(part_slots) {}
+
+  // As IndexPart's methods, with slots numbered as the index does.
+  void grow(size_t slots);
+  void write(std::span<const uint32_t> slots, const EncodedRows& rows);
+  void read(Range slots, RowSpace out) const;
+  DeviceQueue::Answer scan(std::span<const ScanRequest> requests) const;
+
+ private:
+  struct Part {
+    DeviceQueue* device;
+    Range slots;
+    std::shared_ptr<IndexPart> rows;
+  };
+
+  std::vector<Part> parts() const;
+  static DeviceQueue::Answer scan_part(const Part& part, std::span<const ScanRequest> requests);
+
+  const Codec& codec_;
+  DeviceQueue& device_;  // for new parts
+  size_t part_slots_;
+  mutable std::mutex mutex_;
+  std::vector<Part> parts_;
+};
 
 }  // namespace pgexact

@@ -1,6 +1,5 @@
 #include "worker/index_requests.h"
 
-#include "ipc/upload.h"
 #include "worker/options.h"
 
 namespace pgexact {
@@ -11,22 +10,22 @@ using ipc::require;
 
 namespace {
 
-// What says where to read or write is copied out of the segment before it is checked.
+// What says where to read or write is copied out of the shared area before it is checked.
 template <class T>
 std::vector<T> own_copy(std::span<T> shared) {
   return {shared.begin(), shared.end()};
 }
 
-std::vector<SegmentQuery> take_segments(ipc::Cursor& input, size_t count) {
-  std::vector<SegmentQuery> segments = own_copy(input.take<SegmentQuery>(count));
-  uint32_t free_from = 0;
-  for (const SegmentQuery& segment : segments) {
-    require(segment.first_slot % slot_group == 0 && segment.first_slot >= free_from &&
-                segment.end_slot >= segment.first_slot,
-            "segments out of order");
-    free_from = segment.end_slot;
+std::vector<Range> take_ranges(ipc::Cursor& input, size_t count) {
+  std::vector<Range> ranges = own_copy(input.take<Range>(count));
+  size_t free_from = 0;
+  for (const Range range : ranges) {
+    require(range.first % slot_group == 0 && range.first >= free_from &&
+                std::max(range.first, range.count) <= max_slots,
+            "slot ranges out of order");
+    free_from = range.end();
   }
-  return segments;
+  return ranges;
 }
 
 }  // namespace
@@ -39,28 +38,26 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
 
   ipc::Cursor input = transfer_.input();
   ipc::Cursor output = transfer_.output();
+  const std::vector<Range> ranges = take_ranges(input, scan.ranges);
+  const SlotMask mask{input.take<uint32_t>(scan.mask_words)};
+  const size_t query_bytes = ranges.size() * ResidentIndexes::codec_of(*found.index).query_size();
   const Stopwatch scanning;
   bool alone = false;
   // A pass at a time, so that other connections' scans get in between.
   for (size_t first = 0; first < scan.queries; first += DeviceQueue::most_merged) {
     if (first > 0) pause_();
-    std::vector<std::vector<SegmentQuery>> segments(
-        std::min(DeviceQueue::most_merged, scan.queries - first));
-    std::vector<ScanRequest> requests;
-    for (std::vector<SegmentQuery>& own : segments) {
-      own = take_segments(input, scan.segments);
-      requests.push_back(
-          {own, input.take<int16_t>(own.size() * scan.index.key.dims), scan.from, scan.wanted});
-      require(same_segments(requests[0], requests.back()), "queries differ in their segments");
+    std::vector<ScanRequest> requests(std::min(DeviceQueue::most_merged, scan.queries - first));
+    for (ScanRequest& request : requests) {
+      request = {ranges, input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask};
     }
-    const DeviceQueue::Answer answer = indexes_.scan(*found.copy, requests);
+    const DeviceQueue::Answer answer = indexes_.scan(*found.index, requests);
     alone = answer.alone;
     for (const Batch& batch : answer.batches) {
       output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size()};
       output.put<Candidate>(batch.candidates);
       if (scan.with_tids == 0) continue;
-      ResidentIndexes::find_tids(*found.copy, batch.candidates,
-                                 output.take<format::Tid>(batch.candidates.size()).data());
+      ResidentIndexes::find_tids(*found.index, batch.candidates,
+                                 output.take<Tid>(batch.candidates.size()).data());
     }
   }
   static const bool cores_to_spare = usable_cores() >= 4;
@@ -70,27 +67,22 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
 
 Reply IndexRequests::on(const ipc::UploadRows& upload) {
   require(lease_ != nullptr, "upload without a lease");
-  const size_t dims = lease_->dims();
-  const ipc::UploadArea area(transfer_.input(), dims);
+  const RowSize size = lease_->codec().row_size();
+  const ipc::RowArea area(transfer_.input(), size);
   require(upload.count <= area.slots.size(), "data does not fit the shared area");
   const std::vector<uint32_t> slots = own_copy(area.slots.first(upload.count));
   for (const uint32_t slot : slots) require(slot < upload.slots, "slot out of range");
-  transfer_.expect(upload.count * dims);
-  const SlotRows rows{slots, area.coefficients.first(upload.count),
-                      area.codes.first(upload.count * dims)};
-  const bool written = lease_->write(upload.slots, rows, area.tids, upload.insist != 0);
+  transfer_.expect(upload.count * size.code);
+  const bool written = lease_->reserve(upload.slots, upload.when_full);
+  if (written) lease_->write(slots, area.rows.rows(upload.count), area.tids);
   if (written && upload.change != 0) lease_->finish(upload.change, upload.rows);
   if (!written || upload.change != 0) lease_.reset();
   return {written ? Outcome::done : Outcome::no_room};
 }
 
 Reply IndexRequests::on(const ipc::ReadRows& read) {
-  ipc::Cursor output = transfer_.output();
-  const std::span<RowCoefficients> coefficients = output.take<RowCoefficients>(read.slots.count);
-  format::Tid* tids = output.take<format::Tid>(read.slots.count).data();
-  int8_t* codes = output.take<int8_t>(read.slots.count * read.index.key.dims).data();
-  return {indexes_.read(read.index, read.slots.first, coefficients, tids, codes) ? Outcome::done
-                                                                                 : Outcome::stale};
+  return {indexes_.read(read.index, read.slots, transfer_.output()) ? Outcome::done
+                                                                    : Outcome::stale};
 }
 
 Reply IndexRequests::on(const ipc::EvictIndex& evict) {
@@ -99,8 +91,8 @@ Reply IndexRequests::on(const ipc::EvictIndex& evict) {
 
 Reply IndexRequests::on(const ipc::ListIndexes& list) {
   indexes_.sweep();
-  const std::vector<ipc::ResidentIndex> listed = indexes_.list(list.database);
-  transfer_.output().put<ipc::ResidentIndex>(listed);
+  const std::vector<ipc::IndexStatus> listed = indexes_.list(list.database);
+  transfer_.output().put<ipc::IndexStatus>(listed);
   return {Outcome::done, 0, listed.size()};
 }
 

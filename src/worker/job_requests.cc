@@ -8,21 +8,21 @@ using ipc::require;
 
 Reply JobRequests::on(const ipc::OpenJob& open) {
   job_.reset();
-  Card& card = worker_.resident_indexes().emptiest_card();
-  const Budget& memory = card.device->memory();
+  DeviceQueue& queue = worker_.resident_indexes().emptiest_device();
+  const bool gives_up = open.when_full == ipc::WhenFull::give_up;
   const size_t bytes = open.spec.rough_bytes();
   // A job that could do with less leaves room for others.
-  if (open.insist == 0 && bytes > (memory.limit() - memory.used()) / 4 * 3) {
+  if (gives_up && bytes > queue.free_bytes() / 4 * 3) {
     return {Outcome::no_room};
   }
   while (true) {
     try {
-      job_.emplace(*card.device, open.spec, pause_);
+      job_.emplace(queue.device().joins(), open.spec, pause_);
       tagged_ = {};
       return {Outcome::done, 0, job_->most_pairs()};
     } catch (const std::bad_alloc&) {
-      if (open.insist == 0 || bytes > memory.limit() ||
-          !worker_.resident_indexes().evict_oldest(card)) {
+      if (gives_up || bytes > queue.device().memory().limit() ||
+          !worker_.resident_indexes().evict_oldest(queue)) {
         return {Outcome::no_room};
       }
     }

@@ -45,7 +45,7 @@ Options parse_options(std::span<char* const> arguments) {
     if (name == "--device") {
       options.device = value;
     } else if (name == "--cards") {
-      options.cards = numbers(value);
+      options.gpus = numbers(value);
     } else if (name == "--threads") {
       options.threads = number(value);
     } else if (name == "--device-mb") {

@@ -14,7 +14,7 @@ struct Options {
   size_t threads = 0;
   size_t device_memory = 0;
   size_t pinned_memory = 0;
-  std::vector<size_t> cards{};   // none: all
+  std::vector<size_t> gpus{};    // by number; none: all
   std::string measured{};        // a kind of device whose costs the launcher already has
   std::string data_directory{};  // for --check
 };

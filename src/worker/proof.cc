@@ -10,7 +10,7 @@ namespace pgexact {
 namespace {
 
 // Each of the first rows must find itself.
-bool joins_rightly(Device& device, const Rows& rows) {
+bool joins_rightly(JoinDevice& device, const Rows& rows) {
   constexpr size_t queries = 16;
   const std::vector<double> cutoffs(queries, INFINITY);
   Job job(device, {Output::neighbours, Metric::l2, rows.shape, queries, rows.count}, [] {});
@@ -23,23 +23,22 @@ bool joins_rightly(Device& device, const Rows& rows) {
 }
 
 // The last row must come first in a search for itself.
-bool scans_rightly(Device& device, const Rows& rows) {
-  const size_t dims = rows.shape.dims;
-  const Centre centre{Metric::l2, std::vector<double>(dims)};
+bool scans_rightly(ScanDevice& device, const Rows& rows) {
+  const auto dims = static_cast<uint32_t>(rows.shape.dims);
+  const auto codec = make_codec({CodecKind::int8, Metric::l2, Precision::float64, dims});
+  const Centre centre = codec->first_centre(rows[0]);
+  const EncodedBuffer encoded(codec->row_size(), rows.count);
+  codec->encode_rows(centre, rows, encoded.space());
   std::vector<uint32_t> slots(rows.count);
   std::iota(slots.begin(), slots.end(), 0);
-  std::vector<RowCoefficients> coefficients(rows.count);
-  std::vector<int8_t> codes(rows.count * dims);
-  for (const uint32_t i : slots) coefficients[i] = encode_row(centre, rows[i], &codes[i * dims]);
-  const std::unique_ptr<IndexPart> part = device.make_part(dims);
+  const std::unique_ptr<IndexPart> part = device.make_part(*codec);
   part->grow(rows.count);
-  part->write({slots, coefficients, codes});
+  part->write(slots, encoded.rows());
 
-  std::vector<int16_t> query(dims);
-  const std::array segments{
-      SegmentQuery{0, static_cast<uint32_t>(rows.count),
-                   encode_query(centre, rows[slots.back()], Precision::float64, query.data())}};
-  const Batch batch = part->scan(std::array{ScanRequest{segments, query, 0, 1}}).at(0);
+  std::vector<std::byte> query;
+  codec->append_query(centre, rows[slots.back()], query);
+  const Range all{0, rows.count};
+  const Batch batch = part->scan(std::array{ScanRequest{{&all, 1}, query, 0, 1}}).at(0);
   return !batch.candidates.empty() && slot_of(std::ranges::min(batch.candidates)) == slots.back();
 }
 
@@ -51,7 +50,7 @@ void prove(Device& device) {
   std::minstd_rand random(1);
   for (float& value : values) value = static_cast<float>(random() % 1000);
   const Rows rows{std::as_bytes(std::span(values)).data(), slot_group, shape};
-  if (!joins_rightly(device, rows) || !scans_rightly(device, rows)) {
+  if (!joins_rightly(device.joins(), rows) || !scans_rightly(device.scans(), rows)) {
     throw DeviceError("it computed a wrong result");
   }
 }

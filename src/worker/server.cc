@@ -104,7 +104,7 @@ void sweep_forever(Worker& worker) {
   const size_t default_pinned = std::min(host_memory_bytes() / 5, size_t{4} << 30);
   Worker worker(std::move(opened),
                 options.pinned_memory > 0 ? options.pinned_memory : default_pinned);
-  const std::string kind = worker.cards().front().device->kind();
+  const std::string kind = worker.first_device().kind();
   if (kind != options.measured) worker.calibrate();
   set_signal_handlers();  // a driver's compiler may have set its own
   if (kind == "cpu") yield_to_the_server();

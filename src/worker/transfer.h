@@ -19,7 +19,7 @@ class Transfer {
     if (pin_ || moved_ < bytes_before_pinning) return;
     moved_ = 0;
     Budget::Share share = worker_.pinned().try_take(ipc::input_bytes);
-    if (share) pin_ = worker_.cards().front().device->pin(shared_area_.input_area());
+    if (share) pin_ = worker_.first_device().pin(shared_area_.input_area());
     if (pin_) share_ = std::move(share);
   }
 

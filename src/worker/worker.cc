@@ -4,9 +4,10 @@
 
 namespace pgexact {
 
-Worker::Worker(OpenedDevices opened, size_t pinned_limit) : pinned_(pinned_limit) {
-  const Device& first = *opened.devices.front();
-  const size_t others = opened.devices.size() - 1;
+Worker::Worker(OpenedDevices opened, size_t pinned_limit)
+    : devices_(std::move(opened.devices)), pinned_(pinned_limit) {
+  const Device& first = first_device();
+  const size_t others = devices_.size() - 1;
   status_.version = ipc::protocol_version;
   status_.ready = 1;
   status_.device.assign(first.kind());
@@ -15,14 +16,14 @@ Worker::Worker(OpenedDevices opened, size_t pinned_limit) : pinned_(pinned_limit
   status_.driver.assign(first.driver());
   status_.passed_over.assign(opened.passed_over);
   status_.pinned_limit = pinned_limit;
-  for (std::unique_ptr<Device>& device : opened.devices) {
+  for (std::unique_ptr<Device>& device : devices_) {
     status_.device_limit += device->memory().limit();
-    cards_.emplace_back(std::move(device));
+    queues_.emplace_back(*device);
   }
 }
 
 void Worker::calibrate() {
-  const Costs costs = measure_costs(cards_.front());
+  const Costs costs = measure_costs(queues_.front());
   const std::lock_guard lock(mutex_);
   status_.costs = costs;
 }
@@ -38,9 +39,9 @@ ipc::Status Worker::status() {
   lock.unlock();
   status.pinned_bytes = pinned_.used();
   status.connections = connections;
-  for (Card& card : cards_) {
-    status.device_bytes += card.device->memory().used();
-    card.queue.add_counts(status.queue);
+  for (DeviceQueue& queue : queues_) {
+    status.device_bytes += queue.device().memory().used();
+    queue.add_counts(status.queue);
   }
   return status;
 }

@@ -15,7 +15,7 @@ class Worker {
  public:
   Worker(OpenedDevices opened, size_t pinned_limit);
 
-  const std::list<Card>& cards() const { return cards_; }
+  Device& first_device() const { return *devices_.front(); }
   ResidentIndexes& resident_indexes() { return indexes_; }
   Budget& pinned() { return pinned_; }
 
@@ -26,8 +26,9 @@ class Worker {
   std::atomic<uint64_t> connections = 0;
 
  private:
-  std::list<Card> cards_;
-  ResidentIndexes indexes_{cards_};
+  Devices devices_;
+  std::list<DeviceQueue> queues_;
+  ResidentIndexes indexes_{queues_};
   Budget pinned_;
   std::mutex mutex_;
   ipc::Status status_{};  // but for what is counted elsewhere

@@ -1,9 +1,13 @@
 // The worker, on devices that fail on demand. It is never installed.
 //
-// While the data directory has a file named "fault", its first word says what every call of a
-// device does: "memory" runs out, "error" reports a device error, "hang" waits for the file to
-// change, and "flip" alters the codes that go into a copy of an index. With "gpu_" before
-// the word, the fault is that of the host's only GPU, and "gpu_blind" makes it find no pairs.
+// While the data directory has a file named "fault", its first word says what the devices do:
+//   memory     every call runs out of memory
+//   error      every call reports a device error
+//   hang       every call waits for the file to change
+//   flip       the codes that go into a resident index are altered
+//   blind      joins find no pairs
+//   no_kernel  no codec can be scanned
+// With "gpu_" before the word, the fault is only that of a stand-in for the host's GPU.
 #include <unistd.h>
 
 #include <fstream>
@@ -33,20 +37,18 @@ class FaultyPart final : public IndexPart {
   FaultyPart(std::unique_ptr<IndexPart> real, Fault fault)
       : real_(std::move(real)), fault_(std::move(fault)) {}
 
-  size_t bytes_for(size_t slots) const override { return real_->bytes_for(slots); }
   void grow(size_t slots) override {
     misbehave(fault_);
     real_->grow(slots);
   }
-  void write(const SlotRows& rows) override {
+  void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
     misbehave(fault_);
-    std::vector<int8_t> codes(rows.codes.begin(), rows.codes.end());
-    if (fault_() == "flip") codes[0] ^= 1;
-    real_->write({rows.slots, rows.coefficients, codes});
+    const EncodedBuffer altered(rows.size, rows.count);
+    altered.space().store(rows);
+    if (fault_() == "flip") *altered.space().codes ^= std::byte{1};
+    real_->write(slots, altered.rows());
   }
-  void read(size_t first_slot, std::span<RowCoefficients> coefficients, int8_t* codes) override {
-    real_->read(first_slot, coefficients, codes);
-  }
+  void read(Range slots, RowSpace out) override { real_->read(slots, out); }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     misbehave(fault_);
     return real_->scan(requests);
@@ -57,7 +59,7 @@ class FaultyPart final : public IndexPart {
   Fault fault_;
 };
 
-class FaultyDevice final : public Device {
+class FaultyDevice final : public Device, ScanDevice, JoinDevice {
  public:
   FaultyDevice(std::unique_ptr<Device> real, Fault fault)
       : real_(std::move(real)), fault_(std::move(fault)) {}
@@ -65,33 +67,38 @@ class FaultyDevice final : public Device {
   std::string kind() const override { return real_->kind(); }
   std::string name() const override { return real_->name(); }
   Budget& memory() override { return real_->memory(); }
-  SliceLimits limits() const override { return real_->limits(); }
+  ScanDevice& scans() override { return *this; }
+  JoinDevice& joins() override { return *this; }
   std::shared_ptr<void> pin(std::span<std::byte> memory) override { return real_->pin(memory); }
 
+  SliceLimits limits() const override { return real_->joins().limits(); }
   std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
                                           bool coded) override {
     misbehave(fault_);
-    return real_->make_block(side, shape, rows, coded);
+    return real_->joins().make_block(side, shape, rows, coded);
   }
   bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
              std::span<const double> cutoffs, std::vector<Match>& out) override {
     misbehave(fault_);
-    const bool done = real_->match(pairs, coefficients, cutoffs, out);
+    const bool done = real_->joins().match(pairs, coefficients, cutoffs, out);
     if (fault_() == "blind") out.clear();
     return done;
   }
   void dense_sums(const Pairs& pairs, std::span<double> out) override {
     misbehave(fault_);
-    real_->dense_sums(pairs, out);
+    real_->joins().dense_sums(pairs, out);
   }
   void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override {
     misbehave(fault_);
-    real_->add_rows(block, groups, sums);
+    real_->joins().add_rows(block, groups, sums);
   }
-  std::unique_ptr<IndexPart> make_part(size_t dims) override {
-    return std::make_unique<FaultyPart>(real_->make_part(dims), fault_);
+
+  PartLimits limits(const Codec& codec) const override {
+    return fault_() == "no_kernel" ? PartLimits{} : real_->scans().limits(codec);
   }
-  size_t most_slots(size_t dims) const override { return real_->most_slots(dims); }
+  std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
+    return std::make_unique<FaultyPart>(real_->scans().make_part(codec), fault_);
+  }
 
  private:
   std::unique_ptr<Device> real_;

@@ -14,18 +14,19 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
       const std::vector<std::byte> packet = ipc::encode(request);
       seed.add(static_cast<uint8_t>(packet.size())).add_bytes(packet);
     }
-    // A zero ends the packets. This serves as rows, as slots and as a shared area.
-    seed.add(std::array<uint32_t, 200>{0, 100}).save(*argc, *argv);
+    // A zero ends the packets. This serves as rows, as slots and as a range of slots.
+    seed.add(std::array<uint32_t, 200>{0, 0, 100}).save(*argc, *argv);
   };
   for (const Output output : {Output::neighbours, Output::pairs, Output::distances}) {
-    save({ipc::OpenJob{{output, Metric::l2, {Element::float32, 5}, 16, 32}, 0},
+    save({ipc::OpenJob{{output, Metric::l2, {Element::float32, 5}, 16, 32}, {}},
           ipc::RunJob{Side::queries, 1, {0, 16}, {}, {}, 0, 0},
           ipc::RunJob{Side::candidates, 1, {0, 32}, {0, 16}, {0, 32}, 2, 0},
           ipc::AddUp{{0, 16}, {0, 3}}, ipc::CloseJob{}});
   }
-  const ipc::IndexState index{{{1, 1}, 2, 3, 5, 4}, 1, 128, 0, {}};
-  const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1};
-  save({scan, ipc::UploadRows{128, 2, 1, 2, 0}, scan, ipc::ReadRows{index, {0, 9}},
+  const CodecSpec codec{CodecKind::int8, Metric::l2, Precision::float32, 5};
+  const ipc::IndexState index{{{1, 1}, 2, 3, codec, 4}, 1, 128, {}, {}};
+  const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1, 2};
+  save({scan, ipc::UploadRows{128, 2, 1, 2, {}}, scan, ipc::ReadRows{index, {0, 9}},
         ipc::ListIndexes{{1, 1}}, ipc::EvictIndex{1, 2}});
   return 0;
 }

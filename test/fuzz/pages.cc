@@ -1,8 +1,7 @@
 // Reads a metapage and another page as a scan does. Nothing may happen but DamagedPage.
 #include <cstdlib>
 
-#include "codec/int8/cpu_pass.h"
-#include "codec/int8/recentre.h"
+#include "codec/int8/formulas.h"
 #include "format/v1/pages.h"
 #include "seeds.h"
 
@@ -16,39 +15,38 @@ void require(bool condition) {
 }
 
 void read_codes(const Meta& meta, size_t segment, const Page& page) {
-  const Layout layout(meta.segments[segment].dims);
-  const Page::Codes in = page.codes(layout);
+  const size_t dims = meta.segments[segment].dims;
+  const Layout layout(dims);
+  const EncodedRows rows = page.codes(layout).rows.rows(layout.rows);
   if (layout.pages > 1) return;
-  const Centre centre{meta.metric, std::vector<double>(layout.dims)};
-  const std::vector<float> values(layout.dims, 1);
-  const Vector query{values.data(), {Element::float32, layout.dims}};
-  std::vector<int16_t> codes(layout.dims);
-  const SegmentQuery coefficients{0, 0, encode_query(centre, query, meta.precision, codes.data())};
+  const std::unique_ptr<const Codec> codec = make_codec(meta.codec(dims));
+  const Centre centre{meta.metric, std::vector<double>(dims)};
+  const std::vector<float> values(dims, 1);
+  const Vector query{values.data(), {Element::float32, dims}};
+  std::vector<std::byte> encoded;
+  codec->append_query(centre, query, encoded);
+  const Range slots{meta.segments[segment].first_slot, layout.rows};
   for (const size_t queries : {1, 16}) {
-    const std::vector<ScanRequest> requests(queries, {{&coefficients, 1}, codes, 0, 4});
-    CpuPass pass(requests, layout.dims);
-    pass.offer(0, in.coefficients, in.codes, meta.segments[segment].first_slot, layout.rows,
-               in.codes);
-    for (const Candidate found : pass.finish()[0].take().candidates) {
-      CodePageId unit{};
+    const std::vector<ScanRequest> requests(queries, {{&slots, 1}, encoded, 0, 4});
+    const std::unique_ptr<CpuPass> pass = codec->begin_pass(requests);
+    pass->offer(0, slots.first, rows, rows.codes);
+    const Batch batch = pass->finish().at(0);
+    for (const Candidate found : batch.candidates) {
+      CodePageId id{};
       size_t row = 0;
-      if (find_slot(meta, slot_of(found), unit, row))
-        require(row < layout.rows || unit.segment != segment);
+      if (find_slot(meta, slot_of(found), id, row))
+        require(row < layout.rows || id.segment != segment);
     }
   }
-  Recentring recentring(centre);
-  for (size_t row = 0; row < std::min<size_t>(layout.rows, 9); ++row) {
-    recentring.add_sample(in.coefficients[row], in.codes + row * layout.dims);
-  }
-  recentring.better_centre(query);
+  codec->better_centre(centre, rows.slice({0, std::min<size_t>(layout.rows, 9)}), query);
 }
 
 void read(const Meta& meta, const Page& page, uint32_t probe) {
   check_meta(meta);
-  CodePageId unit{};
+  CodePageId id{};
   size_t row = 0;
-  if (find_slot(meta, probe, unit, row)) require(block_of(meta, unit) < meta.blocks);
-  if (find_code_page(meta, probe, unit)) require(block_of(meta, unit) == probe);
+  if (find_slot(meta, probe, id, row)) require(block_of(meta, id) < meta.blocks);
+  if (find_code_page(meta, probe, id)) require(block_of(meta, id) == probe);
   if (page.tag().kind == Kind::list) {
     const uint32_t next = page.next_list_block();
     require(next == 0 || next > page.block());

@@ -1,11 +1,10 @@
-#include "codec/int8/int8_codec.h"
+#include "codec/int8/bounds.h"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 #include <random>
 
-#include "codec/int8/recentre.h"
 #include "support.h"
 
 namespace pgexact::test {
@@ -26,37 +25,30 @@ double float32_distance(Metric metric, const Vector& a, const Vector& b) {
   return distance_from(metric, {total, xx, yy});
 }
 
-struct Coded {
-  Coded(const Centre& centre, const Rows& rows)
-      : dims(rows.shape.dims), coefficients(rows.count), codes(rows.count * dims) {
-    for (size_t i = 0; i < rows.count; ++i)
-      coefficients[i] = encode_row(centre, rows[i], &codes[i * dims]);
-  }
-
-  size_t dims;
-  std::vector<RowCoefficients> coefficients;
-  std::vector<int8_t> codes;
-};
-
-// Each row's bound, by slot.
-std::vector<double> bounds_of(const Centre& centre, const Coded& rows, const Vector& query,
+// Each row's bound on its distance, by slot.
+std::vector<double> bounds_of(const Centre& centre, const EncodedBuffer& rows, const Vector& query,
                               Precision precision) {
-  std::vector<int16_t> codes(rows.dims);
-  const BoundCoefficients coefficients = encode_query(centre, query, precision, codes.data());
-  Selector selector(0, rows.coefficients.size());
-  selector.offer_rows(coefficients, simd::SplitQuery(codes), rows.coefficients.data(),
-                      rows.codes.data(), 0, rows.coefficients.size(), rows.codes.data());
-  std::vector<double> bounds(rows.coefficients.size(), NAN);
-  for (const Candidate candidate : selector.take().candidates) {
-    bounds[slot_of(candidate)] =
-        distance_bound(centre.metric, bound_of(candidate),
-                       rounding_allowance(centre.metric, precision, rows.dims));
+  const auto codec = int8_codec(centre.metric, query.shape.dims, precision);
+  std::vector<std::byte> bytes;
+  codec->append_query(centre, query, bytes);
+  const Range slots{0, rows.rows().count};
+  const std::array requests{ScanRequest{{&slots, 1}, bytes, 0, slots.count}};
+  const std::unique_ptr<CpuPass> pass = codec->begin_pass(requests);
+  pass->offer(0, 0, rows.rows(), rows.rows().codes);
+  std::vector<double> bounds(slots.count, NAN);
+  const Batch batch = pass->finish().at(0);
+  for (const Candidate candidate : batch.candidates) {
+    bounds[slot_of(candidate)] = codec->least_distance(bound_of(candidate));
   }
   return bounds;
 }
 
+EncodedBuffer coded_around(const Centre& centre, const Rows& rows) {
+  return encoded(*int8_codec(centre.metric, rows.shape.dims), centre, rows);
+}
+
 void check_bounds(const Centre& centre, const Rows& rows, const Rows& queries) {
-  const Coded coded(centre, rows);
+  const EncodedBuffer coded = coded_around(centre, rows);
   size_t too_high = 0;
   for (size_t q = 0; q < queries.count; ++q) {
     const std::vector<double> ours = bounds_of(centre, coded, queries[q], Precision::float64);
@@ -76,7 +68,7 @@ size_t rows_to_verify(const Centre& centre, const Rows& rows, const Vector& quer
   for (size_t i = 0; i < rows.count; ++i) distances[i] = distance(centre.metric, rows[i], query);
   std::ranges::sort(distances);
   const std::vector<double> bounds =
-      bounds_of(centre, Coded(centre, rows), query, Precision::float64);
+      bounds_of(centre, coded_around(centre, rows), query, Precision::float64);
   return static_cast<size_t>(
       std::ranges::count_if(bounds, [&](double b) { return b <= distances[9]; }));
 }
@@ -156,11 +148,10 @@ TEST_CASE("a centre that starts at an outlier finds the rows in two reviews") {
   Centre centre{Metric::l2, std::vector<double>(32, 1e12)};
   std::vector<bool> moved;
   for (int review = 0; review < 3; ++review) {
-    const Coded coded(centre, rows.rows());
-    Recentring recentring(centre);
-    for (size_t i = 1; i < 64; ++i)
-      recentring.add_sample(coded.coefficients[i], &coded.codes[i * 32]);
-    const std::optional<Centre> better = recentring.better_centre(rows.rows()[0]);
+    const std::optional<Centre> better =
+        int8_codec(Metric::l2, 32)
+            ->better_centre(centre, coded_around(centre, rows.rows()).rows().slice({1, 63}),
+                            rows.rows()[0]);
     moved.push_back(better.has_value());
     if (better) centre = *better;
   }

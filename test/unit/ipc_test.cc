@@ -50,7 +50,7 @@ constexpr JobSpec small_job{Output::neighbours, Metric::l2, job_shape, 20, 100};
 void require_working_job(ipc::Client& client) {
   const RowBuffer rows = make_rows(Kind::gaussian, job_shape, 100, 1);
   const std::vector<double> cutoffs(20, INFINITY);
-  ipc::RemoteJob job(client, small_job, false);
+  ipc::RemoteJob job(client, small_job, ipc::WhenFull::give_up);
   job.start({Side::queries, 0, {rows.rows().slice({30, 20})}}, {});
   job.start({Side::candidates, 0, {rows.rows()}}, {{0, 20}, {0, 100}, 1, cutoffs, 0});
   const StepResult result = job.finish();
@@ -72,7 +72,7 @@ TEST_CASE("a connection runs one job after another", "[worker]") {
 }
 
 TEST_CASE("the decoder refuses a packet of the wrong size, type or range", "[worker]") {
-  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{small_job, 0});
+  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{small_job, {}});
   REQUIRE(std::get<ipc::OpenJob>(ipc::decode(packet)).spec.queries == 20);
   for (size_t size = 0; size < packet.size(); ++size) {
     REQUIRE_THROWS_AS(ipc::decode(std::span(packet).first(size)), ConnectionError);
@@ -81,7 +81,7 @@ TEST_CASE("the decoder refuses a packet of the wrong size, type or range", "[wor
   REQUIRE_THROWS_AS(ipc::decode(packet), ConnectionError);
   JobSpec wide = small_job;
   wide.shape.dims = max_dims + 1;
-  REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide, 0})), ConnectionError);
+  REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide, {}})), ConnectionError);
 }
 
 TEST_CASE("the handshake checks the version and the shared area", "[worker]") {
@@ -107,7 +107,7 @@ TEST_CASE("a bad request closes its own connection only", "[worker]") {
   JobSpec many = small_job;
   many.shape.dims = 1000;
   many.queries = 5000;
-  const ipc::OpenJob open{small_job, 0};
+  const ipc::OpenJob open{small_job, {}};
   const auto fill = [](Side side, Range rows) { return ipc::RunJob{side, 0, rows, {}, {}, 0, 0}; };
   const auto step = [](Range queries, Range rows) {
     return ipc::RunJob{Side::queries, 0, {}, queries, rows, 1, 0};
@@ -119,8 +119,8 @@ TEST_CASE("a bad request closes its own connection only", "[worker]") {
       {open, fill(Side::queries, {0, 20}), step({0, 20}, {0, 1})},
       {open, fill(Side::candidates, {0, 9}), step({SIZE_MAX, 2}, {0, 1})},
       {open, ipc::AddUp{{0, 1}, {0, 1}}},
-      {ipc::OpenJob{many, 0}, fill(Side::queries, {0, 5000})},
-      {ipc::UploadRows{1, 1, 1, 1, 0}},
+      {ipc::OpenJob{many, {}}, fill(Side::queries, {0, 5000})},
+      {ipc::UploadRows{1, 1, 1, 1, {}}},
       {ipc::Hello{ipc::protocol_version}}};
   for (const std::vector<ipc::Request>& requests : conversations) {
     ipc::Client client = served.connect();

@@ -16,7 +16,7 @@ using Ranking = std::vector<std::pair<double, uint64_t>>;
 std::vector<Ranking> join(Device& device, Metric metric, const TaggedRows& queries,
                           const TaggedRows& rows, size_t k, size_t tile_rows) {
   const size_t count = queries.rows.count;
-  Job job(device, {Output::neighbours, metric, rows.rows.shape, count, tile_rows}, [] {});
+  Job job(device.joins(), {Output::neighbours, metric, rows.rows.shape, count, tile_rows}, [] {});
   job.fill({Side::queries, 0, queries});
   TopK best(count, k);
   for (size_t first = 0; first < rows.rows.count; first += tile_rows) {
@@ -70,7 +70,7 @@ void check_values(Device& device, Metric metric, Shape shape, size_t queries, si
   CAPTURE(metric, shape.dims, queries, rows);
   const RowBuffer a = make_rows(Kind::gaussian, shape, queries, 1);
   const RowBuffer b = make_rows(Kind::gaussian, shape, rows, 1);
-  Job job(device, {Output::distances, metric, shape, queries, rows}, [] {});
+  Job job(device.joins(), {Output::distances, metric, shape, queries, rows}, [] {});
   job.fill({Side::queries, 0, {a.rows()}});
   job.fill({Side::candidates, 0, {b.rows()}});
   const StepResult result = job.run({{0, queries}, {0, rows}});
@@ -142,7 +142,7 @@ TEST_CASE("products of int8 codes stay within 16 bits, on every target") {
     const std::vector<double> cutoffs(all.count, 0);
     on_every_target([&] {
       CpuDevice device(1);
-      Job job(device, {Output::pairs, Metric::l2, shape, all.count, all.count}, [] {});
+      Job job(device.joins(), {Output::pairs, Metric::l2, shape, all.count, all.count}, [] {});
       job.fill({Side::queries, 0, {{std::as_bytes(std::span(origin)).data(), 3, shape}}});
       for (const Side side : {Side::queries, Side::candidates}) job.fill({side, 0, {all}});
       REQUIRE(job.run({{0, all.count}, {0, all.count}, 0, cutoffs}).matches.size() == all.count);
@@ -166,7 +166,7 @@ TEST_CASE("a step finds exactly the pairs within a distance, in any part of a jo
       for (const Metric metric : all_metrics) {
         CAPTURE(kind, metric);
         const RowBuffer all = make_rows(kind, {Element::float32, 70}, 500, 1);
-        Job job(device, {Output::pairs, metric, all.rows().shape, 500, 500}, [] {});
+        Job job(device.joins(), {Output::pairs, metric, all.rows().shape, 500, 500}, [] {});
         for (const Side side : {Side::queries, Side::candidates}) {
           job.fill({side, 0, {all.rows().slice({0, 333})}});
           job.fill({side, 333, {all.rows().slice({333, 167})}});
@@ -196,7 +196,7 @@ TEST_CASE("a step with too many pairs says so", "[device]") {
   const RowBuffer all = make_rows(Kind::gaussian, {Element::float32, 2}, 5000, 1);
   const std::vector<double> cutoffs(5000, INFINITY);
   on_every_device([&](Device& device) {
-    Job job(device, {Output::pairs, Metric::l2, all.rows().shape, 5000, 5000}, [] {});
+    Job job(device.joins(), {Output::pairs, Metric::l2, all.rows().shape, 5000, 5000}, [] {});
     for (const Side side : {Side::queries, Side::candidates}) job.fill({side, 0, {all.rows()}});
     REQUIRE(job.run({{0, 5000}, {0, 5000}, 0, cutoffs}).too_many);
     REQUIRE(job.run({{0, 5000}, {9, 100}, 0, cutoffs}).matches.size() == 500'000);
@@ -218,7 +218,7 @@ TEST_CASE("groups add up in the order of their rows", "[device]") {
       }
     }
     on_every_device([&](Device& device) {
-      Job job(device, {Output::neighbours, Metric::l2, shape, 400, 1}, [] {});
+      Job job(device.joins(), {Output::neighbours, Metric::l2, shape, 400, 1}, [] {});
       job.fill({Side::queries, 0, {all.rows()}});
       std::vector<double> sums(expected.size(), 0.5);
       job.add_up({50, labels, {2, 6}, sums});
@@ -242,14 +242,14 @@ TEST_CASE("rows with a query's tag are left out", "[device]") {
 TEST_CASE("a job past the device's memory fails and leaves nothing behind", "[device]") {
   on_every_device([](Device& device) {
     const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 1024}, 100, 1000};
-    const Job bystander(device, spec, [] {});
+    const Job bystander(device.joins(), spec, [] {});
     Budget::Share rest =
         device.memory().take(device.memory().limit() - device.memory().used() - (1 << 20));
     const size_t used = device.memory().used();
-    REQUIRE_THROWS_AS(Job(device, spec, [] {}), OutOfDeviceMemory);
+    REQUIRE_THROWS_AS(Job(device.joins(), spec, [] {}), OutOfDeviceMemory);
     REQUIRE(device.memory().used() == used);
     rest = {};
-    REQUIRE_NOTHROW(Job(device, spec, [] {}));
+    REQUIRE_NOTHROW(Job(device.joins(), spec, [] {}));
   });
 }
 
@@ -258,7 +258,7 @@ TEST_CASE("small jobs stay in the backend and large ones go to a faster worker")
   const DeviceCosts gpu{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0};
   const auto offloads = [&](const DeviceCosts& worker, size_t queries, size_t rows) {
     const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 768}, queries, rows};
-    return worker_is_faster({cpu, worker, 5e-5, 1e-10}, spec, rows, false);
+    return cost::worker_joins_faster({cpu, worker, 5e-5, 1e-10}, spec, rows, false);
   };
   REQUIRE_FALSE(offloads(gpu, 1, 100));
   REQUIRE(offloads(gpu, 1000, 1000));

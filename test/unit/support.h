@@ -41,6 +41,17 @@ inline constexpr std::array all_kinds{
 // No row is zero.
 RowBuffer make_rows(Kind kind, Shape shape, size_t count, unsigned seed);
 
+inline std::unique_ptr<const Codec> int8_codec(Metric metric, size_t dims,
+                                               Precision precision = Precision::float64) {
+  return make_codec({CodecKind::int8, metric, precision, static_cast<uint32_t>(dims)});
+}
+
+inline EncodedBuffer encoded(const Codec& codec, const Centre& centre, const Rows& rows) {
+  EncodedBuffer buffer(codec.row_size(), rows.count);
+  codec.encode_rows(centre, rows, buffer.space());
+  return buffer;
+}
+
 // In long double, one element after another.
 double reference_distance(Metric metric, const Vector& a, const Vector& b);
 

@@ -75,9 +75,9 @@ BoundCoefficients bound_coefficients(Metric metric, const CodeStats& query, doub
           static_cast<float>(safe_error(query)), 0};
 }
 
-double distance_bound(Metric metric, float key, double allowance) {
-  if (metric == Metric::inner_product) return key;
-  const double apart = std::fmax(key, 0);
+double distance_bound(Metric metric, float bound, double allowance) {
+  if (metric == Metric::inner_product) return bound;
+  const double apart = std::fmax(bound, 0);
   if (metric == Metric::l2) return apart * (1 - allowance);
   return std::fmax(apart * apart / 2 - allowance, 0);
 }

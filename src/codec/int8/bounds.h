@@ -4,16 +4,11 @@
 
 #include "codec/int8/formulas.h"
 #include "codec/int8/quantiser.h"
-#include "search/candidate.h"
-#include "vector/metric.h"
 
 namespace pgexact {
 
-// The rounding of the function whose result a bound must stay under.
-enum class Precision : uint32_t { float32, float64 };
-
-// The most that such a function errs by: relative to the distance under L2, to |q||x| under
-// inner product, and absolutely under cosine.
+// The most that an operator of this precision errs by: relative to the distance under L2, to |q||x|
+// under inner product, and absolutely under cosine.
 double rounding_allowance(Metric metric, Precision precision, size_t dims);
 
 RowCoefficients row_coefficients(Metric metric, const CodeStats& row);
@@ -22,11 +17,11 @@ RowCoefficients row_coefficients(Metric metric, const CodeStats& row);
 QueryCoefficients cutoff_coefficients(Metric metric, const CodeStats& query, double cutoff,
                                       double allowance);
 
-// Terms under which candidate_for() gives each row its key.
+// Terms under which candidate_for() gives each row its bound.
 BoundCoefficients bound_coefficients(Metric metric, const CodeStats& query, double allowance);
 
-// A value that the distance of a row with this key, or with any larger one, is not below.
-double distance_bound(Metric metric, float key, double allowance);
+// A value that the distance of a row with this bound, or with any larger one, is not below.
+double distance_bound(Metric metric, float bound, double allowance);
 
 // A lower bound from float32 sums, on the distance that float64 ones give. Not for L1.
 double rough_bound(Metric metric, const float* a, const float* b, size_t dims);

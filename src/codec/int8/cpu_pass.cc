@@ -1,6 +1,10 @@
 #include "codec/int8/cpu_pass.h"
 
-#include <algorithm>
+#include <array>
+
+#include "codec/int8/dots_kernel.h"
+#include "codec/int8/int8_codec.h"
+#include "codec/int8/screen_kernel.h"
 
 namespace pgexact {
 namespace {
@@ -8,8 +12,17 @@ namespace {
 constexpr size_t least_product_queries = 16;
 constexpr size_t strip_codes = size_t{48} << 10;
 
-// Terms under which may_match() holds for every row whose key is at or under `limit`. The margins
-// cover a kernel that rounds closeness() differently.
+// Whether the row's bound is clearly over `limit`, as nearly all are, which spares the square root.
+// Never true for a NaN limit, which is the bound of no_candidate. docs/bounds.md has the margins.
+bool far_beyond(const BoundCoefficients& query, const RowCoefficients& row, int32_t dot,
+                float limit) {
+  const float gap = query.coefficients.floor - closeness(query.coefficients, row, dot);
+  if (query.is_product != 0) return gap > limit;
+  const float reach = std::abs(limit) + row.error + query.error;
+  return gap > 1.001F * reach * reach + 1e-30F;
+}
+
+// Coefficients under which may_match() holds for every row whose bound is at or under `limit`.
 QueryCoefficients screening_coefficients(const BoundCoefficients& query, float limit) {
   constexpr float margin = 0x1p-20F;
   QueryCoefficients coefficients = query.coefficients;
@@ -26,81 +39,119 @@ QueryCoefficients screening_coefficients(const BoundCoefficients& query, float l
   return coefficients;
 }
 
+class Int8Pass final : public CpuPass {
+ public:
+  Int8Pass(std::span<const ScanRequest> requests, size_t dims)
+      : requests_(requests),
+        dims_(dims),
+        code_dims_(simd::packed_size(simd::Packing::int16, dims)),
+        selectors_(selectors_for(requests)),
+        strip_rows_(
+            requests.size() < least_product_queries
+                ? 0
+                : round_up(std::min<size_t>(256, strip_codes / dims), simd::panel_row_multiple)),
+        query_codes_(strip_rows_ == 0 ? 0 : requests.size() * code_dims_),
+        panels_(strip_rows_ * code_dims_),
+        strip_({sizeof(RowCoefficients), dims}, strip_rows_) {}
+
+  void offer(size_t range, size_t first_slot, const EncodedRows& rows,
+             const void* upcoming) override {
+    if (range != range_) begin_range(range);
+    if (strip_rows_ == 0) {
+      for (size_t i = 0; i < requests_.size(); ++i) offer_to(i, first_slot, rows, upcoming);
+      return;
+    }
+    for (size_t row = 0; row < rows.count; ++row) {
+      if (!(coefficients_of(rows)[row].scale < 0)) gather(rows.slice({row, 1}), first_slot + row);
+      if (slots_.size() == strip_rows_) screen_strip();
+    }
+  }
+
+  std::vector<Batch> finish() override {
+    screen_strip();
+    return take_batches(selectors_);
+  }
+
+ private:
+  struct Query {
+    BoundCoefficients coefficients;
+    simd::SplitQuery codes;
+  };
+
+  void begin_range(size_t range) {
+    screen_strip();
+    range_ = range;
+    queries_.clear();
+    for (size_t i = 0; i < requests_.size(); ++i) {
+      const Int8Query query(requests_[i], range, dims_);
+      queries_.push_back({query.coefficients, simd::SplitQuery(query.codes)});
+      if (strip_rows_ > 0) std::ranges::copy(query.codes, &query_codes_[i * code_dims_]);
+    }
+  }
+
+  void offer_to(size_t request, size_t first_slot, const EncodedRows& rows, const void* upcoming) {
+    const BoundCoefficients query = queries_[request].coefficients;
+    Selector& selector = selectors_[request];
+    std::array<int32_t, 64> dots;
+    for (size_t done = 0; done < rows.count; done += dots.size()) {
+      const size_t count = std::min(dots.size(), rows.count - done);
+      simd::code_dots(queries_[request].codes, codes_of(rows) + done * dims_, count,
+                      static_cast<const char*>(upcoming) + done * dims_, dots.data());
+      const float limit = bound_of(selector.limit());
+      const RowCoefficients* coefficients = coefficients_of(rows) + done;
+      for (size_t i = 0; i < count; ++i) {
+        if (far_beyond(query, coefficients[i], dots[i], limit)) continue;
+        const auto slot = static_cast<uint32_t>(first_slot + done + i);
+        selector.offer(candidate_for(query, coefficients[i], dots[i], slot));
+      }
+    }
+  }
+
+  void gather(const EncodedRows& row, size_t slot) {
+    strip_.space().from(slots_.size()).store(row);
+    simd::store_in_panel(codes_of(row), dims_,
+                         &panels_[simd::panel_offset(slots_.size(), code_dims_)]);
+    slots_.push_back(static_cast<uint32_t>(slot));
+  }
+
+  void screen_strip() {
+    if (slots_.empty()) return;
+    std::vector<QueryCoefficients> cutoffs(requests_.size());
+    for (size_t i = 0; i < cutoffs.size(); ++i) {
+      cutoffs[i] =
+          screening_coefficients(queries_[i].coefficients, bound_of(selectors_[i].limit()));
+    }
+    passed_.clear();
+    simd::screen({query_codes_.data(), cutoffs.data(), 0, cutoffs.size(), panels_.data(),
+                  coefficients_of(strip_.rows()), 0, slots_.size(), dims_, simd::Packing::int16},
+                 passed_);
+    for (const auto [query, row] : passed_) {
+      const EncodedRows one = strip_.rows().slice({row, 1});
+      offer_to(query, slots_[row], one, one.codes);
+    }
+    slots_.clear();
+  }
+
+  std::span<const ScanRequest> requests_;
+  size_t dims_;
+  size_t code_dims_;
+  size_t range_ = SIZE_MAX;
+  std::vector<Selector> selectors_;
+  std::vector<Query> queries_;  // for that range
+
+  // The operands of the next product; `strip_rows_` is 0 if the queries are too few for one.
+  size_t strip_rows_;
+  std::vector<int16_t> query_codes_;
+  std::vector<int16_t> panels_;
+  EncodedBuffer strip_;
+  std::vector<uint32_t> slots_;
+  std::vector<Pair> passed_;
+};
+
 }  // namespace
 
-CpuPass::CpuPass(std::span<const ScanRequest> requests, size_t dims)
-    : requests_(requests),
-      dims_(dims),
-      code_dims_(simd::packed_size(simd::Packing::int16, dims)),
-      strip_rows_(
-          requests.size() < least_product_queries
-              ? 0
-              : round_up(std::min<size_t>(256, strip_codes / dims), simd::panel_row_multiple)),
-      query_codes_(strip_rows_ == 0 ? 0 : requests.size() * code_dims_),
-      panels_(strip_rows_ * code_dims_),
-      codes_(strip_rows_ * dims) {
-  for (const ScanRequest& request : requests) selectors_.emplace_back(request.from, request.wanted);
-}
-
-void CpuPass::offer(size_t segment, const RowCoefficients* coefficients, const int8_t* codes,
-                    size_t first_slot, size_t count, const void* upcoming) {
-  if (segment != segment_) begin_segment(segment);
-  if (strip_rows_ == 0) {
-    for (size_t i = 0; i < requests_.size(); ++i) {
-      selectors_[i].offer_rows(requests_[i].segments[segment].coefficients, queries_[i],
-                               coefficients, codes, first_slot, count, upcoming);
-    }
-    return;
-  }
-  for (size_t row = 0; row < count; ++row) {
-    if (!(coefficients[row].scale < 0))
-      gather(coefficients[row], codes + row * dims_, first_slot + row);
-    if (slots_.size() == strip_rows_) multiply();
-  }
-}
-
-std::vector<Selector>& CpuPass::finish() {
-  multiply();
-  return selectors_;
-}
-
-void CpuPass::begin_segment(size_t segment) {
-  multiply();
-  segment_ = segment;
-  queries_.clear();
-  for (size_t i = 0; i < requests_.size(); ++i) {
-    const std::span<const int16_t> codes = requests_[i].codes.subspan(segment * dims_, dims_);
-    queries_.emplace_back(codes);
-    if (strip_rows_ > 0) std::ranges::copy(codes, &query_codes_[i * code_dims_]);
-  }
-}
-
-void CpuPass::gather(const RowCoefficients& coefficients, const int8_t* codes, size_t slot) {
-  const size_t row = slots_.size();
-  std::copy_n(codes, dims_, &codes_[row * dims_]);
-  simd::store_in_panel(codes, dims_, &panels_[simd::panel_offset(row, code_dims_)]);
-  coefficients_.push_back(coefficients);
-  slots_.push_back(static_cast<uint32_t>(slot));
-}
-
-void CpuPass::multiply() {
-  if (slots_.empty()) return;
-  std::vector<QueryCoefficients> cutoffs(requests_.size());
-  for (size_t i = 0; i < cutoffs.size(); ++i) {
-    cutoffs[i] = screening_coefficients(requests_[i].segments[segment_].coefficients,
-                                        bound_of(selectors_[i].limit()));
-  }
-  passed_.clear();
-  simd::screen({query_codes_.data(), cutoffs.data(), 0, cutoffs.size(), panels_.data(),
-                coefficients_.data(), 0, slots_.size(), dims_, simd::Packing::int16},
-               passed_);
-  for (const auto [query, row] : passed_) {
-    const int8_t* codes = &codes_[row * dims_];
-    selectors_[query].offer_rows(requests_[query].segments[segment_].coefficients, queries_[query],
-                                 &coefficients_[row], codes, slots_[row], 1, codes);
-  }
-  coefficients_.clear();
-  slots_.clear();
+std::unique_ptr<CpuPass> begin_int8_pass(std::span<const ScanRequest> requests, size_t dims) {
+  return std::make_unique<Int8Pass>(requests, dims);
 }
 
 }  // namespace pgexact

@@ -1,69 +1,90 @@
 #include "codec/int8/int8_codec.h"
 
-#include <algorithm>
-#include <array>
+#include "codec/int8/bounds.h"
+#include "codec/int8/cpu_pass.h"
+#include "codec/int8/recentre.h"
 
 namespace pgexact {
-
 namespace {
 
-// Whether the row's key is clearly over `limit`, as nearly all are; it spares them the square root.
-// Never for NaN, which is the key of no_candidate.
-bool far_beyond(const BoundCoefficients& query, const RowCoefficients& row, int32_t dot,
-                float limit) {
-  const float gap = query.coefficients.floor - closeness(query.coefficients, row, dot);
-  if (query.is_product != 0) return gap > limit;
-  const float reach = std::abs(limit) + row.error + query.error;
-  return gap > 1.001F * reach * reach + 1e-30F;
-}
+class Int8Codec final : public Codec {
+ public:
+  explicit Int8Codec(const CodecSpec& given)
+      : Codec(given),
+        dims_(given.dims),
+        allowance_(rounding_allowance(given.metric, given.precision, given.dims)) {}
+
+  RowSize row_size() const override { return {sizeof(RowCoefficients), dims_}; }
+  size_t query_size() const override {
+    return round_up(sizeof(BoundCoefficients) + dims_ * sizeof(int16_t), 8);
+  }
+
+  Centre first_centre(const Vector& row) const override { return centre_at(spec().metric, row); }
+  std::optional<Centre> better_centre(const Centre& current, const EncodedRows& sample,
+                                      const Vector& next) const override {
+    return recentre(current, sample, next);
+  }
+
+  void encode_rows(const Centre& centre, const Rows& rows, RowSpace out) const override {
+    Quantiser quantiser(centre, int8_limits);
+    std::vector<int16_t> wide(dims_);
+    for (size_t i = 0; i < rows.count; ++i) {
+      reinterpret_cast<RowCoefficients*>(out.headers)[i] =
+          row_coefficients(centre.metric, quantiser.encode(rows[i], wide.data()));
+      std::ranges::transform(wide, out.from(i).codes,
+                             [](int16_t code) { return static_cast<std::byte>(code); });
+    }
+  }
+
+  void mark_free(RowSpace out, size_t count) const override {
+    std::fill_n(reinterpret_cast<RowCoefficients*>(out.headers), count, free_slot);
+  }
+
+  // The stored coefficients must bound the stored codes' real error. They need not be the bits that
+  // this CPU would give, since another may round an element the other way.
+  bool describes(const Centre& centre, const EncodedRows& stored,
+                 const Vector& row) const override {
+    const RowCoefficients& given = *coefficients_of(stored);
+    const RowCoefficients due = row_coefficients(
+        centre.metric, Quantiser(centre, int8_limits).measure(row, given.scale, codes_of(stored)));
+    const auto near = [](float x, float y, float room) {
+      return x == y || std::abs(x - y) <= room;
+    };
+    return near(due.error, given.error, 1e-4F * due.error + 1e-9F * due.scale) &&
+           near(due.extent, given.extent, 1e-3F * due.extent + 1e-18F * due.scale * due.scale) &&
+           near(due.offset, given.offset, 1e-6F * (std::abs(due.offset) + due.extent));
+  }
+
+  void append_query(const Centre& centre, const Vector& query,
+                    std::vector<std::byte>& out) const override {
+    // A dot product must fit int32: |query · row| ≤ |query| × 127 √dims, and rounding adds at most
+    // √dims / 2 to |query|.
+    const double root = std::sqrt(static_cast<double>(dims_));
+    Quantiser quantiser(centre,
+                        {int16_limits.element, 2.1e9 / (int8_limits.element * root) - root});
+    out.resize(out.size() + query_size());
+    auto* coefficients = reinterpret_cast<BoundCoefficients*>(&out[out.size() - query_size()]);
+    const CodeStats stats = quantiser.encode(query, reinterpret_cast<int16_t*>(coefficients + 1));
+    *coefficients = bound_coefficients(centre.metric, stats, allowance_);
+  }
+
+  std::unique_ptr<CpuPass> begin_pass(std::span<const ScanRequest> requests) const override {
+    return begin_int8_pass(requests, dims_);
+  }
+
+  double least_distance(float bound) const override {
+    return distance_bound(spec().metric, bound, allowance_);
+  }
+
+ private:
+  size_t dims_;
+  double allowance_;
+};
 
 }  // namespace
 
-BoundCoefficients encode_query(const Centre& centre, const Vector& query, Precision precision,
-                               int16_t* codes) {
-  // |query · row| ≤ |query| × 127 √dims, and rounding adds at most √dims / 2 to |query|.
-  const double root = std::sqrt(static_cast<double>(query.shape.dims));
-  Quantiser quantiser(centre, {int16_limits.element, 2.1e9 / (int8_limits.element * root) - root});
-  return bound_coefficients(centre.metric, quantiser.encode(query, codes),
-                            rounding_allowance(centre.metric, precision, query.shape.dims));
-}
-
-RowCoefficients encode_row(const Centre& centre, const Vector& row, int8_t* codes) {
-  std::vector<int16_t> wide(row.shape.dims);
-  const CodeStats stats = Quantiser(centre, int8_limits).encode(row, wide.data());
-  std::transform(wide.begin(), wide.end(), codes, [](int16_t x) { return static_cast<int8_t>(x); });
-  return row_coefficients(centre.metric, stats);
-}
-
-void Selector::offer_rows(const BoundCoefficients& coefficients, const simd::SplitQuery& query,
-                          const RowCoefficients* row_coefficients, const int8_t* codes,
-                          size_t first_slot, size_t count, const void* upcoming) {
-  std::array<int32_t, 64> dots;
-  const size_t dims = query.dims;
-  for (size_t done = 0; done < count; done += dots.size()) {
-    const size_t rows = std::min(dots.size(), count - done);
-    simd::code_dots(query, codes + done * dims, rows,
-                    static_cast<const char*>(upcoming) + done * dims, dots.data());
-    const float limit = bound_of(batch_.limit);
-    for (size_t i = 0; i < rows; ++i) {
-      if (far_beyond(coefficients, row_coefficients[done + i], dots[i], limit)) continue;
-      const auto slot = static_cast<uint32_t>(first_slot + done + i);
-      offer(candidate_for(coefficients, row_coefficients[done + i], dots[i], slot));
-    }
-  }
-}
-
-void Selector::merge(const Batch& other) {
-  batch_.limit = std::min(batch_.limit, other.limit);
-  std::erase_if(batch_.candidates, [&](Candidate candidate) { return candidate >= batch_.limit; });
-  for (const Candidate candidate : other.candidates) offer(candidate);
-}
-
-void Selector::shrink() {
-  const auto first_dropped = batch_.candidates.begin() + static_cast<ptrdiff_t>(wanted_);
-  std::nth_element(batch_.candidates.begin(), first_dropped, batch_.candidates.end());
-  batch_.limit = *first_dropped;
-  batch_.candidates.resize(wanted_);
+std::unique_ptr<const Codec> make_int8_codec(const CodecSpec& spec) {
+  return std::make_unique<Int8Codec>(spec);
 }
 
 }  // namespace pgexact

@@ -12,21 +12,14 @@
 #include <span>
 #include <vector>
 
-#include "util/memory.h"
-#include "vector/metric.h"
-#include "vector/rows.h"
+#include "codec/codec.h"
 
 namespace pgexact {
 
-// Bounds are float32, so they exist only for vectors well inside its range.
-inline constexpr double largest_coded_norm = 1e15;
+// Bounds are float32, so they exist only for vectors well inside its range: see also
+// largest_coded_norm.
 inline constexpr double smallest_cosine_norm = 1e-15;
 inline constexpr double smallest_scale = 1e-30;
-
-struct Centre {
-  Metric metric = Metric::l2;
-  std::vector<double> point;
-};
 
 // A centre for vectors that lie around `point`, which under cosine is a point among unit vectors.
 Centre centre_around(Metric metric, std::span<const double> point);

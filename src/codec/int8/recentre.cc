@@ -1,7 +1,7 @@
 #include "codec/int8/recentre.h"
 
-#include <algorithm>
-
+#include "codec/int8/int8_codec.h"
+#include "codec/int8/quantiser.h"
 #include "simd/elements.h"
 
 namespace pgexact {
@@ -12,28 +12,12 @@ constexpr double worthwhile = 0.9;
 
 double median(const std::vector<double>& values) { return median_point(values, 1)[0]; }
 
-}  // namespace
-
-Centre centre_at(Metric metric, const Vector& vector) {
-  return centre_for(metric, {static_cast<const std::byte*>(vector.data), 1, vector.shape});
-}
-
-void Recentring::add_sample(const RowCoefficients& coefficients, const int8_t* codes) {
-  if (!(coefficients.scale > 0) ||
-      !std::isfinite(coefficients.scale + coefficients.error + coefficients.offset))
-    return;
-  const double along = current_.metric == Metric::inner_product ? coefficients.offset : 1;
-  for (size_t i = 0; i < current_.point.size(); ++i) {
-    points_.push_back(along * current_.point[i] + double{coefficients.scale} * codes[i]);
-  }
-  errors_.push_back(coefficients.error);
-}
-
-double Recentring::typical_residual(const Centre& centre) const {
+// `points` is row-major.
+double typical_residual(const Centre& centre, std::span<const double> points) {
   const size_t dims = centre.point.size();
   std::vector<double> lengths;
-  for (size_t i = 0; i < errors_.size(); ++i) {
-    std::vector<double> residual(&points_[i * dims], &points_[i * dims] + dims);
+  for (size_t at = 0; at < points.size(); at += dims) {
+    std::vector<double> residual(&points[at], &points[at] + dims);
     const double along =
         centre.metric == Metric::inner_product
             ? simd::sums(Sum::product, residual.data(), centre.point.data(), dims).main
@@ -44,14 +28,34 @@ double Recentring::typical_residual(const Centre& centre) const {
   return median(lengths);
 }
 
-std::optional<Centre> Recentring::better_centre(const Vector& next) const {
-  if (errors_.size() < 8) return {};
-  Centre centre = centre_around(current_.metric, median_point(points_, current_.point.size()));
-  const double residual = typical_residual(centre);
-  if (!(residual < worthwhile * typical_residual(current_))) return {};
+}  // namespace
+
+Centre centre_at(Metric metric, const Vector& vector) {
+  return centre_for(metric, Rows::of(vector));
+}
+
+std::optional<Centre> recentre(const Centre& current, const EncodedRows& sample,
+                               const Vector& next) {
+  const size_t dims = current.point.size();
+  std::vector<double> points;
+  std::vector<double> errors;
+  for (size_t row = 0; row < sample.count; ++row) {
+    const RowCoefficients& own = coefficients_of(sample)[row];
+    if (!(own.scale > 0) || !std::isfinite(own.scale + own.error + own.offset)) continue;
+    const double along = current.metric == Metric::inner_product ? own.offset : 1;
+    for (size_t i = 0; i < dims; ++i) {
+      points.push_back(along * current.point[i] +
+                       double{own.scale} * codes_of(sample)[row * dims + i]);
+    }
+    errors.push_back(own.error);
+  }
+  if (errors.size() < 8) return {};
+  Centre centre = centre_around(current.metric, median_point(points, dims));
+  const double residual = typical_residual(centre, points);
+  if (!(residual < worthwhile * typical_residual(current, points))) return {};
   // Around a centre that was far off, the codes are too coarse to say where the rows are. A real
   // row is nearer than their median, and the next review starts from there.
-  if (residual < 2 * median(errors_)) return centre_at(current_.metric, next);
+  if (residual < 2 * median(errors)) return centre_at(current.metric, next);
   return centre;
 }
 

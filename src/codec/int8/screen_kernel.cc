@@ -162,10 +162,12 @@ HWY_INLINE uint64_t passing(const QueryCoefficients& query, const TileCoefficien
   uint64_t passed = 0;
   for (size_t i = 0; i < tile_rows; i += lanes) {
     const auto dot = hn::ConvertTo(d, hn::LoadU(Ints(), dots + i));
-    auto value = hn::Mul(hn::Set(d, query.extent_weight), hn::LoadU(d, rows.extent + i));
-    value = hn::MulAdd(hn::Set(d, query.offset_weight), hn::LoadU(d, rows.offset + i), value);
-    value = hn::MulAdd(hn::Set(d, query.error_weight), hn::LoadU(d, rows.error + i), value);
-    value = hn::MulAdd(hn::Set(d, query.scale), hn::Mul(hn::LoadU(d, rows.scale + i), dot), value);
+#define PGEXACT_OF_QUERY(name) hn::Set(d, query.name)
+#define PGEXACT_OF_ROW(name) hn::LoadU(d, rows.name + i)
+    const auto value =
+        PGEXACT_CLOSENESS(hn::MulAdd, hn::Mul, PGEXACT_OF_QUERY, PGEXACT_OF_ROW, dot);
+#undef PGEXACT_OF_QUERY
+#undef PGEXACT_OF_ROW
     const auto beyond = hn::Lt(value, hn::Set(d, query.floor));
     if (hn::AllTrue(d, beyond)) continue;
     uint8_t bits[8] = {};

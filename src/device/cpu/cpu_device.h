@@ -1,37 +1,37 @@
-// The device that every host has: the Highway kernels on a pool of threads.
+// The device that every host has: the codecs' Highway kernels on a pool of threads.
 #pragma once
 
 #include <limits>
 
-#include "device/cpu/cpu_scans.h"
 #include "device/device.h"
+#include "simd/targets.h"
 #include "util/thread_pool.h"
 
 namespace pgexact {
 
+std::unique_ptr<ScanDevice> make_cpu_scans(ThreadPool& pool, Budget& memory);
+std::unique_ptr<JoinDevice> make_cpu_joins(ThreadPool& pool, Budget& memory);
+
 class CpuDevice final : public Device {
  public:
-  // With one thread it starts none, and computes in its caller.
+  // With one thread it starts none and computes in its caller, which suits a backend.
   explicit CpuDevice(size_t threads, size_t memory_limit = std::numeric_limits<size_t>::max())
       : pool_(threads), memory_(memory_limit) {}
 
   std::string kind() const override { return "cpu"; }
-  std::string name() const override;
-  Budget& memory() override { return memory_; }
-  SliceLimits limits() const override;
-
-  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows, bool coded) override;
-  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-             std::span<const double> cutoffs, std::vector<Match>& out) override;
-  void dense_sums(const Pairs& pairs, std::span<double> out) override;
-  void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override;
-  std::unique_ptr<IndexPart> make_part(size_t dims) override {
-    return make_cpu_replica(pool_, memory_, dims);
+  std::string name() const override {
+    return std::string(simd::targets().front().name) + ", " + std::to_string(pool_.size()) +
+           (pool_.size() == 1 ? " thread" : " threads");
   }
+  Budget& memory() override { return memory_; }
+  ScanDevice& scans() override { return *scans_; }
+  JoinDevice& joins() override { return *joins_; }
 
  private:
   ThreadPool pool_;
   Budget memory_;
+  std::unique_ptr<ScanDevice> scans_ = make_cpu_scans(pool_, memory_);
+  std::unique_ptr<JoinDevice> joins_ = make_cpu_joins(pool_, memory_);
 };
 
 }  // namespace pgexact

@@ -1,112 +1,108 @@
-#include "device/cpu/cpu_scans.h"
-
-#include <algorithm>
-#include <cstring>
+// The cpu device's passes. It keeps rows as the codec encodes them, and so serves every codec.
 #include <mutex>
 
-#include "codec/int8/cpu_pass.h"
+#include "device/cpu/cpu_device.h"
 
 namespace pgexact {
 namespace {
 
 // Rows that stay in L1 while every query of a pass goes over them.
 constexpr size_t strip_bytes = size_t{12} << 10;
-constexpr size_t part_bytes = size_t{2} << 20;
+constexpr size_t stretch_bytes = size_t{2} << 20;  // that a thread takes at a time
 constexpr size_t prefetch_bytes = 2048;
 
 class CpuPart final : public IndexPart {
  public:
-  CpuPart(ThreadPool& pool, Budget& memory, size_t dims)
-      : pool_(pool), memory_(memory), dims_(dims) {}
-
-  size_t bytes_for(size_t slots) const override {
-    return slots * (dims_ + sizeof(RowCoefficients));
-  }
+  CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec)
+      : pool_(pool), memory_(memory), codec_(codec), size_(codec.row_size()), rows_(size_, 0) {}
 
   void grow(size_t slots) override {
-    Budget::Share share = memory_.take(bytes_for(slots));
-    Array<int8_t> codes(slots * dims_);
-    Array<RowCoefficients> coefficients(slots);
-    std::copy_n(codes_.data(), slots_ * dims_, codes.data());
-    std::copy_n(coefficients_.data(), slots_, coefficients.data());
-    std::fill(coefficients.data() + slots_, coefficients.data() + slots, free_slot);
+    Budget::Share share = memory_.take(slots * size_.total());
+    EncodedBuffer larger(size_, slots);
+    const EncodedRows kept = rows_.rows();
+    larger.space().store(kept);
+    codec_.mark_free(larger.space().from(kept.count), slots - kept.count);
     share_ = std::move(share);
-    codes_ = std::move(codes);
-    coefficients_ = std::move(coefficients);
-    slots_ = slots;
+    rows_ = std::move(larger);
   }
 
-  void write(const SlotRows& rows) override {
-    const size_t step = divide_up(part_bytes / 2, dims_);
-    pool_.run(divide_up(rows.slots.size(), step), [&](size_t part) {
-      for (size_t i = part * step; i < std::min(rows.slots.size(), (part + 1) * step); ++i) {
-        coefficients_[rows.slots[i]] = rows.coefficients[i];
-        std::memcpy(&codes_[rows.slots[i] * dims_], &rows.codes[i * dims_], dims_);
+  void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
+    const size_t step = divide_up(stretch_bytes / 2, size_.code);
+    pool_.run(divide_up(slots.size(), step), [&](size_t part) {
+      for (size_t i = part * step; i < std::min(slots.size(), (part + 1) * step); ++i) {
+        rows_.space().from(slots[i]).store(rows.slice({i, 1}));
       }
     });
   }
 
-  void read(size_t first_slot, std::span<RowCoefficients> coefficients, int8_t* codes) override {
-    std::copy_n(&coefficients_[first_slot], coefficients.size(), coefficients.data());
-    std::copy_n(&codes_[first_slot * dims_], coefficients.size() * dims_, codes);
-  }
+  void read(Range slots, RowSpace out) override { out.store(rows_.rows().slice(slots)); }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     struct Stretch {
-      size_t segment;
+      size_t range;
       Range slots;
     };
-    std::vector<Stretch> parts;
-    const size_t step = divide_up(part_bytes, dims_ + sizeof(RowCoefficients));
-    for (size_t segment = 0; segment < requests[0].segments.size(); ++segment) {
-      const Range slots = slots_of(requests, segment);
-      for (size_t first = slots.first; first < slots.end(); first += step) {
-        parts.push_back({segment, {first, std::min(step, slots.end() - first)}});
+    std::vector<Stretch> stretches;
+    const size_t step = divide_up(stretch_bytes, size_.total());
+    const std::vector<Range> ranges = pass_ranges(requests);
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      for (size_t first = ranges[i].first; first < ranges[i].end(); first += step) {
+        stretches.push_back({i, Range{first, step}.within(ranges[i])});
       }
     }
-    // A thread keeps its selectors from part to part, since their limits tighten as they go.
-    std::vector<Selector> merged;
+    // A thread keeps its pass from stretch to stretch, since its limits tighten as it goes.
+    std::vector<Selector> merged = selectors_for(requests);
     std::mutex merging;
     std::atomic<size_t> next = 0;
-    pool_.run(std::clamp<size_t>(parts.size(), 1, pool_.size()), [&](size_t /*thread*/) {
-      CpuPass pass(requests, dims_);
-      for (size_t i = next++; i < parts.size(); i = next++) {
-        scan_part(parts[i].segment, parts[i].slots, pass);
+    pool_.run(std::min(stretches.size(), pool_.size()), [&](size_t /*thread*/) {
+      const std::unique_ptr<CpuPass> pass = codec_.begin_pass(requests);
+      for (size_t i = next++; i < stretches.size(); i = next++) {
+        scan_stretch(stretches[i].range, stretches[i].slots, *pass);
       }
-      std::vector<Selector>& selectors = pass.finish();
+      const std::vector<Batch> batches = pass->finish();
       const std::lock_guard lock(merging);
-      for (size_t i = 0; i < merged.size(); ++i) merged[i].merge(selectors[i].take());
-      if (merged.empty()) merged = std::move(selectors);
+      for (size_t i = 0; i < merged.size(); ++i) merged[i].merge(batches[i]);
     });
-    std::vector<Batch> batches;
-    batches.reserve(merged.size());
-    for (Selector& selector : merged) batches.push_back(selector.take());
-    return batches;
+    return take_batches(merged);
   }
 
  private:
-  void scan_part(size_t segment, Range slots, CpuPass& pass) const {
-    const size_t strip = divide_up(strip_bytes, dims_);
+  void scan_stretch(size_t range, Range slots, CpuPass& pass) const {
+    const size_t strip = divide_up(strip_bytes, size_.code);
     for (size_t first = slots.first; first < slots.end(); first += strip) {
-      const int8_t* codes = &codes_[first * dims_];
-      pass.offer(segment, &coefficients_[first], codes, first, std::min(strip, slots.end() - first),
-                 codes + prefetch_bytes);
+      const EncodedRows rows = rows_.rows().slice(Range{first, strip}.within(slots));
+      pass.offer(range, first, rows, rows.codes + prefetch_bytes);
     }
   }
 
   ThreadPool& pool_;
   Budget& memory_;
-  size_t dims_;
-  size_t slots_ = 0;
+  const Codec& codec_;
+  RowSize size_;
   Budget::Share share_;
-  Array<int8_t> codes_;
-  Array<RowCoefficients> coefficients_;
+  EncodedBuffer rows_;
+};
+
+class CpuScans final : public ScanDevice {
+ public:
+  CpuScans(ThreadPool& pool, Budget& memory) : pool_(pool), memory_(memory) {}
+
+  PartLimits limits(const Codec& codec) const override {
+    return {codec.row_size().total(), max_slots};
+  }
+  std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
+    return std::make_unique<CpuPart>(pool_, memory_, codec);
+  }
+
+ private:
+  ThreadPool& pool_;
+  Budget& memory_;
 };
 
 }  // namespace
 
-std::unique_ptr<IndexPart> make_cpu_replica(ThreadPool& pool, Budget& memory, size_t dims) {
-  return std::make_unique<CpuPart>(pool, memory, dims);
+std::unique_ptr<ScanDevice> make_cpu_scans(ThreadPool& pool, Budget& memory) {
+  return std::make_unique<CpuScans>(pool, memory);
 }
 
 }  // namespace pgexact

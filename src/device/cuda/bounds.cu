@@ -28,18 +28,18 @@ __global__ void write_rows(PartView part, const uint32_t* slots,
   }
 }
 
-// Fetches the queries from the host. A block takes one query in one segment.
+// Fetches the queries from the host. A block takes one query in one range.
 __global__ void pack_queries(Pass pass) {
   const unsigned query = blockIdx.x;
-  const unsigned segment = blockIdx.y;
+  const unsigned range = blockIdx.y;
   const size_t dims = pass.part.dims;
   const size_t code_dims = pass.part.code_dims;
   const bool real = query < pass.queries;
-  const size_t index = segment * pass.queries + query;
-  if (real && threadIdx.x == 0) pass.coefficients[index] = pass.host_terms[index];
-  if (real && threadIdx.x == 32 && segment == 0)
+  const size_t index = range * pass.queries + query;
+  if (real && threadIdx.x == 0) pass.coefficients[index] = pass.host_coefficients[index];
+  if (real && threadIdx.x == 32 && range == 0)
     pass.device_queries[query] = pass.host_queries[query];
-  int8_t* out = pass.fragments + segment * 2 * pass.width * code_dims;
+  int8_t* out = pass.fragments + range * 2 * pass.width * code_dims;
   for (size_t dim = threadIdx.x; dim < code_dims; dim += blockDim.x) {
     const int code = real && dim < dims ? pass.host_codes[index * dims + dim] : 0;
     const int high = (code + 128) >> 8;
@@ -59,23 +59,22 @@ __device__ __forceinline__ uint4 stream_load(const uint4* from) {
 
 // A block takes a group of slots, and a warp 32 of them.
 template <int fragments>
-__global__ void __launch_bounds__(block_threads) compute_keys(Pass pass) {
+__global__ void __launch_bounds__(block_threads) compute_bounds(Pass pass) {
   __shared__ Candidate warp_minima[fragments * fragment_queries][warps];
   const unsigned lane = threadIdx.x % 32;
   const unsigned warp = threadIdx.x / 32;
   const uint32_t group_slot = blockIdx.x * slot_group;
   const uint32_t first_slot = group_slot + warp * 32;
-  unsigned segment = pass.segments - 1;
-  while (segment > 0 && pass.coefficients[segment * pass.queries].first_slot > group_slot)
-    --segment;
-  const SegmentQuery* coefficients = pass.coefficients + segment * pass.queries;
+  unsigned range = pass.ranges - 1;
+  while (range > 0 && pass.coefficients[range * pass.queries].first_slot > group_slot) --range;
+  const RangeQuery* coefficients = pass.coefficients + range * pass.queries;
 
   const auto code_dims = static_cast<unsigned>(pass.part.code_dims);
   const auto* rows =
       reinterpret_cast<const uint4*>(pass.part.codes + size_t{first_slot} * code_dims) + lane;
-  const auto* queries = reinterpret_cast<const uint4*>(
-                            pass.fragments + size_t{segment} * 2 * pass.width * code_dims) +
-                        lane;
+  const auto* queries =
+      reinterpret_cast<const uint4*>(pass.fragments + size_t{range} * 2 * pass.width * code_dims) +
+      lane;
   RowCoefficients row_coefficients[4];
 #pragma unroll
   for (int i = 0; i < 4; ++i)
@@ -110,20 +109,21 @@ __global__ void __launch_bounds__(block_threads) compute_keys(Pass pass) {
     const unsigned query = n * fragment_queries + lane % 4;
     Candidate least = no_candidate;
     if (query < pass.queries) {
-      const SegmentQuery mine = coefficients[query];
+      const RangeQuery mine = coefficients[query];
       const Candidate from = pass.device_queries[query].from;
-      uint32_t* keys = pass.keys + size_t{query} * pass.groups * slot_group;
+      uint32_t* bounds = pass.bounds + size_t{query} * pass.groups * slot_group;
+      const uint32_t mask_word =
+          pass.masks == nullptr ? 0
+                                : pass.masks[size_t{query} * pass.groups * warps + first_slot / 32];
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const uint32_t slot = first_slot + i * 8 + lane / 4;
         const int* halves = &dots[i / 2][n][i % 2 * 2];
         // The high part alone may overflow; the sum does not.
         const auto dot = static_cast<int32_t>(static_cast<uint32_t>(halves[0]) * 256 + halves[1]);
-        Candidate candidate = candidate_for(mine.coefficients, row_coefficients[i], dot, slot);
-        if (slot < mine.first_slot || slot >= mine.end_slot || candidate < from) {
-          candidate = no_candidate;
-        }
-        keys[slot] = static_cast<uint32_t>(candidate >> 32);
+        const Candidate candidate =
+            requested_candidate(mine, from, mask_word, row_coefficients[i], dot, slot);
+        bounds[slot] = static_cast<uint32_t>(candidate >> 32);
         least = min(least, candidate);
       }
     }
@@ -147,18 +147,19 @@ void launch_free_slots(cudaStream_t stream, RowCoefficients* coefficients, size_
   free_slots<<<blocks, block_threads, 0, stream>>>(coefficients, count, free_slot);
 }
 
-void launch_write(cudaStream_t stream, const PartView& part, const SlotRows& rows) {
-  const auto blocks = static_cast<unsigned>(divide_up(rows.slots.size(), warps));
-  write_rows<<<blocks, block_threads, 0, stream>>>(
-      part, rows.slots.data(), rows.coefficients.data(), rows.codes.data(), rows.slots.size());
+void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slots,
+                  const EncodedRows& rows) {
+  const auto blocks = static_cast<unsigned>(divide_up(rows.count, warps));
+  write_rows<<<blocks, block_threads, 0, stream>>>(part, slots, coefficients_of(rows),
+                                                   codes_of(rows), rows.count);
 }
 
-void launch_keys(cudaStream_t stream, const Pass& pass) {
-  pack_queries<<<dim3(pass.width, pass.segments), 1024, 0, stream>>>(pass);
-  auto kernel = compute_keys<8>;
-  if (pass.width == 4) kernel = compute_keys<1>;
-  if (pass.width == 8) kernel = compute_keys<2>;
-  if (pass.width == 16) kernel = compute_keys<4>;
+void launch_bounds(cudaStream_t stream, const Pass& pass) {
+  pack_queries<<<dim3(pass.width, pass.ranges), 1024, 0, stream>>>(pass);
+  auto kernel = compute_bounds<8>;
+  if (pass.width == 4) kernel = compute_bounds<1>;
+  if (pass.width == 8) kernel = compute_bounds<2>;
+  if (pass.width == 16) kernel = compute_bounds<4>;
   kernel<<<pass.groups, block_threads, 0, stream>>>(pass);
 }
 

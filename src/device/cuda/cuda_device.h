@@ -1,18 +1,22 @@
-// An NVIDIA GPU of compute capability 7.5 or newer.
+// The device for NVIDIA's GPUs, from compute capability 7.5 on.
+//
+// Scans have a stream of higher priority than joins, so a search does not wait for a join.
 #pragma once
 
-#include <memory>
 #include <vector>
 
 #include "device/device.h"
 
 namespace pgexact::cuda {
 
-// The cards that are new enough. Throws DeviceError if there is none.
+// The ordinals of the GPUs that are new enough. Throws DeviceError if there is none.
 std::vector<size_t> usable_gpus();
 
-// Throws DeviceError if there is no driver or no such card. A limit of 0 allows 90% of the memory
-// that is free now.
+// A `memory_limit` of 0 stands for most of what is free. Throws DeviceError.
 std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit);
+
+// The two halves of such a device.
+std::unique_ptr<ScanDevice> make_scans(int ordinal, Budget& memory);
+std::unique_ptr<JoinDevice> make_joins(int ordinal, size_t processors, Budget& memory);
 
 }  // namespace pgexact::cuda

@@ -4,7 +4,7 @@
 
 #include <cstddef>
 
-#include "codec/int8/formulas.h"
+#include "util/portable.h"
 
 namespace pgexact::cuda {
 

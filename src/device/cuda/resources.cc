@@ -13,12 +13,14 @@ void check(cudaError_t status) {
   throw DeviceError(std::string("CUDA: ") + cudaGetErrorString(status));
 }
 
-Stream::Stream(int ordinal, Budget& memory, bool urgent) : ordinal_(ordinal), memory_(memory) {
+Stream::Stream(int ordinal, Budget& memory, Priority priority)
+    : ordinal_(ordinal), memory_(memory) {
   check(cudaSetDevice(ordinal));
   int lowest = 0;
   int highest = 0;
   check(cudaDeviceGetStreamPriorityRange(&lowest, &highest));
-  check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, urgent ? highest : lowest));
+  check(cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking,
+                                     priority == Priority::high ? highest : lowest));
 }
 
 Stream::~Stream() { cudaStreamDestroy(stream_); }

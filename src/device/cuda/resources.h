@@ -15,16 +15,18 @@ namespace pgexact::cuda {
 // Throws OutOfDeviceMemory or DeviceError unless the call succeeded.
 void check(cudaError_t status);
 
-// An ordered queue of work on one card, and the memory that it allocates from.
+// Work of high priority overtakes the other streams' work, a thread block at a time.
+enum class Priority { low, high };
+
+// An ordered queue of work on one GPU, and the memory that it allocates from.
 class Stream {
  public:
-  // Work on an urgent stream overtakes work on the others, a thread block at a time.
-  Stream(int ordinal, Budget& memory, bool urgent);
+  Stream(int ordinal, Budget& memory, Priority priority);
   ~Stream();
   Stream(const Stream&) = delete;
   Stream& operator=(const Stream&) = delete;
 
-  // The stream, after making its card current in the calling thread.
+  // The stream, after making its GPU current in the calling thread.
   cudaStream_t get() const;
   // Waits for all that is queued, and reports any launch that failed.
   void finish() const;
@@ -38,7 +40,7 @@ class Stream {
     check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, get()));
   }
 
-  // From the card's pool, counted against the budget. The stream must outlive it.
+  // From the GPU's pool, counted against the budget. The stream must outlive it.
   std::shared_ptr<void> allocate(size_t bytes) const;
 
  private:
@@ -81,7 +83,7 @@ class PinnedArray {
  public:
   T* reserve(size_t count) {
     if (count > count_) {
-      // Allocating stalls the card, so it should be rare.
+      // Allocating stalls the GPU, so it should be rare.
       const size_t more = std::bit_ceil(std::max(count, 65536 / sizeof(T)));
       memory_ = allocate_pinned(more * sizeof(T));
       count_ = more;

@@ -1,9 +1,10 @@
-// Launchers of the kernels behind IndexPart.
+// Launchers of the kernels that write int8 rows into a part of an index and make a pass over it.
+// A launcher only queues its work on the stream.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
-#include "device/device.h"
+#include "codec/int8/int8_codec.h"
 
 namespace pgexact::cuda {
 
@@ -33,31 +34,34 @@ struct Pass {
   PartView part;
   uint32_t queries;
   uint32_t width;  // queries, rounded up to 4, 8, 16 or 32
-  uint32_t segments;
+  uint32_t ranges;
   uint32_t groups;  // of slots, from slot 0
 
   // In pinned host memory.
   const PassQuery* host_queries;
-  const SegmentQuery* host_terms;  // by segment, then query; all of a segment's have the same slots
-  const int16_t* host_codes;       // likewise
+  const RangeQuery*
+      host_coefficients;      // by range, then query; all of a range's have the same slots
+  const int16_t* host_codes;  // likewise
   PassResult* results;
   Candidate* out;
 
   // In device memory.
+  const uint32_t* masks;  // by query; null if none has one
   PassQuery* device_queries;
-  SegmentQuery* coefficients;
-  int8_t* fragments;  // 2 × width × code_dims bytes a segment
-  uint32_t* keys;     // by query, then slot
+  RangeQuery* coefficients;
+  int8_t* fragments;  // 2 × width × code_dims bytes a range
+  uint32_t* bounds;   // by query, then slot
   Candidate* minima;  // by query, then group
   uint32_t* chosen;   // groups
 };
 
 void launch_free_slots(cudaStream_t stream, RowCoefficients* coefficients, size_t count);
-// The rows are in device memory.
-void launch_write(cudaStream_t stream, const PartView& part, const SlotRows& rows);
+// The slots and the rows are in device memory.
+void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slots,
+                  const EncodedRows& rows);
 
-// Computes every slot's key, and every group's smallest candidate.
-void launch_keys(cudaStream_t stream, const Pass& pass);
+// Computes every slot's bound, and every group's smallest candidate.
+void launch_bounds(cudaStream_t stream, const Pass& pass);
 // Makes each query's Batch from those.
 void launch_select(cudaStream_t stream, const Pass& pass);
 

@@ -1,7 +1,7 @@
-// Selects each query's smallest candidates without reading most keys.
+// Selects each query's smallest candidates without reading most bounds.
 //
 // If m groups have a minimum under some limit, then at least m candidates are under it, and all
-// that are lie in those groups. So one selection among the minima and one among the keys of the
+// that are lie in those groups. So one selection among the minima and one among the bounds of the
 // chosen groups give the answer, for any m.
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(block_threads) select(Pass pass) {
   __shared__ Shared shared;
   const PassQuery query = pass.device_queries[blockIdx.x];
   const Candidate* minima = pass.minima + size_t{blockIdx.x} * pass.groups;
-  const uint32_t* keys = pass.keys + size_t{blockIdx.x} * pass.groups * slot_group;
+  const uint32_t* bounds = pass.bounds + size_t{blockIdx.x} * pass.groups * slot_group;
   uint32_t* chosen = pass.chosen + query.out_offset;
   if (threadIdx.x == 0) shared.gathered = 0;
 
@@ -117,8 +117,8 @@ __global__ void __launch_bounds__(block_threads) select(Pass pass) {
 
   const auto candidate = [&](uint32_t index) {
     const uint32_t slot = chosen[index / slot_group] * slot_group + index % slot_group;
-    const uint32_t key = keys[slot];
-    return key == UINT32_MAX ? no_candidate : Candidate{key} << 32 | slot;
+    const uint32_t bound = bounds[slot];
+    return bound == UINT32_MAX ? no_candidate : Candidate{bound} << 32 | slot;
   };
   limit = tighten(shared, limit, slots, candidate, query.wanted);
   for_each_under(limit, slots, candidate, [&](uint32_t, Candidate found) {

@@ -1,4 +1,4 @@
-// The device for cards of any maker. It needs OpenCL 1.2 with double precision and subnormal
+// The device for GPUs of any maker. It needs OpenCL 1.2 with double precision and subnormal
 // floats.
 #pragma once
 
@@ -10,13 +10,18 @@
 namespace pgexact::opencl {
 
 struct Choice {
-  std::vector<size_t> cards;  // among the usable ones, over all platforms; none: all
-  bool gpus_only;             // or else any device, if there is no GPU
-  size_t memory_limit;        // 0: most of the device's
-  size_t threads;             // that quantise rows on the host
+  std::vector<size_t> numbers;  // among the usable ones, over all platforms; none: all
+  bool gpus_only;               // or else any device, if there is no GPU
+  size_t memory_limit;          // 0: most of the device's
+  size_t threads;               // that quantise rows on the host
 };
 
 // Throws DeviceError if there is none.
 std::vector<std::unique_ptr<Device>> open_devices(const Choice& choice);
+
+// The two halves of such a device.
+struct Context;
+std::unique_ptr<ScanDevice> make_scans(Context& context);
+std::unique_ptr<JoinDevice> make_joins(Context& context, size_t threads);
 
 }  // namespace pgexact::opencl

@@ -10,7 +10,7 @@ constexpr const char* kernel_source =
     ;
 
 constexpr std::array kernel_names{"screen",    "verify", "dense", "add_rows",
-                                  "move_rows", "keys",   "gather"};
+                                  "move_rows", "bounds", "gather"};
 
 // Calls a function whose last argument receives the status.
 template <class Create, class Release, class... Arguments>
@@ -23,22 +23,22 @@ auto create(Create make, Release release, Arguments... arguments) {
 
 }  // namespace
 
-Context::Context(cl_device_id card, size_t memory_limit)
-    : device(card),
+Context::Context(cl_device_id id, size_t memory_limit)
+    : device(id),
       memory(memory_limit),
-      largest_buffer(property<cl_ulong>(card, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
-      context(create(PGEXACT_CL(clCreateContext), PGEXACT_CL(clReleaseContext), nullptr, 1U, &card,
+      largest_buffer(property<cl_ulong>(id, CL_DEVICE_MAX_MEM_ALLOC_SIZE)),
+      context(create(PGEXACT_CL(clCreateContext), PGEXACT_CL(clReleaseContext), nullptr, 1U, &id,
                      nullptr, nullptr)) {
   const char* source = kernel_source;
   program = create(PGEXACT_CL(clCreateProgramWithSource), PGEXACT_CL(clReleaseProgram),
                    context.get(), 1U, &source, nullptr);
-  if (PGEXACT_CL(clBuildProgram)(program.get(), 1, &card, "-cl-std=CL1.2 -w", nullptr, nullptr) ==
+  if (PGEXACT_CL(clBuildProgram)(program.get(), 1, &id, "-cl-std=CL1.2 -w", nullptr, nullptr) ==
       CL_SUCCESS) {
     return;
   }
   std::string log(size_t{1} << 16, '\0');
   PGEXACT_CL(clGetProgramBuildInfo)
-  (program.get(), card, CL_PROGRAM_BUILD_LOG, log.size() - 1, log.data(), nullptr);
+  (program.get(), id, CL_PROGRAM_BUILD_LOG, log.size() - 1, log.data(), nullptr);
   throw DeviceError(std::string("OpenCL: could not build the kernels: ") + log.c_str());
 }
 

@@ -11,12 +11,15 @@
 
 namespace pgexact::opencl {
 
+// The kernels take codes padded with zeros to a whole number of these.
+inline constexpr size_t chunk_dims = 16;
+
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
-// A card, with the kernels built for it.
+// A device, with the kernels built for it.
 struct Context {
-  Context(cl_device_id card, size_t memory_limit);
+  Context(cl_device_id id, size_t memory_limit);
 
   cl_device_id device;
   Budget memory;
@@ -38,7 +41,7 @@ class Buffer {
   Owned<cl_mem> memory_;
 };
 
-enum class Kernel { screen, verify, dense, add_rows, move_rows, keys, gather };
+enum class Kernel { screen, verify, dense, add_rows, move_rows, bounds, gather };
 
 // An ordered queue, for one thread at a time. Copies to and from the host end before they return.
 class Queue {

@@ -8,16 +8,16 @@ extern "C" {
 
 namespace pgexact::node {
 
-void explain_plan(const ScanContext& parts, List* ancestors, ExplainState* out) {
-  auto* plan = as<CustomScan>(parts.node.ss.ps.plan);
+void explain_plan(const ScanContext& scan, List* ancestors, ExplainState* out) {
+  auto* plan = as<CustomScan>(scan.node.ss.ps.plan);
   List* context = set_deparse_context_plan(out->deparse_cxt, &plan->scan.plan, ancestors);
   const auto text_of = [&](void* expression) {
     return deparse_expression(as<Node>(expression), context, out->verbose, false);
   };
-  ExplainPropertyText("Index", get_rel_name(parts.plan.index), out);
+  ExplainPropertyText("Index", get_rel_name(scan.plan.index), out);
   List* keys = NIL;
-  for (size_t i = 0; i < parts.plan.key_count; ++i) {
-    const SortKey& key = parts.plan.keys[i];
+  for (size_t i = 0; i < scan.plan.key_count; ++i) {
+    const SortKey& key = scan.plan.keys[i];
     bool descending = false;
     get_equality_op_for_ordering_op(key.order, &descending);
     const char* nulls = key.nulls_first ? " NULLS FIRST" : " NULLS LAST";
@@ -26,7 +26,7 @@ void explain_plan(const ScanContext& parts, List* ancestors, ExplainState* out) 
                             descending ? " DESC" : "", key.nulls_first != descending ? nulls : ""));
   }
   if (keys != NIL) ExplainPropertyList("Order By", keys, out);
-  if (List* thresholds = parts.thresholds.conditions()) {
+  if (List* thresholds = scan.thresholds.conditions()) {
     ExplainPropertyText("Threshold", text_of(make_ands_explicit(thresholds)), out);
   }
 }

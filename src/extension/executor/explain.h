@@ -5,7 +5,7 @@
 
 namespace pgexact::node {
 
-void explain_plan(const ScanContext& parts, List* ancestors, ExplainState* out);
+void explain_plan(const ScanContext& scan, List* ancestors, ExplainState* out);
 void explain_counts(const ScanCounts& counts, ExplainState* out);
 
 }  // namespace pgexact::node

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "extension/index/storage/tids.h"
+#include "extension/pg/tids.h"
 
 namespace pgexact::node {
-
-using index::number_of;
 
 void fetch_again(ScanState& node, ItemPointerData tid) {
   TupleTableSlot* slot = node.ss_ScanTupleSlot;

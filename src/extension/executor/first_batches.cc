@@ -20,9 +20,9 @@ std::optional<SearchQuery> FirstBatches::read(NullableDatum value) const try {
   if (value.isnull) return {};
   const Datum plain = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
   const Vector vector = read_vector(plain, format_);
-  const format::Meta& meta = passes_.meta();
-  const bool undefined = check_finite(vector) == 0 && meta.metric == Metric::cosine;
-  if (undefined || vector.shape.dims != meta.dims()) return {};
+  const CodecSpec& codec = passes_.codec().spec();
+  const bool undefined = check_finite(vector) == 0 && codec.metric == Metric::cosine;
+  if (undefined || vector.shape.dims != passes_.index().dims()) return {};
   return SearchQuery{value.value, plain, vector};
 } catch (const SqlError&) {
   return {};
@@ -46,7 +46,7 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
   kept_.clear();
   const size_t most = std::min({std::exchange(most_ahead_, 16), passes_.most_queries(expected),
                                 most_kept_bytes / bytes_of(query).size()});
-  std::vector<index::QueryCursor> searches{{passes_.encode(query.vector)}};
+  std::vector<index::QueryCursor> searches{passes_.begin(query.vector)};
   std::vector<std::string> values;
   for (const NullableDatum& value : upcoming_queries(query.given)) {
     if (searches.size() >= most) break;
@@ -54,10 +54,10 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
     const InContext briefly(memory.get());
     if (const std::optional<SearchQuery> later = read(value)) {
       values.emplace_back(bytes_of(*later));
-      searches.push_back({passes_.encode(later->vector)});
+      searches.push_back(passes_.begin(later->vector));
     }
   }
-  passes_.run(searches, expected, placement);
+  passes_.advance(searches, expected, placement);
   for (size_t i = 0; i < values.size(); ++i) {
     kept_.push_back({std::move(values[i]), std::move(searches[i + 1])});
   }

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <list>
 
+#include "extension/executor/custom_scan.h"
 #include "ipc/protocol.h"
 
 extern "C" {

@@ -148,13 +148,6 @@ TupleTableSlot* RowChecks::verify() {
   return pg([&] { return ExecProject(ranking_); });
 }
 
-Hit RowChecks::hit_of(TupleTableSlot* ranked) const {
-  pg([&] { slot_getallattrs(ranked); });
-  const int last = ranked_columns()->natts - 1;
-  return {*as<ItemPointerData>(DatumGetPointer(ranked->tts_values[last])),
-          {ranked->tts_values[last - 1], ranked->tts_isnull[last - 1]}};
-}
-
 TupleTableSlot* RowChecks::project(TupleTableSlot* row, NullableDatum distance) {
   context_->ecxt_scantuple = row;
   known_->tts_values[distance_column] = distance.value;

@@ -11,12 +11,6 @@
 
 namespace pgexact::node {
 
-// A row that passed every condition.
-struct Hit {
-  ItemPointerData tid;
-  NullableDatum distance;
-};
-
 class RowChecks {
  public:
   // What it allocates lives in the current memory context.
@@ -35,14 +29,13 @@ class RowChecks {
 
   bool passes_filters(TupleTableSlot* row);
 
-  // For the row that just passed the filters. Null if another condition fails it; or else its sort
-  // keys and its Hit, until the next row.
+  // For the row that just passed the filters. Null if another condition fails it; or else its slot
+  // for the Ranking, until the next row.
   TupleTableSlot* verify();
   // Whether that row's distance or first key raised an error, which is the join's to raise if it
   // keeps the row. Either way the row never reaches the result, so it may be returned at any time.
   bool key_failed() const { return key_failed_; }
   TupleDesc ranked_columns() const { return ranked_->tts_tupleDescriptor; }
-  Hit hit_of(TupleTableSlot* ranked) const;
 
   // Call before returning to the executor.
   void end_run() { toast_.close(); }

@@ -1,11 +1,14 @@
-// What all the searches of one scan node share. They have one snapshot, so one reading of the
-// metapage serves them all.
+// What all the searches of one scan node share. They have one snapshot, so one IndexReader serves
+// them all.
 #pragma once
 
-#include "extension/index/search/bounded_rows.h"
-#include "extension/index/search/ranking.h"
+#include "extension/executor/first_batches.h"
+#include "extension/executor/thresholds.h"
+#include "extension/pg/row_fetcher.h"
 
 namespace pgexact::node {
+
+using index::Hit;
 
 // For EXPLAIN ANALYZE.
 struct ScanCounts {
@@ -20,30 +23,33 @@ struct ScanCounts {
 
 // What a search needs of the index, which EXPLAIN alone does not read.
 struct OpenIndex {
-  OpenIndex(Relation index, Format format, bool has_filters)
-      : meta(index::read_meta(index)),
-        passes(index, meta, meta.dims(), has_filters),
+  OpenIndex(Relation index, Format format, index::Hints hints)
+      : reader(index),
+        passes(reader, std::max<size_t>(1, reader.dims()), hints),
         first_batches(passes, format) {}
 
-  format::Meta meta;
+  index::IndexReader reader;
   index::Passes passes;
   FirstBatches first_batches;
 };
 
 struct ScanContext {
-  ScanContext(CustomScanState& state, const ScanPlan& scan_plan)
+  ScanContext(CustomScanState& state, const ScanPlan& scan_plan, const DistanceExpression& leading)
       : node(state),
         plan(scan_plan),
+        first_key(leading),
         checks(state.ss, plan),
         thresholds(state.ss.ps, plan, checks),
-        ranking(state.ss.ps.state, plan, checks.ranked_columns()) {}
+        ranking(std::span(plan.keys).first(plan.key_count), checks.ranked_columns()) {}
+
+  Snapshot snapshot() const { return node.ss.ps.state->es_snapshot; }
 
   CustomScanState& node;
   const ScanPlan& plan;
+  DistanceExpression first_key;  // or the distance itself, if the order is free
   RowChecks checks;
   Thresholds thresholds;
-  Ranking ranking;
-  BoundedRows::Order order{};
+  index::Ranking ranking;
   ScanCounts counts;
   Relation index = nullptr;
   std::optional<RowFetcher> rows;

@@ -1,4 +1,5 @@
 // The executor's callbacks for the scan node.
+#include "extension/executor/custom_scan.h"
 #include "extension/executor/explain.h"
 #include "extension/executor/search_driver.h"
 #include "extension/executor/stale_subplans.h"
@@ -15,10 +16,11 @@ namespace pgexact::node {
 namespace {
 
 struct Running {
-  Running(CustomScanState& node, const ScanPlan& plan) : parts(node, plan) {}
+  Running(CustomScanState& node, const ScanPlan& plan, const DistanceExpression& first_key)
+      : context(node, plan, first_key) {}
 
-  ScanContext parts;
-  std::optional<Search> search;
+  ScanContext context;
+  std::optional<SearchDriver> search;
   StaleSubplans stale_subplans;
   bool scans_in_recheck = false;
 };
@@ -58,33 +60,33 @@ void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
   }
   state.search_memory =
       AllocSetContextCreate(executor->es_query_cxt, "pgexact search", 0, 8192, 1048576);
-  state.running = entry([&] {
-    return make_in<Running>(executor->es_query_cxt, *node, unpack(plan->custom_private));
-  });
-  ScanContext& parts = state.running->parts;
-  const bool ordered = parts.plan.key_count > 0;
-  parts.order = {*as_distance(as<Expr>(list_nth(plan->custom_exprs, ordered ? 1 : 0))),
-                 ordered && parts.plan.keys[0].nulls_first};
+  const ScanPlan& scan_plan = unpack(plan->custom_private);
+  const DistanceExpression first_key =
+      *as_distance(as<Expr>(list_nth(plan->custom_exprs, scan_plan.key_count > 0 ? 1 : 0)));
+  state.running =
+      entry([&] { return make_in<Running>(executor->es_query_cxt, *node, scan_plan, first_key); });
+  ScanContext& context = state.running->context;
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) != 0) return;
 
   // Freed slots are reused at once, which only such a snapshot is safe from.
   if (!IsMVCCSnapshot(executor->es_snapshot)) elog(ERROR, "an exact scan needs an MVCC snapshot");
-  parts.index =
-      index_open(parts.plan.index, exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode);
-  entry([&] { parts.rows.emplace(node->ss.ss_currentRelation); });
+  context.index =
+      index_open(context.plan.index, exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode);
+  entry([&] { context.rows.emplace(node->ss.ss_currentRelation); });
 }
 
 std::optional<Hit> next_hit(ExactScan& state) {
-  ScanContext& parts = state.running->parts;
+  ScanContext& context = state.running->context;
   const InContext for_search(state.search_memory);
   if (!state.running->search) {
-    if (!parts.open) {
-      pg([&] { PredicateLockRelation(parts.index, state.node.ss.ps.state->es_snapshot); });
-      parts.open.emplace(parts.index, index::format_of(parts.index),
-                         parts.checks.has_stable_filters());
+    if (!context.open) {
+      pg([&] { PredicateLockRelation(context.index, state.node.ss.ps.state->es_snapshot); });
+      context.open.emplace(
+          context.index, index::format_of(context.index),
+          context.checks.has_stable_filters() ? index::Hints::tids : index::Hints::none);
     }
-    pg([&] { pgstat_count_index_scan(parts.index); });
-    state.running->search.emplace(parts);
+    pg([&] { pgstat_count_index_scan(context.index); });
+    state.running->search.emplace(context);
   }
   return state.running->search->next();
 }
@@ -107,14 +109,14 @@ TupleTableSlot* row_to_recheck(ExactScan& state) {
 }
 
 TupleTableSlot* next_output(ExactScan& state) {
-  RowChecks& checks = state.running->parts.checks;
+  RowChecks& checks = state.running->context.checks;
   const bool rechecks = state.node.ss.ps.state->es_epq_active != nullptr;
   if (TupleTableSlot* given = rechecks ? row_to_recheck(state) : nullptr) {
     if (TTS_EMPTY(given) || !checks.passes_filters(given)) return nullptr;
     checks.set_query(checks.evaluate_query());
     TupleTableSlot* ranked = checks.verify();
     checks.end_run();
-    return ranked != nullptr ? checks.project(given, checks.hit_of(ranked).distance) : nullptr;
+    return ranked != nullptr ? checks.project(given, index::hit_of(ranked).distance) : nullptr;
   }
   const std::optional<Hit> hit = next_hit(state);
   return hit ? checks.project(state.node.ss.ss_ScanTupleSlot, hit->distance) : nullptr;
@@ -122,7 +124,7 @@ TupleTableSlot* next_output(ExactScan& state) {
 
 TupleTableSlot* ExactScan::next_row(CustomScanState* node) {
   auto& state = *as<ExactScan>(node);
-  TupleTableSlot* output = index::index_entry(state.running->parts.index, [&] {
+  TupleTableSlot* output = index::index_entry(state.running->context.index, [&] {
     state.running->stale_subplans.begin_turn();
     TupleTableSlot* row = next_output(state);
     state.running->stale_subplans.end_turn();
@@ -132,7 +134,7 @@ TupleTableSlot* ExactScan::next_row(CustomScanState* node) {
 }
 
 void end_search(ExactScan& state) {
-  std::optional<Search>& search = state.running->search;
+  std::optional<SearchDriver>& search = state.running->search;
   if (search) entry([&] { search->close(); });
   search.reset();
   MemoryContextReset(state.search_memory);
@@ -150,17 +152,17 @@ void ExactScan::end(CustomScanState* node) {
   auto& state = *as<ExactScan>(node);
   end_search(state);
   for (PlanState* probe : items<PlanState>(node->custom_ps)) ExecEndNode(probe);
-  ScanContext& parts = state.running->parts;
-  if (parts.index == nullptr) return;
-  entry([&] { parts.rows->close(); });
-  index_close(parts.index, NoLock);
+  ScanContext& context = state.running->context;
+  if (context.index == nullptr) return;
+  entry([&] { context.rows->close(); });
+  index_close(context.index, NoLock);
 }
 
 void ExactScan::explain(CustomScanState* node, List* ancestors, ExplainState* out) {
   const Running& running = *as<ExactScan>(node)->running;
-  explain_plan(running.parts, ancestors, out);
+  explain_plan(running.context, ancestors, out);
   if (!out->analyze) return;
-  ScanCounts counts = running.parts.counts;
+  ScanCounts counts = running.context.counts;
   if (running.search) running.search->add_to(counts);
   explain_counts(counts, out);
 }

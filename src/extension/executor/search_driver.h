@@ -1,20 +1,19 @@
-// One search of a scan node.
+// Runs one search for the scan node: it supplies the filters, thresholds and sort keys, and watches
+// the cost.
 //
-// The index leads: its rows are filtered, verified and queued, and leave the queue once no bound is
-// before them. When that has cost about as much as the plan without the index would, the search
-// finishes as that plan does, passing over the rows that it has dealt with.
+// When the work ahead looks dearer than the plan without the index, it hands over to a Fallback.
+// Call close() at the end; after an error, the abort does.
 #pragma once
 
-#include "extension/executor/filtered_rows.h"
-#include "extension/executor/scan_context.h"
+#include "extension/executor/fallback.h"
+#include "extension/index/search/search.h"
 
 namespace pgexact::node {
 
-// Call close() at the end; after an error, the abort does.
-class Search {
+class SearchDriver final : index::SearchClient {
  public:
   // What it allocates lives in the current memory context.
-  explicit Search(ScanContext& parts);
+  explicit SearchDriver(ScanContext& scan);
 
   // Puts the row in the scan slot.
   std::optional<Hit> next();
@@ -24,45 +23,43 @@ class Search {
   void close();
 
  private:
+  index::QueryCursor first_batch(size_t expected) override;
+  bool first_batch_needs_pass() const override;
+  size_t expected_candidates() const override;
+  bool fetch(ItemPointerData tid) override;
+  TupleTableSlot* verify() override;
+  double key_at(double distance) const override { return scan_.first_key.at(distance); }
+  bool admits(double distance) override { return scan_.thresholds.admit(distance); }
+  bool admits_null() const override { return scan_.thresholds.admit_null(); }
+  bool reads_ahead() const override { return found_ < run_until_; }
+  bool falls_back(bool pass_is_next) override;
+
   bool some_row_passes();
-  TupleTableSlot* next_by_index();
-  bool fetch(ItemPointerData tid);
-  void examine(ItemPointerData tid);
-  size_t expected() const;
-  bool needs_no_pass();
-  bool rest_is_cheaper();
+  void note_refused();
+  bool probe_finds_all();
   void probe_for(double allowance);
   void probe_table();
-  void begin_rest(size_t bound);
-  TupleTableSlot* fill_sort();
-  TupleTableSlot* next_of_rest();
-  TupleTableSlot* verify();
+  size_t rows_verified() const { return verified_ + (fallback_ ? fallback_->rows_verified() : 0); }
 
-  ScanContext& parts_;
+  ScanContext& scan_;
   const ScanPlan& plan_;
+  const index::IndexReader& index_;
   Placement placement_{Operation::index_scan};
   FilteredRows filtered_;
-  std::optional<BoundedRows> bounded_;  // while the index leads
-  bool sorts_;
+  std::optional<SearchQuery> query_;
+  std::optional<index::Search> search_;  // unless the index can be of no help
+  std::optional<Fallback> fallback_;
+  Fallback::Order order_;
+  std::vector<ItemPointerData> done_;  // for the fallback to pass over
+
   double distance_time_;
   double table_rows_;
   double pass_time_ = 0;
-
-  size_t passes_ = 0;
-  size_t candidates_ = 0;
+  bool has_probed_ = false;
   size_t verified_ = 0;
   size_t found_ = 0;
-  size_t run_until_;  // rows found, before the next is returned
-  std::vector<ItemPointerData> returned_;
-  std::vector<ItemPointerData> refused_;  // by conditions that might answer otherwise next time
-
-  bool has_probed_ = false;
-  bool in_rest_ = false;
-  bool fills_sort_ = false;
-  size_t sort_bound_ = 0;
-  size_t sorted_ = 0;
-  size_t left_in_sort_ = 0;  // of a sort that dropped rows; 0 if it kept all
-  bool sort_is_spent_ = false;
+  size_t returned_ = 0;
+  size_t run_until_;  // how many rows to find before the next is returned
 };
 
 }  // namespace pgexact::node

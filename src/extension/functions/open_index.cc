@@ -35,7 +35,7 @@ void for_each_owned_index(Oid root, const std::function<void(Relation)>& use) {
     }
     try {
       if (index->rd_rel->relkind == RELKIND_INDEX) use(index);
-    } catch (const format::DamagedPage& damage) {
+    } catch (const DamagedPage& damage) {
       throw_damaged(index, damage);
     }
     pg([&] { relation_close(index, NoLock); });

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "extension/index/storage/pages.h"
+#include "extension/index/storage/damage.h"
 
 namespace pgexact::index {
 

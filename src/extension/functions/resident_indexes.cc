@@ -26,15 +26,16 @@ uint64_t prewarm(Relation index) {
   if (RelationUsesLocalBuffers(index)) {
     throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED, "cannot prewarm a temporary index"};
   }
-  const format::Meta meta = read_meta(index);
+  const IndexReader reader(index);
   try {
     const WorkerLink link(worker_info());
-    if (meta.change == 0) return 0;
-    scan_resident(link.client(), index, meta, meta.dims(), {}, Urgency::evict_and_wait);
+    if (reader.change() == 0) return 0;
+    scan_resident(link.client(), reader, *make_codec(reader.codec(reader.dims())), {},
+                  Urgency::evict_and_wait);
   } catch (const ipc::ConnectionError& error) {
     throw_worker_unusable(error.what());
   }
-  return meta.rows;
+  return reader.rows();
 }
 
 }  // namespace
@@ -60,11 +61,12 @@ PGEXACT_FUNCTION(resident_rows) {
   if_worker_answers([&](ipc::Client& client) {
     const ipc::Reply reply = client.call(ipc::ListIndexes{this_database()});
     const TimestampTz now = GetCurrentTimestamp();
-    for (const auto& held : client.shared_area().output().take<ipc::ResidentIndex>(reply.count)) {
-      result.add({ObjectIdGetDatum(held.index), bigint_column(held.rows), bigint_column(held.bytes),
-                  TimestampTzGetDatum(now - static_cast<int64>(held.idle_seconds * USECS_PER_SEC)),
-                  Int32GetDatum(static_cast<int32>(held.card)), bigint_column(held.scans),
-                  bigint_column(held.passes)});
+    for (const auto& status : client.shared_area().output().take<ipc::IndexStatus>(reply.count)) {
+      result.add(
+          {ObjectIdGetDatum(status.index), bigint_column(status.rows), bigint_column(status.bytes),
+           TimestampTzGetDatum(now - static_cast<int64>(status.idle_seconds * USECS_PER_SEC)),
+           Int32GetDatum(static_cast<int32>(status.device)), bigint_column(status.scans),
+           bigint_column(status.passes)});
     }
   });
   return 0;

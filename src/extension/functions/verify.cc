@@ -1,4 +1,4 @@
-// pgexact_verify: checks an index against its table and against the worker's copy.
+// pgexact_verify: checks an index against its table and against the resident index.
 //
 // It looks only at the rows of one snapshot. Their slots cannot change, so writers need not wait.
 #include <algorithm>
@@ -7,7 +7,6 @@
 #include "extension/index/search/resident_index.h"
 #include "extension/index/storage/column.h"
 #include "extension/index/storage/index_reader.h"
-#include "extension/index/storage/tids.h"
 #include "extension/monitor/checks.h"
 #include "extension/offload/worker_link.h"
 #include "extension/pg/toast_reader.h"
@@ -34,37 +33,25 @@ struct Entry {
   uint32_t slot;
 };
 
-// The stored coefficients must bound the stored codes' real error. They need not be the bits that
-// this CPU would give, since another may round an element the other way.
-bool describes(const Centre& centre, const Vector& vector, const RowCoefficients& stored,
-               const int8_t* codes) {
-  const RowCoefficients due = row_coefficients(
-      centre.metric, Quantiser(centre, int8_limits).measure(vector, stored.scale, codes));
-  const auto near = [](float x, float y, float room) { return x == y || std::abs(x - y) <= room; };
-  return near(due.error, stored.error, 1e-4F * due.error + 1e-9F * due.scale) &&
-         near(due.extent, stored.extent, 1e-3F * due.extent + 1e-18F * due.scale * due.scale) &&
-         near(due.offset, stored.offset, 1e-6F * (std::abs(due.offset) + due.extent));
-}
-
 class Verification {
  public:
-  explicit Verification(Relation index) : index_(index), meta_(read_meta(index)) {}
+  explicit Verification(Relation index) : index_(index), reader_(index) {}
 
   ipc::Check read_pages() {
-    for (size_t segment = 0; segment < meta_.segment_count; ++segment) {
-      centres_.push_back(read_centre(index_, meta_, segment));
-      read_units(index_, meta_, segment, {0, meta_.units(segment)}, [&](const Unit& unit) {
-        for (size_t i = 0; i < unit.rows; ++i) {
-          if (!unit.tids[i].used()) continue;
-          entries_.push_back({number_of(heap_tid(unit.tids[i], unit.block)),
-                              static_cast<uint32_t>(unit.first_slot + i)});
+    for (const Segment& segment : reader_.segments()) {
+      centres_.push_back(reader_.centre(segment.number));
+      codecs_.push_back(make_codec(reader_.codec(segment.dims)));
+      reader_.read(segment, [&](const StoredRows& stored) {
+        for (size_t i = 0; i < stored.rows.count; ++i) {
+          if (!stored.tids[i].used()) continue;
+          entries_.push_back({number_of(heap_tid(stored.tids[i], stored.block)),
+                              static_cast<uint32_t>(stored.first_slot + i)});
         }
       });
     }
-    for (const format::Uncoded reason : {format::Uncoded::zero_vector, format::Uncoded::null}) {
-      for (ListedTids listed(index_, meta_, reason); const auto tid = listed.next();) {
-        entries_.push_back(
-            {number_of(*tid), reason == format::Uncoded::null ? null_slot : zero_slot});
+    for (const Uncoded reason : {Uncoded::zero_vector, Uncoded::null}) {
+      for (UncodedRows listed(reader_, reason); const auto tid = listed.next();) {
+        entries_.push_back({number_of(*tid), reason == Uncoded::null ? null_slot : zero_slot});
       }
     }
     std::ranges::sort(entries_, {}, &Entry::tid);
@@ -72,7 +59,7 @@ class Verification {
   }
 
   ipc::Check compare_table(Snapshot snapshot) {
-    visible_.resize(meta_.slots());
+    visible_.resize(reader_.slots());
     const auto on_row = [](Relation index, ItemPointer tid, Datum* values, bool* nulls,
                            bool /*alive*/, void* self) {
       index_entry(index, [&] {
@@ -100,18 +87,17 @@ class Verification {
     return report("table", wrong_rows_, rows_, "rows", reindex);
   }
 
-  ipc::Check compare_copy() const try {
+  ipc::Check compare_resident() const try {
     const WorkerLink link(worker_info());
-    const size_t dims = meta_.dims();
+    const size_t dims = reader_.dims();
     if (!is_resident(link.client(), index_) || dims == 0) {
       return {"resident copy", Verdict::skipped, "the worker holds none"};
     }
-    scan_resident(link.client(), index_, meta_, dims, {}, Urgency::evict_and_wait);
+    scan_resident(link.client(), reader_, *codecs_.back(), {}, Urgency::evict_and_wait);
     size_t wrong = 0;
     size_t rows = 0;
-    for (size_t segment = 0; segment < meta_.segment_count; ++segment) {
-      if (meta_.segments[segment].dims == dims)
-        compare_segment(link.client(), segment, wrong, rows);
+    for (const Segment& segment : reader_.segments()) {
+      if (segment.dims == dims) compare_segment(link.client(), segment, wrong, rows);
     }
     return report("resident copy", wrong, rows, "rows", "Call pgexact_evict, and test the device.");
   } catch (const ipc::ConnectionError& error) {
@@ -138,39 +124,31 @@ class Verification {
   bool holds(uint32_t slot, NullableDatum value) {
     if (value.isnull) return slot == null_slot;
     const Vector vector = read_vector(toast_.fetch(value.value), format_of(index_));
-    if (meta_.metric == Metric::cosine && max_magnitude(vector) == 0) return slot == zero_slot;
-    format::CodePageId id{};
-    size_t row = 0;
-    if (!find_slot(meta_, slot, id, row) || meta_.segments[id.segment].dims != vector.shape.dims) {
-      return false;
-    }
+    if (reader_.metric() == Metric::cosine && max_magnitude(vector) == 0) return slot == zero_slot;
+    const std::optional<Segment> segment = reader_.segment_of(slot);
+    if (!segment || segment->dims != vector.shape.dims) return false;
     visible_[slot] = true;
     bool same = false;
-    read_units(index_, meta_, id.segment, {id.index, 1}, [&](const Unit& unit) {
-      same = describes(centres_[id.segment], vector, unit.coefficients[row],
-                       unit.codes + row * vector.shape.dims);
+    reader_.read({segment->number, segment->dims, {slot, 1}}, [&](const StoredRows& stored) {
+      same = codecs_[segment->number]->describes(centres_[segment->number], stored.rows, vector);
     });
     return same;
   }
 
-  void compare_segment(ipc::Client& client, size_t segment, size_t& wrong, size_t& rows) const {
-    const format::Layout layout(meta_.dims());
-    const size_t step = std::max<size_t>(1, ipc::max_read_rows / layout.rows);
-    for (size_t first = 0; first < meta_.units(segment); first += step) {
-      const Range units{first, std::min(step, meta_.units(segment) - first)};
-      const Range slots{meta_.segments[segment].first_slot + first * layout.rows,
-                        units.count * layout.rows};
-      const HeldRows copy = read_resident(client, index_, meta_, slots);
-      read_units(index_, meta_, segment, units, [&](const Unit& unit) {
-        for (size_t i = 0; i < unit.rows; ++i) {
-          if (!visible_[unit.first_slot + i]) continue;
-          const size_t at = unit.first_slot + i - slots.first;
+  void compare_segment(ipc::Client& client, const Segment& segment, size_t& wrong,
+                       size_t& rows) const {
+    const Codec& codec = *codecs_[segment.number];
+    const size_t step = std::min<size_t>(1024, ipc::RowArea::capacity(codec.row_size()));
+    for (size_t first = segment.slots.first; first < segment.slots.end(); first += step) {
+      const Range slots = Range{first, step}.within(segment.slots);
+      const ipc::RowArea resident = read_resident(client, reader_, codec, slots);
+      reader_.read({segment.number, segment.dims, slots}, [&](const StoredRows& stored) {
+        for (size_t i = 0; i < stored.rows.count; ++i) {
+          if (!visible_[stored.first_slot + i]) continue;
+          const size_t at = stored.first_slot + i - first;
           ++rows;
-          if (!std::ranges::equal(ipc::bytes_of(copy.coefficients[at]),
-                                  ipc::bytes_of(unit.coefficients[i])) ||
-              !std::ranges::equal(ipc::bytes_of(copy.tids[at]), ipc::bytes_of(unit.tids[i])) ||
-              !std::equal(unit.codes + i * layout.dims, unit.codes + (i + 1) * layout.dims,
-                          &copy.codes[at * layout.dims])) {
+          if (resident.tids[at] != stored.tids[i] ||
+              resident.rows.from(at).rows(1) != stored.rows.slice({i, 1})) {
             ++wrong;
           }
         }
@@ -180,8 +158,11 @@ class Verification {
 
   Relation index_;
   std::string name_ = std::string(RelationGetRelationName(index_)) + ": ";
-  format::Meta meta_;
+  IndexReader reader_;
+  // By segment.
   std::vector<Centre> centres_;
+  std::vector<std::unique_ptr<const Codec>> codecs_;
+
   std::vector<Entry> entries_;  // by TID
   std::vector<bool> visible_;   // by slot
   OwnedContext row_memory_;
@@ -212,7 +193,7 @@ PGEXACT_FUNCTION(verify) {
     Verification verification(index);
     add_check(result, verification.read_pages());
     add_check(result, verification.compare_table(snapshot));
-    add_check(result, verification.compare_copy());
+    add_check(result, verification.compare_resident());
     pg([&] { UnregisterSnapshot(snapshot); });
   });
   return 0;

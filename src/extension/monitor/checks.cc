@@ -1,8 +1,8 @@
 // pgexact_check and pgexact_calibrate.
 #include "extension/monitor/checks.h"
 
+#include "extension/index/storage/index_reader.h"
 #include "extension/offload/worker_link.h"
-#include "format/v1/pages.h"
 
 namespace pgexact {
 namespace {
@@ -49,14 +49,14 @@ PGEXACT_FUNCTION(calibrate) {
                 Int32GetDatum(usual_shape.dims), Int32GetDatum(static_cast<int32>(queries)), rows});
   };
   add(Operation::index_scan, 1, break_even([&](size_t rows) {
-        return worker_scans_faster(costs, divide_up(rows, format::Layout(usual_shape.dims).rows));
+        return cost::worker_scans_faster(costs, index::pages_for(rows, usual_shape.dims));
       }));
   for (const Operation operation : {Operation::knn_join, Operation::batch_distance}) {
     const Output output = operation == Operation::knn_join ? Output::neighbours : Output::distances;
     for (const size_t queries : {1, 100, 10'000}) {
       add(operation, queries, break_even([&](size_t rows) {
-            return worker_is_faster(costs, {output, Metric::l2, usual_shape, queries, rows}, rows,
-                                    false);
+            return cost::worker_joins_faster(
+                costs, {output, Metric::l2, usual_shape, queries, rows}, rows, false);
           }));
     }
   }

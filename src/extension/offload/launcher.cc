@@ -125,7 +125,7 @@ class Launcher {
                    "worker is of another protocol version");
       if (status.ready == 0) return std::string(status.error.view());
       if (status.error.view().empty()) status.error = info_.status.error;
-      if (status.costs.round_trip == 0) status.costs = info_.status.costs;
+      if (!status.costs.measured()) status.costs = info_.status.costs;
       measured_ = status.device.view();
       info_.status = status;
       info_.state = WorkerState::ready;

@@ -17,12 +17,20 @@ Reason reason_for(ipc::Cause cause) {
       return Reason::no_room;
     case ipc::Cause::loading:
       return Reason::loading;
-    default:
-      return Reason::worker_failed;
+    case ipc::Cause::broken:
+      break;
   }
+  return Reason::worker_failed;
 }
 
 }  // namespace
+
+double expected_pass_time(size_t pages, double rows) {
+  const WorkerInfo worker = worker_info();
+  const double here = cost::backend_pass_time(worker.status.costs, pages, rows);
+  if (worker.state != WorkerState::ready || settings::offload == settings::offload_off) return here;
+  return std::min(here, cost::worker_pass_time(worker.status.costs, pages));
+}
 
 Placement::~Placement() {
   release();
@@ -54,8 +62,8 @@ Reason Placement::decide(const WorkerInfo& worker,
   if (settings::offload == settings::offload_required) return Reason::offload_forced;
   const bool automatic = settings::offload == settings::offload_auto;
   if (automatic && worker.state == WorkerState::disabled) return Reason::no_worker;
-  const bool measured = worker.status.costs.round_trip > 0;
-  if (automatic && measured && !faster(worker.status.costs)) return Reason::backend_faster;
+  if (automatic && worker.status.costs.measured() && !faster(worker.status.costs))
+    return Reason::backend_faster;
   if (worker.state != WorkerState::ready) return reason_for(ipc::Cause::absent);
   if (breaker().is_open() && !breaker().take_probe(monotonic_seconds())) {
     return Reason::breaker_open;

@@ -10,6 +10,10 @@
 
 namespace pgexact {
 
+// Estimated seconds for one pass over an index: in the worker if that is ready and faster,
+// otherwise in this backend.
+double expected_pass_time(size_t pages, double rows);
+
 // Lives for one call of an operation.
 class Placement {
  public:

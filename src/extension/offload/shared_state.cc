@@ -1,11 +1,9 @@
 #include "extension/offload/shared_state.h"
 
-#include <bit>
-#include <cstdlib>
 #include <memory>
 #include <new>
 
-#include "extension/pg/base.h"
+#include "extension/pg/buffer_guesses.h"
 
 extern "C" {
 #include <storage/ipc.h>
@@ -32,10 +30,7 @@ SharedState private_state;
 SharedState* state = &private_state;
 std::span<ProgressSlot> slots;
 
-std::span<std::atomic<int>> guesses;
-
 size_t slot_count() { return static_cast<size_t>(MaxBackends); }
-size_t guess_count() { return std::bit_ceil(2 * static_cast<size_t>(NBuffers)); }
 
 template <class T>
 std::span<T> shared_array(const char* name, size_t count) {
@@ -51,7 +46,7 @@ shmem_startup_hook_type next_startup_hook = nullptr;
 void request_memory() {
   if (next_request_hook != nullptr) next_request_hook();
   RequestAddinShmemSpace(sizeof(SharedState) + slot_count() * sizeof(ProgressSlot) +
-                         guess_count() * sizeof(int));
+                         BufferGuesses::table_size() * sizeof(int));
 }
 
 void attach_memory() {
@@ -61,7 +56,8 @@ void attach_memory() {
   state = static_cast<SharedState*>(ShmemInitStruct("pgexact", sizeof(SharedState), &found));
   if (!found) (new (state) SharedState)->worker.state = WorkerState::starting;
   slots = shared_array<ProgressSlot>("pgexact progress", slot_count());
-  guesses = shared_array<std::atomic<int>>("pgexact buffer guesses", guess_count());
+  BufferGuesses::table =
+      shared_array<std::atomic<int>>("pgexact buffer guesses", BufferGuesses::table_size());
   LWLockRelease(AddinShmemInitLock);
 }
 
@@ -88,16 +84,6 @@ void publish(const WorkerInfo& info) {
   SpinLockAcquire(&state->lock);
   state->worker = info;
   SpinLockRelease(&state->lock);
-}
-
-std::span<std::atomic<int>> buffer_guesses() {
-  if (guesses.empty()) {
-    // Kept for the backend's life; only the part that it uses takes memory.
-    void* zeros = std::calloc(guess_count(), sizeof(int));
-    if (zeros == nullptr) throw std::bad_alloc();
-    guesses = {static_cast<std::atomic<int>*>(zeros), guess_count()};
-  }
-  return guesses;
 }
 
 std::span<ProgressSlot> progress_slots() { return slots; }

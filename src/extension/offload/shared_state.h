@@ -82,9 +82,6 @@ Counters& counters(Operation operation);
 // Trips on a worker that is running but fails its requests.
 Breaker& breaker();
 
-// For BufferGuesses: a power of two of buffer numbers, or zeros.
-std::span<std::atomic<int>> buffer_guesses();
-
 // One for each backend; none without shared_preload_libraries.
 std::span<ProgressSlot> progress_slots();
 

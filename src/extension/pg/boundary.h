@@ -122,6 +122,12 @@ T* make_in(MemoryContext context, Arguments&&... arguments) {
   return object;
 }
 
+// Casts a node to the type that its tag, or its place, says it has.
+template <class T>
+T* as(const void* node) {
+  return static_cast<T*>(const_cast<void*>(node));
+}
+
 // The members of a list of pointers, for a range-based loop. The list must not change meanwhile.
 template <class T>
 std::span<T* const> items(const List* list) {

@@ -3,6 +3,9 @@
 // PostgreSQL opens the TOAST table, its index and a scan for every value, which takes longer than
 // reading the value. This keeps them open, and when values come in the order in which they were
 // stored, it does not even descend the index again.
+//
+// Measured gain: on 200,000 rows of 768 dimensions, an index build takes 1.36 times as long with
+// PostgreSQL's own detoasting, and a knn_join of 100 queries 1.62 times.
 #pragma once
 
 #include "extension/pg/boundary.h"

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "extension/index/am/methods.h"
-#include "extension/offload/current_costs.h"
+#include "extension/offload/placement.h"
 #include "extension/planner/expression_safety.h"
 
 extern "C" {
@@ -19,13 +19,9 @@ extern "C" {
 namespace pgexact::node {
 namespace {
 
-// The planner knows nothing about distances. A threshold is seldom written to keep many rows.
-constexpr double threshold_selectivity = 0.01;
-constexpr double unknown_limit_bound = 4096;
-
 // Before version 18, a disabled path has this added to its cost.
 Cost own_cost(Cost cost) { return fmod(cost, disable_cost); }
-double time_of(Cost cost) { return own_cost(cost) * index::tuple_time / cpu_tuple_cost; }
+double time_of(Cost cost) { return own_cost(cost) * cost::tuple_time / cpu_tuple_cost; }
 
 // A plain b-tree scan where there is one, since a bitmap is built whole before its first row.
 Path* as_probe(Path* path) {
@@ -100,7 +96,7 @@ double kept_by_joins(PlannerInfo* root, RelOptInfo* rel) {
 // a filter counts as keeping a tenth. Returns how many times the planner's estimate that is.
 double doubt_about(Selectivity share) {
   for (const double guess : {DEFAULT_EQ_SEL, DEFAULT_MATCHING_SEL}) {
-    if (std::abs(share - guess) < 1e-9) return 0.1 / guess;
+    if (std::abs(share - guess) < 1e-9) return cost::unknown_filter_selectivity / guess;
   }
   return 1;
 }
@@ -156,25 +152,25 @@ void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const R
   plan.wants_all = root->tuple_fraction <= 0 && !has_threshold;
   plan.wanted = ordered ? std::max(0.0, root->limit_tuples) / kept : 0;
   if (root->parse->limitCount != nullptr) {
-    plan.sort_bound = plan.wanted > 0 ? 2 * plan.wanted + 64 : unknown_limit_bound;
+    plan.sort_bound = plan.wanted > 0 ? 2 * plan.wanted + 64 : cost::unknown_limit_sort_rows;
   }
 
-  const double candidate = index::fetch_time + plan.filter_time;
-  double filtering = plan.table_rows * (index::tuple_time + plan.filter_time);
+  const double candidate = cost::fetch_time + plan.filter_time;
+  double filtering = plan.table_rows * (cost::tuple_time + plan.filter_time);
   if (rivals.probe != nullptr) {
     plan.probe_start_time = time_of(rivals.probe->startup_cost);
     filtering = std::min(filtering, doubt * probe_rows(rivals.probe) * candidate);
   }
-  const double own_distance = index::distance_time(dims, plan.selectivity * kept);
-  const double rival_time = filtering + matching * kept * (own_distance + index::reopen_time(dims));
+  const double own_distance = cost::distance_time(dims, plan.selectivity * kept);
+  const double rival_time = filtering + matching * kept * (own_distance + cost::reopen_time(dims));
   // As the inner side of a join, the rival is a comparison with each of the table's rows.
   Cost rival_cost =
       path.param_info != nullptr ? 2 * cpu_operator_cost * rel->rows : rivals.cheapest;
   if (ordered) rival_cost += 10 * cpu_operator_cost * rel->rows * kept;
 
-  const double first = index::start_time + index::pass_time(index->pages, indexed);
-  const double rest = (indexed * candidate + matching * index::distance_time(dims)) *
-                      (has_threshold ? threshold_selectivity : 1) /
+  const double first = cost::search_start_time + expected_pass_time(index->pages, indexed);
+  const double rest = (indexed * candidate + matching * cost::distance_time(dims)) *
+                      (has_threshold ? cost::threshold_selectivity : 1) /
                       (root->limit_tuples > 0 ? doubt : 1);
   path.startup_cost = first * rival_cost / rival_time;
   path.total_cost = (first + rest) * rival_cost / rival_time;

@@ -21,9 +21,9 @@ class PathMaker {
  public:
   PathMaker(PlannerInfo* root, IndexOptInfo* index, std::optional<Rivals>& rivals)
       : root_(root), rel_(index->rel), index_(index), rivals_(rivals) {
-    const format::Meta meta = index::planner_meta(*index);
-    metric_ = meta.metric;
-    dims_ = meta.dims();
+    const CodecSpec codec = index::planner_codec(*index);
+    metric_ = codec.metric;
+    dims_ = codec.dims;
   }
 
   void add_paths() {

@@ -1,15 +1,12 @@
 // What the planner tells the scan node. Any of these functions may raise an error.
 #pragma once
 
+#include "extension/index/search/ranking.h"
 #include "extension/planner/distance_expression.h"
 
 namespace pgexact::node {
 
-struct SortKey {
-  Oid order;  // an operator
-  Oid collation;
-  bool nulls_first;
-};
+using index::SortKey;
 
 // Travels as the bytes of a constant, first in a path's or a plan's private list. A path's list
 // goes on with its sort keys. A plan's expressions are the distance call, then the sort keys.

@@ -140,8 +140,7 @@ Vector read_any_vector(Datum value, Format format) {
 
 Matrix read_matrix(Datum value, Format format, bool or_vector) {
   if (format == Format::vector || format == Format::halfvec) {
-    const Vector vector = read_vector(value, format);
-    return {{static_cast<const std::byte*>(vector.data), 1, vector.shape}, true};
+    return {Rows::of(read_vector(value, format)), true};
   }
   ArrayType* array = read_array(value, format);
   if (!is_number(ARR_ELEMTYPE(array))) {

@@ -5,7 +5,8 @@
 namespace pgexact::format {
 namespace {
 
-constexpr size_t row_overhead = sizeof(RowCoefficients) + sizeof(Tid);
+constexpr size_t header_bytes = 16;
+constexpr size_t row_overhead = header_bytes + sizeof(Tid);
 static_assert(max_dims + row_overhead <= 2 * body_bytes);
 
 void require(bool condition, uint32_t block, const char* complaint) {
@@ -18,8 +19,8 @@ uint32_t end_block(const Meta& meta, size_t segment) {
 
 }  // namespace
 
-Layout::Layout(size_t row_dims)
-    : dims(row_dims),
+Layout::Layout(size_t dims)
+    : size{header_bytes, dims},
       rows(std::max<size_t>(1, body_bytes / (dims + row_overhead))),
       pages(dims + row_overhead > body_bytes ? 2 : 1),
       head_codes(std::min(dims, body_bytes - row_overhead)) {}
@@ -28,36 +29,36 @@ uint32_t Segment::first_block() const {
   return centre_block + static_cast<uint32_t>(divide_up(dims * sizeof(double), body_bytes));
 }
 
-size_t Meta::units(size_t segment) const {
+size_t Meta::code_pages(size_t segment) const {
   return (end_block(*this, segment) - segments[segment].first_block()) /
          Layout(segments[segment].dims).pages;
 }
 
 size_t Meta::end_slot(size_t segment) const {
-  return segments[segment].first_slot + units(segment) * Layout(segments[segment].dims).rows;
+  return segments[segment].first_slot + code_pages(segment) * Layout(segments[segment].dims).rows;
 }
 
-uint32_t block_of(const Meta& meta, CodePageId unit) {
-  const Segment& segment = meta.segments[unit.segment];
-  return segment.first_block() + static_cast<uint32_t>(unit.index * Layout(segment.dims).pages);
+uint32_t block_of(const Meta& meta, CodePageId page) {
+  const Segment& segment = meta.segments[page.segment];
+  return segment.first_block() + static_cast<uint32_t>(page.index * Layout(segment.dims).pages);
 }
 
-bool find_code_page(const Meta& meta, uint32_t block, CodePageId& unit) {
+bool find_code_page(const Meta& meta, uint32_t block, CodePageId& page) {
   for (size_t i = meta.segment_count; i-- > 0;) {
     const Segment& segment = meta.segments[i];
     if (block < segment.first_block()) continue;
-    unit = {i, (block - segment.first_block()) / Layout(segment.dims).pages};
-    return unit.index < meta.units(i) && block_of(meta, unit) == block;
+    page = {i, (block - segment.first_block()) / Layout(segment.dims).pages};
+    return page.index < meta.code_pages(i) && block_of(meta, page) == block;
   }
   return false;
 }
 
-bool find_slot(const Meta& meta, size_t slot, CodePageId& unit, size_t& row) {
+bool find_slot(const Meta& meta, size_t slot, CodePageId& page, size_t& row) {
   for (size_t i = meta.segment_count; i-- > 0;) {
     const Segment& segment = meta.segments[i];
     if (slot < segment.first_slot) continue;
     const size_t rows = Layout(segment.dims).rows;
-    unit = {i, (slot - segment.first_slot) / rows};
+    page = {i, (slot - segment.first_slot) / rows};
     row = (slot - segment.first_slot) % rows;
     return slot < meta.end_slot(i);
   }
@@ -66,11 +67,6 @@ bool find_slot(const Meta& meta, size_t slot, CodePageId& unit, size_t& row) {
 
 void Page::initialise(Kind kind) const {
   *reinterpret_cast<Tag*>(bytes_ + tag_offset) = {magic, kind, block_, 0, 0};
-}
-
-void Page::initialise_codes(const Layout& layout) const {
-  initialise(Kind::codes);
-  std::fill_n(codes(layout).coefficients, layout.rows, free_slot);
 }
 
 Tag& Page::tag() const {
@@ -92,9 +88,9 @@ uint32_t Page::next_list_block() const {
 }
 
 Page::Codes Page::codes(const Layout& layout) const {
-  auto* coefficients = body<RowCoefficients>(Kind::codes);
-  auto* tids = reinterpret_cast<Tid*>(coefficients + layout.rows);
-  return {coefficients, tids, reinterpret_cast<int8_t*>(tids + layout.rows)};
+  auto* headers = body<std::byte>(Kind::codes);
+  auto* tids = reinterpret_cast<Tid*>(headers + layout.rows * layout.size.header);
+  return {{layout.size, headers, reinterpret_cast<std::byte*>(tids + layout.rows)}, tids};
 }
 
 void check_meta(const Meta& meta) {

@@ -8,8 +8,8 @@
 #include <span>
 #include <stdexcept>
 
-#include "codec/int8/bounds.h"
-#include "codec/int8/int8_codec.h"
+#include "codec/codec.h"
+#include "util/tid.h"
 
 namespace pgexact::format {
 
@@ -23,6 +23,8 @@ inline constexpr size_t body_bytes = page_bytes - body_offset;
 
 inline constexpr uint32_t meta_block = 0;
 inline constexpr size_t ring_size = 1024;
+inline constexpr size_t max_segments = 128;
+static_assert(max_segments <= max_ranges);
 
 struct DamagedPage : std::runtime_error {
   DamagedPage(uint32_t where, const char* what) : std::runtime_error(what), block(where) {}
@@ -39,15 +41,6 @@ struct Tag {
   uint64_t change;  // code pages: the index's change count when this page last changed
 };
 
-// A heap TID, as PostgreSQL lays it out. A position of 0 marks a free place.
-struct Tid {
-  uint16_t block_high;
-  uint16_t block_low;
-  uint16_t position;
-
-  bool used() const { return position != 0; }
-};
-
 // A row that has no codes. Such rows come after all others, in this order.
 enum class Uncoded : uint16_t { zero_vector, null };
 
@@ -56,17 +49,18 @@ struct ListEntry {
   Uncoded reason;
 };
 
-// How rows of some length lie in a unit: one code page, and an overflow page if a row needs it.
+// How the rows of some dimensions lie in a code page. A row that is too long for one has an
+// overflow page after it. This version stores the int8 codec's rows only.
 struct Layout {
-  explicit Layout(size_t row_dims);
+  explicit Layout(size_t dims);
 
-  size_t dims;
+  RowSize size;
   size_t rows;
-  size_t pages;
-  size_t head_codes;  // how many of a row's codes are in the code page
+  size_t pages;       // 2 with an overflow page
+  size_t head_codes;  // how many bytes of a row's code are in the code page
 };
 
-// The pages of a centre, then units whose rows all use it.
+// The pages of a centre, then the code pages whose rows use it.
 struct Segment {
   uint32_t centre_block;
   uint32_t dims;
@@ -94,7 +88,10 @@ struct Meta {
 
   // Of new rows; 0 before the first.
   size_t dims() const { return segment_count == 0 ? 0 : segments[segment_count - 1].dims; }
-  size_t units(size_t segment) const;
+  CodecSpec codec(size_t for_dims) const {
+    return {CodecKind::int8, metric, precision, static_cast<uint32_t>(for_dims)};
+  }
+  size_t code_pages(size_t segment) const;  // and the list pages among them
   size_t end_slot(size_t segment) const;
   size_t slots() const { return segment_count == 0 ? 0 : end_slot(segment_count - 1); }
 };
@@ -107,17 +104,17 @@ struct MetaBody {
 static_assert(sizeof(Tag) == body_offset - tag_offset && sizeof(ListEntry) == 8);
 static_assert(sizeof(Meta) == 1616 && sizeof(MetaBody) <= body_bytes);
 
-// A unit, by its place in its segment.
+// A code page, by its place in its segment.
 struct CodePageId {
   size_t segment;
   size_t index;
 };
 
-uint32_t block_of(const Meta& meta, CodePageId unit);
-// False for a block that starts no unit.
-bool find_code_page(const Meta& meta, uint32_t block, CodePageId& unit);
-// False for a slot that no unit holds. `row` is its place in the unit.
-bool find_slot(const Meta& meta, size_t slot, CodePageId& unit, size_t& row);
+uint32_t block_of(const Meta& meta, CodePageId page);
+// False for a block that is not the place of a code page.
+bool find_code_page(const Meta& meta, uint32_t block, CodePageId& page);
+// False for a slot that no code page holds. `row` is its place in the page.
+bool find_slot(const Meta& meta, size_t slot, CodePageId& page, size_t& row);
 
 // One page in memory, aligned to 8 bytes. Accessors throw DamagedPage if it is not what they take
 // it for.
@@ -127,7 +124,6 @@ class Page {
 
   // Writes the tag of a zeroed page.
   void initialise(Kind kind) const;
-  void initialise_codes(const Layout& layout) const;
 
   uint32_t block() const { return block_; }
   Tag& tag() const;
@@ -136,14 +132,13 @@ class Page {
   MetaBody& meta_body() const { return *body<MetaBody>(Kind::meta); }
   std::span<double> centre() const { return {body<double>(Kind::centre), body_bytes / 8}; }
   std::span<ListEntry> entries() const { return {body<ListEntry>(Kind::list), body_bytes / 8}; }
-  int8_t* overflow() const { return body<int8_t>(Kind::overflow); }
+  std::byte* overflow() const { return body<std::byte>(Kind::overflow); }
   // 0 at the end of the list.
   uint32_t next_list_block() const;
 
   struct Codes {
-    RowCoefficients* coefficients;
+    RowSpace rows;
     Tid* tids;
-    int8_t* codes;
   };
   Codes codes(const Layout& layout) const;
 

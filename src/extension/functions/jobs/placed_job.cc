@@ -20,7 +20,7 @@ PlacedJob::PlacedJob(Placement& placement, const Plan& plan, RowStore& queries, 
   least_.queries = std::min({whole.queries, plan.least_queries, max_job_rows});
   least_.rows = std::min(whole.rows, rows.tile_rows());
   WorkerLink* link = placement.choose([&](const Costs& costs) {
-    return worker_is_faster(costs, whole, plan.rows_expected, plan.streaming);
+    return cost::worker_joins_faster(costs, whole, plan.rows_expected, plan.streaming);
   });
   if (link == nullptr) return;
   whole.queries = std::min(whole.queries, max_job_rows);
@@ -40,7 +40,8 @@ void PlacedJob::open_remote(ipc::Client& client, JobSpec wanted) {
     size_t& larger = wanted.queries > wanted.rows ? wanted.queries : wanted.rows;
     const bool last_try = larger <= fewest;
     try {
-      remote_.emplace(client, wanted, last_try);
+      remote_.emplace(client, wanted,
+                      last_try ? ipc::WhenFull::evict_others : ipc::WhenFull::give_up);
     } catch (const ipc::ConnectionError& error) {
       if (last_try || error.cause != ipc::Cause::no_room) throw;
       larger = std::max(fewest, larger / 2);
@@ -50,7 +51,7 @@ void PlacedJob::open_remote(ipc::Client& client, JobSpec wanted) {
 
 Job& PlacedJob::local() {
   static CpuDevice device(1);
-  if (!local_) local_.emplace(device, least_, check_interrupts);
+  if (!local_) local_.emplace(device.joins(), least_, check_interrupts);
   return *local_;
 }
 

@@ -1,11 +1,9 @@
 #include "extension/index/am/methods.h"
-#include "extension/index/storage/column.h"
-#include "extension/index/storage/row_writer.h"
+#include "extension/index/storage/writers.h"
 #include "extension/pg/toast_reader.h"
 
 extern "C" {
 #include <access/tableam.h>
-#include <access/xloginsert.h>
 #include <commands/progress.h>
 #include <nodes/execnodes.h>
 #include <utils/backend_progress.h>
@@ -16,26 +14,9 @@ namespace {
 
 enum Phase : int64 { quantising = PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1, logging };
 
-void write_metapage(Relation index, ForkNumber fork) {
-  const format::Meta meta = initial_meta(index);
-  const Locked locked(
-      pg([&] { return ReadBufferExtended(index, fork, P_NEW, RBM_NORMAL, nullptr); }),
-      format::meta_block, BUFFER_LOCK_EXCLUSIVE);
-  clear_page(BufferGetPage(locked.buffer()));
-  locked.page().initialise(format::Kind::meta);
-  locked.page().meta_body().meta = meta;
-  pg([&] {
-    START_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
-    MarkBufferDirty(locked.buffer());
-    if (fork == INIT_FORKNUM) log_newpage_buffer(locked.buffer(), true);
-    END_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
-  });
-  locked.release();
-}
-
 struct Build {
   IndexInfo* info;
-  RowWriter writer;
+  BulkBuilder builder;
   OwnedContext row_memory{};
   ToastReader toast{};
   int64 rows = 0;
@@ -44,7 +25,8 @@ struct Build {
     row_memory.reset();
     const InContext for_row(row_memory.get());
     try {
-      writer.add(tid, is_null ? std::nullopt : std::optional(toast.fetch(value)), alive);
+      builder.add(tid, is_null ? std::nullopt : std::optional(toast.fetch(value)),
+                  alive ? Liveness::alive : Liveness::dead);
     } catch (const SqlError& error) {
       // A bad vector that was deleted must not fail the build. Snapshots that still see it are
       // kept off the index, as they are for a broken HOT chain.
@@ -66,12 +48,7 @@ void add_row(Relation index, ItemPointer tid, Datum* values, bool* nulls, bool a
 
 IndexBuildResult* build(Relation table, Relation index, IndexInfo* info) {
   return index_entry(index, [&] {
-    if (pg([&] { return RelationGetNumberOfBlocks(index); }) != 0) {
-      throw SqlError{ERRCODE_INTERNAL_ERROR, "index already contains data"};
-    }
-    write_metapage(index, MAIN_FORKNUM);
-    BufferAccessStrategy ring = pg([] { return GetAccessStrategy(BAS_BULKWRITE); });
-    Build state{info, RowWriter(index, table, ring)};
+    Build state{info, BulkBuilder(index, table)};
     auto* result = allocate<IndexBuildResult>(1);
     pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, quantising);
     result->heap_tuples = pg([&] {
@@ -80,18 +57,13 @@ IndexBuildResult* build(Relation table, Relation index, IndexInfo* info) {
     result->index_tuples = static_cast<double>(state.rows);
     state.toast.close();
     pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, logging);
-    pg([&] {
-      FreeAccessStrategy(ring);
-      if (RelationNeedsWAL(index)) {
-        log_newpage_range(index, MAIN_FORKNUM, 0, RelationGetNumberOfBlocks(index), true);
-      }
-    });
+    state.builder.finish();
     return result;
   });
 }
 
 void build_empty(Relation index) {
-  index_entry(index, [&] { write_metapage(index, INIT_FORKNUM); });
+  index_entry(index, [&] { BulkBuilder::write_init_fork(index); });
 }
 
 char* build_phase_name(int64 phase) {

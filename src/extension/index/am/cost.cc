@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "extension/index/am/methods.h"
-#include "extension/index/storage/pages.h"
-#include "extension/offload/current_costs.h"
+#include "extension/index/storage/index_reader.h"
+#include "extension/offload/placement.h"
 #include "extension/offload/settings.h"
 
 extern "C" {
@@ -18,6 +18,7 @@ extern "C" {
 namespace pgexact::index {
 namespace {
 
+// However much the other plans are spared, this share of the cost stays.
 constexpr double least_share = 0.02;
 
 // How much of the scan the query is expected to read.
@@ -34,12 +35,15 @@ bool is_exact_index(const IndexOptInfo& info) {
   return reinterpret_cast<Any>(info.amcostestimate) == reinterpret_cast<Any>(estimate_cost);
 }
 
-format::Meta planner_meta(const IndexOptInfo& info) {
+CodecSpec planner_codec(const IndexOptInfo& info) {
   if (info.hypothetical) return {};
   Relation index = index_open(info.indexoid, NoLock);
-  const format::Meta meta = index_entry(index, [&] { return read_meta(index); });
+  const CodecSpec codec = index_entry(index, [&] {
+    const IndexReader reader(index);
+    return reader.codec(reader.dims());
+  });
   index_close(index, NoLock);
-  return meta;
+  return codec;
 }
 
 void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* startup, Cost* total,
@@ -56,15 +60,16 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* s
     compat::disable_twice(path->path);
     return;
   }
-  const size_t dims = planner_meta(index).dims();
-  const double first = start_time + pass_time(index.pages, index.tuples);
-  const double rest = index.tuples * (fetch_time + distance_time(dims));
+  const size_t dims = planner_codec(index).dims;
+  const double first = cost::search_start_time + expected_pass_time(index.pages, index.tuples);
+  const double rest = index.tuples * (cost::fetch_time + cost::distance_time(dims));
   const double rows = std::max(1.0, index.rel->rows);
   const double expected = first + fraction_read(*root, rows) * rest;
   const double share = std::max(
       least_share,
-      1 - rows * distance_time(dims, std::min(1.0, rows / std::max(1.0, index.tuples))) / expected);
-  const double scale = share * cpu_tuple_cost / tuple_time;
+      1 - rows * cost::distance_time(dims, std::min(1.0, rows / std::max(1.0, index.tuples))) /
+              expected);
+  const double scale = share * cpu_tuple_cost / cost::tuple_time;
   *startup = first * scale;
   *total = (first + rest) * scale;
 }

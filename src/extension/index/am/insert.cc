@@ -1,5 +1,5 @@
 #include "extension/index/am/methods.h"
-#include "extension/index/storage/row_writer.h"
+#include "extension/index/storage/writers.h"
 
 namespace pgexact::index {
 
@@ -8,7 +8,7 @@ bool insert(Relation index, Datum* values, bool* nulls, ItemPointer tid, Relatio
   index_entry(index, [&] {
     const OwnedContext memory;
     const InContext for_row(memory.get());
-    RowWriter(index, table).add(*tid, nulls[0] ? std::nullopt : std::optional(values[0]));
+    Inserter(index, table).add(*tid, nulls[0] ? std::nullopt : std::optional(values[0]));
   });
   return false;
 }

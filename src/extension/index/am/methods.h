@@ -1,8 +1,8 @@
 // The callbacks of the `exact` access method. PostgreSQL calls them, so none of them throws.
 #pragma once
 
+#include "codec/codec.h"
 #include "extension/pg/boundary.h"
-#include "format/v1/pages.h"
 
 extern "C" {
 #include <access/amapi.h>
@@ -33,7 +33,7 @@ void end_scan(IndexScanDesc scan);
 
 // cost.cc
 bool is_exact_index(const IndexOptInfo& info);
-format::Meta planner_meta(const IndexOptInfo& info);
+CodecSpec planner_codec(const IndexOptInfo& info);
 void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* startup, Cost* total,
                    Selectivity* selectivity, double* correlation, double* pages);
 

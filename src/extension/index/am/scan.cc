@@ -1,7 +1,9 @@
+// The access method's callbacks for a plain index scan.
+//
 // Rows leave in their final order, so the executor's reorder queue is never used: it would lose
 // their ctid and ignore work_mem.
 #include "extension/index/am/methods.h"
-#include "extension/index/search/search.h"
+#include "extension/index/am/ordered_scan.h"
 
 extern "C" {
 #include <pgstat.h>
@@ -16,8 +18,8 @@ namespace {
 struct ScanState {
   MemoryContext memory;
   MemoryContext search_memory;
-  std::optional<Verifier> verifier{};
-  std::optional<Search> search{};
+  std::optional<IndexedValues> values{};
+  std::optional<OrderedScan> search{};
 };
 
 ScanState& state_of(IndexScanDesc scan) { return *static_cast<ScanState*>(scan->opaque); }
@@ -30,12 +32,11 @@ void start_search(IndexScanDesc scan, ScanState& state) {
   }
   pg([&] { pgstat_count_index_scan(scan->indexRelation); });
   compat::count_index_search(scan);
-  if (!state.verifier) {
+  if (!state.values) {
     const InContext for_scan(state.memory);
-    state.verifier.emplace(scan);
+    state.values.emplace(scan);
   }
-  state.search.emplace(scan->indexRelation, *state.verifier,
-                       std::span(scan->orderByData, static_cast<size_t>(scan->numberOfOrderBys)));
+  state.search.emplace(scan, *state.values);
 }
 
 }  // namespace
@@ -62,7 +63,6 @@ bool get_tuple(IndexScanDesc scan, ScanDirection /*direction*/) {
     const InContext for_search(state.search_memory);
     if (!state.search) start_search(scan, state);
     const std::optional<ItemPointerData> tid = state.search->next();
-    check_snapshot_age(scan->indexRelation, scan->xs_snapshot);
     if (tid) scan->xs_heaptid = *tid;
     scan->xs_recheck = scan->xs_recheckorderby = false;
     return tid.has_value();
@@ -71,7 +71,7 @@ bool get_tuple(IndexScanDesc scan, ScanDirection /*direction*/) {
 
 void end_scan(IndexScanDesc scan) {
   ScanState& state = state_of(scan);
-  if (state.verifier) entry([&] { state.verifier->close(); });
+  if (state.values) entry([&] { state.values->close(); });
   MemoryContextDelete(state.memory);
 }
 

@@ -4,59 +4,46 @@
 
 namespace pgexact::index {
 
-Candidates::Candidates(const Passes& passes, QueryCursor search, const RowFetcher& rows,
+Candidates::Candidates(const Passes& passes, QueryCursor cursor, const RowFetcher& rows,
                        Placement& placement)
-    : passes_(passes),
-      search_(std::move(search)),
-      rows_(rows),
-      placement_(placement),
-      reader_(passes.index(), passes.meta()) {
-  look_ahead();
+    : passes_(passes), cursor_(std::move(cursor)), rows_(rows), placement_(placement) {
+  look_up_tids();
 }
 
 std::optional<double> Candidates::bound() const {
-  const Candidate first = batch_is_spent() ? search_.next.from : search_.found[taken_].candidate;
+  const Candidate first = batch_is_spent() ? cursor_.next.from : cursor_.found[taken_].candidate;
   if (first == no_candidate) return {};
-  return passes_.bound(first);
+  const float bound = bound_of(first);
+  return bound > -INFINITY ? passes_.codec().least_distance(bound) : -HUGE_VAL;
 }
 
 std::optional<ItemPointerData> Candidates::next(size_t expected) {
   std::optional<ItemPointerData> tid;
   if (batch_is_spent()) {
-    fetch_batch(expected);
+    passes_.advance({&cursor_, 1}, expected, placement_);
+    taken_ = looked_up_ = sorted_ = 0;
   } else {
     tid = tids_[taken_++ % tids_at_once];
   }
-  if (taken_ == looked_up_) look_ahead();
+  if (taken_ == looked_up_) look_up_tids();
   return tid;
 }
 
 bool Candidates::confirm() const {
-  const auto [candidate, hint] = search_.found[taken_ - 1];
+  const auto [candidate, hint] = cursor_.found[taken_ - 1];
   if (!hint.used()) return true;
-  const std::optional<ItemPointerData> tid = reader_.at(slot_of(candidate));
-  return tid && number_of(*tid) == number_of(heap_tid(hint, 0));
-}
-
-void Candidates::fetch_batch(size_t expected) {
-  if (taken_ > 0) seen_.resize(passes_.meta().slots());
-  for (const Found& found : search_.found) seen_[slot_of(found.candidate)] = true;
-  passes_.run({&search_, 1}, expected, placement_);
-  if (!seen_.empty()) {
-    std::erase_if(search_.found,
-                  [&](const Found& found) { return seen_[slot_of(found.candidate)]; });
-  }
-  taken_ = looked_up_ = sorted_ = 0;
+  const std::optional<ItemPointerData> tid = passes_.index().tid_at(slot_of(candidate));
+  return tid && stored_tid(*tid) == hint;
 }
 
 // The group after this one is on its way from memory while this one is used.
-void Candidates::look_ahead() {
+void Candidates::look_up_tids() {
   const std::span<const Found> group =
       looked_up_ <= tids_at_once ? prefetch(looked_up_) : group_at(looked_up_);
   for (size_t i = 0; i < group.size(); ++i) {
     const auto [candidate, hint] = group[i];
-    tids_[i] = hint.used() ? rows_.if_in_table({{hint.block_high, hint.block_low}, hint.position})
-                           : reader_.at(slot_of(candidate));
+    tids_[i] = hint.used() ? rows_.if_in_table(item_pointer(hint))
+                           : passes_.index().tid_at(slot_of(candidate));
   }
   looked_up_ += group.size();
   rows_.prefetch(std::span(tids_).first(group.size()));
@@ -66,14 +53,14 @@ void Candidates::look_ahead() {
 std::span<const Found> Candidates::prefetch(size_t first) {
   const std::span<const Found> group = group_at(first);
   for (const Found& found : group) {
-    if (!found.hint.used()) reader_.prefetch(slot_of(found.candidate));
+    if (!found.hint.used()) passes_.index().prefetch_tid(slot_of(found.candidate));
   }
   return group;
 }
 
 // Most of a batch is never taken, so it is sorted in growing parts.
 std::span<const Found> Candidates::group_at(size_t first) {
-  const std::span<Found> batch = search_.found;
+  const std::span<Found> batch = cursor_.found;
   if (first == sorted_) {
     const std::span<Found> rest = batch.subspan(sorted_);
     const size_t count =

@@ -1,21 +1,20 @@
-// An index's coded rows, in the order of their lower bounds.
+// The rows that have slots, in the order of their bounds, as TIDs that are ready to fetch.
 //
-// They come in batches, each larger than the last and each computed afresh, in the worker or in the
-// backend. So there is no limit on their number, and the worker may fail between any two.
+// It takes them from a query's batches, and makes another pass when one is spent, so there is no
+// limit on their number. Each slot comes once.
 #pragma once
 
 #include <optional>
 
 #include "extension/index/search/passes.h"
-#include "extension/index/storage/tids.h"
 #include "extension/pg/row_fetcher.h"
 
 namespace pgexact::index {
 
 class Candidates {
  public:
-  // `search` may already have its first batch. `rows` is told which TIDs are coming.
-  Candidates(const Passes& passes, QueryCursor search, const RowFetcher& rows,
+  // The cursor has its first batch. `rows` is told which TIDs are coming.
+  Candidates(const Passes& passes, QueryCursor cursor, const RowFetcher& rows,
              Placement& placement);
 
   // No row that next() has yet to return is nearer; -∞ where it may be at NaN, too. Empty if there
@@ -23,11 +22,11 @@ class Candidates {
   std::optional<double> bound() const;
 
   // Whether next() will make a pass.
-  bool batch_is_spent() const { return taken_ == search_.found.size(); }
+  bool batch_is_spent() const { return taken_ == cursor_.found.size(); }
 
   // Moves on by a batch, which returns nothing, or by a slot, which returns its row if it has one.
   // `expected` is a guess at how many more will be taken.
-  std::optional<ItemPointerData> next(size_t expected = 0);
+  std::optional<ItemPointerData> next(size_t expected);
 
   // The row that next() returned may be the worker's hint, which is enough to turn it down. Before
   // it is accepted, this asks the index's page.
@@ -36,17 +35,14 @@ class Candidates {
  private:
   static constexpr size_t tids_at_once = 16;
 
-  void fetch_batch(size_t expected);
-  void look_ahead();
+  void look_up_tids();
   std::span<const Found> prefetch(size_t first);
   std::span<const Found> group_at(size_t first);
 
   const Passes& passes_;
-  QueryCursor search_;
+  QueryCursor cursor_;
   const RowFetcher& rows_;
   Placement& placement_;
-  SlotTids reader_;
-  std::vector<bool> seen_;  // by slot, from earlier batches
 
   // Of the batch: taken_ ≤ looked_up_ ≤ sorted_.
   size_t taken_ = 0;

@@ -1,4 +1,6 @@
-// Passes over an index's codes, for one query or for many, in the worker or in the backend.
+// Makes passes over an index's codes, for one search or for many, in the worker or in the backend.
+//
+// Each pass is computed afresh from a request, so the worker may fail between any two.
 #pragma once
 
 #include "extension/index/search/resident_index.h"
@@ -6,62 +8,57 @@
 
 namespace pgexact::index {
 
-// A query in the centre of each segment.
-struct CodedQuery {
-  std::vector<SegmentQuery> segments;
-  std::vector<int16_t> codes;
-};
-
-// How far a query's batches have come.
+// Where a search's next pass resumes.
 struct Position {
-  uint64_t source = 0;  // 0 for the backend, or else which worker process
+  uint64_t source = 0;  // of the last pass: 0 for the backend, or else which worker process
   Candidate from = 0;
-  size_t wanted = 0;
+  size_t wanted = 0;  // by the last pass
 };
 
-// A query, with its latest batch.
+// One query's progress through the index: its codes, its latest candidates, and where the next pass
+// resumes.
 struct QueryCursor {
-  CodedQuery query;
+  std::vector<std::byte> query;
   std::vector<Found> found{};  // in any order
   Position next{};
+  std::vector<uint32_t> seen{};  // a SlotMask's words, for the batches before `found`
 };
 
 class Passes {
  public:
-  // For queries of `dims` dimensions. The metapage must have been read after the scan's snapshot
-  // was taken, and outlive this. Hints are for a scan that will turn most rows down unverified.
-  Passes(Relation index, const format::Meta& meta, size_t dims, bool with_hints = false);
+  // For queries of `dims` dimensions, which is not 0. The reader must outlive this.
+  Passes(const IndexReader& index, size_t dims, Hints hints = Hints::none);
 
-  CodedQuery encode(const Vector& query) const;
+  const IndexReader& index() const { return index_; }
+  const Codec& codec() const { return *codec_; }
 
-  // How many queries that expect to need so many candidates can share one call of run().
+  // A cursor that has no batch yet.
+  QueryCursor begin(const Vector& query) const;
+
+  // How many searches that expect to need so many candidates can share one call of advance().
   size_t most_queries(size_t expected) const;
 
-  // Gives each its next batch, larger than the last. All must be at the same position.
-  void run(std::span<QueryCursor> searches, size_t expected, Placement& placement) const;
-
-  // No row with this candidate or a later one is nearer. -∞ if nothing is known about it.
-  double bound(Candidate candidate) const;
-
-  Relation index() const { return index_; }
-  const format::Meta& meta() const { return meta_; }
+  // Gives each cursor its next batch, larger than the last and with no slot that it has had.
+  // Several cursors may share only their first pass.
+  void advance(std::span<QueryCursor> cursors, size_t expected, Placement& placement) const;
 
  private:
-  std::optional<std::vector<FoundBatch>> run_in_worker(std::span<const QueryCursor> searches,
+  std::vector<ScanRequest> requests_for(std::span<const QueryCursor> cursors,
+                                        const Position& position) const;
+  std::optional<std::vector<FoundBatch>> run_in_worker(std::span<const QueryCursor> cursors,
                                                        size_t expected, Placement& placement,
                                                        Position& position) const;
-  std::vector<FoundBatch> run_here(std::span<const QueryCursor> searches,
-                                   const Position& position) const;
+  std::vector<FoundBatch> run_here(std::span<const ScanRequest> requests) const;
   void add_other_dimensions(FoundBatch& batch, const Position& position) const;
 
-  Relation index_;
-  const format::Meta& meta_;
-  size_t dims_;
-  double allowance_;
-  bool with_hints_;
-  std::vector<size_t> segments_;  // those of the queries' dimensions
+  const IndexReader& index_;
+  std::unique_ptr<const Codec> codec_;
+  Hints hints_;
+  // Those of the queries' dimensions.
+  std::vector<Segment> segments_;
+  std::vector<Range> ranges_;
   std::vector<Centre> centres_;
-  bool has_other_dimensions_ = false;
+  std::vector<Segment> other_segments_;
 };
 
 }  // namespace pgexact::index

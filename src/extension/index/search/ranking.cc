@@ -1,16 +1,17 @@
 #include "extension/index/search/ranking.h"
 
 #include <algorithm>
+#include <array>
 
 extern "C" {
 #include <access/htup_details.h>
 #include <utils/memutils.h>
 }
 
-namespace pgexact::node {
+namespace pgexact::index {
 namespace {
 
-size_t bytes_for(MinimalTuple row) { return row->t_len + size_t{48}; }
+size_t bytes_for(MinimalTuple row) { return size_t{48} + (row != nullptr ? row->t_len : 0); }
 
 NullableDatum column_of(MinimalTuple row, size_t column, TupleDesc columns) {
   HeapTupleData tuple{};
@@ -27,16 +28,23 @@ int compare(NullableDatum a, NullableDatum b, SortSupportData& key) {
 
 }  // namespace
 
-Ranking::Ranking(EState* executor, const ScanPlan& plan, TupleDesc columns)
-    : plan_(plan), columns_(columns) {
+Hit hit_of(TupleTableSlot* ranked) {
+  pg([&] { slot_getallattrs(ranked); });
+  const int last = ranked->tts_tupleDescriptor->natts - 1;
+  return {*as<ItemPointerData>(DatumGetPointer(ranked->tts_values[last])),
+          {ranked->tts_values[last - 1], ranked->tts_isnull[last - 1]}};
+}
+
+Ranking::Ranking(std::span<const SortKey> keys, TupleDesc columns)
+    : keys_(keys.begin(), keys.end()), columns_(columns), comparators_(keys.size()) {
   pg([&] {
     memory_ = AllocSetContextCreate(CurrentMemoryContext, "pgexact ranking", 0, 8192, 1048576);
-    out_ = ExecInitExtraTupleSlot(executor, columns, &TTSOpsMinimalTuple);
-    for (size_t i = 0; i < plan.key_count; ++i) {
-      keys_[i].ssup_cxt = CurrentMemoryContext;
-      keys_[i].ssup_collation = plan.keys[i].collation;
-      keys_[i].ssup_nulls_first = plan.keys[i].nulls_first;
-      PrepareSortSupportFromOrderingOp(plan.keys[i].order, &keys_[i]);
+    out_ = MakeTupleTableSlot(columns, &TTSOpsMinimalTuple);
+    for (size_t i = 0; i < keys.size(); ++i) {
+      comparators_[i].ssup_cxt = CurrentMemoryContext;
+      comparators_[i].ssup_collation = keys[i].collation;
+      comparators_[i].ssup_nulls_first = keys[i].nulls_first;
+      PrepareSortSupportFromOrderingOp(keys[i].order, &comparators_[i]);
     }
   });
 }
@@ -46,24 +54,28 @@ void Ranking::add(TupleTableSlot* ranked) {
     pg([&] { tuplesort_puttupleslot(sort_, ranked); });
     return;
   }
+  const Hit hit = hit_of(ranked);
   const InContext lasting(memory_);
-  MinimalTuple row = pg([&] { return ExecCopySlotMinimalTuple(ranked); });
+  MinimalTuple row =
+      keys_.size() > 1 ? pg([&] { return ExecCopySlotMinimalTuple(ranked); }) : nullptr;
   bytes_ += bytes_for(row);
-  queue_.push_back({{ranked->tts_values[0], ranked->tts_isnull[0]}, row});
+  queue_.push_back({ranked->tts_values[0], hit.distance.value, row, hit.tid, ranked->tts_isnull[0],
+                    hit.distance.isnull});
   std::ranges::push_heap(queue_, std::bind_front(&Ranking::comes_after, this));
 }
 
-TupleTableSlot* Ranking::take() {
+std::optional<Hit> Ranking::take() {
   if (sort_ != nullptr) {
-    return pg([&] { return tuplesort_gettupleslot(sort_, true, false, out_, nullptr); }) ? out_
-                                                                                         : nullptr;
+    if (!pg([&] { return tuplesort_gettupleslot(sort_, true, false, out_, nullptr); })) return {};
+    return hit_of(out_);
   }
-  if (queue_.empty()) return nullptr;
+  if (queue_.empty()) return {};
   std::ranges::pop_heap(queue_, std::bind_front(&Ranking::comes_after, this));
-  MinimalTuple row = queue_.back().row;
+  const Entry first = queue_.back();
   queue_.pop_back();
-  bytes_ -= bytes_for(row);
-  return pg([&] { return ExecStoreMinimalTuple(row, out_, true); });
+  bytes_ -= bytes_for(first.row);
+  if (first.row != nullptr) pfree(first.row);
+  return Hit{first.tid, {first.distance, first.distance_is_null}};
 }
 
 void Ranking::clear() {
@@ -76,36 +88,44 @@ void Ranking::clear() {
   });
 }
 
-bool Ranking::first_precedes(NullableDatum bound) {
-  if (plan_.key_count == 0) return true;
+bool Ranking::has_row_before(NullableDatum bound) {
+  if (queue_.empty() || keys_.empty()) return !queue_.empty();
   // With a second key, a row that ties on the first could still come earlier.
-  const int order = compare(queue_.front().first_key, bound, keys_[0]);
-  return order < 0 || (order == 0 && plan_.key_count == 1);
+  const int order = compare({queue_[0].first_key, queue_[0].key_is_null}, bound, comparators_[0]);
+  return order < 0 || (order == 0 && keys_.size() == 1);
 }
 
-void Ranking::begin_sort(size_t bound, const std::function<void(TupleTableSlot*)>& moved) {
-  std::array<AttrNumber, ScanPlan::max_keys> numbers{};
-  std::array<Oid, ScanPlan::max_keys> orders{};
-  std::array<Oid, ScanPlan::max_keys> collations{};
-  std::array<bool, ScanPlan::max_keys> nulls_first{};
-  for (size_t i = 0; i < plan_.key_count; ++i) {
-    numbers[i] = static_cast<AttrNumber>(i + 1);
-    orders[i] = plan_.keys[i].order;
-    collations[i] = plan_.keys[i].collation;
-    nulls_first[i] = plan_.keys[i].nulls_first;
-  }
+void Ranking::begin_sort(size_t bound, const std::function<void(ItemPointerData)>& moved) {
   const InContext lasting(memory_);
+  auto* numbers = allocate<AttrNumber>(keys_.size());
+  auto* orders = allocate<Oid>(keys_.size());
+  auto* collations = allocate<Oid>(keys_.size());
+  auto* nulls_first = allocate<bool>(keys_.size());
+  for (size_t i = 0; i < keys_.size(); ++i) {
+    numbers[i] = static_cast<AttrNumber>(i + 1);
+    orders[i] = keys_[i].order;
+    collations[i] = keys_[i].collation;
+    nulls_first[i] = keys_[i].nulls_first;
+  }
   pg([&] {
-    sort_ = tuplesort_begin_heap(columns_, static_cast<int>(plan_.key_count), numbers.data(),
-                                 orders.data(), collations.data(), nulls_first.data(), work_mem,
-                                 nullptr, bound > 0 ? TUPLESORT_ALLOWBOUNDED : TUPLESORT_NONE);
+    sort_ = tuplesort_begin_heap(columns_, static_cast<int>(keys_.size()), numbers, orders,
+                                 collations, nulls_first, work_mem, nullptr,
+                                 bound > 0 ? TUPLESORT_ALLOWBOUNDED : TUPLESORT_NONE);
     if (bound > 0) tuplesort_set_bound(sort_, static_cast<int64>(bound));
   });
   for (const Entry& queued : std::exchange(queue_, {})) {
-    TupleTableSlot* row = pg([&] { return ExecStoreMinimalTuple(queued.row, out_, true); });
-    moved(row);
-    add(row);
+    moved(queued.tid);
+    add(pg([&] { return slot_for(queued); }));
   }
+}
+
+TupleTableSlot* Ranking::slot_for(const Entry& entry) {
+  if (entry.row != nullptr) return ExecStoreMinimalTuple(entry.row, out_, true);
+  ExecClearTuple(out_);
+  std::ranges::copy(std::array{entry.first_key, entry.distance, PointerGetDatum(&entry.tid)},
+                    out_->tts_values);
+  std::ranges::copy(std::array{entry.key_is_null, entry.distance_is_null, false}, out_->tts_isnull);
+  return ExecStoreVirtualTuple(out_);
 }
 
 void Ranking::end_sort() {
@@ -113,14 +133,14 @@ void Ranking::end_sort() {
 }
 
 bool Ranking::comes_after(const Entry& a, const Entry& b) {
-  if (plan_.key_count == 0) return false;
-  int order = compare(a.first_key, b.first_key, keys_[0]);
-  for (size_t i = 1; order == 0 && i < plan_.key_count; ++i) {
+  if (keys_.empty()) return false;
+  int order = compare({a.first_key, a.key_is_null}, {b.first_key, b.key_is_null}, comparators_[0]);
+  for (size_t i = 1; order == 0 && i < keys_.size(); ++i) {
     order = pg([&] {
-      return compare(column_of(a.row, i, columns_), column_of(b.row, i, columns_), keys_[i]);
+      return compare(column_of(a.row, i, columns_), column_of(b.row, i, columns_), comparators_[i]);
     });
   }
   return order > 0;
 }
 
-}  // namespace pgexact::node
+}  // namespace pgexact::index

@@ -1,57 +1,80 @@
-// Verified rows, in the order of the plan's sort keys: a queue while the index leads, and a sort
-// for the rest of the table.
+// Verified rows in the order of their sort keys: a queue while the index leads, and a sort once a
+// search has fallen back.
+//
+// A row goes in as a slot of its sort keys, its distance and its TID. The first key is a float8.
+// Call clear() at the end; after an error, the abort does.
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
-#include "extension/planner/scan_plan.h"
+#include "extension/pg/boundary.h"
 
 extern "C" {
+#include <executor/tuptable.h>
 #include <utils/sortsupport.h>
 #include <utils/tuplesort.h>
 }
 
-namespace pgexact::node {
+namespace pgexact::index {
 
-// Rows go in and come out as RowChecks::verify() makes them. Call clear() at the end; after an
-// error, the abort does.
+struct SortKey {
+  Oid order;  // an operator
+  Oid collation;
+  bool nulls_first;
+};
+
+// A row of a search's result.
+struct Hit {
+  ItemPointerData tid;
+  NullableDatum distance;
+};
+
+Hit hit_of(TupleTableSlot* ranked);
+
 class Ranking {
  public:
-  // What it allocates lives in the current memory context.
-  Ranking(EState* executor, const ScanPlan& plan, TupleDesc columns);
+  // With no keys, rows come out in any order. What it allocates lives in the current memory
+  // context.
+  Ranking(std::span<const SortKey> keys, TupleDesc columns);
 
   void add(TupleTableSlot* ranked);
-  // Null if there is none. It lasts until the next call.
-  TupleTableSlot* take();
+  std::optional<Hit> take();
   void clear();
 
-  // For the queue. Whether the first row precedes every row whose first key is `bound` or later.
-  bool first_precedes(NullableDatum bound);
-  bool empty() const { return queue_.empty(); }
+  // For the queue. Whether it has a row that precedes every row whose first key is `bound` or
+  // later.
+  bool has_row_before(NullableDatum bound);
   bool outgrew_work_mem() const { return bytes_ > static_cast<size_t>(work_mem) * 1024; }
 
   // Between these, rows go to a sort that keeps the first `bound`, or all if that is 0. The queued
   // rows go first, and are shown to `moved`.
-  void begin_sort(size_t bound, const std::function<void(TupleTableSlot*)>& moved);
+  void begin_sort(size_t bound, const std::function<void(ItemPointerData)>& moved);
   void end_sort();
 
  private:
+  // Packed, since many rows may tie.
   struct Entry {
-    NullableDatum first_key;
-    MinimalTuple row;
+    Datum first_key;
+    Datum distance;
+    MinimalTuple row;  // null unless there are later keys
+    ItemPointerData tid;
+    bool key_is_null;
+    bool distance_is_null;
   };
 
   bool comes_after(const Entry& a, const Entry& b);
+  TupleTableSlot* slot_for(const Entry& entry);
 
-  const ScanPlan& plan_;
+  std::vector<SortKey> keys_;
   TupleDesc columns_;
   MemoryContext memory_ = nullptr;
   TupleTableSlot* out_ = nullptr;
-  std::array<SortSupportData, ScanPlan::max_keys> keys_{};
+  std::vector<SortSupportData> comparators_;
   std::vector<Entry> queue_;  // a heap
   size_t bytes_ = 0;
   Tuplesortstate* sort_ = nullptr;
 };
 
-}  // namespace pgexact::node
+}  // namespace pgexact::index

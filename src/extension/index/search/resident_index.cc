@@ -1,11 +1,9 @@
 #include "extension/index/search/resident_index.h"
 
-#include <algorithm>
+#include <numeric>
 
-#include "extension/index/storage/index_reader.h"
 #include "extension/offload/settings.h"
 #include "extension/offload/worker_link.h"
-#include "ipc/upload.h"
 #include "util/stopwatch.h"
 
 extern "C" {
@@ -20,106 +18,77 @@ using ipc::Outcome;
 
 constexpr const char* no_room = "index does not fit in the device's memory";
 
-// Sends every unit that changed after some count. Pages may be newer than the count that it reports
-// at the end; the next upload then sends them again.
+// Sends every code page that changed after some count. Pages may be newer than the count that it
+// reports at the end; the next upload then sends them again.
 class Upload {
  public:
-  Upload(ipc::Client& client, Relation index, size_t dims, uint64_t since, bool insist)
+  Upload(ipc::Client& client, Relation index, const Codec& codec, uint64_t since,
+         ipc::WhenFull when_full)
       : client_(client),
-        index_(index),
-        layout_(dims),
+        index_(IndexReader::with_changes(index, since, changed_)),
+        dims_(codec.spec().dims),
         since_(since),
-        insist_(insist),
-        area_(client.shared_area().input(), dims) {}
+        when_full_(when_full),
+        area_(client.shared_area().input(), codec.row_size()) {}
 
   void run() {
-    client_.owes_upload = true;
-    const std::optional<std::vector<uint32_t>> blocks = read_changes();
-    if (blocks) {
-      for (const uint32_t block : *blocks) {
-        format::CodePageId unit{};
-        if (!find_code_page(meta_, block, unit)) {
-          throw format::DamagedPage(format::meta_block, "Its ring names no code page.");
-        }
-        add(unit.segment, {unit.index, 1});
-      }
-    } else {
-      for (size_t i = 0; i < meta_.segment_count; ++i) add(i, {0, meta_.units(i)});
+    for (const Segment& segment : changed_) {
+      if (segment.dims == dims_) add(segment);
     }
-    send(meta_.change);
+    send(index_.change());
     client_.owes_upload = false;
   }
 
  private:
-  // Empty if the ring does not go back far enough, and every page must be looked at.
-  std::optional<std::vector<uint32_t>> read_changes() {
-    const Locked metapage(index_, format::meta_block, BUFFER_LOCK_SHARE);
-    const format::MetaBody& body = checked_meta(index_, metapage);
-    meta_ = body.meta;
-    const bool in_ring = since_ > 0 && meta_.change - since_ <= format::ring_size;
-    std::vector<uint32_t> blocks;
-    for (uint64_t change = since_ + 1; in_ring && change <= meta_.change; ++change) {
-      blocks.push_back(body.ring[change % format::ring_size]);
-    }
-    metapage.release();
-    if (!in_ring) return {};
-    std::ranges::sort(blocks);
-    blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
-    return blocks;
-  }
-
-  void add(size_t segment, Range units) {
-    if (meta_.segments[segment].dims != layout_.dims) return;
+  void add(const Segment& segment) {
     const size_t capacity = area_.slots.size();
-    for (size_t next = units.first; next < units.end();) {
-      if (capacity - count_ < std::max(layout_.rows, capacity / 8)) send(0);
-      const Range run{next, std::min((capacity - count_) / layout_.rows, units.end() - next)};
-      read_units(index_, meta_, segment, run, [&](const Unit& unit) {
-        if (unit.change <= since_) return;
-        for (size_t i = 0; i < unit.rows; ++i) {
-          area_.slots[count_ + i] = static_cast<uint32_t>(unit.first_slot + i);
-        }
-        std::copy_n(unit.coefficients, unit.rows, &area_.coefficients[count_]);
-        std::copy_n(unit.tids, unit.rows, &area_.tids[count_]);
-        std::copy_n(unit.codes, unit.rows * layout_.dims, &area_.codes[count_ * layout_.dims]);
-        count_ += unit.rows;
+    for (Segment run = segment; run.slots.first < segment.slots.end();
+         run.slots.first = run.slots.end()) {
+      if (capacity - count_ <= capacity / 8) send(0);
+      run.slots = Range{run.slots.first, capacity - count_}.within(segment.slots);
+      index_.read(run, [&](const StoredRows& stored) {
+        if (stored.change <= since_) return;
+        const std::span<uint32_t> slots = area_.slots.subspan(count_, stored.rows.count);
+        std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(stored.first_slot));
+        std::copy_n(stored.tids, slots.size(), &area_.tids[count_]);
+        area_.rows.from(count_).store(stored.rows);
+        count_ += slots.size();
       });
-      next = run.end();
     }
   }
 
   void send(uint64_t change) {
-    client_.traffic.sent +=
-        count_ * (layout_.dims + sizeof(RowCoefficients) + sizeof(format::Tid) + sizeof(uint32_t));
-    const ipc::UploadRows request{meta_.slots(), std::exchange(count_, 0), change, meta_.rows,
-                                  insist_ ? 1U : 0U};
+    client_.traffic.sent += count_ * ipc::RowArea::bytes_per_row(area_.rows.size);
+    const ipc::UploadRows request{index_.slots(), std::exchange(count_, 0), change, index_.rows(),
+                                  when_full_};
     if (client_.call(request).outcome == Outcome::done) return;
     client_.owes_upload = false;
     throw ipc::ConnectionError(no_room, ipc::Cause::no_room);
   }
 
   ipc::Client& client_;
-  Relation index_;
-  format::Layout layout_;
+  std::vector<Segment> changed_;
+  IndexReader index_;
+  size_t dims_;
   uint64_t since_;
-  bool insist_;
-  ipc::UploadArea area_;
-  format::Meta meta_{};
+  ipc::WhenFull when_full_;
+  ipc::RowArea area_;
   size_t count_ = 0;
 };
 
-ipc::IndexState state_of(Relation index, const format::Meta& meta, size_t dims, bool insist) {
-  ipc::IndexState state{
-      {this_database(), RelationGetRelid(index), compat::file_number(index), dims, meta.build_id},
-      meta.change,
-      meta.slots(),
-      insist ? 1U : 0U,
-      {}};
-  pg([&] { compat::with_file_path(index, [&](const char* path) { state.path.assign(path); }); });
+ipc::IndexState state_of(const IndexReader& index, const Codec& codec, ipc::WhenFull when_full) {
+  Relation relation = index.relation();
+  ipc::IndexState state{{this_database(), RelationGetRelid(relation), compat::file_number(relation),
+                         codec.spec(), index.build_id()},
+                        index.change(),
+                        index.slots(),
+                        when_full,
+                        {}};
+  pg([&] { compat::with_file_path(relation, [&](const char* path) { state.path.assign(path); }); });
   return state;
 }
 
-std::vector<FoundBatch> take_batches(ipc::Client& client, std::span<const ScanRequest> requests,
+std::vector<FoundBatch> read_batches(ipc::Client& client, std::span<const ScanRequest> requests,
                                      bool with_hints) {
   ipc::Cursor output = client.shared_area().output();
   std::vector<FoundBatch> batches;
@@ -127,11 +96,10 @@ std::vector<FoundBatch> take_batches(ipc::Client& client, std::span<const ScanRe
     const ipc::BatchHead head = output.take<ipc::BatchHead>(1)[0];
     ipc::require(head.limit > request.from, "batch is empty");
     const std::span<const Candidate> candidates = output.take<Candidate>(head.count);
-    const std::span<const format::Tid> hints =
-        output.take<format::Tid>(with_hints ? head.count : 0);
+    const std::span<const Tid> hints = output.take<Tid>(with_hints ? head.count : 0);
     std::vector<Found> found(candidates.size());
     for (size_t i = 0; i < found.size(); ++i)
-      found[i] = {candidates[i], with_hints ? hints[i] : format::Tid{}};
+      found[i] = {candidates[i], with_hints ? hints[i] : Tid{}};
     batches.push_back({std::move(found), head.limit});
   }
   client.traffic.received += output.used();
@@ -150,30 +118,32 @@ ipc::DatabaseId this_database() {
   });
 }
 
-std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
-                                      size_t dims, std::span<const ScanRequest> requests,
-                                      Urgency urgency, bool with_hints) {
-  const bool insist = urgency != Urgency::if_convenient;
+std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& index,
+                                      const Codec& codec, std::span<const ScanRequest> requests,
+                                      Urgency urgency, Hints hints) {
+  const ipc::WhenFull when_full =
+      urgency == Urgency::if_convenient ? ipc::WhenFull::give_up : ipc::WhenFull::evict_others;
   const ScanRequest first = requests.empty() ? ScanRequest{{}, {}, 0, 1} : requests[0];
-  const ipc::ScanIndex message{state_of(index, meta, dims, insist),
+  const ipc::ScanIndex message{state_of(index, codec, when_full),
                                requests.size(),
-                               first.segments.size(),
+                               first.ranges.size(),
                                first.from,
                                first.wanted,
-                               with_hints ? 1U : 0U};
+                               hints == Hints::tids ? 1U : 0U,
+                               first.mask.words.size()};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.shared_area().input();
-    for (const ScanRequest& request : requests) {
-      input.put(request.segments);
-      input.put(request.codes);
-    }
+    input.put(first.ranges);
+    input.put(first.mask.words);
+    for (const ScanRequest& request : requests) input.put(request.queries);
     client.traffic.sent += input.used();
     const ipc::Reply reply = client.call(message);
-    if (reply.outcome == Outcome::done) return take_batches(client, requests, with_hints);
+    if (reply.outcome == Outcome::done) return read_batches(client, requests, hints == Hints::tids);
     if (reply.outcome == Outcome::stale) {
-      Upload(client, index, dims, reply.position, insist).run();
-      // More than one upload means that the copy is being evicted as fast as it loads.
+      client.owes_upload = true;
+      Upload(client, index.relation(), codec, reply.position, when_full).run();
+      // More than one upload means that the index is being evicted as fast as it loads.
       if (++uploads < 3) continue;
     }
     ipc::require(reply.outcome != Outcome::no_room, no_room, ipc::Cause::no_room);
@@ -186,17 +156,16 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const
 
 bool is_resident(ipc::Client& client, Relation index) {
   const ipc::Reply reply = client.call(ipc::ListIndexes{this_database()});
-  return std::ranges::count(client.shared_area().output().take<ipc::ResidentIndex>(reply.count),
-                            RelationGetRelid(index), &ipc::ResidentIndex::index) > 0;
+  return std::ranges::count(client.shared_area().output().take<ipc::IndexStatus>(reply.count),
+                            RelationGetRelid(index), &ipc::IndexStatus::index) > 0;
 }
 
-HeldRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots) {
-  const ipc::ReadRows request{state_of(index, meta, meta.dims(), false), slots};
-  ipc::require(client.call(request).outcome == Outcome::done, "the copy was evicted",
+ipc::RowArea read_resident(ipc::Client& client, const IndexReader& index, const Codec& codec,
+                           Range slots) {
+  const ipc::ReadRows request{state_of(index, codec, ipc::WhenFull::give_up), slots};
+  ipc::require(client.call(request).outcome == Outcome::done, "the index was evicted",
                ipc::Cause::no_room);
-  ipc::Cursor output = client.shared_area().output();
-  return {output.take<RowCoefficients>(slots.count), output.take<format::Tid>(slots.count),
-          output.take<int8_t>(slots.count * meta.dims())};
+  return {client.shared_area().output(), codec.row_size()};
 }
 
 }  // namespace pgexact::index

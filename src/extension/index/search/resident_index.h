@@ -1,15 +1,19 @@
-// The backend's side of an index's copy in the worker: it scans the copy, after bringing it up to
-// date from the pages if the worker asks. No buffer is locked or pinned while it waits.
+// The backend's side of a resident index: it asks the worker for a pass, and first uploads the
+// changed pages if the worker is behind.
+//
+// No buffer is locked or pinned while it waits. Every function throws ConnectionError if the worker
+// cannot do what is asked.
 #pragma once
 
-#include "extension/index/storage/pages.h"
+#include "extension/index/storage/index_reader.h"
 #include "ipc/client.h"
+#include "ipc/row_area.h"
 
 namespace pgexact::index {
 
 struct Found {
   Candidate candidate;
-  format::Tid hint;  // the slot's row in the worker's copy; unused if that was not asked
+  Tid hint;  // the slot's row in the resident index; unused if that was not asked for
 };
 
 struct FoundBatch {
@@ -17,29 +21,28 @@ struct FoundBatch {
   Candidate limit;
 };
 
+// Hints are for a search that will turn most rows down without verifying them.
+enum class Hints { none, tids };
+
+// What to do when the index cannot be made resident at once.
 enum class Urgency {
-  if_convenient,  // evict no copy that is in use
-  evict,
-  evict_and_wait,  // for another session's upload, too
+  if_convenient,   // evict no index that is in use
+  evict,           // evict any
+  evict_and_wait,  // and wait for another session's upload
 };
 
 ipc::DatabaseId this_database();
 
-// Scans the segments of `dims` dimensions for requests that differ only in their query; with none,
-// only loads the copy. Throws ConnectionError if the worker cannot.
-std::vector<FoundBatch> scan_resident(ipc::Client& client, Relation index, const format::Meta& meta,
-                                      size_t dims, std::span<const ScanRequest> requests,
-                                      Urgency urgency, bool with_hints = false);
+// One pass for requests that differ only in their query. With none, it only makes the segments of
+// the codec's dimensions resident.
+std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& index,
+                                      const Codec& codec, std::span<const ScanRequest> requests,
+                                      Urgency urgency, Hints hints = Hints::none);
 
 bool is_resident(ipc::Client& client, Relation index);
 
-struct HeldRows {
-  std::span<const RowCoefficients> coefficients;
-  std::span<const format::Tid> tids;
-  std::span<const int8_t> codes;
-};
-
-// What the copy has for these slots, until the next request.
-HeldRows read_resident(ipc::Client& client, Relation index, const format::Meta& meta, Range slots);
+// What the worker has for up to RowArea::capacity() slots. It lasts until the next request.
+ipc::RowArea read_resident(ipc::Client& client, const IndexReader& index, const Codec& codec,
+                           Range slots);
 
 }  // namespace pgexact::index

@@ -1,82 +1,74 @@
 #include "extension/index/search/search.h"
 
-#include <algorithm>
-
-#include "extension/index/storage/column.h"
-
-extern "C" {
-#include <utils/float.h>
-}
-
 namespace pgexact::index {
 
-Search::Search(Relation index, Verifier& verifier, std::span<const ScanKeyData> order_keys)
-    : index_(index), verifier_(verifier), meta_(read_meta(index)) {
-  std::optional<Vector> first_query;
-  for (ScanKeyData key : order_keys) {
-    // A NULL query puts every row at NULL, and a zero one under cosine at NaN.
-    if ((key.sk_flags & SK_ISNULL) != 0) continue;
-    key.sk_argument = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(key.sk_argument)); });
-    const Vector query = read_vector(key.sk_argument, format_of(index));
-    if (check_finite(query) == 0 && meta_.metric == Metric::cosine) continue;
-    if (!first_query) first_query = query;
-    keys_.push_back(key);
-  }
-  distances_.resize(keys_.size());
-  if (!first_query) return;
-  passes_.emplace(index, meta_, first_query->shape.dims);
-  candidates_.emplace(*passes_, QueryCursor{passes_->encode(*first_query)}, verifier.rows(),
-                      placement_);
+Search::Search(const Inputs& inputs, SearchOrder order)
+    : in_(inputs),
+      rises_(order.rises),
+      stages_{Stage::coded},
+      nulls_(inputs.passes.index(), Uncoded::null),
+      zeros_(inputs.passes.index(), Uncoded::zero_vector) {
+  const auto add = [&](Stage stage, bool first) {
+    stages_.insert(first ? stages_.end() : stages_.begin(), stage);
+  };
+  // NaN sorts above every number.
+  if (in_.client.admits(NAN)) add(Stage::zeros, !rises_);
+  if (in_.client.admits_null()) add(Stage::nulls, order.nulls_first);
 }
 
-std::optional<ItemPointerData> Search::next() {
-  std::optional<ItemPointerData> tid = candidates_ ? next_nearest() : next_in_any_order();
-  if (!tid) tid = zeros_.next();
-  return tid ? tid : nulls_.next();
-}
-
-std::optional<ItemPointerData> Search::next_nearest() {
-  for (size_t verified = 0; const std::optional<double> bound = candidates_->bound(); ++verified) {
-    // With a second key, a row that ties on the first could still come earlier.
-    if (!queue_.empty() && (queue_.front().distance < *bound ||
-                            (queue_.front().distance == *bound && keys_.size() == 1))) {
-      break;
+std::optional<Hit> Search::next() {
+  while (const std::optional<NullableDatum> least = bound()) {
+    check_interrupts();
+    const bool ready = in_.ranking.has_row_before(*least);
+    const bool makes_pass = pass_is_next();
+    if (ready && (makes_pass || !in_.client.reads_ahead())) break;
+    if (in_.client.falls_back(makes_pass)) {
+      if (ready) break;
+      has_fallen_back_ = true;
+      return {};
     }
-    check_interrupts();
-    if (verified == 3) verifier_.begin_run();
-    if (const std::optional<ItemPointerData> tid = candidates_->next()) verify(*tid);
+    if (makes_pass) ++passes_;
+    const std::optional<ItemPointerData> tid = next_candidate();
+    if (!tid) continue;
+    ++candidates_;
+    if (!in_.client.fetch(*tid) || (stages_.back() == Stage::coded && !coded_->confirm())) continue;
+    if (TupleTableSlot* ranked = in_.client.verify()) in_.ranking.add(ranked);
   }
-  verifier_.end_run();
-  if (queue_.empty()) return {};
-  std::ranges::pop_heap(queue_, std::bind_front(&Search::comes_after, this));
-  const ItemPointerData tid = queue_.back().tid;
-  queue_.pop_back();
-  return tid;
+  return in_.ranking.take();
 }
 
-void Search::verify(ItemPointerData tid) {
-  if (!verifier_.distances(tid, keys_, distances_.data())) return;
-  other_distances_.insert(other_distances_.end(), distances_.begin() + 1, distances_.end());
-  queue_.push_back({distances_[0], verified_++, tid});
-  std::ranges::push_heap(queue_, std::bind_front(&Search::comes_after, this));
+// No row that has yet to come has a first key before this. Empty if there is no such row.
+std::optional<NullableDatum> Search::bound() {
+  for (; !stages_.empty(); stages_.pop_back()) {
+    if (stages_.back() == Stage::nulls) return NullableDatum{0, true};
+    if (stages_.back() == Stage::zeros) return NullableDatum{Float8GetDatum(NAN), false};
+    const std::optional<double> distance = coded_ ? coded_->bound() : -HUGE_VAL;
+    if (distance == -INFINITY) {
+      return NullableDatum{Float8GetDatum(rises_ ? -HUGE_VAL : std::nan("")), false};
+    }
+    if (distance && in_.client.admits(*distance)) {
+      return NullableDatum{Float8GetDatum(in_.client.key_at(*distance)), false};
+    }
+  }
+  return {};
 }
 
-bool Search::comes_after(const Entry& a, const Entry& b) const {
-  const size_t others = keys_.size() - 1;
-  int order = float8_cmp_internal(a.distance, b.distance);
-  for (size_t i = 0; order == 0 && i < others; ++i) {
-    order = float8_cmp_internal(other_distances_[a.row * others + i],
-                                other_distances_[b.row * others + i]);
-  }
-  return order != 0 ? order > 0 : a.row > b.row;
+bool Search::pass_is_next() const {
+  if (stages_.back() != Stage::coded) return false;
+  return coded_ ? coded_->batch_is_spent() : in_.client.first_batch_needs_pass();
 }
 
-std::optional<ItemPointerData> Search::next_in_any_order() {
-  const SlotTids tids(index_, meta_);
-  while (next_slot_ < meta_.slots()) {
-    check_interrupts();
-    if (const std::optional<ItemPointerData> tid = tids.at(next_slot_++)) return tid;
+// Takes one step, which may be a pass or the end of a stage, and so find no row.
+std::optional<ItemPointerData> Search::next_candidate() {
+  if (stages_.back() != Stage::coded) {
+    const std::optional<ItemPointerData> tid =
+        (stages_.back() == Stage::nulls ? nulls_ : zeros_).next();
+    if (!tid) stages_.pop_back();
+    return tid;
   }
+  const size_t expected = in_.client.expected_candidates();
+  if (coded_) return coded_->next(expected);
+  coded_.emplace(in_.passes, in_.client.first_batch(expected), in_.rows, in_.placement);
   return {};
 }
 

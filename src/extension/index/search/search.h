@@ -1,53 +1,84 @@
-// One plain index scan: bound, then verify.
+// One search, for the plain index scan and the scan node alike: bound, then verify.
 //
-// Candidates are verified in the order of their lower bounds and queued by true distance. A row
-// leaves the queue once no unverified bound is below it. Zero vectors and NULLs come last.
+// It takes the index's rows in the order of a bound on their first sort key, has its client verify
+// each, and queues them. A row leaves the queue once no unverified row's bound is before it. NULL
+// vectors and zero vectors (at NaN) come where PostgreSQL sorts them.
 #pragma once
 
-#include <optional>
-#include <vector>
-
-#include "extension/index/am/verifier.h"
 #include "extension/index/search/candidates.h"
+#include "extension/index/search/ranking.h"
 
 namespace pgexact::index {
 
+// The scan that a search works for. The defaults describe a plain ORDER BY distance.
+class SearchClient {
+ public:
+  virtual ~SearchClient() = default;
+
+  // The query with its first batch. `expected` is a guess at how many candidates will be taken.
+  virtual QueryCursor first_batch(size_t expected) = 0;
+  virtual bool first_batch_needs_pass() const { return true; }
+  virtual size_t expected_candidates() const { return 0; }
+
+  // Whether the snapshot sees a row there, and it passes the conditions that need no distance.
+  virtual bool fetch(ItemPointerData tid) = 0;
+  // For that row: its slot for the Ranking, or null if a further condition fails it.
+  virtual TupleTableSlot* verify() = 0;
+
+  // The first sort key of a row at this distance. It must rise or fall with the distance.
+  virtual double key_at(double distance) const { return distance; }
+  // False if no row at this distance or a larger one can pass. NaN is the largest.
+  virtual bool admits(double /*distance*/) { return true; }
+  virtual bool admits_null() const { return true; }
+
+  // Whether to verify more rows, though one is ready to be returned.
+  virtual bool reads_ahead() const { return false; }
+  // Asked before each step. If so, the client takes over the Ranking and finishes by other means.
+  virtual bool falls_back(bool /*pass_is_next*/) { return false; }
+};
+
+struct SearchOrder {
+  bool rises = true;  // whether the first key does with the distance; it is sorted near rows first
+  bool nulls_first = false;
+};
+
 class Search {
  public:
-  // Copies the keys' arguments into the current memory context.
-  Search(Relation index, Verifier& verifier, std::span<const ScanKeyData> order_keys);
-  ~Search() { counters(Operation::index_scan).rows_verified += verified_; }
-  Search(const Search&) = delete;
-  Search& operator=(const Search&) = delete;
-
-  std::optional<ItemPointerData> next();
-
- private:
-  struct Entry {
-    double distance;
-    uint32_t row;  // counts verified rows, and finds their other distances
-    ItemPointerData tid;
+  // All of these must outlive it.
+  struct Inputs {
+    SearchClient& client;
+    const Passes& passes;
+    const RowFetcher& rows;
+    Ranking& ranking;
+    Placement& placement;
   };
 
-  std::optional<ItemPointerData> next_nearest();
-  std::optional<ItemPointerData> next_in_any_order();
-  void verify(ItemPointerData tid);
-  bool comes_after(const Entry& a, const Entry& b) const;
+  Search(const Inputs& inputs, SearchOrder order);
 
-  Relation index_;
-  Verifier& verifier_;
-  format::Meta meta_;
-  Placement placement_{Operation::index_scan};
-  std::vector<ScanKeyData> keys_;  // those that tell rows apart
-  std::optional<Passes> passes_;
-  std::optional<Candidates> candidates_;
-  std::vector<Entry> queue_;  // a heap
-  std::vector<double> distances_;
-  std::vector<double> other_distances_;
-  uint32_t verified_ = 0;
-  size_t next_slot_ = 0;
-  ListedTids zeros_{index_, meta_, format::Uncoded::zero_vector};
-  ListedTids nulls_{index_, meta_, format::Uncoded::null};
+  // Empty at the end, or when the client falls back.
+  std::optional<Hit> next();
+  bool has_fallen_back() const { return has_fallen_back_; }
+
+  bool has_first_batch() const { return coded_.has_value(); }
+  size_t passes() const { return passes_; }
+  size_t candidates() const { return candidates_; }
+
+ private:
+  enum class Stage { nulls, zeros, coded };
+
+  std::optional<NullableDatum> bound();
+  bool pass_is_next() const;
+  std::optional<ItemPointerData> next_candidate();
+
+  Inputs in_;
+  bool rises_;
+  std::vector<Stage> stages_;  // the current one last
+  std::optional<Candidates> coded_;
+  UncodedRows nulls_;
+  UncodedRows zeros_;
+  bool has_fallen_back_ = false;
+  size_t passes_ = 0;
+  size_t candidates_ = 0;
 };
 
 }  // namespace pgexact::index

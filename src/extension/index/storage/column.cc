@@ -22,7 +22,7 @@ Metric metric_of(Relation index) {
 
 }  // namespace
 
-format::Meta initial_meta(Relation index) {
+CodecSpec codec_for(Relation index) {
   const Oid column = TupleDescAttr(RelationGetDescr(index), 0)->atttypid;
   const std::optional<VectorType> type = vector_type(column);
   const Oid element = pg([&] { return get_base_element_type(column); });
@@ -32,15 +32,8 @@ format::Meta initial_meta(Relation index) {
                        pg([&] { return format_type_be(column); }),
                    "It takes real[], double precision[], vector and halfvec."};
   }
-  format::Meta meta{};
-  meta.version = format::version;
-  meta.metric = metric_of(index);
-  meta.precision = type->format == Format::array ? Precision::float64 : Precision::float32;
-  meta.blocks = 1;
-  if (!pg_strong_random(&meta.build_id, sizeof meta.build_id)) {
-    throw SqlError{ERRCODE_INTERNAL_ERROR, "could not generate a random number"};
-  }
-  return meta;
+  return {CodecKind::int8, metric_of(index),
+          type->format == Format::array ? Precision::float64 : Precision::float32, 0};
 }
 
 Format format_of(Relation index) {

@@ -1,7 +1,7 @@
 // What an index's definition says about its column.
 #pragma once
 
-#include "extension/index/storage/pages.h"
+#include "codec/codec.h"
 #include "extension/types/values.h"
 
 namespace pgexact::index {
@@ -9,8 +9,8 @@ namespace pgexact::index {
 // An operator's strategy number is its Metric plus one.
 inline constexpr uint16 strategy_count = 3;
 
-// The metapage of an empty index. Raises 42804 if the column does not hold vectors.
-format::Meta initial_meta(Relation index);
+// The codec for its rows, with no dimensions yet. Raises 42804 if the column does not hold vectors.
+CodecSpec codec_for(Relation index);
 
 Format format_of(Relation index);
 

@@ -28,15 +28,17 @@ bool any_live(Relation table, std::vector<ItemPointerData>& tids) {
 void check_no_other_dimensions(Relation index, Relation table, const format::Meta& meta,
                                size_t dims) {
   std::vector<ItemPointerData> tids;
-  for (size_t segment = 0; segment < meta.segment_count; ++segment) {
-    if (meta.segments[segment].dims == dims) continue;
-    for (size_t i = 0; i < meta.units(segment); ++i) {
-      read_units(index, meta, segment, {i, 1}, [&](const Unit& unit) {
-        for (size_t row = 0; row < unit.rows; ++row) {
-          if (unit.tids[row].used()) tids.push_back(heap_tid(unit.tids[row], unit.block));
+  const IndexReader reader(index, meta);
+  for (const Segment& segment : reader.segments()) {
+    if (segment.dims == dims) continue;
+    const size_t step = format::Layout(segment.dims).rows;
+    for (size_t first = segment.slots.first; first < segment.slots.end(); first += step) {
+      reader.read({segment.number, segment.dims, {first, step}}, [&](const StoredRows& stored) {
+        for (const Tid& tid : std::span(stored.tids, stored.rows.count)) {
+          if (tid.used()) tids.push_back(heap_tid(tid, stored.block));
         }
       });
-      if (any_live(table, tids)) throw_dims_differ(meta.segments[segment].dims, dims);
+      if (any_live(table, tids)) throw_dims_differ(segment.dims, dims);
     }
   }
   // A list entry has no dimensions of its own, but a live one has those of the other live rows.

@@ -1,26 +1,105 @@
-// Reads a run of a segment's units in order, with read-ahead.
+// Reads an index as of one look at its metapage, and hides the page format and its version.
+//
+// A reader made after a snapshot was taken sees every row that the snapshot does. Slots whose rows
+// it cannot see may change at any time; docs/index-locking.md says why that is safe. It holds no
+// lock or pin between calls. Any method may throw DamagedPage.
 #pragma once
 
 #include <functional>
 
-#include "extension/index/storage/pages.h"
+#include "extension/index/storage/damage.h"
+#include "extension/pg/buffer_guesses.h"
 
 namespace pgexact::index {
 
-struct Unit {
-  uint32_t block;
-  uint64_t change;
-  size_t first_slot;
-  size_t rows;
-  const RowCoefficients* coefficients;
-  const format::Tid* tids;
-  const int8_t* codes;
-  const void* upcoming;  // the next unit's codes, to prefetch
+// Consecutive slots whose rows share a centre.
+struct Segment {
+  size_t number;
+  size_t dims;
+  Range slots;
 };
 
-// The visitor may run under the page's lock, so it must not wait or touch another page.
-// An index too large to stay cached is read through a small ring of buffers.
-void read_units(Relation index, const format::Meta& meta, size_t segment, Range units,
-                const std::function<void(const Unit&)>& visit);
+// Consecutive slots of one code page.
+struct StoredRows {
+  uint32_t block;
+  uint64_t change;  // the index's change count when the page last changed
+  size_t first_slot;
+  EncodedRows rows;
+  const Tid* tids;
+  const void* upcoming;  // the next page's codes, to prefetch
+};
+
+// Why a row has no slot.
+using format::Uncoded;
+
+class IndexReader {
+ public:
+  // It may run under the page's lock, so it must not wait or touch another page.
+  using Visit = std::function<void(const StoredRows&)>;
+
+  // Raises 0A000 for an unknown format version.
+  explicit IndexReader(Relation index);
+  // For a writer, which has the metapage locked.
+  IndexReader(Relation index, const format::Meta& meta)
+      : index_(index), meta_(meta), guesses_(index) {}
+
+  // Also lists the slots whose pages may have changed since that change count, as parts of
+  // segments.
+  static IndexReader with_changes(Relation index, uint64_t since, std::vector<Segment>& changed);
+
+  Relation relation() const { return index_; }
+  uint64_t build_id() const { return meta_.build_id; }
+  uint64_t change() const { return meta_.change; }  // 0 until a row has a slot
+  uint64_t rows() const { return meta_.rows; }      // that have slots
+  size_t slots() const { return meta_.slots(); }
+  size_t pages() const { return meta_.blocks; }
+  Metric metric() const { return meta_.metric; }
+  // Of the live rows; 0 before the first. Only dead rows have other dimensions.
+  size_t dims() const { return meta_.dims(); }
+  CodecSpec codec(size_t dims) const { return meta_.codec(dims); }
+
+  std::vector<Segment> segments() const;
+  std::optional<Segment> segment_of(size_t slot) const;
+  Centre centre(size_t segment) const;
+
+  // Visits a segment's slots in order, with read-ahead; the caller may have narrowed its range.
+  void read(const Segment& segment, const Visit& visit) const;
+
+  // The row that the slot holds now. If VACUUM has freed the slot since the snapshot was taken, it
+  // is empty or holds a row that is too new to be visible.
+  std::optional<ItemPointerData> tid_at(size_t slot) const;
+  void prefetch_tid(size_t slot) const;
+
+  // Raises 72000 if VACUUM may have freed the slot of a row that an expired snapshot sees.
+  void check_snapshot_age(Snapshot snapshot) const;
+
+ private:
+  friend class UncodedRows;
+
+  Segment segment(size_t number) const;
+
+  Relation index_;
+  format::Meta meta_;
+  BufferGuesses guesses_;
+};
+
+// The rows that have no slot for one reason, in no order.
+class UncodedRows {
+ public:
+  UncodedRows(const IndexReader& index, Uncoded reason);
+
+  std::optional<ItemPointerData> next();
+
+ private:
+  Relation index_;
+  Uncoded reason_;
+  uint32_t block_;
+  std::vector<ItemPointerData> from_page_;  // the next one last
+};
+
+// About how many pages an index of such rows has.
+inline size_t pages_for(size_t rows, size_t dims) {
+  return divide_up(rows, format::Layout(dims).rows);
+}
 
 }  // namespace pgexact::index

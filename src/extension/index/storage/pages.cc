@@ -1,10 +1,5 @@
 #include "extension/index/storage/pages.h"
 
-#include <algorithm>
-#include <cmath>
-
-#include "extension/types/values.h"
-
 namespace pgexact::index {
 namespace {
 
@@ -27,16 +22,12 @@ void throw_damaged(Relation index, const format::DamagedPage& damage) {
       damage.what(), "Please REINDEX it."};
 }
 
-format::Tid stored_tid(const ItemPointerData& tid) {
-  return {tid.ip_blkid.bi_hi, tid.ip_blkid.bi_lo, tid.ip_posid};
-}
-
-ItemPointerData heap_tid(const format::Tid& tid, uint32_t found_in_block) {
+ItemPointerData heap_tid(const Tid& tid, uint32_t found_in_block) {
   // Reading this block number would extend the table.
   if (tid.block_high == 0xffff && tid.block_low == 0xffff) {
     throw format::DamagedPage(found_in_block, "It points outside the table.");
   }
-  return {{tid.block_high, tid.block_low}, tid.position};
+  return item_pointer(tid);
 }
 
 Locked::Locked(Relation index, uint32_t block, int mode, BufferAccessStrategy strategy)
@@ -71,32 +62,6 @@ format::Meta read_meta(Relation index) {
   const format::Meta meta = checked_meta(index, page).meta;
   page.release();
   return meta;
-}
-
-// Every change to the index writes the metapage.
-void check_snapshot_age(Relation index, Snapshot snapshot) {
-  if (!compat::snapshots_expire()) return;
-  const Locked page(index, format::meta_block, BUFFER_LOCK_SHARE);
-  pg([&] { compat::check_snapshot_age(snapshot, index, page.buffer()); });
-  page.release();
-}
-
-Centre read_centre(Relation index, const format::Meta& meta, size_t segment) {
-  const format::Segment& where = meta.segments[segment];
-  Centre centre{meta.metric, {}};
-  centre.point.reserve(where.dims);
-  for (uint32_t block = where.centre_block; centre.point.size() < where.dims; ++block) {
-    const Locked page(index, block, BUFFER_LOCK_SHARE);
-    std::span<const double> values = page.page().centre();
-    values = values.first(std::min(values.size(), where.dims - centre.point.size()));
-    centre.point.insert(centre.point.end(), values.begin(), values.end());
-    page.release();
-  }
-  if (!(max_magnitude({centre.point.data(), {Element::float64, where.dims}}) <=
-        largest_coded_norm)) {
-    throw format::DamagedPage(where.centre_block, "Its centre is out of range.");
-  }
-  return centre;
 }
 
 uint32_t read_list(Relation index, uint32_t block, format::Uncoded reason,

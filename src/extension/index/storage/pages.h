@@ -1,4 +1,5 @@
-// An index's pages in PostgreSQL's buffers: reading, locking and changing them.
+// An index's pages in PostgreSQL's buffers: reading, locking and changing them. Only this folder
+// uses it; other code goes through index_reader.h, writers.h and sweep.h.
 //
 // Lock order: a writer locks the metapage first and holds it to the end; a reader holds one lock
 // at a time. docs/index-locking.md has the reasons.
@@ -7,8 +8,7 @@
 #include <array>
 #include <vector>
 
-#include "extension/pg/boundary.h"
-#include "format/v1/pages.h"
+#include "extension/index/storage/damage.h"
 
 extern "C" {
 #include <access/generic_xlog.h>
@@ -19,23 +19,6 @@ extern "C" {
 namespace pgexact::index {
 
 static_assert(BLCKSZ == format::page_bytes, "pgexact needs PostgreSQL's default block size");
-
-[[noreturn]] void throw_damaged(Relation index, const format::DamagedPage& damage);
-
-// entry(), for work on one index: names it if a page is damaged.
-template <class Function>
-auto index_entry(Relation index, Function&& function) {
-  return entry([&] {
-    try {
-      return function();
-    } catch (const format::DamagedPage& damage) {
-      throw_damaged(index, damage);
-    }
-  });
-}
-
-format::Tid stored_tid(const ItemPointerData& tid);
-ItemPointerData heap_tid(const format::Tid& tid, uint32_t found_in_block);
 
 // A pinned and locked page. Release it by hand: after an error, the abort does.
 class Locked {
@@ -59,11 +42,6 @@ class Locked {
 // Raises 0A000 for another format version.
 format::MetaBody& checked_meta(Relation index, const Locked& metapage);
 format::Meta read_meta(Relation index);
-
-// Raises 72000 if VACUUM may have freed the slot of a row that an expired snapshot sees.
-void check_snapshot_age(Relation index, Snapshot snapshot);
-
-Centre read_centre(Relation index, const format::Meta& meta, size_t segment);
 
 // The heap TIDs in a list page that have this reason. Returns the next list block, or 0.
 uint32_t read_list(Relation index, uint32_t block, format::Uncoded reason,
@@ -91,7 +69,7 @@ class Edit {
 // Makes a blank page whose every byte is data.
 void clear_page(void* page);
 
-// Notes a change to a code page in both pages, for the worker's copy.
+// Notes a change to a code page in both pages, for the resident index.
 void count_change(format::MetaBody& meta, const format::Page& code_page);
 
 }  // namespace pgexact::index

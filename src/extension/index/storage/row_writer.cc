@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "codec/int8/recentre.h"
 #include "extension/index/storage/column.h"
 #include "extension/index/storage/dimensions.h"
 #include "extension/index/storage/index_reader.h"
@@ -22,7 +21,8 @@ using format::Meta;
 // A centre is reviewed each time the rows grow by half. Drift may use only so many segments; the
 // rest are for changes of dimensions.
 constexpr uint64_t first_review = 32;
-constexpr size_t most_drift_segments = max_segments * 3 / 4;
+constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
+constexpr size_t review_samples = 63;
 
 const Meta& meta_in(const Locked& metapage) { return metapage.page().meta_body().meta; }
 
@@ -42,7 +42,7 @@ struct NewCodePage {
   }
 
   // Returns the overflow area, if there is one.
-  int8_t* claim(Edit& edit, Meta& meta) const {
+  std::byte* claim(Edit& edit, Meta& meta) const {
     meta.blocks += tail ? 2 : 1;
     if (!tail) return nullptr;
     const format::Page page = edit.overwrite(*tail);
@@ -61,7 +61,7 @@ struct NewCodePage {
 
 }  // namespace
 
-void RowWriter::add(const ItemPointerData& tid, std::optional<Datum> value, bool alive) {
+void RowWriter::add(const ItemPointerData& tid, std::optional<Datum> value, Liveness liveness) {
   if (!value) {
     const Locked metapage = lock_metapage(index_);
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::null});
@@ -70,7 +70,7 @@ void RowWriter::add(const ItemPointerData& tid, std::optional<Datum> value, bool
   }
   const Vector vector = read_vector(*value, format_of(index_));
   const bool zero = check_finite(vector) == 0;
-  const Locked metapage = lock_for(vector, alive);
+  const Locked metapage = lock_for(vector, liveness);
   if (zero && meta_in(metapage).metric == Metric::cosine) {
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
   } else {
@@ -80,19 +80,23 @@ void RowWriter::add(const ItemPointerData& tid, std::optional<Datum> value, bool
 }
 
 // Returns the metapage, locked, with a last segment of the vector's dimensions.
-Locked RowWriter::lock_for(const Vector& vector, bool alive) {
+Locked RowWriter::lock_for(const Vector& vector, Liveness liveness) {
+  const bool alive = liveness == Liveness::alive;
   std::optional<uint64_t> cleared_at;
   while (true) {
     const Locked metapage = lock_metapage(index_);
     const Meta& meta = meta_in(metapage);
+    if (codec_ == nullptr || codec_->spec().dims != vector.shape.dims) {
+      codec_ = make_codec(meta.codec(vector.shape.dims));
+    }
     if (meta.dims() == vector.shape.dims) return metapage;
-    if (meta.segment_count >= (alive ? max_segments : most_drift_segments)) {
+    if (meta.segment_count >= (alive ? format::max_segments : most_drift_segments)) {
       metapage.release();
       throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index changed dimensions too often", "",
                      "Please REINDEX it."};
     }
     if (meta.dims() == 0 || !alive || cleared_at == meta.change) {
-      open_segment(metapage, centre_at(meta.metric, vector));
+      open_segment(metapage, codec_->first_centre(vector));
       return metapage;
     }
     // Reading the table is no work to do under the lock.
@@ -117,23 +121,23 @@ void RowWriter::add_coded(const Locked& metapage, const Row& row) {
 // The block is a hint: the free space map is not logged, and may name any page.
 bool RowWriter::add_to_code_page(const Locked& metapage, uint32_t block, const Row& row) {
   const Meta& meta = meta_in(metapage);
-  format::CodePageId unit{};
-  if (!find_code_page(meta, block, unit) || meta.segments[unit.segment].dims != meta.dims())
+  format::CodePageId id{};
+  if (!find_code_page(meta, block, id) || meta.segments[id.segment].dims != meta.dims())
     return false;
   const Layout layout(meta.dims());
   const Locked head(index_, block, BUFFER_LOCK_EXCLUSIVE);
   size_t place = layout.rows;
   if (head.page().tag().kind != Kind::list) {
-    const format::Tid* tids = head.page().codes(layout).tids;
+    const Tid* tids = head.page().codes(layout).tids;
     place = static_cast<size_t>(
-        std::find_if_not(tids, tids + layout.rows, std::mem_fn(&format::Tid::used)) - tids);
+        std::find_if_not(tids, tids + layout.rows, std::mem_fn(&Tid::used)) - tids);
   }
   if (place < layout.rows) {
     std::optional<Locked> tail;
     if (layout.pages > 1) tail.emplace(index_, block + 1, BUFFER_LOCK_EXCLUSIVE);
     Edit edit = begin_edit();
     const format::Page page = edit.change(head);
-    store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, unit.segment, place,
+    store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, id.segment, place,
           row);
     edit.commit();
     if (tail) tail->release();
@@ -144,27 +148,31 @@ bool RowWriter::add_to_code_page(const Locked& metapage, uint32_t block, const R
 
 void RowWriter::add_to_new_code_page(const Locked& metapage, const Row& row) {
   const Meta& meta = meta_in(metapage);
-  const NewCodePage unit(index_, meta, build_ring_);
+  const NewCodePage added(index_, meta, build_ring_);
   Edit edit = begin_edit();
-  int8_t* overflow = unit.claim(edit, edit.change(metapage).meta_body().meta);
-  const format::Page page = edit.overwrite(unit.head);
-  page.initialise_codes(Layout(meta.dims()));
+  std::byte* overflow = added.claim(edit, edit.change(metapage).meta_body().meta);
+  const format::Page page = edit.overwrite(added.head);
+  const Layout layout(meta.dims());
+  page.initialise(Kind::codes);
+  codec_->mark_free(page.codes(layout).rows, layout.rows);
   store(edit, metapage, page, overflow, meta.segment_count - 1, 0, row);
   edit.commit();
-  unit.release();
+  added.release();
 }
 
 void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& page,
-                      int8_t* overflow, size_t segment, size_t place, const Row& row) {
+                      std::byte* overflow, size_t segment, size_t place, const Row& row) {
   format::MetaBody& body = edit.change(metapage).meta_body();
   const Layout layout(row.vector.shape.dims);
   const format::Page::Codes to = page.codes(layout);
-  codes_.resize(layout.dims);
-  to.coefficients[place] = encode_row(centre_of(body.meta, segment), row.vector, codes_.data());
+  const RowSpace slot = to.rows.from(place);
+  code_.resize(layout.size.code);
+  codec_->encode_rows(centre_of(body.meta, segment), Rows::of(row.vector),
+                      {layout.size, slot.headers, code_.data()});
   to.tids[place] = row.tid;
-  std::memcpy(to.codes + place * layout.dims, codes_.data(), layout.head_codes);
+  std::memcpy(slot.codes, code_.data(), layout.head_codes);
   if (overflow != nullptr) {
-    std::memcpy(overflow, &codes_[layout.head_codes], layout.dims - layout.head_codes);
+    std::memcpy(overflow, &code_[layout.head_codes], code_.size() - layout.head_codes);
   }
   ++body.meta.rows;
   ++body.meta.rows_added;
@@ -190,38 +198,43 @@ void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
     last->release();
     return;
   }
-  // A list page takes a whole unit, so that slots can be counted from block numbers.
-  const NewCodePage unit(index_, meta_in(metapage), build_ring_);
+  // A list page takes the place of a code page and its overflow page, so that slots can be counted
+  // from block numbers.
+  const NewCodePage added(index_, meta_in(metapage), build_ring_);
   Edit edit = begin_edit();
   Meta& meta = edit.change(metapage).meta_body().meta;
-  unit.claim(edit, meta);
-  const format::Page page = edit.overwrite(unit.head);
+  added.claim(edit, meta);
+  const format::Page page = edit.overwrite(added.head);
   page.initialise(Kind::list);
   page.entries()[0] = entry;
   meta.open_list = page.block();
   (last ? edit.change(*last).tag().next : meta.first_list) = page.block();
   edit.commit();
-  unit.release();
+  added.release();
   if (last) last->release();
 }
 
 void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
   const Meta& meta = meta_in(metapage);
   if (meta.rows_added < meta.next_review || meta.segment_count >= most_drift_segments) return;
-  const size_t segment = meta.segment_count - 1;
-  const size_t units = meta.units(segment);
+  const IndexReader reader(index_, meta);
+  const Segment segment = reader.segments().back();
+  const Layout layout(segment.dims);
+  const size_t pages = meta.code_pages(segment.number);
   // The latest third of the segment, evenly, so that a table sorted by cluster is seen whole.
-  const size_t recent = std::max(units / 3, std::min(units, Recentring::wanted_samples));
-  const size_t picks = std::min(recent, Recentring::wanted_samples);
-  Recentring recentring(centre_of(meta, segment));
+  const size_t recent = std::max(pages / 3, std::min(pages, review_samples));
+  const size_t picks = std::min(recent, review_samples);
+  const EncodedBuffer sample(layout.size, review_samples);
+  size_t sampled = 0;
   for (size_t i = 0; i < picks; ++i) {
-    read_units(index_, meta, segment, {units - 1 - i * recent / picks, 1}, [&](const Unit& unit) {
-      for (size_t row = 0; row < std::min(unit.rows, Recentring::wanted_samples / picks); ++row) {
-        recentring.add_sample(unit.coefficients[row], unit.codes + row * next.shape.dims);
-      }
+    const Range slots{segment.slots.first + (pages - 1 - i * recent / picks) * layout.rows,
+                      std::min(layout.rows, review_samples / picks)};
+    reader.read({segment.number, segment.dims, slots}, [&](const StoredRows& stored) {
+      sample.space().from(std::exchange(sampled, sampled + slots.count)).store(stored.rows);
     });
   }
-  const std::optional<Centre> better = recentring.better_centre(next);
+  const std::optional<Centre> better =
+      codec_->better_centre(centre_of(meta, segment.number), sample.space().rows(sampled), next);
   if (better) open_segment(metapage, *better);
   Edit edit = begin_edit();
   edit.change(metapage).meta_body().meta.next_review =
@@ -256,7 +269,7 @@ void RowWriter::open_segment(const Locked& metapage, const Centre& centre) {
 }
 
 const Centre& RowWriter::centre_of(const Meta& meta, size_t segment) {
-  if (centre_segment_ != segment) centre_ = read_centre(index_, meta, segment);
+  if (centre_segment_ != segment) centre_ = IndexReader(index_, meta).centre(segment);
   centre_segment_ = segment;
   return centre_;
 }

@@ -1,4 +1,7 @@
-// Adds rows to an index, for inserts and for the build alike.
+// Puts one row at a time into an index's pages, for both of the writers in writers.h.
+//
+// It holds the metapage's lock for the whole of a row, so writers take turns. It reuses a free slot
+// if it knows of one, and starts a segment when the dimensions change or the rows have drifted.
 #pragma once
 
 #include <optional>
@@ -7,27 +10,28 @@
 
 namespace pgexact::index {
 
+// A dead row, which only old snapshots can see, may have other dimensions than the live ones.
+enum class Liveness { alive, dead };
+
 class RowWriter {
  public:
-  // A build passes its ring of buffers, and is not logged row by row.
-  RowWriter(Relation index, Relation table, BufferAccessStrategy build_ring = nullptr)
+  // A build passes its ring of buffers, and is then not logged row by row.
+  RowWriter(Relation index, Relation table, BufferAccessStrategy build_ring)
       : index_(index), table_(table), build_ring_(build_ring) {}
 
-  // `value` is empty for NULL. Raises the errors of SQL functions for a bad vector. A row that only
-  // old snapshots can see (not `alive`) may have other dimensions than the rest.
-  void add(const ItemPointerData& tid, std::optional<Datum> value, bool alive = true);
+  void add(const ItemPointerData& tid, std::optional<Datum> value, Liveness liveness);
 
  private:
   struct Row {
-    format::Tid tid;
+    Tid tid;
     const Vector& vector;
   };
 
-  Locked lock_for(const Vector& vector, bool alive);
+  Locked lock_for(const Vector& vector, Liveness liveness);
   void add_coded(const Locked& metapage, const Row& row);
   bool add_to_code_page(const Locked& metapage, uint32_t block, const Row& row);
   void add_to_new_code_page(const Locked& metapage, const Row& row);
-  void store(Edit& edit, const Locked& metapage, const format::Page& page, int8_t* overflow,
+  void store(Edit& edit, const Locked& metapage, const format::Page& page, std::byte* overflow,
              size_t segment, size_t place, const Row& row);
   void add_uncoded(const Locked& metapage, format::ListEntry entry);
   void review_centre(const Locked& metapage, const Vector& next);
@@ -38,9 +42,10 @@ class RowWriter {
   Relation index_;
   Relation table_;
   BufferAccessStrategy build_ring_;
+  std::unique_ptr<const Codec> codec_;  // for the current row's dimensions
   Centre centre_;
   std::optional<size_t> centre_segment_;
-  std::vector<int8_t> codes_;
+  std::vector<std::byte> code_;
 };
 
 }  // namespace pgexact::index

@@ -1,3 +1,4 @@
+// The cpu device's joins.
 #include "device/cpu/cpu_device.h"
 
 #include <algorithm>
@@ -8,7 +9,6 @@
 #include "codec/int8/screen_kernel.h"
 #include "simd/dense.h"
 #include "simd/elements.h"
-#include "simd/targets.h"
 
 namespace pgexact {
 namespace {
@@ -152,62 +152,70 @@ void match_part(const Pairs& pairs, const Part& part,
   }
 }
 
+class CpuJoins final : public JoinDevice {
+ public:
+  CpuJoins(ThreadPool& pool, Budget& memory) : pool_(pool), memory_(memory) {}
+
+  SliceLimits limits() const override {
+    const size_t threads = pool_.size();
+    return {part_queries * threads, threads << 27, threads << 25, threads << 18, 1};
+  }
+
+  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
+                                          bool coded) override {
+    return std::make_unique<CpuBlock>(pool_, memory_, side, shape, rows, coded);
+  }
+
+  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+             std::span<const double> cutoffs, std::vector<Match>& out) override {
+    const std::vector<Part> parts = split(pairs, pool_.size());
+    std::vector<std::vector<Match>> found(parts.size());
+    pool_.run(parts.size(),
+              [&](size_t i) { match_part(pairs, parts[i], coefficients, cutoffs, found[i]); });
+    out.clear();
+    for (const std::vector<Match>& some : found) out.insert(out.end(), some.begin(), some.end());
+    return out.size() <= limits().matches;
+  }
+
+  void dense_sums(const Pairs& pairs, std::span<double> out) override {
+    const std::vector<Part> parts = split(pairs, pool_.size());
+    pool_.run(parts.size(), [&](size_t i) {
+      const Part& part = parts[i];
+      const Vector a = own(pairs.query_block).row(part.queries.first);
+      const Vector b = own(pairs.row_block).row(part.rows.first);
+      double* corner = &out[(part.queries.first - pairs.queries.first) * pairs.rows.count +
+                            (part.rows.first - pairs.rows.first)];
+      with_elements(a.shape.element, a.data, [&]<class T>(const T* values) {
+        simd::dense_sums(simd::DenseTask<T>{sum_for(pairs.metric), values, part.queries.count,
+                                            static_cast<const T*>(b.data), part.rows.count,
+                                            a.shape.dims, corner, pairs.rows.count});
+      });
+    });
+  }
+
+  void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override {
+    const size_t step = divide_up(groups.ends.size(), 4 * pool_.size());
+    pool_.run(divide_up(groups.ends.size(), step), [&](size_t part) {
+      for (size_t i = part * step; i < std::min(groups.ends.size(), (part + 1) * step); ++i) {
+        for (size_t at = i == 0 ? 0 : groups.ends[i - 1]; at < groups.ends[i]; ++at) {
+          const Vector row = own(block).row(groups.members[at]);
+          with_elements(row.shape.element, row.data, [&](const auto* values) {
+            simd::add(values, row.shape.dims, &sums[i * row.shape.dims]);
+          });
+        }
+      }
+    });
+  }
+
+ private:
+  ThreadPool& pool_;
+  Budget& memory_;
+};
+
 }  // namespace
 
-std::string CpuDevice::name() const {
-  return std::string(simd::targets().front().name) + ", " + std::to_string(pool_.size()) +
-         (pool_.size() == 1 ? " thread" : " threads");
-}
-
-SliceLimits CpuDevice::limits() const {
-  const size_t threads = pool_.size();
-  return {part_queries * threads, threads << 27, threads << 25, threads << 18, 1};
-}
-
-std::unique_ptr<VectorBlock> CpuDevice::make_block(Side side, Shape shape, size_t rows,
-                                                   bool coded) {
-  return std::make_unique<CpuBlock>(pool_, memory_, side, shape, rows, coded);
-}
-
-bool CpuDevice::match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-                      std::span<const double> cutoffs, std::vector<Match>& out) {
-  const std::vector<Part> parts = split(pairs, pool_.size());
-  std::vector<std::vector<Match>> found(parts.size());
-  pool_.run(parts.size(),
-            [&](size_t i) { match_part(pairs, parts[i], coefficients, cutoffs, found[i]); });
-  out.clear();
-  for (const std::vector<Match>& some : found) out.insert(out.end(), some.begin(), some.end());
-  return out.size() <= limits().matches;
-}
-
-void CpuDevice::dense_sums(const Pairs& pairs, std::span<double> out) {
-  const std::vector<Part> parts = split(pairs, pool_.size());
-  pool_.run(parts.size(), [&](size_t i) {
-    const Part& part = parts[i];
-    const Vector a = own(pairs.query_block).row(part.queries.first);
-    const Vector b = own(pairs.row_block).row(part.rows.first);
-    double* corner = &out[(part.queries.first - pairs.queries.first) * pairs.rows.count +
-                          (part.rows.first - pairs.rows.first)];
-    with_elements(a.shape.element, a.data, [&]<class T>(const T* values) {
-      simd::dense_sums(simd::DenseTask<T>{sum_for(pairs.metric), values, part.queries.count,
-                                          static_cast<const T*>(b.data), part.rows.count,
-                                          a.shape.dims, corner, pairs.rows.count});
-    });
-  });
-}
-
-void CpuDevice::add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) {
-  const size_t step = divide_up(groups.ends.size(), 4 * pool_.size());
-  pool_.run(divide_up(groups.ends.size(), step), [&](size_t part) {
-    for (size_t i = part * step; i < std::min(groups.ends.size(), (part + 1) * step); ++i) {
-      for (size_t at = i == 0 ? 0 : groups.ends[i - 1]; at < groups.ends[i]; ++at) {
-        const Vector row = own(block).row(groups.members[at]);
-        with_elements(row.shape.element, row.data, [&](const auto* values) {
-          simd::add(values, row.shape.dims, &sums[i * row.shape.dims]);
-        });
-      }
-    }
-  });
+std::unique_ptr<JoinDevice> make_cpu_joins(ThreadPool& pool, Budget& memory) {
+  return std::make_unique<CpuJoins>(pool, memory);
 }
 
 }  // namespace pgexact

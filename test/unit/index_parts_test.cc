@@ -1,3 +1,6 @@
+// Passes over an index in the worker, on every device.
+#include "worker/index_parts.h"
+
 #include <algorithm>
 #include <latch>
 #include <numeric>
@@ -5,8 +8,6 @@
 
 #include "device/cpu/cpu_device.h"
 #include "support.h"
-#include "worker/device_queue.h"
-#include "worker/index_parts.h"
 
 namespace pgexact::test {
 namespace {
@@ -16,68 +17,61 @@ class Sample {
  public:
   Sample(Device& device, Kind kind, Metric metric, size_t dims, size_t count,
          size_t part_slots = max_slots)
-      : part(make_split_replica(device, dims, part_slots)),
-        metric_(metric),
+      : queue(device),
+        codec(int8_codec(metric, dims)),
+        parts(*codec, queue, part_slots),
         rows_(make_rows(kind, {Element::float32, dims}, count, 1)),
-        first_count_(count / 3),
-        second_slot_(round_up(first_count_ + 1, slot_group)) {
-    const Rows rows = rows_.rows();
-    centres_ = {centre_for(metric, rows.slice({0, 1})), centre_for(metric, rows)};
-    for (const Range run : {Range{0, first_count_}, Range{first_count_, count - first_count_}}) {
-      std::vector<uint32_t> slots;
-      std::vector<RowCoefficients> coefficients;
-      std::vector<int8_t> codes(run.count * dims);
-      for (size_t i = run.first; i < run.end(); ++i) {
-        slots.push_back(slot_for(i));
-        coefficients.push_back(
-            encode_row(centres_[i >= first_count_], rows[i], &codes[(i - run.first) * dims]));
-        if (is_free(i)) coefficients.back() = free_slot;
+        ranges_{{{0, count / 3}, {round_up(count / 3 + 1, slot_group), count - count / 3}}},
+        centres_{centre_for(metric, rows_.rows().slice({0, 1})), centre_for(metric, rows_.rows())} {
+    for (size_t segment = 0, row = 0; segment < 2; ++segment) {
+      const Range range = ranges_.at(segment);
+      const EncodedBuffer written =
+          encoded(*codec, centres_.at(segment), rows_.rows().slice({row, range.count}));
+      for (size_t i = 0; i < range.count; ++i, ++row) {
+        if (is_free(row)) codec->mark_free(written.space().from(i), 1);
       }
-      part->grow(round_up(slots.back() + 1, slot_group));
-      part->write({slots, coefficients, codes});
-      std::vector<RowCoefficients> read_coefficients(coefficients.size() - 1);
-      std::vector<int8_t> held(codes.size() - dims);
-      part->read(slots[1], read_coefficients, held.data());
-      REQUIRE(std::ranges::equal(held, std::span(codes).subspan(dims)));
-      REQUIRE(std::ranges::equal(std::as_bytes(std::span(read_coefficients)),
-                                 std::as_bytes(std::span(coefficients).subspan(1))));
+      std::vector<uint32_t> slots(range.count);
+      std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(range.first));
+      parts.grow(round_up(range.end(), slot_group));
+      parts.write(slots, written.rows());
+      const EncodedBuffer read(codec->row_size(), range.count - 1);
+      parts.read({range.first + 1, range.count - 1}, read.space());
+      REQUIRE((read.rows() == written.rows().slice({1, range.count - 1})));
     }
   }
 
   struct Query {
     size_t row;
-    std::vector<SegmentQuery> segments;
-    std::vector<int16_t> codes;
+    std::vector<std::byte> bytes;
   };
 
   Query query(size_t row) const {
-    const size_t dims = rows_.rows().shape.dims;
-    Query made{row,
-               {{0, static_cast<uint32_t>(first_count_), {}},
-                {slot_for(first_count_), slot_for(rows_.size()), {}}},
-               std::vector<int16_t>(2 * dims)};
-    for (size_t i = 0; i < 2; ++i) {
-      made.segments[i].coefficients =
-          encode_query(centres_[i], rows_.rows()[row], Precision::float64, &made.codes[i * dims]);
-    }
+    Query made{row, {}};
+    for (const Centre& centre : centres_)
+      codec->append_query(centre, rows_.rows()[row], made.bytes);
     return made;
   }
 
+  ScanRequest request(const Query& query, size_t wanted, Candidate from = 0,
+                      SlotMask mask = {}) const {
+    return {ranges_, query.bytes, from, wanted, mask};
+  }
+
+  Batch scan(const ScanRequest& one) const { return parts.scan({&one, 1}).batches.at(0); }
+
   // Every row is in the batch under a valid bound, or else is no nearer than the batch's limit.
-  void check(const Query& query, size_t wanted, const Batch& batch) const {
-    const double allowance =
-        rounding_allowance(metric_, Precision::float64, rows_.rows().shape.dims);
-    std::vector<Candidate> by_slot(slot_for(rows_.size()), batch.limit);
+  void check(const Query& query, size_t wanted, const Batch& batch, SlotMask mask = {}) const {
+    std::vector<Candidate> by_slot(ranges_[1].end(), batch.limit);
     for (const Candidate candidate : batch.candidates) by_slot.at(slot_of(candidate)) = candidate;
     size_t present = 0;
     size_t too_high = 0;
     for (size_t i = 0; i < rows_.size(); ++i) {
-      if (is_free(i)) continue;
+      if (is_free(i) || mask.leaves_out(slot_for(i))) continue;
       const Candidate candidate = by_slot[slot_for(i)];
       if (candidate < batch.limit) ++present;
       if (candidate == no_candidate ||
-          distance_bound(metric_, bound_of(candidate), allowance) >
-              distance(metric_, rows_.rows()[i], rows_.rows()[query.row])) {
+          codec->least_distance(bound_of(candidate)) >
+              distance(codec->spec().metric, rows_.rows()[i], rows_.rows()[query.row])) {
         ++too_high;
       }
     }
@@ -89,33 +83,38 @@ class Sample {
 
   size_t used() const { return rows_.size() - divide_up(rows_.size(), 7); }
 
-  std::unique_ptr<IndexPart> part;
+  DeviceQueue queue;
+  std::unique_ptr<const Codec> codec;
+  IndexParts parts;
 
  private:
   static bool is_free(size_t row) { return row % 7 == 0; }
-  uint32_t slot_for(size_t row) const {
-    return static_cast<uint32_t>(row < first_count_ ? row : row - first_count_ + second_slot_);
+  size_t slot_for(size_t row) const {
+    return row < ranges_[0].count ? row : row - ranges_[0].count + ranges_[1].first;
   }
 
-  Metric metric_;
   RowBuffer rows_;
-  size_t first_count_;
-  size_t second_slot_;
+  std::array<Range, 2> ranges_;
   std::array<Centre, 2> centres_;
 };
 
-void check_pass(const Sample& sample, size_t queries) {
-  std::vector<Sample::Query> made;
-  std::vector<ScanRequest> requests;
-  made.reserve(queries);
-  requests.reserve(queries);
-  for (size_t i = 0; i < queries; ++i) {
-    made.push_back(sample.query(i));
-    requests.push_back({made[i].segments, made[i].codes, 0, size_t{1} << (i * 3 % 14)});
+// Every other query has the mask.
+void check_pass(const Sample& sample, size_t queries, SlotMask mask = {}) {
+  for (size_t first = 0; first < queries; first += DeviceQueue::most_merged) {
+    std::vector<Sample::Query> made(std::min(DeviceQueue::most_merged, queries - first));
+    std::vector<ScanRequest> requests;
+    for (Sample::Query& query : made) {
+      const size_t i = first + requests.size();
+      query = sample.query(i);
+      requests.push_back(
+          sample.request(query, size_t{1} << (i * 3 % 14), 0, i % 2 == 0 ? mask : SlotMask{}));
+    }
+    const std::vector<Batch> batches = sample.parts.scan(requests).batches;
+    REQUIRE(batches.size() == made.size());
+    for (size_t i = 0; i < made.size(); ++i) {
+      sample.check(made[i], requests[i].wanted, batches[i], requests[i].mask);
+    }
   }
-  const std::vector<Batch> batches = sample.part->scan(requests);
-  REQUIRE(batches.size() == queries);
-  for (size_t i = 0; i < queries; ++i) sample.check(made[i], requests[i].wanted, batches[i]);
 }
 
 }  // namespace
@@ -144,6 +143,19 @@ TEST_CASE("a pass over an index in several parts answers every query", "[device]
   });
 }
 
+TEST_CASE("a pass leaves out the slots of a request's mask, and no others", "[device]") {
+  on_every_device([](Device& device) {
+    for (const size_t words : {1, 37, 200}) {
+      std::vector<uint32_t> mask(words);
+      for (size_t i = 0; i < words; ++i) mask[i] = ~static_cast<uint32_t>(i * i * 2654435761U);
+      for (const size_t part_slots : {max_slots, 3 * slot_group}) {
+        const Sample sample(device, Kind::gaussian, Metric::l2, 200, 1700, part_slots);
+        for (const size_t queries : {1, 20}) check_pass(sample, queries, {mask});
+      }
+    }
+  });
+}
+
 TEST_CASE("queries that share a matrix product get the candidates that they get alone") {
   on_every_target([] {
     CpuDevice device(1);
@@ -155,12 +167,11 @@ TEST_CASE("queries that share a matrix product get the candidates that they get 
         std::vector<ScanRequest> requests;
         for (Sample::Query& query : made) {
           query = sample.query(requests.size());
-          requests.push_back({query.segments, query.codes, 0, 8});
+          requests.push_back(sample.request(query, 8));
         }
-        std::vector<Batch> together = sample.part->scan(requests);
+        const std::vector<Batch> together = sample.parts.scan(requests).batches;
         for (size_t i = 0; i < requests.size(); ++i) {
-          Batch alone =
-              sample.part->scan(std::array{ScanRequest{made[i].segments, made[i].codes, 0, 16}})[0];
+          Batch alone = sample.scan(sample.request(made[i], 16));
           std::erase_if(alone.candidates,
                         [&](Candidate found) { return found >= together[i].limit; });
           REQUIRE(std::ranges::is_permutation(alone.candidates, together[i].candidates));
@@ -179,8 +190,7 @@ TEST_CASE("batches that follow one another return every slot once", "[device]") 
       Batch all{{}, 0};
       for (size_t wanted = 1; all.limit != no_candidate;
            wanted = std::min<size_t>(wanted * 3, 500)) {
-        const Batch batch = sample.part->scan(
-            std::array{ScanRequest{query.segments, query.codes, all.limit, wanted}})[0];
+        const Batch batch = sample.scan(sample.request(query, wanted, all.limit));
         all.candidates.insert(all.candidates.end(), batch.candidates.begin(),
                               batch.candidates.end());
         all.limit = batch.limit;
@@ -191,20 +201,18 @@ TEST_CASE("batches that follow one another return every slot once", "[device]") 
   });
 }
 
-TEST_CASE("scans that wait are merged, and each gets its own answer", "[device]") {
+TEST_CASE("searches that wait share a pass, and each gets its own answer", "[device]") {
   on_every_device([](Device& device) {
-    const Sample sample(device, Kind::gaussian, Metric::cosine, 40, 2000);
-    DeviceQueue queue;
+    Sample sample(device, Kind::gaussian, Metric::cosine, 40, 2000);
     std::vector<DeviceQueue::Answer> answers(12);
     std::vector<std::thread> threads;
     std::latch started(12);
-    queue.change([&] {
+    sample.queue.change([&] {
       for (size_t i = 0; i < answers.size(); ++i) {
         threads.emplace_back([&, i] {
           const Sample::Query query = sample.query(i);
           started.count_down();
-          answers[i] =
-              queue.scan(*sample.part, std::array{ScanRequest{query.segments, query.codes, 0, 10}});
+          answers[i] = sample.parts.scan(std::array{sample.request(query, 10)});
         });
       }
       started.wait();

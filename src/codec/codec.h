@@ -1,0 +1,150 @@
+// A codec owns one representation of an index's rows: their encoding, size, bounds and CPU kernels.
+//
+// To all other code a row is two opaque strings of bytes, a header and a code, and a query is one.
+// A codec never changes once it is made, so any number of threads may share it.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "search/selection.h"
+#include "vector/metric.h"
+#include "vector/rows.h"
+
+namespace pgexact {
+
+enum class CodecKind : uint32_t { int8 };
+
+// The rounding of the operator whose result a bound must stay under. Part of the page format.
+enum class Precision : uint32_t { float32, float64 };
+
+// All that it takes to make the same codec in another process.
+struct CodecSpec {
+  CodecKind kind;
+  Metric metric;
+  Precision precision;
+  uint32_t dims;
+
+  bool operator==(const CodecSpec&) const = default;
+};
+
+// No codec gives a longer vector a bound, so no centre is longer either.
+inline constexpr double largest_coded_norm = 1e15;
+
+// The point that rows are coded relative to. Any centre gives valid bounds; one among the rows
+// gives tight ones.
+struct Centre {
+  Metric metric = Metric::l2;
+  std::vector<double> point;
+};
+
+// In bytes.
+struct RowSize {
+  size_t header;
+  size_t code;
+
+  size_t total() const { return header + code; }
+};
+
+// Rows whose headers lie back to back, aligned to 4 bytes, and whose codes do too.
+struct EncodedRows {
+  RowSize size{};
+  size_t count = 0;
+  const std::byte* headers = nullptr;
+  const std::byte* codes = nullptr;
+
+  EncodedRows slice(Range rows) const {
+    return {size, rows.count, headers + rows.first * size.header, codes + rows.first * size.code};
+  }
+  std::span<const std::byte> header_bytes() const { return {headers, count * size.header}; }
+  std::span<const std::byte> code_bytes() const { return {codes, count * size.code}; }
+  bool operator==(const EncodedRows& other) const {
+    return std::ranges::equal(header_bytes(), other.header_bytes()) &&
+           std::ranges::equal(code_bytes(), other.code_bytes());
+  }
+};
+
+// Room for such rows.
+struct RowSpace {
+  RowSize size{};
+  std::byte* headers = nullptr;
+  std::byte* codes = nullptr;
+
+  RowSpace from(size_t row) const {
+    return {size, headers + row * size.header, codes + row * size.code};
+  }
+  EncodedRows rows(size_t count) const { return {size, count, headers, codes}; }
+  void store(const EncodedRows& given) const {
+    std::ranges::copy(given.header_bytes(), headers);
+    std::ranges::copy(given.code_bytes(), codes);
+  }
+};
+
+// Owns uninitialised room for `count` rows.
+class EncodedBuffer {
+ public:
+  EncodedBuffer(RowSize size, size_t count)
+      : size_(size), count_(count), headers_(count * size.header), codes_(count * size.code) {}
+
+  RowSpace space() const { return {size_, headers_.data(), codes_.data()}; }
+  EncodedRows rows() const { return space().rows(count_); }
+
+ private:
+  RowSize size_;
+  size_t count_;
+  Array<std::byte> headers_;
+  Array<std::byte> codes_;
+};
+
+// One thread's share of a pass, for requests that can share it.
+class CpuPass {
+ public:
+  virtual ~CpuPass() = default;
+
+  // Offers consecutive slots of one of the requests' ranges. `upcoming` is the codes that will come
+  // next, to prefetch; it need not be a valid address.
+  virtual void offer(size_t range, size_t first_slot, const EncodedRows& rows,
+                     const void* upcoming) = 0;
+  // A batch for each request, from all that was offered.
+  virtual std::vector<Batch> finish() = 0;
+};
+
+class Codec {
+ public:
+  explicit Codec(const CodecSpec& spec) : spec_(spec) {}
+  virtual ~Codec() = default;
+
+  const CodecSpec& spec() const { return spec_; }
+  virtual RowSize row_size() const = 0;
+  virtual size_t query_size() const = 0;  // a multiple of 8
+
+  // The centre for an index's first row.
+  virtual Centre first_centre(const Vector& row) const = 0;
+  // A centre whose bounds would be clearly tighter for rows like the sample, if there is one.
+  // `next` is the row about to be added.
+  virtual std::optional<Centre> better_centre(const Centre& current, const EncodedRows& sample,
+                                              const Vector& next) const = 0;
+
+  virtual void encode_rows(const Centre& centre, const Rows& rows, RowSpace out) const = 0;
+  // Marks slots as holding no row, so that a pass leaves them out. It writes only their headers.
+  virtual void mark_free(RowSpace out, size_t count) const = 0;
+  // Whether one stored row gives valid bounds for this vector.
+  virtual bool describes(const Centre& centre, const EncodedRows& stored,
+                         const Vector& row) const = 0;
+
+  virtual void append_query(const Centre& centre, const Vector& query,
+                            std::vector<std::byte>& out) const = 0;
+  // The requests must outlive the pass.
+  virtual std::unique_ptr<CpuPass> begin_pass(std::span<const ScanRequest> requests) const = 0;
+  // The operator's result is at least this for a row with this bound or any larger one.
+  virtual double least_distance(float bound) const = 0;
+
+ private:
+  CodecSpec spec_;
+};
+
+// Whether make_codec() takes the spec, which may have come from another process.
+bool is_valid(const CodecSpec& spec);
+std::unique_ptr<const Codec> make_codec(const CodecSpec& spec);
+
+}  // namespace pgexact

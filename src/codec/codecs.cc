@@ -1,0 +1,26 @@
+// The list of codecs.
+#include <stdexcept>
+
+#include "codec/codec.h"
+#include "codec/int8/int8_codec.h"
+
+namespace pgexact {
+
+bool is_valid(const CodecSpec& spec) {
+  switch (spec.kind) {
+    case CodecKind::int8:
+      return spec.metric <= Metric::inner_product && spec.precision <= Precision::float64 &&
+             spec.dims >= 1 && spec.dims <= max_dims;
+  }
+  return false;
+}
+
+std::unique_ptr<const Codec> make_codec(const CodecSpec& spec) {
+  switch (spec.kind) {
+    case CodecKind::int8:
+      return make_int8_codec(spec);
+  }
+  throw std::invalid_argument("unknown codec");
+}
+
+}  // namespace pgexact

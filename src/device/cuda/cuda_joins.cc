@@ -1,0 +1,199 @@
+// The cuda device's joins.
+#include <array>
+#include <deque>
+#include <mutex>
+
+#include "device/cuda/cuda_device.h"
+#include "device/cuda/join_kernels.h"
+#include "device/cuda/layout.h"
+#include "device/cuda/resources.h"
+
+namespace pgexact::cuda {
+namespace {
+
+struct Scratch {
+  DeviceArray<double> centre;
+  DeviceArray<CodeStats> stats;
+  DeviceArray<QueryCoefficients> coefficients;
+  DeviceArray<double> cutoffs;
+  DeviceArray<unsigned long long> counts;
+  DeviceArray<Pair> screened;
+  DeviceArray<Match> matches;
+  DeviceArray<double> sums;
+  DeviceArray<uint32_t> members;
+  DeviceArray<uint32_t> ends;
+};
+
+struct JobStream : Stream, Scratch {
+  JobStream(int ordinal, Budget& memory) : Stream(ordinal, memory, Priority::low) {}
+
+  std::mutex turn;
+};
+
+// The streams that all jobs share. A call takes one for itself, and leaves nothing queued on it, so
+// one call's copies overlap another's kernels.
+class JobStreams {
+ public:
+  static constexpr size_t count = 4;
+
+  struct Turn {
+    std::unique_lock<std::mutex> lock;
+    JobStream& stream;
+  };
+
+  JobStreams(int ordinal, Budget& memory) {
+    for (size_t i = 0; i < count; ++i) streams_.emplace_back(ordinal, memory);
+  }
+
+  Turn take() {
+    for (JobStream& stream : streams_) {
+      if (std::unique_lock lock(stream.turn, std::try_to_lock); lock)
+        return {std::move(lock), stream};
+    }
+    JobStream& stream = streams_[next_++ % count];
+    return {std::unique_lock(stream.turn), stream};
+  }
+
+  // The scratch memory goes with the last block.
+  void add_block() { ++blocks_; }
+  void drop_block() {
+    if (--blocks_ > 0) return;
+    for (JobStream& stream : streams_) {
+      const std::lock_guard lock(stream.turn);
+      static_cast<Scratch&>(stream) = {};
+    }
+  }
+
+ private:
+  std::deque<JobStream> streams_;
+  std::atomic<size_t> next_ = 0;
+  std::atomic<size_t> blocks_ = 0;
+};
+
+class CudaBlock final : public VectorBlock {
+ public:
+  CudaBlock(JobStreams& streams, Side side, Shape shape, size_t rows, bool coded)
+      : streams_(streams),
+        side_(side),
+        shape_(shape),
+        code_dims_(round_up(shape.dims, chunk_dims)) {
+    const auto [lock, stream] = streams_.take();
+    values_.reserve(stream, rows * shape.row_bytes());
+    if (coded) {
+      const size_t code_bytes = round_up(rows, tile_rows) * code_dims_;
+      check(cudaMemsetAsync(codes_.reserve(stream, code_bytes), 0, code_bytes, stream.get()));
+      coefficients_.reserve(stream, rows);
+    }
+    stream.finish();
+    streams_.add_block();
+  }
+
+  ~CudaBlock() override { streams_.drop_block(); }
+
+  void write(size_t first, const Rows& rows, const Centre* centre,
+             std::span<CodeStats> out) override {
+    const auto [lock, stream] = streams_.take();
+    stream.upload(values_.data() + first * shape_.row_bytes(), rows.bytes());
+    if (centre != nullptr) {
+      launch_encode(stream.get(), view(), side_, {first, out.size()}, centre->metric,
+                    stream.centre.assign(stream, centre->point),
+                    stream.stats.reserve(stream, out.size()));
+      stream.download(out, stream.stats.data());
+    }
+    stream.finish();
+  }
+
+  void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) override {
+    const auto [lock, stream] = streams_.take();
+    stream.upload(coefficients_.data() + first, coefficients);
+    stream.finish();
+  }
+
+  BlockView view() const {
+    return {values_.data(), shape_, codes_.data(), code_dims_, coefficients_.data()};
+  }
+
+ private:
+  JobStreams& streams_;
+  Side side_;
+  Shape shape_;
+  size_t code_dims_;
+  DeviceArray<std::byte> values_;
+  DeviceArray<int8_t> codes_;
+  DeviceArray<RowCoefficients> coefficients_;
+};
+
+PairsView view_of(const Pairs& pairs) {
+  return {pairs.metric, static_cast<const CudaBlock&>(pairs.query_block).view(), pairs.queries,
+          static_cast<const CudaBlock&>(pairs.row_block).view(), pairs.rows};
+}
+
+class CudaJoins final : public JoinDevice {
+ public:
+  CudaJoins(int ordinal, size_t processors, Budget& memory)
+      : processors_(processors), memory_(memory), jobs_(ordinal, memory) {}
+
+  SliceLimits limits() const override {
+    return {16384, processors_ << 32, processors_ << 25, slice_matches(memory_, JobStreams::count),
+            JobStreams::count};
+  }
+
+  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
+                                          bool coded) override {
+    return std::make_unique<CudaBlock>(jobs_, side, shape, rows, coded);
+  }
+
+  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+             std::span<const double> cutoffs, std::vector<Match>& out) override {
+    const auto [lock, stream] = jobs_.take();
+    const PairsView view = view_of(pairs);
+    const size_t capacity = std::min(limits().matches, pairs.queries.count * pairs.rows.count);
+    std::array<unsigned long long, 2> counts{};
+    unsigned long long* counters = stream.counts.reserve(stream, counts.size());
+    check(cudaMemsetAsync(counters, 0, sizeof counts, stream.get()));
+    List<Pair> screened{nullptr, counters, capacity};
+    if (!coefficients.empty()) {
+      screened.items = stream.screened.reserve(stream, capacity);
+      launch_screen(stream.get(), view, stream.coefficients.assign(stream, coefficients), screened);
+    }
+    const List<Match> matches{stream.matches.reserve(stream, capacity), counters + 1, capacity};
+    launch_verify(stream.get(), view, screened, stream.cutoffs.assign(stream, cutoffs), matches);
+    stream.download<unsigned long long>(counts, counters);
+    stream.finish();
+    if (std::max(counts[0], counts[1]) > capacity) return false;
+    out.resize(counts[1]);
+    stream.download<Match>(out, matches.items);
+    stream.finish();
+    return true;
+  }
+
+  void dense_sums(const Pairs& pairs, std::span<double> out) override {
+    const auto [lock, stream] = jobs_.take();
+    launch_dense(stream.get(), view_of(pairs), stream.sums.reserve(stream, out.size()));
+    stream.download(out, stream.sums.data());
+    stream.finish();
+  }
+
+  void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override {
+    const auto [lock, stream] = jobs_.take();
+    launch_add_rows(stream.get(), static_cast<const CudaBlock&>(block).view(),
+                    {{stream.members.assign(stream, groups.members), groups.members.size()},
+                     {stream.ends.assign(stream, groups.ends), groups.ends.size()}},
+                    stream.sums.assign(stream, sums));
+    stream.download(sums, stream.sums.data());
+    stream.finish();
+  }
+
+ private:
+  size_t processors_;
+  Budget& memory_;
+  JobStreams jobs_;
+};
+
+}  // namespace
+
+std::unique_ptr<JoinDevice> make_joins(int ordinal, size_t processors, Budget& memory) {
+  return std::make_unique<CudaJoins>(ordinal, processors, memory);
+}
+
+}  // namespace pgexact::cuda

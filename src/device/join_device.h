@@ -1,0 +1,85 @@
+// The half of a device that compares many vectors with many: memory and kernels for jobs/job.h.
+//
+// Several threads may call it at once, each with blocks of its own. A call returns when its work is
+// done. It throws std::bad_alloc when memory or its budget runs out, and DeviceError otherwise.
+#pragma once
+
+#include "codec/int8/formulas.h"
+#include "codec/int8/quantiser.h"
+
+namespace pgexact {
+
+struct Match {
+  uint32_t query;
+  uint32_t row;
+  double distance;
+};
+
+// A device may lay out the codes of the two sides differently.
+enum class Side : uint32_t { queries, candidates };
+
+// A fixed number of vectors in a device's memory, in full and, if asked for, as codes.
+class VectorBlock {
+ public:
+  virtual ~VectorBlock() = default;
+
+  // With a centre, also quantises the rows, and reports on each.
+  virtual void write(size_t first, const Rows& rows, const Centre* centre,
+                     std::span<CodeStats> out) = 0;
+  virtual void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) = 0;
+};
+
+// Every pair of a range of one block and a range of another.
+struct Pairs {
+  Metric metric;
+  const VectorBlock& query_block;
+  Range queries;
+  const VectorBlock& row_block;
+  Range rows;
+};
+
+// Rows of a block, sorted into groups.
+struct Groups {
+  std::span<const uint32_t> members;
+  std::span<const uint32_t> ends;  // of each group's members
+};
+
+// How much one call may do, so that it ends within a few milliseconds.
+struct SliceLimits {
+  size_t queries;
+  size_t coded_work;  // pairs × dimensions, when codes rule most pairs out
+  size_t full_work;   // the same, in full precision
+  size_t matches;     // at least `queries`
+  size_t streams;     // how many threads, taking turns at calls, keep the device busy
+};
+
+// SliceLimits::matches for a device that keeps lists of them, so that those stay a small part of
+// its memory.
+inline size_t slice_matches(const Budget& memory, size_t streams) {
+  return std::clamp<size_t>(memory.limit() / streams / 512, size_t{1} << 14, size_t{1} << 20);
+}
+
+class JoinDevice {
+ public:
+  virtual ~JoinDevice() = default;
+
+  virtual SliceLimits limits() const = 0;
+
+  virtual std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
+                                                  bool coded) = 0;
+
+  // Replaces `out` with the pairs whose distance is at or under their query's cutoff, in any
+  // order. With `coefficients`, computes only the distances of pairs that may_match(). Both spans
+  // start at the first query of the range. May return false, but only for a slice of more than
+  // limits().matches pairs: try a smaller one.
+  virtual bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                     std::span<const double> cutoffs, std::vector<Match>& out) = 0;
+
+  // The metric's main sum for every pair, a query's pairs together. At most limits().matches.
+  virtual void dense_sums(const Pairs& pairs, std::span<double> out) = 0;
+
+  // Adds each member to its group's row of `sums`, in order.
+  virtual void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) = 0;
+};
+
+}  // namespace pgexact

@@ -1,0 +1,42 @@
+// The half of a device that holds parts of resident indexes, and makes passes over them.
+//
+// Of all a device's parts, only one may be in a call at a time; worker/device_queue.h sees to that.
+// A call returns when its work is done. It throws std::bad_alloc when memory or its budget runs
+// out, and DeviceError otherwise.
+#pragma once
+
+#include "codec/codec.h"
+
+namespace pgexact {
+
+// Some of an index's slots, numbered from 0, in a device's memory.
+class IndexPart {
+ public:
+  virtual ~IndexPart() = default;
+
+  // To a multiple of slot_group. New slots are free.
+  virtual void grow(size_t slots) = 0;
+  // A slot for each row, and no slot twice.
+  virtual void write(std::span<const uint32_t> slots, const EncodedRows& rows) = 0;
+  // Gives back what was written. The code of a slot that never was is undefined.
+  virtual void read(Range slots, RowSpace out) = 0;
+  // One pass, over the pass_ranges() of requests that can share it.
+  virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
+};
+
+struct PartLimits {
+  size_t slot_bytes;
+  // A multiple of slot_group; 0 if the device has no kernel for the codec.
+  size_t most_slots;
+};
+
+class ScanDevice {
+ public:
+  virtual ~ScanDevice() = default;
+
+  virtual PartLimits limits(const Codec& codec) const = 0;
+  // Empty at first. The codec must outlive it.
+  virtual std::unique_ptr<IndexPart> make_part(const Codec& codec) = 0;
+};
+
+}  // namespace pgexact

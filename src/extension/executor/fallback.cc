@@ -1,0 +1,64 @@
+#include "extension/executor/fallback.h"
+
+namespace pgexact::node {
+
+Fallback::Fallback(ScanContext& scan, FilteredRows& filtered, Order order,
+                   std::vector<ItemPointerData> done)
+    : scan_(scan), filtered_(filtered), order_(order), done_(std::move(done)) {
+  // The LIMIT is only an estimate, so a bounded sort may have to be repeated.
+  const bool repeatable = !scan.checks.filters_are_volatile() && scan.plan.sort_bound < 1e9;
+  begin(repeatable ? static_cast<size_t>(scan.plan.sort_bound) : 0);
+}
+
+void Fallback::begin(size_t sort_bound) {
+  std::vector<ItemPointerData> skipped = done_;
+  fills_sort_ = order_ == Order::sorted;
+  sort_bound_ = sort_bound;
+  taken_ = 0;
+  if (fills_sort_) {
+    scan_.ranking.begin_sort(sort_bound,
+                             [&](ItemPointerData queued) { skipped.push_back(queued); });
+  }
+  sorted_ = skipped.size() - done_.size();
+  filtered_.begin(std::move(skipped));
+}
+
+std::optional<Hit> Fallback::next() {
+  if (order_ == Order::sorted) return next_sorted();
+  TupleTableSlot* ranked = next_passing();
+  return ranked != nullptr ? std::optional(index::hit_of(ranked)) : std::nullopt;
+}
+
+TupleTableSlot* Fallback::next_passing() {
+  while (filtered_.next()) {
+    ++verified_;
+    if (TupleTableSlot* ranked = scan_.checks.verify()) return ranked;
+  }
+  return nullptr;
+}
+
+std::optional<Hit> Fallback::next_sorted() {
+  const auto sort_dropped_rows = [&] { return sort_bound_ > 0 && sorted_ > sort_bound_; };
+  if (sort_dropped_rows() && taken_ == sort_bound_) {
+    scan_.ranking.clear();
+    begin(0);
+  }
+  while (fills_sort_) {
+    TupleTableSlot* ranked = next_passing();
+    if (ranked == nullptr) {
+      scan_.ranking.end_sort();
+      fills_sort_ = false;
+    } else if (scan_.checks.key_failed()) {
+      return index::hit_of(ranked);  // at once, so that a bad query fails without reading the table
+    } else {
+      scan_.ranking.add(ranked);
+      ++sorted_;
+    }
+  }
+  const std::optional<Hit> hit = scan_.ranking.take();
+  if (hit && sort_dropped_rows()) done_.push_back(hit->tid);
+  ++taken_;
+  return hit;
+}
+
+}  // namespace pgexact::node

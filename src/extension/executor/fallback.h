@@ -1,0 +1,41 @@
+// Finishes a search as the plan without the index would: it filters the table, verifies each row
+// that passes, and sorts them.
+//
+// It takes over the rows that the search has queued, and passes over those it has dealt with, so no
+// row comes twice and no volatile filter runs twice for a row.
+#pragma once
+
+#include "extension/executor/filtered_rows.h"
+#include "extension/executor/scan_context.h"
+
+namespace pgexact::node {
+
+class Fallback {
+ public:
+  enum class Order { sorted, any };
+
+  // `done` has the rows that were returned, or that a volatile condition turned down.
+  Fallback(ScanContext& scan, FilteredRows& filtered, Order order,
+           std::vector<ItemPointerData> done);
+
+  std::optional<Hit> next();
+  size_t rows_verified() const { return verified_; }
+
+ private:
+  void begin(size_t sort_bound);
+  TupleTableSlot* next_passing();
+  std::optional<Hit> next_sorted();
+
+  ScanContext& scan_;
+  FilteredRows& filtered_;
+  Order order_;
+  std::vector<ItemPointerData> done_;
+  size_t verified_ = 0;
+
+  bool fills_sort_ = false;
+  size_t sort_bound_ = 0;  // 0 if the sort keeps every row
+  size_t sorted_ = 0;
+  size_t taken_ = 0;
+};
+
+}  // namespace pgexact::node

@@ -1,0 +1,60 @@
+#include "extension/index/am/indexed_values.h"
+
+extern "C" {
+#include <access/tableam.h>
+#include <catalog/index.h>
+#include <executor/executor.h>
+#include <utils/memutils.h>
+}
+
+namespace pgexact::index {
+
+IndexedValues::IndexedValues(IndexScanDesc scan) : scan_(scan), rows_(scan->heapRelation) {
+  pg([&] {
+    row_memory_ = AllocSetContextCreate(CurrentMemoryContext, "pgexact row", 0, Size{16} * 1024,
+                                        ALLOCSET_DEFAULT_MAXSIZE);
+    slot_ = table_slot_create(scan->heapRelation, nullptr);
+    if (scan->indexRelation->rd_index->indkey.values[0] != 0) return;
+    info_ = BuildIndexInfo(scan->indexRelation);
+    executor_ = CreateExecutorState();
+    GetPerTupleExprContext(executor_)->ecxt_scantuple = slot_;
+  });
+}
+
+bool IndexedValues::fetch(ItemPointerData tid) {
+  const InContext for_row(row_memory_);
+  return rows_.fetch(tid, scan_->xs_snapshot, slot_);
+}
+
+NullableDatum IndexedValues::value() {
+  constexpr size_t shortest_run = 3;  // that repays keeping the TOAST table open
+  const InContext for_row(row_memory_);
+  NullableDatum found{};
+  pg([&] {
+    MemoryContextReset(row_memory_);
+    if (executor_ == nullptr) {
+      const AttrNumber column = scan_->indexRelation->rd_index->indkey.values[0];
+      found.value = slot_getattr(slot_, column, &found.isnull);
+    } else {
+      ResetPerTupleExprContext(executor_);
+      FormIndexDatum(info_, slot_, executor_, &found.value, &found.isnull);
+    }
+  });
+  if (!found.isnull && ++run_length_ >= shortest_run) found.value = toast_.fetch(found.value);
+  return found;
+}
+
+void IndexedValues::end_run() {
+  toast_.close();
+  run_length_ = 0;
+}
+
+void IndexedValues::close() {
+  pg([&] {
+    if (executor_ != nullptr) FreeExecutorState(executor_);
+    ExecDropSingleTupleTableSlot(slot_);
+  });
+  rows_.close();
+}
+
+}  // namespace pgexact::index

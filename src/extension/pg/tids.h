@@ -1,0 +1,22 @@
+// Converts between PostgreSQL's TIDs, the index's, and numbers.
+#pragma once
+
+#include "extension/pg/base.h"
+#include "util/tid.h"
+
+namespace pgexact {
+
+inline Tid stored_tid(const ItemPointerData& tid) {
+  return {tid.ip_blkid.bi_hi, tid.ip_blkid.bi_lo, tid.ip_posid};
+}
+
+inline ItemPointerData item_pointer(const Tid& tid) {
+  return {{tid.block_high, tid.block_low}, tid.position};
+}
+
+// The numbers order as the TIDs do.
+inline uint64_t number_of(const ItemPointerData& tid) {
+  return uint64_t{tid.ip_blkid.bi_hi} << 32 | uint64_t{tid.ip_blkid.bi_lo} << 16 | tid.ip_posid;
+}
+
+}  // namespace pgexact

@@ -1,0 +1,67 @@
+// What a search asks of one pass over an index, and what it gets back.
+//
+// A request names slots and never a device or a page, and its query is bytes that only the codec
+// reads. So the same request runs in the backend or on any part of a resident index.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "search/candidate.h"
+#include "util/range.h"
+
+namespace pgexact {
+
+// Devices work on this many slots at once. Every range of a request starts at a multiple of it.
+inline constexpr size_t slot_group = 128;
+inline constexpr size_t max_slots = (size_t{1} << 32) - 2 * slot_group;
+inline constexpr size_t max_ranges = 128;
+inline constexpr size_t max_batch = size_t{1} << 19;
+
+// A bit for each slot, set if the pass is to leave it out. Slots past the end are kept.
+struct SlotMask {
+  static constexpr size_t word_slots = 32;
+
+  std::span<const uint32_t> words;
+
+  bool leaves_out(size_t slot) const {
+    return slot / word_slots < words.size() &&
+           (words[slot / word_slots] >> slot % word_slots & 1) != 0;
+  }
+  // The mask of slots numbered from `first`, a multiple of slot_group.
+  SlotMask from(size_t first) const {
+    return {words.subspan(std::min(words.size(), first / word_slots))};
+  }
+};
+
+struct ScanRequest {
+  std::span<const Range> ranges;       // of slots, in order and apart
+  std::span<const std::byte> queries;  // the query, encoded for each range's centre in turn
+  Candidate from;                      // smaller candidates are passed over
+  size_t wanted;
+  SlotMask mask{};
+
+  std::span<const std::byte> query(size_t range) const {
+    const size_t size = queries.size() / ranges.size();
+    return queries.subspan(range * size, size);
+  }
+};
+
+// All the candidates from the request's `from` up to, not including, `limit`, in any order: at
+// least as many as were wanted and at most twice that, or else all that remain.
+struct Batch {
+  std::vector<Candidate> candidates;
+  Candidate limit = no_candidate;
+};
+
+// Requests can share a pass if their ranges start at the same slots.
+bool can_share_pass(const ScanRequest& a, const ScanRequest& b);
+
+// The ranges of a shared pass, each as long as any request asks. The slots that a request gains by
+// this are newer than its snapshot.
+std::vector<Range> pass_ranges(std::span<const ScanRequest> requests);
+
+// Each request's mask for the first `slots` slots, back to back; or nothing if none has a mask.
+std::vector<uint32_t> pass_masks(std::span<const ScanRequest> requests, size_t slots);
+
+}  // namespace pgexact
