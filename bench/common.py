@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.cluster import Cluster
-from harness.pq import Connection
+from harness.database import Connection
 
 
 @dataclass

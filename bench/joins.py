@@ -9,7 +9,7 @@ import numpy as np
 from bench.common import Bench, duration, heading, optional_module, race, row, seconds
 from harness import data
 from harness.data import Matrix
-from harness.pq import DatabaseError
+from harness.database import DatabaseError
 
 JOIN = "knn_join('TABLE test', 'TABLE train', 10)"
 

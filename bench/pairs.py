@@ -4,7 +4,7 @@ import numpy as np
 
 from bench.common import Bench, duration, heading, race, row
 from harness import data
-from harness.pq import literal
+from harness.database import literal
 
 ROWS = 50_000
 

@@ -86,6 +86,19 @@ need_python() {
   install_packages "${@/#/python3-}"
 }
 
+# Makes psycopg 3.2 or later importable by $PYTHON. Debian 12 packages 3.1, so it comes from PyPI, into
+# a folder on PYTHONPATH: a virtual environment would hide the interpreter's other modules.
+need_psycopg() {
+  local check='from psycopg import RawCursor' folder
+  if "$PYTHON" -c "$check" 2>/dev/null; then return; fi
+  folder=$repo/build-psycopg/$("$PYTHON" -c 'import sys; print(sys.implementation.cache_tag)')
+  PYTHONPATH=$folder:$PYTHONPATH
+  if "$PYTHON" -c "$check" 2>/dev/null; then return; fi
+  need python3-pip "$PYTHON" -m pip --version
+  echo "Installing psycopg in $folder" >&2
+  "$PYTHON" -m pip install -q --upgrade --target "$folder" 'psycopg[binary]>=3.2'
+}
+
 # use_virtualenv FOLDER REQUIREMENTS: sets PYTHON to an environment with those packages from PyPI.
 use_virtualenv() {
   need python3-venv python3 -c 'import ensurepip'

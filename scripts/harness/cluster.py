@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from harness.pq import Connection, DatabaseError
+from harness.database import Connection, DatabaseError
 
 T = TypeVar("T")
 
@@ -128,7 +128,7 @@ class Cluster:
         return kept | {"PGHOST": str(self.folder), "PGPORT": str(self.port), "PGUSER": "postgres"}
 
     def connect(self, database: str = "postgres") -> Connection:
-        return Connection(self.folder / f".s.PGSQL.{self.port}", "postgres", database)
+        return Connection(self.folder, str(self.port), "postgres", database)
 
     def start(self) -> None:
         """Starts the server of whichever installation the environment names now."""
@@ -156,7 +156,7 @@ class Cluster:
             raise RuntimeError(f"the server is not running:\n{self.log.read_text()}")
         try:
             self.connect().close()
-        except (DatabaseError, OSError):
+        except DatabaseError:
             return False
         return True
 

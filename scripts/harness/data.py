@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from harness.pq import Connection
+from harness.database import Connection
 
 Matrix = NDArray[Any]
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from harness.cluster import wait_until
-from harness.pq import DatabaseError
+from harness.database import DatabaseError
 
 METRICS = ["l2", "cosine", "inner_product", "l1"]
 DTYPES = {"real[]": "f4", "float8[]": "f8", "vector": "f4", "halfvec": "f2"}

@@ -1,7 +1,7 @@
 """Compares the scan node, and a plain index scan, with the sequential scan."""
 
 from harness import data
-from harness.pq import literal
+from harness.database import literal
 from reference import gaussian
 
 OPERATORS = {"l2": "<->", "cosine": "<=>", "ip": "<#>"}

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness.cluster import Cluster, private_memory, program, wait_for_worker, wait_until
-from harness.pq import DatabaseError
+from harness.database import DatabaseError
 from load import fallbacks, join, recovers, search, tables_in, under_load, worker
 from reference import is_running, parent_of, raises, reload, wait_for_end
 from scans import FORCE_INDEX
@@ -271,7 +271,7 @@ def test_server_ends_in_the_middle_of_a_request(settings, how):
             signals = {"smart": "TERM", "fast": "INT", "immediate": "QUIT"}
             victim = busy.pid if how == "crash" else server
             os.kill(victim, signal.Signals[f"SIG{signals.get(how, 'KILL')}"])
-            assert isinstance(running.exception(), DatabaseError | OSError)
+            assert isinstance(running.exception(), DatabaseError)
         wait_for_end(pid)
         if how == "crash":
             wait_until(cluster.accepts_connections, "the recovery")

@@ -9,7 +9,7 @@ import pytest
 
 from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
-from harness.pq import DatabaseError
+from harness.database import DatabaseError
 from reference import gaussian, raises
 from scans import FORCE_INDEX, assert_nearest, indexed_table
 

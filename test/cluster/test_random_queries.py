@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness.pq import DatabaseError
+from harness.database import DatabaseError
 from queries import DROP_EXACT_INDEXES, Generator, create_tables
 
 COUNT = int(os.environ.get("PGEXACT_QUERIES", 1200))
