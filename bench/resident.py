@@ -124,12 +124,14 @@ def resident(bench: Bench) -> None:
         "SET LOCAL max_parallel_workers_per_gather = 15; SET LOCAL min_parallel_table_scan_size = 0"
     )
     truth = _answers(bench, f"{NO_INDEX}; {parallel}")
-    bench.statement(top_ten("cosine", 0))()  # the pages are cached, the copy not
+    bench.statement(
+        top_ten("cosine", 0)
+    )()  # caches the pages, but does not make the index resident
 
     columns = "one client: mean", "p99", "32 clients, a second", "recall"
     heading(f"Top 10 of {vectors.name}, through pgbench", "", *columns)
     row(
-        "cold copy",
+        "loading the resident index",
         duration(seconds(bench.statement("SELECT pgexact_prewarm('exact')"))),
         "",
         "",

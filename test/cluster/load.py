@@ -23,7 +23,7 @@ def search(db, turn):
 
 
 def write_and_search(db, turn):
-    """The new row is far from the others' queries, and the copy must be updated to find it."""
+    """Only an updated resident index finds the new row. It is far from all other queries."""
     far = vector_text(QUERIES[0] + 100 + turn)
     db.run(f"INSERT INTO t VALUES ({-1 - turn}, {far})")
     assert db.column(f"SELECT id FROM t ORDER BY e <-> {far} LIMIT 1") == [-1 - turn]

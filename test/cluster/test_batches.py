@@ -17,7 +17,7 @@ def assert_close(found, expected):
     np.testing.assert_allclose(found, expected, rtol=1.2e-7, atol=1e-12)
 
 
-def test_every_function_on_every_type(db, sql_type):
+def test_batch_functions_match_numpy(db, sql_type):
     a, m = gaussian(13, 45, 1, sql_type), gaussian(45, 45, 2, sql_type)
     load(db, a, m, sql_type)
     first = "(SELECT e FROM a WHERE id = 0)"
@@ -33,6 +33,11 @@ def test_every_function_on_every_type(db, sql_type):
     assert_close(db.value(f"SELECT matmul({A}, {M})"), a.astype("f8") @ m.astype("f8"))
     assert db.value(f"SELECT maxsim({A}, {M})") == pytest.approx(products.max(1).sum(), 1e-13)
 
+
+def test_pair_functions_match_numpy(db, sql_type):
+    a, m = gaussian(1, 45, 1, sql_type), gaussian(1, 45, 2, sql_type)
+    load(db, a, m, sql_type)
+    products, cosines = -distances(a, m, "inner_product"), 1 - distances(a, m, "cosine")
     pair = "SELECT dot_product(a.e, m.e), cosine_similarity(a.e, m.e), l2_norm(a.e) FROM a, m"
     expected = (products[0, 0], cosines[0, 0], np.linalg.norm(a[0].astype("f8")))
     assert db.run(f"{pair} WHERE a.id = 0 AND m.id = 0")[0] == pytest.approx(expected, 1e-12)
@@ -55,11 +60,14 @@ def test_result_larger_than_a_block_a_tile_and_a_step(db, place):
 def test_bad_row_is_named(backend_db):
     with raises("22000", "row 2 of m"):
         backend_db.run("SELECT batch_distance('{1}', '{{1},{NaN}}')")
+
+
+def test_too_large_element_error_gives_the_limit(backend_db):
     with raises("22003", r"up to 1e\+150"):
         backend_db.run("SELECT batch_distance('{1}', '{{1e200}}')")
 
 
-def test_any_schema_and_an_empty_search_path(backend_db):
+def test_works_in_any_schema_with_an_empty_search_path(backend_db):
     db = backend_db
     db.run("DROP EXTENSION pgexact CASCADE; DROP EXTENSION IF EXISTS vector")
     db.run('CREATE SCHEMA "A b"; CREATE EXTENSION pgexact SCHEMA "A b"; SET search_path = \'\'')

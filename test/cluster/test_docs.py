@@ -57,7 +57,7 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def test_shards(settings_for):
+def test_sharding_example_searches_each_shard_once(settings_for):
     rows, query = gaussian(4500, 520, 1), gaussian(1, 520, 2)
     with ExitStack() as stack:
         coordinator = stack.enter_context(stack.enter_context(Cluster()).connect())
@@ -88,7 +88,7 @@ def test_shards(settings_for):
             assert re.findall(r"FETCH (\d+)", log) == ["20"] and "LIMIT" not in log
 
 
-def test_read_replica(settings_for):
+def test_standby_example_searches_the_replayed_index(settings_for):
     with Cluster(settings_for("cpu")) as primary, primary.connect() as writer:
         writer.run(scaling_example("On each shard"))
         with Cluster(settings_for("cpu"), primary) as standby, standby.connect() as db:

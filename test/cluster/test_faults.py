@@ -38,7 +38,7 @@ def become_subreaper():
 
 
 @pytest.mark.parametrize("before_exec", [None, become_subreaper], ids=["plain", "subreaper"])
-def test_killed_again_and_again(settings, before_exec):
+def test_statements_succeed_while_the_worker_is_killed_repeatedly(settings, before_exec):
     chance, kills = random.Random(0), int(os.environ.get("PGEXACT_KILLS", 200))
     with under_load(Cluster(settings, before_exec=before_exec)) as db:
         pid = wait_for_worker(db)
@@ -57,7 +57,7 @@ def test_killed_again_and_again(settings, before_exec):
         recovers(db)
 
 
-def test_stopped(settings):
+def test_stopped_worker_is_replaced(settings):
     with under_load(Cluster(settings)) as db:
         os.kill(pid := wait_for_worker(db), signal.SIGSTOP)
         waiting = "SELECT wait_event FROM pg_stat_activity WHERE wait_event_type = 'Extension'"
@@ -95,12 +95,19 @@ def test_worker_that_cannot_start(settings, script, complaint):
         recovers(db)
 
 
-def test_device_out_of_memory_or_in_error(faulty):
+def test_device_out_of_memory_falls_back_and_keeps_the_worker(faulty):
     with under_load(Cluster(faulty)) as db:
         pid = wait_for_worker(db)
         set_fault(db, "memory")
         wait_until(lambda: fallbacks(db).get("no device memory", 0) > 9, "fallbacks")
         assert worker(db, "(pid, breaker)") == f"({pid},closed)"
+        set_fault(db, "")
+        recovers(db)
+
+
+def test_device_error_restarts_the_worker(faulty):
+    with under_load(Cluster(faulty)) as db:
+        pid = wait_for_worker(db)
         set_fault(db, "error")
         wait_until(lambda: worker(db, "last_error LIKE '%failed on demand'"), "the error")
         wait_for_end(pid)
@@ -134,14 +141,14 @@ def test_hung_device_gets_a_new_worker(faulty):
         assert "keeps failing" in worker(db, "last_error")
 
 
-def test_pinning_budget_spent(settings):
+def test_joins_are_offloaded_when_pinned_memory_is_used_up(settings):
     with under_load(Cluster(settings | {"pgexact.pinned_memory": "1MB"})) as db:
-        db.load.go_on(12)  # enough that the joins would have pinned their segment
+        db.load.go_on(12)  # enough that the joins would have pinned their shared area
         recovers(db)
         assert worker(db, "(pinned_bytes, pinned_limit)") == f"(0,{1 << 20})"
 
 
-def test_small_dev_shm(settings):
+def test_shared_areas_need_no_room_in_dev_shm(settings):
     mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
     wrapper = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c", mount, "sh"]
     cluster = Cluster(settings, wrapper=wrapper)
@@ -149,7 +156,7 @@ def test_small_dev_shm(settings):
         cluster.remove()
         pytest.skip("no user and mount namespaces")
     with under_load(cluster) as db:
-        sessions = [cluster.connect() for _ in range(12)]  # each with a segment of 24 MB
+        sessions = [cluster.connect() for _ in range(12)]  # each with a shared area of 24 MB
         for session in sessions:
             join(session, 1)
         wait_until(lambda: worker(db, "connections") >= 12, "the connections")
@@ -171,7 +178,7 @@ def test_long_path_and_two_clusters_on_a_host(settings):
 
 
 def connect_as(uid, cluster):
-    """To the test's own worker."""
+    """Connects to the socket of the cluster's worker as that user."""
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     connection.settimeout(30)
     own = os.geteuid()
@@ -207,13 +214,13 @@ def test_another_user_cannot_reach_the_worker(settings):
         wait_for_worker(db)
         with pytest.raises(PermissionError):
             connect_as(1, db.cluster)
-        with connect_as(0, db.cluster) as connection:  # root passes the folder, but not the worker
+        with connect_as(0, db.cluster) as connection:  # root can connect, but is refused
             assert connection.recv(1024) == b""
         wait_until(lambda: "another user" in (worker(db, "last_error") or ""), "the refusal")
 
 
-def holdings(db, pid):
-    """The worker's descriptors, threads, segments, connections and memory."""
+def resources(db, pid):
+    """The worker's descriptors, threads, shared areas, connections and memory."""
     process = Path(f"/proc/{pid}")
     return (
         len(list((process / "fd").iterdir())),
@@ -226,8 +233,8 @@ def holdings(db, pid):
 def settled(db, pid):
     idle = "connections = 0 AND pinned_bytes = 0"
     time.sleep(0.25)  # for a new report
-    wait_until(lambda: worker(db, idle), "the worker to let go")
-    return holdings(db, pid)
+    wait_until(lambda: worker(db, idle), "the worker to free its resources")
+    return resources(db, pid)
 
 
 ENDLESS = """SELECT FROM knn_join('TABLE t LIMIT 50',
@@ -241,7 +248,9 @@ def test_abandoned_requests_leave_nothing_behind(settings):
         def abandon(how, pause):
             with db.cluster.connect() as victim:
                 running = pool.submit(victim.run, ENDLESS)
-                wait_until(lambda: db.run("SELECT FROM pgexact_progress WHERE rows_done > 0"), "it")
+                wait_until(
+                    lambda: db.run("SELECT FROM pgexact_progress WHERE rows_done > 0"), "rows"
+                )
                 time.sleep(pause)
                 db.run(f"SELECT pg_{how}_backend({victim.pid})")
                 assert running.exception().sqlstate in ("57014", "57P01")
@@ -265,7 +274,7 @@ def test_server_ends_in_the_middle_of_a_request(settings, how):
                       SELECT id, array_fill(id::real, '{99}') e FROM generate_series(1, 3000) id""")
             pid = wait_for_worker(db)
             running = pool.submit(busy.run, f"SET statement_timeout = '1s'; {ENDLESS}")
-            wait_until(lambda: db.run("SELECT FROM pgexact_progress WHERE rows_done > 0"), "it")
+            wait_until(lambda: db.run("SELECT FROM pgexact_progress WHERE rows_done > 0"), "rows")
             server = cluster.server.pid
             children = [p for p in os.listdir("/proc") if p.isdigit() and parent_of(p) == server]
             signals = {"smart": "TERM", "fast": "INT", "immediate": "QUIT"}
@@ -302,7 +311,7 @@ def test_memory_stays_flat(settings):
                     search(brief, 0)
                 lasting.run(f"{FORCE_INDEX}; {calls.format(240)}")
             time.sleep(0.25)
-            return private_memory(pid), private_memory(lasting.pid), holdings(db, pid)
+            return private_memory(pid), private_memory(lasting.pid), resources(db, pid)
 
         before, after = run(20), run(200)
         assert db.value("SELECT sum(offloaded_calls) FROM pgexact_stats") > 100_000
@@ -310,7 +319,7 @@ def test_memory_stays_flat(settings):
         assert after[2] == before[2]
 
 
-def test_verify_finds_a_wrong_copy(faulty):
+def test_verify_finds_a_corrupt_resident_index(faulty):
     with tables_in(Cluster(faulty)) as db:
         wait_for_worker(db)
         set_fault(db, "flip")
@@ -323,7 +332,7 @@ def test_verify_finds_a_wrong_copy(faulty):
 
 
 @pytest.mark.parametrize("fault", ["gpu_error", "gpu_memory", "gpu_blind"])
-def test_auto_passes_over_a_gpu_that_fails_its_first_kernel(settings_for, fault):
+def test_auto_skips_a_gpu_that_fails_its_first_kernel(settings_for, fault):
     settings = settings_for("cpu") | {"pgexact.worker_path": program("faulty_worker")}
     with tables_in(Cluster(settings)) as db:
         pid = wait_for_worker(db)

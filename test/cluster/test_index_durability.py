@@ -46,7 +46,7 @@ def check(db, tables):
     return [assert_nearest(db, distance, "", table) for (table, _), distance in tables.items()]
 
 
-def test_kill_9_and_recovery(settings_for, place):
+def test_index_is_correct_after_crash_recovery(settings_for, place):
     with Cluster(settings_for(place) | {"wal_consistency_checking": "generic"}) as cluster:
         tables = make_tables(cluster)
         for seed in (1, 2):  # the first replays the build too
@@ -65,14 +65,14 @@ def test_kill_9_and_recovery(settings_for, place):
                 assert assert_nearest(db, "e <-> '{0}'", table="u") == [1]
 
 
-def test_standby_and_promotion(settings_for, place):
+def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
     settings = settings_for(place) | {"wal_consistency_checking": "generic"}
     with Cluster(settings) as primary:
         tables = make_tables(primary)
         with (
             Cluster(settings, primary) as standby,
             connect(primary) as db,
-            connect(standby) as copy,
+            connect(standby) as standby_db,
         ):
             for seed in (1, 2, 3):
                 churn(db, tables, seed)
@@ -80,16 +80,16 @@ def test_standby_and_promotion(settings_for, place):
                     db.run("REINDEX TABLE t")
                 written = db.value("SELECT pg_current_wal_flush_lsn()")
                 replayed = f"SELECT pg_last_wal_replay_lsn() >= '{written}'"
-                wait_until(lambda: copy.value(replayed), "replay")  # noqa: B023
-                assert list(map(sorted, check(copy, tables))) == list(
+                wait_until(lambda: standby_db.value(replayed), "replay")  # noqa: B023
+                assert list(map(sorted, check(standby_db, tables))) == list(
                     map(sorted, check(db, tables))
                 )
-            assert copy.value("SELECT pg_promote()")
-            churn(copy, tables, 4)
-            check(copy, tables)
+            assert standby_db.value("SELECT pg_promote()")
+            churn(standby_db, tables, 4)
+            check(standby_db, tables)
 
 
-def test_dump_and_restore():
+def test_restored_dump_gives_the_same_rows():
     with Cluster() as cluster:
         tables = make_tables(cluster)
         cluster.run("pg_dump", "-Fc", "-Z0", "-f", "dump", "postgres")
@@ -99,7 +99,7 @@ def test_dump_and_restore():
             assert check(restored, tables) == check(db, tables)
 
 
-def test_index_larger_than_the_cache_leaves_it_alone():
+def test_large_index_does_not_evict_other_shared_buffers():
     with (
         Cluster({"shared_buffers": "8MB", "effective_io_concurrency": 1}) as cluster,
         cluster.connect() as db,

@@ -1,4 +1,4 @@
-"""Index files of every format version still serve.
+"""Index files of every format version can still be used.
 
 `formats/VERSION` holds files that the version wrote for the table below. With PGEXACT_ACCEPT=1, the
 test adds the current version's if they are missing. Never replace one.
@@ -22,7 +22,7 @@ QUERY = "'{9,30,40,50,60,70,80,90}'"
 
 
 def make_table(db, table):
-    """Returns each index's file. Unlogged pages have no place in any cluster's WAL."""
+    """Returns each index's file. The table is unlogged, so its pages refer to no WAL position."""
     db.run(f"CREATE UNLOGGED TABLE {table} WITH (autovacuum_enabled = off) AS {ROWS}")
     for metric in OPERATORS:
         create_index(db, metric, table=table)
@@ -41,7 +41,7 @@ def keep_if_new(cluster, files):
         assert kept.exists()
 
 
-def test_files_of_every_version():
+def test_files_of_every_version_can_be_searched_and_written():
     with Cluster() as cluster:
         with cluster.connect() as db:
             db.run("CREATE EXTENSION pgexact")

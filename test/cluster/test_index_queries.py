@@ -40,7 +40,7 @@ def test_every_metric_on_every_type_and_width(db, sql_type, place):
     assert calls(db, "index_scan") == ((42, 0, 0) if place == "backend" else (0, 42, 0))
 
 
-def test_hostile_numbers(db, sql_type):
+def test_extreme_magnitudes_match_seq_scan(db, sql_type):
     top = {"halfvec": 3, "float8[]": 140}.get(sql_type, 36)
     noise = gaussian(400, 6, 1, "float8[]")
     scales = 10.0 ** np.linspace(-top - 4, top, 400)[:, None]
@@ -55,10 +55,15 @@ def test_hostile_numbers(db, sql_type):
             assert_nearest(db, f"e {operator} {vector_text(query, sql_type)}", "")
 
 
-def test_limits_and_offsets(db):
+def test_limits_and_offsets_match_seq_scan(db):
     distance = indexed_table(db, 30_000, 8)
     for rest in ("LIMIT 1", "LIMIT 5000", "LIMIT 30 OFFSET 3000", ""):
         assert assert_nearest(db, distance, rest)
+
+
+def test_generic_plan_uses_the_index(db):
+    indexed_table(db, 30_000, 8)
+    db.run(FORCE_INDEX)
     db.run("SET plan_cache_mode = force_generic_plan")
     for name, query in [("q", "$1"), ("q_real", "$1::real[]")]:
         db.run(f"PREPARE {name} AS SELECT id FROM t ORDER BY e <-> {query} LIMIT $2")
@@ -67,7 +72,7 @@ def test_limits_and_offsets(db):
         assert db.column(execute) == assert_nearest(db, "e <-> ARRAY[1,0,0,0,0,0,0,0]", "LIMIT 70")
 
 
-def test_selective_filter_and_row_level_security(db):
+def test_row_level_security_gives_the_rows_of_the_same_filter(db):
     distance = indexed_table(db, 20_000, 8)
     allowed = assert_nearest(db, distance, table="t WHERE id % 1000 = 7")
     assert len(allowed) == 10
@@ -95,15 +100,23 @@ def test_empty_table_and_no_candidates(db):
     assert assert_nearest(db, distance) == []
 
 
-def test_identical_vectors_paged(db):
+def identical_vectors(db):
     data.create_table(db, "t", np.ones((50_000, 16), "f4"))
     create_index(db)
-    distance = f"e <-> {vector_text(np.arange(16))}"
+    return f"e <-> {vector_text(np.arange(16))}"
+
+
+def test_paging_through_identical_vectors_returns_each_once(db):
+    distance = identical_vectors(db)
     db.run("SET enable_seqscan = off")
     page = f"SELECT id FROM t ORDER BY {distance}, id LIMIT 5000 OFFSET $1"
     assert [i for start in range(0, 50_000, 5000) for i in db.column(page, start)] == [
         *range(50_000)
     ]
+
+
+def test_cursor_over_identical_vectors_uses_little_memory(db):
+    distance = identical_vectors(db)
     db.run(f"{FORCE_INDEX}; BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY {distance}")
     before = private_memory(db.pid)
     first = db.column("FETCH 1 FROM c")
@@ -132,13 +145,19 @@ def test_two_distances_in_one_order(db):
         assert_same_rows(db, sql)
 
 
-def test_cursors(db):
+def test_scroll_cursor_fetches_backward(db):
     distance = indexed_table(db, 6000, 8)
     db.run("DELETE FROM t WHERE id % 2 = 0")
     order = assert_nearest(db, distance, "")
     db.run(f"BEGIN; DECLARE s SCROLL CURSOR FOR SELECT id FROM t ORDER BY {distance}")
     assert db.column("FETCH 9 FROM s; FETCH BACKWARD 3 FROM s") == order[7:4:-1]
-    db.run(f"COMMIT; BEGIN; DECLARE c NO SCROLL CURSOR FOR SELECT id FROM t ORDER BY {distance}")
+
+
+def test_open_cursor_is_unaffected_by_vacuum_and_inserts(db):
+    distance = indexed_table(db, 6000, 8)
+    db.run("DELETE FROM t WHERE id % 2 = 0")
+    order = assert_nearest(db, distance, "")
+    db.run(f"BEGIN; DECLARE c NO SCROLL CURSOR FOR SELECT id FROM t ORDER BY {distance}")
     head = db.column("FETCH 5 FROM c")
     with db.another() as other:
         other.run("VACUUM (INDEX_CLEANUP on, TRUNCATE off) t")
@@ -171,7 +190,7 @@ def test_lateral_rescans_keep_memory_flat(db):
 
 
 @pytest.mark.parametrize("kind", ["expression", "partitioned", "unlogged", "temporary"])
-def test_kinds_of_index(db, kind):
+def test_each_kind_of_index_matches_seq_scan(db, kind):
     column = "(e[1:4])" if kind == "expression" else "e"
     if kind == "partitioned":
         db.run("CREATE TABLE t (id integer, e real[]) PARTITION BY HASH (id)")

@@ -12,7 +12,7 @@ from scans import OPERATORS, assert_nearest, create_index, indexed_table, vector
 
 
 @pytest.mark.parametrize(("metric", "dims"), [("l2", 3), ("cosine", 130), ("ip", 9000)])
-def test_random_histories(db, metric, dims):
+def test_searches_match_seq_scan_after_random_writes(db, metric, dims):
     random = np.random.default_rng(dims)
     indexed_table(db, 0, dims, metric)
     batch = 10 if dims > 1000 else 300
@@ -78,21 +78,36 @@ def test_build_refuses_bad_rows_unless_they_are_deleted(backend_db):
     assert len(assert_nearest(db, "e <-> '{0,0}'")) == 6
 
 
-def test_maintenance_commands(db):
+def table_with_null_and_zero(db):
     distance = indexed_table(db, metric="cosine")
     db.run("INSERT INTO t VALUES (-1, NULL), (-2, array_fill(0, '{24}')); CREATE INDEX i ON t (id)")
-    for command in [
-        "REINDEX INDEX t_cosine",
-        "REINDEX INDEX CONCURRENTLY t_cosine",
-        "DELETE FROM t WHERE id % 3 = 0; CLUSTER t USING i",
-        "VACUUM FULL t",
+    return distance
+
+
+REBUILDS = {
+    "reindex": ["REINDEX INDEX t_cosine"],
+    "reindex concurrently": ["REINDEX INDEX CONCURRENTLY t_cosine"],
+    "cluster": ["DELETE FROM t WHERE id % 3 = 0", "CLUSTER t USING i"],
+    "vacuum full": ["DELETE FROM t WHERE id % 3 = 0", "VACUUM FULL t"],
+    "create concurrently": [
         "DROP INDEX t_cosine",
-    ]:
-        db.run(command)
-        db.run(
-            "CREATE INDEX CONCURRENTLY IF NOT EXISTS t_cosine ON t USING exact (e array_cosine_ops)"
-        )
-        assert assert_nearest(db, distance, "")[-2:] == [-2, -1]
+        "CREATE INDEX CONCURRENTLY t_cosine ON t USING exact (e array_cosine_ops)",
+    ],
+}
+
+
+@pytest.mark.parametrize("command", REBUILDS)
+def test_rebuilt_index_matches_seq_scan(db, command):
+    distance = table_with_null_and_zero(db)
+    assert_nearest(db, distance)  # makes the old index resident
+    for statement in REBUILDS[command]:
+        db.run(statement)
+    assert assert_nearest(db, distance, "")[-2:] == [-2, -1]
+
+
+def test_truncate_empties_the_index_until_it_is_rolled_back(db):
+    distance = table_with_null_and_zero(db)
+    assert_nearest(db, distance)  # makes the old index resident
     db.run("BEGIN; TRUNCATE t; INSERT INTO t VALUES (1, '{1}')")
     assert assert_nearest(db, "e <=> '{1}'") == [1]
     db.run("TRUNCATE t; INSERT INTO t VALUES (2, '{-1}'), (3, '{1}')")  # in place, this time
@@ -104,12 +119,12 @@ def test_maintenance_commands(db):
 def test_build_reports_progress(backend_db):
     db = backend_db
     data.create_table(db, "t", gaussian(100, 4))
-    db.run("""CREATE FUNCTION held(id integer, e real[]) RETURNS real[] IMMUTABLE
+    db.run("""CREATE FUNCTION gated(id integer, e real[]) RETURNS real[] IMMUTABLE
               LANGUAGE plpgsql AS
               'BEGIN IF id = 60 THEN PERFORM pg_advisory_xact_lock(1); END IF; RETURN e; END'""")
     with db.another() as gate, ThreadPoolExecutor(1) as pool:
         gate.run("SELECT pg_advisory_lock(1)")
-        build = pool.submit(db.run, "CREATE INDEX ON t USING exact (held(id, e) array_l2_ops)")
+        build = pool.submit(db.run, "CREATE INDEX ON t USING exact (gated(id, e) array_l2_ops)")
         wait_until(lambda: gate.run("SELECT FROM pg_locks WHERE NOT granted"), "the build")
         seen = gate.run("SELECT phase, tuples_done FROM pg_stat_progress_create_index")
         gate.run("SELECT pg_advisory_unlock(1)")
@@ -118,7 +133,7 @@ def test_build_reports_progress(backend_db):
 
 
 @pytest.mark.parametrize("metric", OPERATORS)
-def test_index_made_on_an_empty_table_stays_tight(backend_db, metric):
+def test_index_made_on_an_empty_table_verifies_few_rows(backend_db, metric):
     db = backend_db
     vectors = gaussian(8020, 64)
     vectors[:, 0] += 60

@@ -13,7 +13,7 @@ OBJECTS = """SELECT count(*) FROM pg_depend
 
 @pytest.mark.parametrize("sql_type", ["real[]", "vector"])
 def test_in_another_schema_through_dump_and_restore(worker_db, sql_type):
-    db, schema, copy = worker_db, '"My ""Schema"""', f"{worker_db.name}_copy"
+    db, schema, target = worker_db, '"My ""Schema"""', f"{worker_db.name}_copy"
     if sql_type == "vector" and not has_pgvector(db):
         pytest.skip("pgvector is not installed")
     db.run(f"""DROP EXTENSION pgexact CASCADE; DROP EXTENSION IF EXISTS vector;
@@ -30,12 +30,12 @@ def test_in_another_schema_through_dump_and_restore(worker_db, sql_type):
     join = f"SELECT * FROM {schema}.knn_join('TABLE public.t', 'TABLE public.t', 2)"
     expected = assert_nearest(db, distance, table="public.t"), db.run(join)
 
-    db.cluster.run("pg_dump", "-Fc", "-f", f"{copy}.dump", db.name)
-    db.run(f"CREATE DATABASE {copy}")
-    db.cluster.run("pg_restore", "--exit-on-error", "-d", copy, f"{copy}.dump")
-    with db.cluster.connect(copy) as restored:
+    db.cluster.run("pg_dump", "-Fc", "-f", f"{target}.dump", db.name)
+    db.run(f"CREATE DATABASE {target}")
+    db.cluster.run("pg_restore", "--exit-on-error", "-d", target, f"{target}.dump")
+    with db.cluster.connect(target) as restored:
         assert (assert_nearest(restored, distance), restored.run(join)) == expected
-    db.run(f"DROP DATABASE {copy} (FORCE)")
+    db.run(f"DROP DATABASE {target} (FORCE)")
 
     with raises("2BP01"):
         db.run("DROP EXTENSION IF EXISTS pgexact_vector, pgexact")
@@ -121,9 +121,9 @@ def test_pgvector_in_a_schema_of_its_own(pgvector_db):
     assert plan_nodes(db, "SELECT FROM t ORDER BY e OPERATOR(extensions.<=>) '[1,2]' LIMIT 1")
 
 
-def test_installing_outside_the_schema_of_pgvector_names_the_cure(pgvector_db):
-    db, cure = pgvector_db, "ALTER EXTENSION pgexact_vector SET SCHEMA extensions"
+def test_installing_outside_the_schema_of_pgvector_names_the_fix(pgvector_db):
+    db, fix = pgvector_db, "ALTER EXTENSION pgexact_vector SET SCHEMA extensions"
     db.run("""CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions;
               CREATE EXTENSION pgexact_vector CASCADE; CREATE TABLE t (e extensions.vector(2))""")
-    assert cure in db.cluster.log.read_text()
-    db.run(f"{cure}; CREATE INDEX ON t USING exact (e extensions.vector_cosine_ops)")
+    assert fix in db.cluster.log.read_text()
+    db.run(f"{fix}; CREATE INDEX ON t USING exact (e extensions.vector_cosine_ops)")

@@ -7,7 +7,7 @@ from reference import METRICS, assert_neighbours, calls, distances, gaussian, ra
 JOIN = "SELECT * FROM knn_join('TABLE q', 'TABLE c', $1::int, $2)"
 
 
-def test_every_metric_on_every_type(db, sql_type, place):
+def test_every_metric_on_every_type_matches_numpy(db, sql_type, place):
     q, c = gaussian(40, 70, 1, sql_type), gaussian(1500, 70, 2, sql_type)
     data.create_table(db, "q", q, sql_type)
     data.create_table(db, "c", c, sql_type)
@@ -25,7 +25,12 @@ def test_many_blocks_and_tiles_read_each_input_once(db):
     before = db.value(scans)
     assert_neighbours(db.run(JOIN, 3, "l2"), distances(q, c, "l2"), 3)
     assert db.value(scans) - before == 2
-    db.run("COMMIT; SET temp_file_limit = '1MB'")
+
+
+def test_spilled_input_obeys_temp_file_limit(db):
+    data.create_table(db, "q", gaussian(70, 1000, 1))
+    data.create_table(db, "c", gaussian(2500, 1000, 2, "float8[]"), "float8[]")
+    db.run("SET pgexact.batch_memory = '256kB'; SET temp_file_limit = '1MB'")
     with raises("53400"):
         db.run(JOIN, 3, "l2")
 
@@ -37,11 +42,16 @@ def test_float8_neighbours_that_float4_cannot_tell_apart(db):
     assert_neighbours(db.run(JOIN, 5, "l2"), distances(q, c, "l2"), 5)
 
 
-def test_ties_rank_in_input_order_and_k_has_no_cap(db):
+def test_ties_rank_in_input_order(db):
     q, c = np.round(gaussian(12, 2, 1)), np.round(gaussian(70_000, 2, 2))
     data.create_table(db, "q", q)
     data.create_table(db, "c", c)
     assert_neighbours(db.run(JOIN, 300, "l2"), distances(q, c, "l2"), 300)
+
+
+def test_k_has_no_upper_limit(db):
+    data.create_table(db, "q", np.round(gaussian(12, 2, 1)))
+    data.create_table(db, "c", np.round(gaussian(70_000, 2, 2)))
     assert db.value(f"SELECT count(*) FROM ({JOIN}) j", 2**31 - 1, "l2") == 12 * 70_000
 
 

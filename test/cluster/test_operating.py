@@ -21,7 +21,7 @@ def shell_check(cluster, *arguments):
     return done.returncode, dict(re.findall(r"^(\w+) +(\w+)", done.stdout, re.MULTILINE))
 
 
-def test_check_from_sql_and_from_a_shell(db, place):
+def test_check_agrees_from_sql_and_from_a_shell(db, place):
     rows = db.run("SELECT * FROM pgexact_check()")
     assert [row[0] for row in rows] == CHECKS
     assert all(hint for _, status, _, hint in rows if status in ("warning", "failed"))
@@ -33,13 +33,21 @@ def test_check_from_sql_and_from_a_shell(db, place):
     assert list(verdicts.values()) == expected
 
 
-def test_check_of_a_host_and_of_a_stopped_worker(worker_db):
-    cluster, pid = worker_db.cluster, wait_for_worker(worker_db)
+def test_shell_check_tests_a_device_without_a_cluster(worker_db):
+    cluster = worker_db.cluster
     status, verdicts = shell_check(cluster, f"--device={cluster.settings['pgexact.device']}")
     assert (status, verdicts["preload"], verdicts["computation"]) == (0, "skipped", "ok")
+
+
+def test_shell_check_fails_on_bad_arguments(worker_db):
+    cluster = worker_db.cluster
     assert shell_check(cluster, "--device=abacus")[0] == 1
     assert shell_check(cluster, "--data-dir=/nowhere") == (1, {"preload": "failed"})
     assert shell_check(cluster, "--bogus")[0] == 2
+
+
+def test_check_reports_a_stopped_worker(worker_db):
+    pid = wait_for_worker(worker_db)
     freeze(pid)
     try:
         worker_db.run("SET pgexact.request_timeout = 50")
@@ -49,7 +57,7 @@ def test_check_of_a_host_and_of_a_stopped_worker(worker_db):
         os.kill(pid, signal.SIGCONT)
 
 
-def test_calibrate(db, place):
+def test_calibrate_reports_each_operation_if_there_is_a_worker(db, place):
     if place == "backend":
         with raises("55000"):
             db.run("SELECT pgexact_calibrate()")
@@ -60,12 +68,16 @@ def test_calibrate(db, place):
     assert_nearest(db, indexed_table(db))
 
 
+def test_worker_has_a_lower_priority_than_backends(worker_db):
+    pid = wait_for_worker(worker_db)
+    assert os.getpriority(os.PRIO_PROCESS, pid) > os.getpriority(os.PRIO_PROCESS, worker_db.pid)
+
+
 def test_views_show_the_queue_and_its_merges(settings_for):
     faulty = settings_for("cpu") | {"pgexact.worker_path": program("faulty_worker")}
     with Cluster(faulty) as cluster, cluster.connect() as db, ThreadPoolExecutor(5) as pool:
         create_extensions(db)
-        pid = wait_for_worker(db)
-        assert os.getpriority(os.PRIO_PROCESS, pid) > os.getpriority(os.PRIO_PROCESS, db.pid)
+        wait_for_worker(db)
         sql = f"{FORCE_INDEX}; SELECT id FROM t ORDER BY {indexed_table(db)} LIMIT 1"
         expected = db.run(sql)
         (cluster.data / "fault").write_text("hang")
@@ -121,7 +133,7 @@ def test_verify_finds_missing_and_outdated_rows(backend_db):
     assert db.run(table) == [("failed", "i: 1 of 503 rows differ")]
 
 
-def test_a_role_without_privileges(worker_db):
+def test_privileged_functions_refuse_an_ordinary_role(worker_db):
     db = worker_db
     indexed_table(db)
     db.run("SELECT pgexact_prewarm('t_l2'); SET ROLE pg_signal_backend")
@@ -140,10 +152,14 @@ def test_a_role_without_privileges(worker_db):
         with raises("42501"):
             db.run(f"SELECT * FROM {sql}")
     assert db.run("SELECT state, last_error FROM pgexact_worker") == [("ready", None)]
+
+
+def test_pg_monitor_may_run_the_check(worker_db):
+    db = worker_db
     assert len(db.run("SET ROLE pg_monitor; SELECT FROM pgexact_check()")) == len(CHECKS)
 
 
-def test_a_copied_database_has_its_own_copy(worker_db):
+def test_copied_database_has_its_own_resident_index(worker_db):
     """Its index has the same OID, file number, build and change count as the original's."""
     cluster, names = worker_db.cluster, [f"{worker_db.name}_{n}" for n in "ab"]
     worker_db.run(f"CREATE DATABASE {names[0]}")
@@ -160,7 +176,7 @@ def test_a_copied_database_has_its_own_copy(worker_db):
         worker_db.run(f"DROP DATABASE {name} (FORCE)")
 
 
-def test_hostile_search_path(db):
+def test_objects_earlier_in_the_search_path_change_no_result(db):
     data.create_table(db, "t", gaussian(300, 4))
     create_index(db)
     statements = [

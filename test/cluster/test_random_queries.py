@@ -47,7 +47,7 @@ def outcome(db, case, settings):
 def differs(db, case, found):
     """Describes the difference from a plan with no exact index, if there is one."""
     if isinstance(found, DatabaseError):
-        # Where an expression stands in the plan is PostgreSQL's choice, and the settings sway it.
+        # The settings decide where PostgreSQL evaluates an expression, so compare under the same.
         expected = outcome(db, case, f"{case.settings}; {DROP_EXACT_INDEXES}")[1]
         same = found.sqlstate[:2] == "22" and isinstance(expected, DatabaseError)
         # A plain index scan computes its query and the distances before it filters, as any does.

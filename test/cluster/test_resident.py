@@ -1,4 +1,4 @@
-"""The worker's copies of indexes."""
+"""Resident indexes: how the worker loads, updates and evicts them."""
 
 import os
 import random
@@ -24,7 +24,7 @@ def bytes_sent_by(db, distance):
     return db.value("SELECT sum(bytes_sent) FROM pgexact_stats")
 
 
-def test_copy_loads_once_and_follows_changed_pages(worker_db):
+def test_index_loads_once_and_follows_changed_pages(worker_db):
     db = worker_db
     distance = indexed_table(db, 20_000, 100)
     assert resident(db) == {}
@@ -39,24 +39,35 @@ def test_copy_loads_once_and_follows_changed_pages(worker_db):
     assert resident(db) == {"t_l2": 23_001}
 
 
-def test_prewarm_evict_and_privileges(worker_db):
+def test_prewarm_loads_the_index_for_its_own_database(worker_db):
     db = worker_db
     indexed_table(db)
-    db.run("CREATE INDEX by_id ON t (id)")
     assert db.value("SELECT pgexact_prewarm('t_l2')") == 2000
     assert resident(db) == {"t_l2": 2000}
     with db.cluster.connect() as elsewhere:
         elsewhere.run("BEGIN; CREATE EXTENSION pgexact")
         assert resident(elsewhere) == {}
+
+
+def test_prewarm_and_evict_refuse_other_indexes_and_other_roles(worker_db):
+    db = worker_db
+    indexed_table(db)
+    db.run("CREATE INDEX by_id ON t (id)")
     for function in ("pgexact_prewarm", "pgexact_evict"):
         with raises("42809"):
             db.run(f"SELECT {function}('by_id')")
         with raises("42501"):
             db.run(f"SET ROLE pg_read_all_data; SELECT {function}('t_l2')")
+
+
+def test_evict_returns_whether_the_index_was_resident(worker_db):
+    db = worker_db
+    indexed_table(db)
+    db.run("SELECT pgexact_prewarm('t_l2')")
     assert [db.value("SELECT pgexact_evict('t_l2')") for _ in range(2)] == [True, False]
 
 
-def test_without_a_worker(backend_db):
+def test_nothing_is_resident_without_a_worker(backend_db):
     indexed_table(backend_db)
     assert resident(backend_db) == {}
     assert backend_db.value("SELECT pgexact_evict('t_l2')") is False
@@ -65,7 +76,7 @@ def test_without_a_worker(backend_db):
 
 
 @pytest.mark.parametrize("command", ["DROP INDEX t_l2", "REINDEX TABLE t", "TRUNCATE t"])
-def test_copy_is_released(worker_db, command):
+def test_index_memory_is_released_on_commit(worker_db, command):
     db = worker_db
     indexed_table(db, 20_000, 100)
     db.run("SELECT pgexact_prewarm('t_l2')")
@@ -79,7 +90,7 @@ def test_copy_is_released(worker_db, command):
     assert resident(db) == {}
 
 
-def test_worker_killed_mid_scan(worker_db):
+def test_scan_finishes_in_the_backend_when_the_worker_is_killed(worker_db):
     db, pid = worker_db, wait_for_worker(worker_db)
     distance = indexed_table(db, 9000, 8)
     order = assert_nearest(db, distance, "")
@@ -110,7 +121,7 @@ def test_parallel_workers_scan_too(worker_db):
     assert calls(db, "index_scan") == (0, 500, 0)
 
 
-def test_least_recently_used_goes_first_and_too_large_still_works(settings_for, device):
+def test_full_device_evicts_the_oldest_index_only_for_one_that_fits(settings_for, device):
     limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
     settings = settings_for(device) | {"pgexact.device_memory": limit}
     with Cluster(settings) as cluster, cluster.connect() as db:
@@ -142,8 +153,8 @@ def test_indexes_spread_over_devices(settings_for):
         assert sorted(db.column("SELECT card FROM pgexact_resident")) == [0, 1, 2]
 
 
-def test_stress(worker_db):
-    """Readers compare the index with the table in one snapshot while everything else happens."""
+def test_searches_match_seq_scan_during_writes_and_vacuum(worker_db):
+    """Other sessions write, vacuum, evict the resident index and kill the worker meanwhile."""
     db = worker_db
     indexed_table(db, 3000, 48, "cosine")
     db.run("CREATE SEQUENCE ids START 10000")

@@ -40,11 +40,11 @@ def check(db, sql):
     return nodes[0] | {"rows": found}
 
 
-def led_to_the_end(node):
+def never_fell_back(node):
     return node["Finished Sequentially"] == node["Finished by Other Index"] == 0
 
 
-def table_with_oddities(db, sql_type):
+def table_with_edge_cases(db, sql_type):
     """Rows -1 and -2 are NULL, -3 and -4 zero, and -5 and -6 too large or small for a bound."""
     vectors = gaussian(6000, 12, 0, sql_type)
     extreme = 1e3 if sql_type == "halfvec" else 1e25
@@ -57,8 +57,8 @@ def table_with_oddities(db, sql_type):
     return vector_text(vectors[7], sql_type)
 
 
-def test_every_spelling_of_an_order(db, sql_type):
-    q = table_with_oddities(db, sql_type)
+def test_every_spelling_of_an_order_uses_the_node(db, sql_type):
+    q = table_with_edge_cases(db, sql_type)
     typed = f"{q}::{sql_type}"
     orders = [
         (f"1 - (e <=> {q})", "DESC"),
@@ -77,7 +77,7 @@ def test_every_spelling_of_an_order(db, sql_type):
     for value, direction in orders:
         select = f"SELECT id, {value} FROM t ORDER BY 2 {direction}"
         node = check(db, f"{select} LIMIT 12")
-        assert node["Rows Verified"] < 60 and led_to_the_end(node), value
+        assert node["Rows Verified"] < 60 and never_fell_back(node), value
         found, expected, _ = run_both(db, f"{select}, id DESC LIMIT 12")
         assert str(found) == str(expected)
     for direction in ("DESC", "DESC NULLS LAST"):
@@ -102,8 +102,8 @@ def test_other_orders_are_left_alone(backend_db):
         assert not plan_nodes(backend_db, f"SELECT id FROM t {rest} LIMIT 3"), rest
 
 
-def test_thresholds(db, sql_type):
-    q = table_with_oddities(db, sql_type)
+def test_threshold_reads_few_more_candidates_than_it_returns(db, sql_type):
+    q = table_with_edge_cases(db, sql_type)
     third = db.column(f"SELECT e <-> {q} FROM t ORDER BY 1 LIMIT 3")[2]
     for condition, least in [
         (f"e <-> {q} < 0", 0),
@@ -120,6 +120,10 @@ def test_thresholds(db, sql_type):
     assert len(check(db, f"SELECT id FROM t WHERE e <=> {q} <= 'NaN'")["rows"]) == 6004
     assert len(check(db, f"SELECT id FROM t WHERE e <-> {q} < 5")["rows"]) > 1000
 
+
+def test_threshold_combines_with_an_order(db, sql_type):
+    q = table_with_edge_cases(db, sql_type)
+    third = db.column(f"SELECT e <-> {q} FROM t ORDER BY 1 LIMIT 3")[2]
     same, other = (f"(SELECT e FROM t WHERE id = {n})" for n in (7, 8))
     nearest = f"SELECT id, e <-> {same} FROM t WHERE e <-> {{}} < {{}} ORDER BY 2 LIMIT 10"
     node = check(db, nearest.format(same, third))
@@ -128,7 +132,7 @@ def test_thresholds(db, sql_type):
 
 
 def wide_table(db, rows=8000):
-    """Out of line, so that the planner takes the node unprompted."""
+    """The vectors are stored out of line, so the planner chooses the node by cost."""
     data.create_table(db, "t", gaussian(rows, 520), storage="EXTERNAL")
     db.run("ALTER TABLE t ADD tenant integer; UPDATE t SET tenant = id % 1000")
     db.run("VACUUM t")
@@ -136,14 +140,14 @@ def wide_table(db, rows=8000):
     return f"e <-> {vector_text(gaussian(1, 520, 9)[0])}"
 
 
-def test_filters_come_before_verifying_and_give_way_when_too_selective(db):
+def test_filters_run_before_verifying_and_fall_back_when_too_selective(db):
     distance = wide_table(db)
 
     def nearest(where):
         return check(db, f"SELECT id, {distance} FROM t WHERE {where} ORDER BY 2 LIMIT 10")
 
     node = nearest(f"{distance} < 99 AND tenant % 5 = 0")
-    assert led_to_the_end(node) and node["Rows Verified"] < node["Candidates"] / 3
+    assert never_fell_back(node) and node["Rows Verified"] < node["Candidates"] / 3
     for where, rows in [("tenant + 0 < 2", 16), ("tenant + 0 < 0", 0)]:
         node = nearest(where)
         assert (node["Finished Sequentially"], node["Rows Verified"]) == (1, rows)
@@ -155,20 +159,25 @@ def test_filters_come_before_verifying_and_give_way_when_too_selective(db):
         assert (node["Passes"], node["Finished by Other Index"]) == (passes, finished)
 
 
-def test_giving_way_repeats_and_skips_nothing(db):
+def test_fallback_repeats_and_skips_no_rows(db):
     distance = indexed_table(db, 9000, 6)
     db.run("CREATE INDEX ON t (id); UPDATE t SET e = e WHERE id % 3 = 0; SET work_mem = '64kB'")
     db.run("CREATE TABLE keep AS SELECT id FROM t WHERE id % 50 = 0")
     for where in ("id % 7 = 0", "id < (SELECT 700)", f"{distance} < 4"):
         for limit in ("LIMIT 1500", "LIMIT (SELECT 8000)"):
             node = check(db, f"SELECT id, {distance} FROM t WHERE {where} ORDER BY 2 {limit}")
-            assert not led_to_the_end(node)
-    # The sort keeps what the LIMIT seems to need, and here that is too little.
+            assert not never_fell_back(node)
+    # The fallback sorts only as many rows as the LIMIT needs, but the join then drops most.
     lost = "NOT EXISTS (SELECT FROM keep k WHERE k.id > t.id AND k.id < t.id + 50)"
     db.run("SET enable_hashjoin = off; SET enable_mergejoin = off")
     node = check(db, f"SELECT id, {distance} FROM t WHERE {lost} ORDER BY 2 LIMIT 60")
     assert node["Rows Verified"] > 9000
 
+
+def test_fallback_evaluates_a_volatile_filter_once_for_each_row(db):
+    distance = indexed_table(db, 9000, 6)
+    db.run("CREATE INDEX ON t (id); UPDATE t SET e = e WHERE id % 3 = 0; SET work_mem = '64kB'")
+    db.run(FORCE_INDEX)
     db.run("CREATE SEQUENCE calls")
     coin = f"SELECT id FROM t WHERE nextval('calls') % 90 = 0 ORDER BY {distance} LIMIT 500"
     assert len(set(db.column(coin))) == 100 and db.value("SELECT currval('calls')") == 9000
@@ -196,7 +205,7 @@ def test_policies_run_before_a_leaky_function_and_the_distance(db):
     assert db.value(f"SELECT count(*) FROM barrier WHERE leak(id) AND {distance} < 99") == 150
 
 
-def test_framework_shapes_with_no_prompting(db):
+def test_planner_chooses_the_node_for_framework_queries(db):
     distance = wide_table(db)
     q = distance.removeprefix("e <-> ")
     db.run("""ALTER TABLE t ADD meta jsonb DEFAULT '{"lang": "en"}';
@@ -228,10 +237,10 @@ def test_framework_shapes_with_no_prompting(db):
         found = db.run(f"RESET enable_indexscan; {execute}")
         assert found and (found == expected or number == 2 and sorted(found) == sorted(expected))
         nodes = plan_nodes(db, execute)
-        assert nodes and led_to_the_end(nodes[0]) and nodes[0]["Rows Verified"] < 400, sql
+        assert nodes and never_fell_back(nodes[0]) and nodes[0]["Rows Verified"] < 400, sql
 
 
-def test_partitions(db):
+def test_each_partition_uses_the_node(db):
     for table in ("t", "u"):
         db.run(f"CREATE TABLE {table} (id integer, e real[]) PARTITION BY HASH (id)")
         for i in range(3):  # with their columns in another order
@@ -300,7 +309,7 @@ def test_joins_search_many_queries_in_a_pass(db, sql_type, place):
     assert (calls(db, "index_scan")[1] > 1000) == (place != "backend")
 
 
-def test_reading_ahead_changes_nothing(db):
+def test_lookahead_changes_no_rows_or_errors(db):
     indexed_table(db, 3000, 4)
     data.create_table(db, "q", gaussian(100, 4, 2))
     db.run("INSERT INTO q VALUES (100, '{1,2}'), (101, '{NaN,1,1,1}'), (102, '{NULL,1,1,1}')")
@@ -316,13 +325,20 @@ def test_reading_ahead_changes_nothing(db):
         assert found == expected and plan_nodes(db, sql, "Exact Lookahead")
     with raises("22000", "dimensions"):
         db.run(f"SELECT n.id FROM q, {plain}")
+
+
+def test_no_lookahead_over_locking_or_volatile_rows(db):
+    indexed_table(db, 3000, 4)
+    data.create_table(db, "q", gaussian(100, 4, 2))
+    plain = "LATERAL (SELECT t.id FROM t ORDER BY t.e <-> q.e LIMIT 2) n"
+    db.run(FORCE_INDEX)
     db.run("CREATE SEQUENCE s")
     for outer in ("TABLE q FOR UPDATE", "SELECT *, nextval('s') FROM q"):
         sql = f"SELECT * FROM ({outer}) q, {plain} LIMIT 1"
         assert plan_nodes(db, sql) and not plan_nodes(db, sql, "Exact Lookahead")
 
 
-def test_explain_says_where_and_why_and_the_setting_turns_the_node_off(db, place):
+def test_explain_says_where_the_search_ran_and_why(db, place):
     sql = (
         f"SELECT id FROM t WHERE {(distance := indexed_table(db))} < 6 ORDER BY {distance} LIMIT 3"
     )
@@ -335,6 +351,12 @@ def test_explain_says_where_and_why_and_the_setting_turns_the_node_off(db, place
     assert (node["Worker Wait"] > 0) == (place != "backend")
     db.run("SET pgexact.offload = off")
     assert plan_nodes(db, sql)[0]["Searches"] == ["1 in backend (pgexact.offload is off)"]
+
+
+def test_disabling_the_node_gives_a_plain_index_scan(db):
+    distance = indexed_table(db)
+    sql = f"SELECT id FROM t WHERE {distance} < 6 ORDER BY {distance} LIMIT 3"
+    db.run(FORCE_INDEX)
     db.run("SET pgexact.enable_scan_node = off")
     assert "Index Scan using t_l2" in "".join(db.column(f"EXPLAIN {sql}"))
 

@@ -85,16 +85,29 @@ def test_near_duplicates_far_from_the_origin_in_many_blocks(db):
     assert dict(db.run(GROUPS, limit, "l2")) == {i + j: i for i in near for j in (0, 1)}
 
 
-def test_the_distance_itself_counts_and_bad_arguments_do_not(db):
+def create_small_table(db):
     db.run("""CREATE TABLE t (id integer, e real[]); CREATE VIEW a AS TABLE t;
               CREATE VIEW b AS TABLE t""")
-    assert db.run(PAIRS, 1, "l2") == db.run(GROUPS, 1, "l2") == db.run(KMEANS, 1, "l2", 5, 0) == []
     db.run("INSERT INTO t VALUES (1, '{0,0}'), (2, '{3,4}'), (3, NULL), (4, '{6,8}'), (5, '{0,0}')")
+
+
+def test_empty_input_gives_no_rows(db):
+    create_small_table(db)
+    db.run("TRUNCATE t")
+    assert db.run(PAIRS, 1, "l2") == db.run(GROUPS, 1, "l2") == db.run(KMEANS, 1, "l2", 5, 0) == []
+
+
+def test_threshold_is_inclusive(db):
+    create_small_table(db)
     assert db.run(GROUPS, 5, "l2") == [(1, 1), (2, 1), (4, 1), (5, 1)]
     assert db.run(GROUPS, 0, "l2") == [(1, 1), (5, 1)]
     assert db.run(GROUPS, -1, "l2") == db.run(PAIRS, -1, "l2") == []
     assert db.run(GROUPS, 0, "cosine") == [(2, 2), (4, 2)]
     assert len(db.run(PAIRS, "Infinity", "l2")) == 16
+
+
+def test_bad_arguments_are_refused(db):
+    create_small_table(db)
     for sql, *arguments in [
         (PAIRS, "NaN", "l2"),
         (GROUPS, 1, "l3"),
@@ -106,6 +119,10 @@ def test_the_distance_itself_counts_and_bad_arguments_do_not(db):
     ]:
         with raises("22023"):
             db.run(sql, *arguments)
+
+
+def test_error_names_the_key_of_a_bad_row(db):
+    create_small_table(db)
     with raises("22003", "key 7"):
         db.run("SELECT * FROM kmeans($$SELECT 7, '{1e39}'::float8[]$$, 1)")
     db.run("INSERT INTO t VALUES (6, '{1}')")
@@ -122,7 +139,7 @@ def test_the_distance_itself_counts_and_bad_arguments_do_not(db):
         ("numeric", "-id * 1.5"),
     ],
 )
-def test_key_types(db, key_type, key):
+def test_jobs_accept_other_key_types(db, key_type, key):
     data.create_table(db, "t", blobs(30, 8, 3))
     rows, named = f"SELECT {key} AS key, e FROM t", f"NULL::{key_type}"
     by_blob = f"(SELECT {key} AS key, id % 3 AS blob FROM t) k"
@@ -136,7 +153,7 @@ def test_key_types(db, key_type, key):
     assert db.run(mixed, rows) == [(3, 30)]
 
 
-def test_a_flood_of_pairs(db):
+def test_join_with_very_many_pairs_obeys_limits(db):
     data.create_table(db, "t", gaussian(1500, 2))
     assert db.value("SELECT count(*) FROM similarity_join('TABLE t', 'TABLE t', 99)") == 1500**2
     endless = "'SELECT id, e FROM t, generate_series(1, 100)'"
@@ -146,7 +163,11 @@ def test_a_flood_of_pairs(db):
     db.run("SET statement_timeout = 300")
     with raises("57014"):
         db.run(flood)
-    db.run("RESET statement_timeout; SET temp_file_limit = 0; SET work_mem = '64MB'")
+
+
+def test_duplicate_groups_writes_no_pairs_to_disk(db):
+    data.create_table(db, "t", gaussian(1500, 2))
+    db.run("SET temp_file_limit = 0; SET work_mem = '64MB'")
     assert set(db.run(GROUPS, 99, "l2")) == {(i, 0) for i in range(1500)}
     copies = "SELECT generate_series(1, 300000), '{1,2}'::real[]"
     assert db.value("SELECT count(*) FROM duplicate_groups($1, 0)", copies) == 300_000
@@ -197,9 +218,14 @@ def test_kmeans_leaves_a_cluster_empty_only_when_it_must(db):
         found = db.run(KMEANS, 2, metric, 25, 0)
         assert [row[1] for row in found] == [50, 0] and found[1][4] == []
         np.testing.assert_allclose([row[2] for row in found], value, rtol=1e-6)
+
+
+def test_cosine_centroid_has_unit_length_when_the_mean_is_zero(db):
     data.create_table(db, "t", np.array([[1, 0], [-1, 0]], "f4"))
     assert abs(db.run(KMEANS, 1, "cosine", 25, 0)[0][2][0]) == 1  # the mean is zero
 
+
+def test_kmeans_refills_a_cluster_that_loses_its_rows(db):
     # The middle cluster loses both of its rows in the first round, from some seeds.
     points = np.array([0, *[4.9] * 9, 5.1, 13, *[17] * 9, 22], "f4")[:, None]
     data.create_table(db, "t", points)
@@ -235,7 +261,7 @@ def test_inputs_larger_than_the_device(settings_for, device):
         assert all(found) and run_jobs(db) == found
 
 
-def test_kmeans_shows_its_progress_and_outlives_the_worker(worker_db):
+def test_kmeans_gives_the_same_result_if_the_worker_is_killed(worker_db):
     db, pid = worker_db, wait_for_worker(worker_db)
     data.create_table(db, "t", gaussian(30_000, 16))
     expected = db.run(KMEANS, 200, "l2", 60, 0)

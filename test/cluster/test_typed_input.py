@@ -39,7 +39,7 @@ def db(backend_db):
         ("matmul('{{0.5}}', ARRAY[[3]])", [[1.5]]),
     ],
 )
-def test_literal(db, expression, value):
+def test_literal_is_read_as_a_vector(db, expression, value):
     assert db.value(f"SELECT {expression} FROM t WHERE id = 1") == value
 
 
@@ -119,7 +119,7 @@ def test_count_must_be_whole(db, k):
         ("kmeans", ["t", 1, "l2", 5, 7], 1),
     ],
 )
-def test_untyped_arguments(db, function, arguments, rows):
+def test_untyped_parameters_choose_the_right_function(db, function, arguments, rows):
     places = ", ".join(f"${i + 1}" for i in range(len(arguments)))
     assert len(db.run(f"SELECT FROM {function}({places})", *arguments)) == rows
 

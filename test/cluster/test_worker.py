@@ -1,4 +1,4 @@
-"""The worker's life, and what statements see of it."""
+"""How statements behave when the worker is lost, absent or restarted."""
 
 import os
 import signal
@@ -84,7 +84,7 @@ def test_cancel_while_waiting_drops_the_connection(worker_db):
     assert db.value(SMALL) == [5]
 
 
-def test_without_preload(backend_db):
+def test_without_preload_always_falls_back_and_required_raises(backend_db):
     db = backend_db
     assert db.run("SELECT state, pid, restarts FROM pgexact_worker") == [("disabled", None, 0)]
     db.run("SET pgexact.offload = always")
@@ -102,7 +102,7 @@ def test_off_and_auto_keep_small_work_in_the_backend(worker_db):
     assert calls(worker_db, "batch_distance") == (2, 1, 0)
 
 
-def test_missing_device_and_reloaded_settings(monkeypatch):
+def test_worker_without_its_device_starts_after_a_reload(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     with Cluster(with_worker("cuda")) as cluster, cluster.connect() as db:
         db.run("CREATE EXTENSION pgexact; SET pgexact.offload = always")
@@ -112,11 +112,19 @@ def test_missing_device_and_reloaded_settings(monkeypatch):
         assert cluster.log.read_text().count("pgexact worker is down") == 1
 
         reload(db, "pgexact.device", "auto")
-        pid = wait_for_worker(db)
+        wait_for_worker(db)
         assert db.value("SELECT device FROM pgexact_worker") == "cpu"
         assert db.value("SELECT status FROM pgexact_check() WHERE name = 'driver'") == "warning"
-        assert (cluster.data / "pgsql_tmp.pgexact").stat().st_mode & 0o777 == 0o700
 
+
+def test_socket_folder_is_private(worker_db):
+    assert (worker_db.cluster.data / "pgsql_tmp.pgexact").stat().st_mode & 0o777 == 0o700
+
+
+def test_reloaded_device_memory_restarts_the_worker_with_that_limit():
+    with Cluster(with_worker("cpu")) as cluster, cluster.connect() as db:
+        db.run("CREATE EXTENSION pgexact; SET pgexact.offload = always")
+        pid = wait_for_worker(db)
         reload(db, "pgexact.device_memory", "32MB")
         wait_for_worker(db, other_than=pid)
         db.run("SELECT pgexact_stats_reset()")
