@@ -164,7 +164,8 @@ def test_shared_areas_need_no_room_in_dev_shm(settings):
             session.close()
 
 
-def test_long_path_and_two_clusters_on_a_host(settings):
+def test_killing_one_clusters_worker_leaves_the_others_running(settings):
+    """The first cluster's data folder also has a path too long for a socket address."""
     with (
         under_load(Cluster(settings, data_name="d" * 200)) as first,
         under_load(Cluster(settings)) as second,

@@ -143,7 +143,7 @@ def damaged():
         assert cluster.accepts_connections() and "reinitializing" not in cluster.log.read_text()
 
 
-def test_damage_is_reported_and_reindex_mends_it(damaged):
+def test_damage_is_reported_and_reindex_repairs_it(damaged):
     cases = [
         ("0A000", "format version 99", [(48, struct.pack("=I", 99))]),
         ("XX002", "block 0", [(0, bytes(PAGE))]),

@@ -19,7 +19,7 @@ from scans import (
 )
 
 
-def test_every_metric_on_every_type_and_width(db, sql_type, place):
+def test_every_metric_type_and_width_matches_seq_scan(db, sql_type, place):
     for dims, rows in [
         (1, 300),
         (3, 700),
@@ -81,7 +81,7 @@ def test_row_level_security_gives_the_rows_of_the_same_filter(db):
     assert assert_nearest(db, distance) == allowed
 
 
-def test_null_and_zero_vectors_and_queries(db):
+def test_null_and_zero_vectors_match_seq_scan(db):
     distance = indexed_table(db, 50, 4, "cosine")
     db.run("""INSERT INTO t SELECT -i, CASE WHEN i % 2 = 0 THEN '{0,0,0,0}'::real[] END
               FROM generate_series(1, 2500) i""")
@@ -91,7 +91,7 @@ def test_null_and_zero_vectors_and_queries(db):
     assert db.value("SELECT count(*) FROM t") == len(db.run("SELECT id FROM t")) == 2550
 
 
-def test_empty_table_and_no_candidates(db):
+def test_no_matching_rows_gives_an_empty_result(db):
     distance = indexed_table(db, 0)
     assert assert_nearest(db, distance) == []
     data.append(db, "t", gaussian(5000, 24))
