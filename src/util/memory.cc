@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "vector/rows.h"
+#include "util/range.h"
 
 namespace pgexact {
 
