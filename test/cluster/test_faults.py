@@ -164,12 +164,15 @@ def test_shared_areas_need_no_room_in_dev_shm(settings):
             session.close()
 
 
+def test_worker_restarts_in_a_folder_too_long_for_a_socket_address(settings):
+    with under_load(Cluster(settings, data_name="d" * 200)) as db:
+        os.kill(pid := wait_for_worker(db), signal.SIGKILL)
+        wait_for_worker(db, other_than=pid)
+        recovers(db)
+
+
 def test_killing_one_clusters_worker_leaves_the_others_running(settings):
-    """The first cluster's data folder also has a path too long for a socket address."""
-    with (
-        under_load(Cluster(settings, data_name="d" * 200)) as first,
-        under_load(Cluster(settings)) as second,
-    ):
+    with under_load(Cluster(settings)) as first, under_load(Cluster(settings)) as second:
         pids = [wait_for_worker(first), wait_for_worker(second)]
         os.kill(pids[0], signal.SIGKILL)
         wait_for_worker(first, other_than=pids[0])

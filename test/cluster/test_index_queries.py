@@ -125,15 +125,35 @@ def test_cursor_over_identical_vectors_uses_little_memory(db):
 
 
 def test_rows_keep_their_ctid(db):
+    expected, plain, node = every_way(
+        db, f"SELECT ctid FROM t ORDER BY {indexed_table(db)} LIMIT 5"
+    )
+    assert plain == node == expected
+
+
+def test_nearest_rows_can_be_locked(db):
+    sql = f"SELECT id FROM t ORDER BY {indexed_table(db)} LIMIT 5 FOR UPDATE SKIP LOCKED"
+    expected, plain, node = every_way(db, sql)
+    assert plain == node == expected
+
+
+def delete_nearest_five(db, distance):
+    nearest = f"SELECT ctid FROM t ORDER BY {distance} LIMIT 5"
+    return db.column(f"DELETE FROM t WHERE ctid IN ({nearest}) RETURNING id")
+
+
+def test_nearest_rows_can_be_deleted_by_ctid(db):
     distance = indexed_table(db)
-    nearest = f"FROM t ORDER BY {distance} LIMIT 5"
-    for sql in (f"SELECT ctid {nearest}", f"SELECT id {nearest} FOR UPDATE SKIP LOCKED"):
-        expected, plain, node = every_way(db, sql)
-        assert plain == node == expected
     order = assert_nearest(db, distance)
-    deleted = db.column(f"DELETE FROM t WHERE ctid IN (SELECT ctid {nearest}) RETURNING id")
-    assert sorted(deleted) == sorted(order[:5])
-    db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT id {nearest} FOR UPDATE; FETCH 2 FROM c")
+    assert sorted(delete_nearest_five(db, distance)) == sorted(order[:5])
+
+
+def test_where_current_of_deletes_the_cursors_row(db):
+    distance = indexed_table(db)
+    order = assert_nearest(db, distance)
+    delete_nearest_five(db, distance)  # the cursor has dead rows to skip
+    db.run(f"BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY {distance} LIMIT 5 FOR UPDATE")
+    db.run("FETCH 2 FROM c")
     assert db.column("DELETE FROM t WHERE CURRENT OF c RETURNING id") == [order[6]]
 
 

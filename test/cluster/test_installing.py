@@ -9,39 +9,59 @@ from scans import FORCE_INDEX, assert_nearest, plan_nodes, vector_text
 
 OBJECTS = """SELECT count(*) FROM pg_depend
              WHERE refclassid = 'pg_namespace'::regclass AND refobjid = $1::regnamespace"""
+SCHEMA = '"My ""Schema"""'
+ROWS = gaussian(900, 9)
+JOIN = f"SELECT * FROM {SCHEMA}.knn_join('TABLE public.t', 'TABLE public.t', 2)"
 
 
-@pytest.mark.parametrize("sql_type", ["real[]", "vector"])
-def test_in_another_schema_through_dump_and_restore(worker_db, sql_type):
-    db, schema, target = worker_db, '"My ""Schema"""', f"{worker_db.name}_copy"
+@pytest.fixture(params=["real[]", "vector"])
+def in_other_schemas(request, worker_db):
+    """A database with each extension in a schema of its own, and a distance that t's index has."""
+    db, sql_type = worker_db, request.param
     if sql_type == "vector" and not has_pgvector(db):
         pytest.skip("pgvector is not installed")
     db.run(f"""DROP EXTENSION pgexact CASCADE; DROP EXTENSION IF EXISTS vector;
-               CREATE SCHEMA {schema}; CREATE SCHEMA theirs; CREATE SCHEMA ours;
-               CREATE EXTENSION pgexact SCHEMA {schema}""")
-    family, operator = f"{schema}.array", f"OPERATOR({schema}.<=>)"
+               CREATE SCHEMA {SCHEMA}; CREATE SCHEMA theirs; CREATE SCHEMA ours;
+               CREATE EXTENSION pgexact SCHEMA {SCHEMA}""")
+    family, operator = f"{SCHEMA}.array", f"OPERATOR({SCHEMA}.<=>)"
     if sql_type == "vector":
         db.run("""CREATE EXTENSION vector SCHEMA theirs; SET search_path = public, theirs;
                   CREATE EXTENSION pgexact_vector SCHEMA ours""")
         family, operator = "ours.vector", "OPERATOR(theirs.<=>)"
-    data.create_table(db, "t", rows := gaussian(900, 9), sql_type)
+    data.create_table(db, "t", ROWS, sql_type)
     db.run(f"CREATE INDEX ON t USING exact (e {family}_cosine_ops); SET search_path = ''")
-    distance = f"e {operator} {vector_text(rows[0] + 1, sql_type)}"
-    join = f"SELECT * FROM {schema}.knn_join('TABLE public.t', 'TABLE public.t', 2)"
-    expected = assert_nearest(db, distance, table="public.t"), db.run(join)
+    return db, f"e {operator} {vector_text(ROWS[0] + 1, sql_type)}"
 
+
+def test_index_in_another_schema_needs_no_search_path(in_other_schemas):
+    db, distance = in_other_schemas
+    assert_nearest(db, distance, table="public.t")
+
+
+def test_dump_of_another_schema_restores_with_the_same_results(in_other_schemas):
+    db, distance = in_other_schemas
+    target = f"{db.name}_copy"
+    expected = assert_nearest(db, distance, table="public.t"), db.run(JOIN)
     db.cluster.run("pg_dump", "-Fc", "-f", f"{target}.dump", db.name)
     db.run(f"CREATE DATABASE {target}")
     db.cluster.run("pg_restore", "--exit-on-error", "-d", target, f"{target}.dump")
     with db.cluster.connect(target) as restored:
-        assert (assert_nearest(restored, distance), restored.run(join)) == expected
+        assert (assert_nearest(restored, distance), restored.run(JOIN)) == expected
     db.run(f"DROP DATABASE {target} (FORCE)")
 
+
+def test_drop_extension_is_refused_while_an_index_needs_it(in_other_schemas):
+    db, _ = in_other_schemas
     with raises("2BP01"):
         db.run("DROP EXTENSION IF EXISTS pgexact_vector, pgexact")
+
+
+def test_drop_extension_cascade_removes_its_objects_and_no_rows(in_other_schemas):
+    db, distance = in_other_schemas
+    assert_nearest(db, distance, table="public.t")  # makes the index resident
     db.run("DROP EXTENSION pgexact CASCADE")
-    assert [db.value(OBJECTS, name) for name in (schema, "ours")] == [0, 0]
-    assert db.value("SELECT count(*) FROM public.t") == len(rows)
+    assert [db.value(OBJECTS, name) for name in (SCHEMA, "ours")] == [0, 0]
+    assert db.value("SELECT count(*) FROM public.t") == len(ROWS)
 
 
 @pytest.fixture

@@ -121,7 +121,9 @@ def test_parallel_workers_scan_too(worker_db):
     assert calls(db, "index_scan") == (0, 500, 0)
 
 
-def test_full_device_evicts_the_oldest_index_only_for_one_that_fits(settings_for, device):
+@pytest.fixture
+def full_device(settings_for, device):
+    """A device with room for two of three equal indexes, which were searched as a, b, a, c."""
     limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
     settings = settings_for(device) | {"pgexact.device_memory": limit}
     with Cluster(settings) as cluster, cluster.connect() as db:
@@ -131,14 +133,28 @@ def test_full_device_evicts_the_oldest_index_only_for_one_that_fits(settings_for
             distance = indexed_table(db, rows, dims, table=table)
         for table in "abac":
             assert_nearest(db, distance, table=table)
-        assert set(resident(db)) == {"a_l2", "c_l2"}
+        yield db, rows, dims
 
-        indexed_table(db, 4 * rows, dims)
-        with raises("55000", "does not fit"):
-            assert_nearest(db, distance)
-        db.run("SET pgexact.offload = always")
+
+def test_full_device_evicts_the_least_recently_used_index(full_device):
+    db, _, _ = full_device
+    assert set(resident(db)) == {"a_l2", "c_l2"}
+
+
+def test_index_too_large_for_the_device_is_refused_and_evicts_nothing(full_device):
+    db, rows, dims = full_device
+    distance = indexed_table(db, 4 * rows, dims)
+    with raises("55000", "does not fit"):
         assert_nearest(db, distance)
-        assert set(resident(db)) == {"a_l2", "c_l2"}
+    assert set(resident(db)) == {"a_l2", "c_l2"}
+
+
+def test_index_too_large_for_the_device_is_searched_in_the_backend(full_device):
+    db, rows, dims = full_device
+    distance = indexed_table(db, 4 * rows, dims)
+    db.run("SET pgexact.offload = always")
+    assert_nearest(db, distance)
+    assert set(resident(db)) == {"a_l2", "c_l2"}
 
 
 def test_indexes_spread_over_devices(settings_for):

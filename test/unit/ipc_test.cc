@@ -1,3 +1,4 @@
+// The protocol's decoder, and a worker's connection over a socket pair.
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -13,7 +14,7 @@ namespace {
 
 using ipc::ConnectionError;
 
-// A worker's connection thread on one end of a socket pair.
+// A worker in this process. It serves each connection in a thread, over a socket pair.
 class Served {
  public:
   ~Served() {
@@ -68,34 +69,58 @@ TEST_CASE("a connection runs one job after another", "[worker]") {
   require_working_job(client);
   require_working_job(client);
   REQUIRE(client.idle());
+}
+
+TEST_CASE("a client counts the rows of all its jobs as bytes sent", "[worker]") {
+  Served served;
+  ipc::Client client = served.connect();
+  require_working_job(client);
+  require_working_job(client);
   REQUIRE(client.traffic.sent >= job_shape.row_bytes() * 240);
 }
 
-TEST_CASE("the decoder refuses a packet of the wrong size, type or range", "[worker]") {
-  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{small_job, {}});
+TEST_CASE("the decoder reads what the encoder wrote", "[worker]") {
+  const std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{small_job, {}});
   REQUIRE(std::get<ipc::OpenJob>(ipc::decode(packet)).spec.queries == 20);
+}
+
+TEST_CASE("the decoder refuses a truncated packet", "[worker]") {
+  const std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{small_job, {}});
   for (size_t size = 0; size < packet.size(); ++size) {
     REQUIRE_THROWS_AS(ipc::decode(std::span(packet).first(size)), ConnectionError);
   }
+}
+
+TEST_CASE("the decoder refuses an unknown message type", "[worker]") {
+  std::vector<std::byte> packet = ipc::encode(ipc::OpenJob{small_job, {}});
   packet[0] = std::byte{200};
   REQUIRE_THROWS_AS(ipc::decode(packet), ConnectionError);
+}
+
+TEST_CASE("the decoder refuses a field that is out of range", "[worker]") {
   JobSpec wide = small_job;
   wide.shape.dims = max_dims + 1;
   REQUIRE_THROWS_AS(ipc::decode(ipc::encode(ipc::OpenJob{wide, {}})), ConnectionError);
 }
 
-TEST_CASE("the handshake checks the version and the shared area", "[worker]") {
+TEST_CASE("the handshake refuses another protocol version", "[worker]") {
   Served served;
   const ipc::Socket newer = served.open();
   newer.send(ipc::encode(ipc::Hello{ipc::protocol_version + 1}), ipc::SharedArea::create().get());
   REQUIRE(refusal(newer) == "worker speaks another protocol version");
+}
 
+TEST_CASE("the handshake refuses a shared area that is not sealed", "[worker]") {
+  Served served;
   const ipc::Descriptor unsealed(memfd_create("test", MFD_CLOEXEC));
   REQUIRE(ftruncate(unsealed.get(), ipc::input_bytes + ipc::output_bytes) == 0);
   const ipc::Socket shrinkable = served.open();
   shrinkable.send(ipc::encode(ipc::Hello{ipc::protocol_version}), unsealed.get());
   REQUIRE(refusal(shrinkable) == "shared area is not sealed at the right size");
+}
 
+TEST_CASE("the worker refuses an oversized packet", "[worker]") {
+  Served served;
   const ipc::Socket wordy = served.open();
   wordy.send(std::vector<std::byte>(4096));
   REQUIRE(refusal(wordy) == "message is too long");

@@ -1,3 +1,4 @@
+// Jobs on every device and SIMD target, and the cost model's choice of where a job runs.
 #include "jobs/job.h"
 
 #include <cmath>
@@ -38,7 +39,7 @@ std::vector<Ranking> join(Device& device, Metric metric, const TaggedRows& queri
   return rankings;
 }
 
-// By the pair function, to the last bit; simd_test.cc checks that against the reference.
+// Ranks by distance(), which a job must match to the last bit. simd_test.cc checks distance().
 std::vector<Ranking> every_pair(Metric metric, const Rows& queries, const Rows& rows, size_t k) {
   std::vector<Ranking> rankings(queries.count);
   for (size_t query = 0; query < queries.count; ++query) {
@@ -84,6 +85,14 @@ void check_values(Device& device, Metric metric, Shape shape, size_t queries, si
   if (metric != Metric::inner_product) REQUIRE(result.values[0] == 0);  // a row and itself
 }
 
+constexpr DeviceCosts cpu_costs{2e-5, 1e-9, 2e-11, 2e-10, 1e-10, 0, 0};
+constexpr DeviceCosts gpu_costs{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0};
+
+bool offloads(const DeviceCosts& worker, size_t queries, size_t rows) {
+  const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 768}, queries, rows};
+  return cost::worker_joins_faster({cpu_costs, worker, 5e-5, 1e-10}, spec, rows, false);
+}
+
 }  // namespace
 
 TEST_CASE("a join is exact on hostile data, on every device", "[device]") {
@@ -98,21 +107,44 @@ TEST_CASE("a join is exact on hostile data, on every device", "[device]") {
   });
 }
 
-TEST_CASE("a join is exact at the extremes of size", "[device]") {
+TEST_CASE("a join of one query and one row of one dimension is exact", "[device]") {
   on_every_device([](Device& device) {
     for (const Metric metric : all_metrics) {
       check_join(device, Kind::gaussian, metric, {Element::float32, 1}, 1, 1, 5, 1);
+    }
+  });
+}
+
+TEST_CASE("a join ranks every row when k exceeds their number", "[device]") {
+  on_every_device([](Device& device) {
+    for (const Metric metric : all_metrics) {
       check_join(device, Kind::gaussian, metric, {Element::float32, 9}, 3, 200, 500, 64);
+    }
+  });
+}
+
+TEST_CASE("a join is exact at the most dimensions", "[device]") {
+  on_every_device([](Device& device) {
+    for (const Metric metric : all_metrics) {
       check_join(device, Kind::dominant_dimension, metric, {Element::float32, max_dims}, 10, 70, 3,
                  60);
     }
-    // More matches than a call holds, and more queries than a slice.
+  });
+}
+
+TEST_CASE("a join is exact with more matches than one device call holds", "[device]") {
+  on_every_device([](Device& device) {
     check_join(device, Kind::duplicates, Metric::l2, {Element::float32, 4}, 600, 2500, 2000, 2500);
+  });
+}
+
+TEST_CASE("a join is exact with more queries than one slice holds", "[device]") {
+  on_every_device([](Device& device) {
     check_join(device, Kind::gaussian, Metric::l2, {Element::float32, 8}, 17000, 150, 2, 150);
   });
 }
 
-TEST_CASE("the many-to-many kernels are right on every target") {
+TEST_CASE("a join is exact on every target") {
   on_every_target([] {
     CpuDevice device(1);
     for (const Metric metric : all_metrics) {
@@ -120,6 +152,14 @@ TEST_CASE("the many-to-many kernels are right on every target") {
         check_join(device, kind, metric, {Element::float32, 67}, 29, 333, 5, 200);
         check_join(device, kind, metric, {Element::float32, 197}, 13, 150, 5, 100);
       }
+    }
+  });
+}
+
+TEST_CASE("a matrix of values matches the reference on every target") {
+  on_every_target([] {
+    CpuDevice device(1);
+    for (const Metric metric : all_metrics) {
       check_values(device, metric, {Element::float32, 200}, 7, 19);
     }
   });
@@ -192,7 +232,7 @@ TEST_CASE("a step finds exactly the pairs within a distance, in any part of a jo
   });
 }
 
-TEST_CASE("a step with too many pairs says so", "[device]") {
+TEST_CASE("a step refused for too many pairs succeeds on a smaller range", "[device]") {
   const RowBuffer all = make_rows(Kind::gaussian, {Element::float32, 2}, 5000, 1);
   const std::vector<double> cutoffs(5000, INFINITY);
   on_every_device([&](Device& device) {
@@ -253,16 +293,12 @@ TEST_CASE("a job past the device's memory fails and leaves nothing behind", "[de
   });
 }
 
-TEST_CASE("small jobs stay in the backend and large ones go to a faster worker") {
-  const DeviceCosts cpu{2e-5, 1e-9, 2e-11, 2e-10, 1e-10, 0, 0};
-  const DeviceCosts gpu{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0};
-  const auto offloads = [&](const DeviceCosts& worker, size_t queries, size_t rows) {
-    const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 768}, queries, rows};
-    return cost::worker_joins_faster({cpu, worker, 5e-5, 1e-10}, spec, rows, false);
-  };
-  REQUIRE_FALSE(offloads(gpu, 1, 100));
-  REQUIRE(offloads(gpu, 1000, 1000));
-  REQUIRE_FALSE(offloads(cpu, 1000, 1000));
+TEST_CASE("a small job stays in the backend") { REQUIRE_FALSE(offloads(gpu_costs, 1, 100)); }
+
+TEST_CASE("a large job goes to a faster worker") { REQUIRE(offloads(gpu_costs, 1000, 1000)); }
+
+TEST_CASE("a large job stays in the backend if the worker is no faster") {
+  REQUIRE_FALSE(offloads(cpu_costs, 1000, 1000));
 }
 
 }  // namespace pgexact::test

@@ -1,3 +1,4 @@
+// The pglz decoder, on valid and on damaged input.
 #include "extension/pg/pglz.h"
 
 #include <random>
@@ -22,11 +23,23 @@ TEST_CASE("pglz matches may overlap their own output") {
   REQUIRE(decoded({0x08, 'a', 'b', 'c', 0x0f, 0x03, 2, '!'}, 24) == "abcabcabcabcabcabcabcab!");
 }
 
-TEST_CASE("damaged pglz is refused, and never read or written out of bounds") {
-  REQUIRE(decoded({0x02, 'a', 0x00, 0x02}, 4) == "refused");  // reaches before the start
+TEST_CASE("a pglz match that starts before the output is refused") {
+  REQUIRE(decoded({0x02, 'a', 0x00, 0x02}, 4) == "refused");
+}
+
+TEST_CASE("a pglz match of offset zero is refused") {
   REQUIRE(decoded({0x02, 'a', 0x00, 0x00}, 4) == "refused");
-  REQUIRE(decoded({0x02, 'a', 0x01, 0x01}, 4) == "refused");  // too long
+}
+
+TEST_CASE("a pglz match that overruns the output is refused") {
+  REQUIRE(decoded({0x02, 'a', 0x01, 0x01}, 4) == "refused");
+}
+
+TEST_CASE("a long pglz match that lacks its length byte is refused") {
   REQUIRE(decoded({0x02, 'a', 0x0f, 0x01}, 40) == "refused");
+}
+
+TEST_CASE("decoding random bytes as pglz stays within bounds") {
   std::mt19937 random(1);
   for (int i = 0; i < 5000; ++i) {
     Bytes in(random() % 40);

@@ -1,3 +1,4 @@
+// The kernels for one vector or one pair, on every SIMD target.
 #include <cmath>
 #include <limits>
 #include <set>

@@ -1,4 +1,7 @@
 // Test data, and references that share no code with what they check.
+//
+// The same seed gives the same rows. on_every_target() changes the whole process's SIMD dispatch
+// while it runs, so tests must not run in parallel threads.
 #pragma once
 
 #if PGEXACT_CATCH2_MAJOR >= 3
