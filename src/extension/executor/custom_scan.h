@@ -1,4 +1,5 @@
-// What the two plan nodes' executor states have in common.
+// What the executor states of the scan node and the look-ahead node have in common. It runs outside
+// entry(): it may raise a PostgreSQL error, and never throws.
 #pragma once
 
 #include "extension/planner/nodes.h"
@@ -24,7 +25,7 @@ Node* create_state(CustomScan* /*plan*/) {
   return as<Node>(state);
 }
 
-// The executor does this itself only for the children of its own nodes.
+// Rescans a custom node's children, which the executor does only for its built-in nodes.
 inline void rescan_children(const CustomScanState* node) {
   for (PlanState* child : items<PlanState>(node->custom_ps)) {
     if (node->ss.ps.chgParam != nullptr) UpdateChangedParamSet(child, node->ss.ps.chgParam);

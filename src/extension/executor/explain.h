@@ -1,4 +1,5 @@
-// A scan node's lines in EXPLAIN. Either function may raise an error.
+// A scan node's lines in EXPLAIN. Either function may raise a PostgreSQL error, so call it outside
+// entry() or inside pg().
 #pragma once
 
 #include "extension/executor/scan_context.h"

@@ -1,8 +1,9 @@
 // Finishes a search as the plan without the index would: it filters the table, verifies each row
 // that passes, and sorts them.
 //
-// It takes over the rows that the search has queued, and passes over those it has dealt with, so no
-// row comes twice and no volatile filter runs twice for a row.
+// It takes over the rows that the search has queued, and skips those that it has dealt with, so no
+// row is returned twice and no volatile filter runs twice for a row. It borrows the ScanContext and
+// the FilteredRows, which must outlive it.
 #pragma once
 
 #include "extension/executor/filtered_rows.h"
@@ -14,7 +15,7 @@ class Fallback {
  public:
   enum class Order { sorted, any };
 
-  // `done` has the rows that were returned, or that a volatile condition turned down.
+  // `done` lists the rows that the search returned, or that a volatile condition rejected.
   Fallback(ScanContext& scan, FilteredRows& filtered, Order order,
            std::vector<ItemPointerData> done);
 

@@ -27,7 +27,7 @@ FilteredRows::FilteredRows(CustomScanState& node, RowChecks& checks)
 
 void FilteredRows::probe() {
   if (probe_ != nullptr) {
-    const InContext lasting(node_.ps.state->es_query_cxt);  // a node sets itself up when first run
+    const InContext lasting(node_.ps.state->es_query_cxt);  // the probe's first run allocates
     probed_all_ = pg([&] {
       const TupleTableSlot* slot = ExecProcNode(&probe_->ps);
       return TupIsNull(slot);

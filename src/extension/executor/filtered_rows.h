@@ -1,5 +1,7 @@
-// A table's rows that pass a scan node's filters, found without the exact index: by a sequential
-// scan, or by a probe that has proved to find few.
+// A table's rows that pass a scan node's filters, found without the exact index.
+//
+// A probe looks for them a row at a time. If it has found them all, next() returns those; otherwise
+// next() scans the table. Call close() at the end; after an error, the abort cleans up.
 #pragma once
 
 #include <vector>
@@ -15,20 +17,19 @@ namespace pgexact::node {
 // Loads the scan slot with a row version that the scan has seen before.
 void fetch_again(ScanState& node, ItemPointerData tid);
 
-// Call close() at the end; after an error, the abort does.
 class FilteredRows {
  public:
   FilteredRows(CustomScanState& node, RowChecks& checks);
 
-  // The probe goes through another index if the plan has one, or else through the table. It takes a
-  // row at a time, so that the caller can stop it when it has cost enough.
+  // The probe reads another index if the plan has one, or else the table. Each call reads one row,
+  // so that the caller can stop when it has cost enough.
   bool has_other_index() const { return probe_ != nullptr; }
   void probe();
   bool probed_all() const { return probed_all_; }
   size_t rows_probed() const { return rows_probed_; }
   size_t rows_found() const { return found_.size(); }
 
-  // Starts from the first row. The `skipped` are not even filtered.
+  // Starts from the first row. No filter is run on the `skipped` rows.
   void begin(std::vector<ItemPointerData> skipped);
   // Puts the next row in the scan slot, ready for RowChecks::verify(). False at the end.
   bool next();

@@ -1,6 +1,8 @@
-// Finds a search's first candidates, and in the same pass those of the searches that a look-ahead
-// says will follow. What it keeps is looked up by the query's value, so a wrong forecast costs time
-// and nothing else.
+// Finds a search's first candidates, and in the same pass those of the searches predicted to follow
+// by a look-ahead node.
+//
+// Kept batches are looked up by the query's value, so a wrong prediction costs only time. They are
+// valid only for the snapshot of the Passes, which must outlive this.
 #pragma once
 
 #include <deque>
@@ -20,8 +22,8 @@ class FirstBatches {
  public:
   FirstBatches(const index::Passes& passes, Format format) : passes_(passes), format_(format) {}
 
-  // Empty for a value whose distances the index cannot bound: the operator will have to say what
-  // they are, or what is wrong. The result lives in the current memory context.
+  // Empty if the index cannot bound the distances from this value; the operator must then compute
+  // them, or raise its error. The result lives in the current memory context.
   std::optional<SearchQuery> read(NullableDatum value) const;
 
   bool holds(const SearchQuery& query) const { return find(query) != kept_.end(); }
@@ -39,7 +41,7 @@ class FirstBatches {
   Format format_;
   std::deque<Kept> kept_;
   Reason kept_reason_{};
-  size_t most_ahead_ = 16;  // grows while forecasts come true
+  size_t most_ahead_ = 16;  // grows while predictions come true
 };
 
 }  // namespace pgexact::node

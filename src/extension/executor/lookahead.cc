@@ -1,4 +1,5 @@
-// Passes its child's rows on unchanged and in order, but reads them in groups of growing size.
+// The look-ahead node. It returns its child's rows unchanged and in order, but reads them in groups
+// of growing size.
 #include "extension/executor/lookahead.h"
 
 #include <algorithm>
@@ -36,7 +37,7 @@ struct Lookahead {
   std::array<NullableDatum, ipc::max_scan_queries> queries;
 };
 
-// Lists a look-ahead among the backend's, while it lives.
+// Keeps a look-ahead node in this backend's list, which upcoming_queries() searches.
 class Listing {
  public:
   static inline std::list<const Lookahead*> all;

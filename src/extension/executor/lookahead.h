@@ -1,4 +1,5 @@
-// What a scan node can learn from the look-ahead nodes of its statement.
+// Lets a scan node see the query vectors that a look-ahead node has read but not yet returned. They
+// are only a prediction: no result may depend on them.
 #pragma once
 
 #include "extension/planner/nodes.h"

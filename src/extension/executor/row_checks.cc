@@ -11,7 +11,7 @@ extern "C" {
 namespace pgexact::node {
 namespace {
 
-// A scan has no inner child, so expressions read the known values from that place.
+// A scan has no inner child, so the inner slot is free to hold the known values.
 constexpr int distance_column = 2;
 
 Node* known_value(Expr* like, int column) {

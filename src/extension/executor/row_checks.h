@@ -24,16 +24,16 @@ class RowChecks {
   NullableDatum evaluate(ExprState* expression) const;
   NullableDatum evaluate_query() const { return evaluate(query_); }
   Expr* query() const { return query_->expr; }
-  // The value must last until the next call.
+  // The query must stay valid until the next set_query().
   void set_query(NullableDatum query);
 
   bool passes_filters(TupleTableSlot* row);
 
-  // For the row that just passed the filters. Null if another condition fails it; or else its slot
-  // for the Ranking, until the next row.
+  // Verifies the row that just passed the filters. Returns its slot for the Ranking, valid until
+  // the next row, or null if a later condition rejects it.
   TupleTableSlot* verify();
-  // Whether that row's distance or first key raised an error, which is the join's to raise if it
-  // keeps the row. Either way the row never reaches the result, so it may be returned at any time.
+  // Whether the verified row's distance or first key raised an error. The join above raises it
+  // again if it keeps the row, so the row never reaches the result and its order is free.
   bool key_failed() const { return key_failed_; }
   TupleDesc ranked_columns() const { return ranked_->tts_tupleDescriptor; }
 

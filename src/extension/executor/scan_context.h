@@ -1,5 +1,5 @@
-// What all the searches of one scan node share. They have one snapshot, so one IndexReader serves
-// them all.
+// The state that all searches of one scan node share. It lives until the query's memory is freed.
+// The searches have one snapshot, so one IndexReader serves them all.
 #pragma once
 
 #include "extension/executor/first_batches.h"
@@ -21,7 +21,7 @@ struct ScanCounts {
   double worker_seconds = 0;
 };
 
-// What a search needs of the index, which EXPLAIN alone does not read.
+// The index as searches read it. The first search opens it, so a plain EXPLAIN does not.
 struct OpenIndex {
   OpenIndex(Relation index, Format format, index::Hints hints)
       : reader(index),

@@ -68,7 +68,7 @@ void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
   ScanContext& context = state.running->context;
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) != 0) return;
 
-  // Freed slots are reused at once, which only such a snapshot is safe from.
+  // Freed slots are reused at once, which is safe only under an MVCC snapshot.
   if (!IsMVCCSnapshot(executor->es_snapshot)) elog(ERROR, "an exact scan needs an MVCC snapshot");
   context.index =
       index_open(context.plan.index, exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode);

@@ -48,8 +48,8 @@ SearchDriver::SearchDriver(ScanContext& scan)
       index::SearchOrder{scan.first_key.rises, plan_.key_count > 0 && plan_.keys[0].nulls_first});
 }
 
-// The probe settles it, but may reach the first such row late if they are stored together. So rows
-// are also drawn from all over the index.
+// Whether any row passes the filters. The probe alone would tell, but reaches such rows late if
+// they are stored together, so rows are also sampled from all over the index.
 bool SearchDriver::some_row_passes() {
   constexpr uint32_t golden_ratio = 0x9e3779b9;
   constexpr size_t probes_per_draw = 4;
@@ -125,9 +125,9 @@ void SearchDriver::note_refused() {
   if (scan_.checks.filters_are_volatile()) done_.push_back(scan_.node.ss.ss_ScanTupleSlot->tts_tid);
 }
 
-// The search falls back when what it still has to do looks dearer than the fallback, and in any
-// case when it has cost half as much again. With no LIMIT to go by, twice what it has done is
-// ahead.
+// The search falls back when its remaining work looks costlier than the fallback, or once it has
+// spent 1.5 times the fallback's cost. Without a LIMIT, the remaining work is taken to be twice the
+// work so far.
 bool SearchDriver::falls_back(bool pass_is_next) {
   if (scan_.ranking.outgrew_work_mem()) return true;
   if (pass_is_next && !search_->has_first_batch()) return probe_finds_all();
@@ -169,7 +169,7 @@ bool SearchDriver::probe_finds_all() {
   return filtered_.probed_all();
 }
 
-// Goes on with the other index until a fallback by it would take `allowance` seconds.
+// Probes the other index until a fallback through it would take `allowance` seconds.
 void SearchDriver::probe_for(double allowance) {
   while (filtered_.has_other_index() && !filtered_.probed_all() &&
          plan_.probe_start_time +
@@ -180,8 +180,8 @@ void SearchDriver::probe_for(double allowance) {
   }
 }
 
-// A table whose vectors are out of line may be quicker to filter than the index is to scan. Goes on
-// while the rows that pass look as if they will be too few to change that.
+// A table whose vectors are out of line may be quicker to filter than the index is to scan. Probes
+// it until so many rows pass that verifying them would cancel the saving.
 void SearchDriver::probe_table() {
   const double spare = pass_time_ - table_rows_ * (cost::tuple_time + plan_.filter_time);
   if (spare <= 0 || filtered_.has_other_index() || !scan_.checks.has_stable_filters()) return;

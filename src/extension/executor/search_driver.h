@@ -1,8 +1,8 @@
 // Runs one search for the scan node: it supplies the filters, thresholds and sort keys, and watches
 // the cost.
 //
-// When the work ahead looks dearer than the plan without the index, it hands over to a Fallback.
-// Call close() at the end; after an error, the abort does.
+// When the work ahead looks costlier than the plan without the index, it hands over to a Fallback.
+// A scan node runs one at a time. Call close() at the end; after an error, the abort cleans up.
 #pragma once
 
 #include "extension/executor/fallback.h"
@@ -15,7 +15,7 @@ class SearchDriver final : index::SearchClient {
   // What it allocates lives in the current memory context.
   explicit SearchDriver(ScanContext& scan);
 
-  // Puts the row in the scan slot.
+  // The next result, whose row it also puts in the scan slot.
   std::optional<Hit> next();
 
   // Adds this search to the counts, as far as it has come.
@@ -47,10 +47,10 @@ class SearchDriver final : index::SearchClient {
   Placement placement_{Operation::index_scan};
   FilteredRows filtered_;
   std::optional<SearchQuery> query_;
-  std::optional<index::Search> search_;  // unless the index can be of no help
+  std::optional<index::Search> search_;  // empty if the index cannot help
   std::optional<Fallback> fallback_;
   Fallback::Order order_;
-  std::vector<ItemPointerData> done_;  // for the fallback to pass over
+  std::vector<ItemPointerData> done_;  // for the fallback to skip
 
   double distance_time_;
   double table_rows_;

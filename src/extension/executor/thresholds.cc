@@ -59,30 +59,30 @@ bool Thresholds::need_evaluating() const {
 // Queries are compared by value, since a subquery written twice makes two parameters.
 void Thresholds::begin_search(Datum query) {
   query_ = query;
-  for (Cap& cap : caps_) cap.counts = false;
+  for (Cap& cap : caps_) cap.applies = false;
   evaluate([&](const Cap& cap) { return !cap.is_guarded || is_ready(cap); });
   has_waiting_ = true;
 }
 
 void Thresholds::note_passing_row() {
   if (!std::exchange(has_waiting_, false)) return;
-  evaluate([](const Cap& cap) { return cap.is_guarded && !cap.counts; });
+  evaluate([](const Cap& cap) { return cap.is_guarded && !cap.applies; });
 }
 
 void Thresholds::evaluate(const std::function<bool(const Cap&)>& is_due) {
   for (Cap& cap : caps_) {
     if (!is_due(cap)) continue;
     const NullableDatum own = checks_.evaluate(cap.query);
-    cap.counts = !own.isnull && pg([&] {
+    cap.applies = !own.isnull && pg([&] {
       return datumIsEqual(PointerGetDatum(PG_DETOAST_DATUM(own.value)), query_, false, -1);
     });
-    if (cap.counts) cap.limit_value = checks_.evaluate(cap.limit);
+    if (cap.applies) cap.limit_value = checks_.evaluate(cap.limit);
   }
 }
 
 bool Thresholds::admit(double distance) {
   return std::ranges::all_of(caps_, [&](Cap& cap) {
-    if (!cap.counts) return true;
+    if (!cap.applies) return true;
     if (cap.limit_value.isnull) return false;
     std::array sides{Float8GetDatum(cap.threshold.distance.at(distance)), cap.limit_value.value};
     if (cap.threshold.limit_first) std::swap(sides[0], sides[1]);

@@ -1,4 +1,7 @@
 // The conditions of a scan node that rule rows out by their distance alone.
+//
+// They only tell a search where to stop: RowChecks still evaluates every condition for each row.
+// Call begin_search() before admit(). The RowChecks must outlive this.
 #pragma once
 
 #include <functional>
@@ -15,7 +18,7 @@ class Thresholds {
 
   // Whether begin_search() would run any of the user's code.
   bool need_evaluating() const;
-  // Evaluates the limits. Only thresholds on this query, which is detoasted, will count.
+  // Evaluates the limits. Thresholds on any vector but `query`, which is detoasted, are ignored.
   void begin_search(Datum query);
   // A limit that an earlier threshold guards is evaluated only once a row has passed them all.
   void note_passing_row();
@@ -35,7 +38,7 @@ class Thresholds {
     FmgrInfo comparison;
     NullableDatum limit_value;
     bool is_guarded;
-    bool counts;
+    bool applies;
   };
 
   std::optional<Cap> cap_of(Expr* condition, PlanState& node, Metric metric) const;

@@ -1,7 +1,8 @@
 // The arguments of batch_knn and of the table functions, whichever of their SQL forms was called.
 //
 // The forms differ in an optional first argument that names the key type, and in whether a number
-// arrives as an integer, as a float8 or as text.
+// arrives as an integer, as a float8 or as text. An object reads the call's own arguments, and must
+// not outlive the call. A bad value throws SqlError.
 #pragma once
 
 #include <initializer_list>

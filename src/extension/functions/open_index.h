@@ -1,4 +1,5 @@
-// Opens the exact indexes that a maintenance function is called on.
+// Opens the exact indexes that a maintenance function is called on. Tables are locked before
+// indexes, as other commands do, and the locks last until the transaction ends.
 #pragma once
 
 #include <functional>

@@ -6,7 +6,7 @@
 namespace pgexact {
 namespace {
 
-// A bad element always spoils the result, so the elements are looked at only then.
+// A NaN or infinite element makes the result non-finite, so the elements are checked only then.
 double checked(double result, const Vector& a, const Vector& b) {
   if (std::isfinite(result)) return result;
   check_finite(a);

@@ -11,7 +11,7 @@ extern "C" {
 namespace pgexact::index {
 namespace {
 
-// A worker that cannot be asked holds nothing that a scan would use.
+// Ignores a worker that does not answer: no search would use its resident indexes.
 template <class Use>
 void if_worker_answers(Use&& use) {
   try {

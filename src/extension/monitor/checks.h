@@ -1,4 +1,5 @@
-// A check as a row of name, status, detail and hint.
+// Adds a check to a function's result, which must have four text columns: name, status, detail and
+// hint. An empty detail or hint becomes NULL.
 #pragma once
 
 #include "extension/pg/result_set.h"

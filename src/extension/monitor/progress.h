@@ -1,4 +1,5 @@
-// A running job's row in pgexact_progress.
+// A running job's row in pgexact_progress, shown while a Progress lives. A backend has one row, so
+// a call nested in another's input query reports nothing; nor does any without the preload.
 #pragma once
 
 #include "extension/offload/shared_state.h"
@@ -17,7 +18,6 @@ enum class Phase : uint32_t {
 inline constexpr std::array phase_names{"reading queries", "reading rows", "comparing",
                                         "seeding",         "clustering",   "writing results"};
 
-// Reports while it lives. A call nested in another's input query reports nothing.
 class Progress {
  public:
   Progress(Operation operation, Phase first);

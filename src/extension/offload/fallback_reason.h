@@ -1,4 +1,5 @@
-// Why a piece of work ran in the worker or in the backend.
+// Why a piece of work ran in the worker or in the backend. The order of Reason matters: the two
+// predicates compare it, and reason_names, which users see, follows it.
 #pragma once
 
 #include <array>

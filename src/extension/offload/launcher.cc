@@ -26,8 +26,8 @@ constexpr double healthy_run = 2;  // a worker that lasts this long resets the b
 constexpr double first_delay = 0.05;
 constexpr double longest_delay = 30;
 
-// A worker whose device hangs still reports. The first failures open the breaker; the rest are
-// probes.
+// A worker whose device hangs still sends its status, so failed requests restart it too. The first
+// few open the breaker; the rest are the breaker's probes.
 constexpr uint32_t failures_to_restart = 8;
 
 class Launcher {
@@ -44,7 +44,7 @@ class Launcher {
       if (failure.empty() || ready_for_ > healthy_run) delay = first_delay;
       if (!failure.empty()) {
         report(failure);
-        const Stopwatch resting;  // a reload ends the rest
+        const Stopwatch resting;  // a reload cuts the delay short
         while (!reloaded_ && resting.seconds() < delay &&
                wait(PGINVALID_SOCKET, delay - resting.seconds())) {
         }
@@ -56,7 +56,7 @@ class Launcher {
  private:
   bool stopping() const { return ShutdownRequestPending != 0 || orphaned_; }
 
-  // False when the worker must go: for shutdown, or because its settings changed.
+  // Waits for `fd` or the latch. False if the worker must stop, for shutdown or changed settings.
   bool wait(int fd, double seconds) {
     const int events = pg([&] {
       const int wanted = WL_LATCH_SET | WL_TIMEOUT | WL_POSTMASTER_DEATH |
@@ -145,7 +145,7 @@ class Launcher {
     return "";
   }
 
-  // Logged here so that no query pays for it, and none repeats it.
+  // The launcher logs the breaker's changes, so that each is logged once and by no query.
   void log_breaker() {
     if (breaker().is_open() == breaker_was_open_) return;
     breaker_was_open_ = !breaker_was_open_;

@@ -6,7 +6,7 @@
 
 namespace pgexact {
 
-// While shared_preload_libraries is being loaded.
+// Call only while shared_preload_libraries is being loaded.
 void register_launcher();
 
 }  // namespace pgexact

@@ -1,4 +1,7 @@
 // The one place that chooses between the backend and the worker, and counts what happened.
+//
+// A Placement lives for one call of an operation, and adds to the shared counters when it is
+// destroyed. After one fallback, the rest of that call stays in the backend.
 #pragma once
 
 #include <functional>
@@ -14,7 +17,6 @@ namespace pgexact {
 // otherwise in this backend.
 double expected_pass_time(size_t pages, double rows);
 
-// Lives for one call of an operation.
 class Placement {
  public:
   explicit Placement(Operation operation) : operation_(operation) {}
@@ -26,8 +28,7 @@ class Placement {
   // asked under pgexact.offload = auto. The connection lasts until fall_back() or release().
   WorkerLink* choose(const std::function<bool(const Costs&)>& faster);
 
-  // The worker could not do the work. Raises 55000 under pgexact.offload = required; otherwise
-  // the rest of this call stays in the backend.
+  // Records that the worker could not do the work. Raises 55000 under pgexact.offload = required.
   void fall_back(const ipc::ConnectionError& error);
 
   // Lets the backend's other calls use the connection.
@@ -38,7 +39,7 @@ class Placement {
   // For work that had no choice, or that another call did for this one.
   void set_reason(Reason reason) { reason_ = reason; }
 
-  // Adds the time until the result is dropped to the backend's or the worker's account.
+  // Adds its own lifetime to the backend's or the worker's seconds.
   class Timer {
    public:
     explicit Timer(double& account) : account_(account) {}

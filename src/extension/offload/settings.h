@@ -1,4 +1,5 @@
-// The pgexact.* settings.
+// The pgexact.* settings. _PG_init() calls define() once; from then on only PostgreSQL writes the
+// variables, and a value may change between any two statements.
 #pragma once
 
 #include <string>
@@ -15,7 +16,7 @@ extern int request_timeout_ms;
 
 void define();
 
-// The worker's program, then the settings that belong to it.
+// The worker's command line: its program, then its settings as options.
 std::vector<std::string> worker_command();
 
 }  // namespace pgexact::settings

@@ -1,5 +1,7 @@
-// What a cluster's processes share: the worker's state, counters and progress.
-// Without shared_preload_libraries, each backend has a private copy and the worker is disabled.
+// What a cluster's processes share: the worker's state, the breaker, counters and progress.
+//
+// Only the launcher publishes WorkerInfo, which is copied whole under a spinlock; the rest is
+// atomics. Without shared_preload_libraries, each backend has its own and the worker is disabled.
 #pragma once
 
 #include <array>
@@ -71,7 +73,7 @@ struct ProgressSlot {
   std::atomic<uint64_t> round;
 };
 
-// While shared_preload_libraries is being loaded.
+// Call only while shared_preload_libraries is being loaded.
 void request_shared_state();
 
 WorkerInfo worker_info();

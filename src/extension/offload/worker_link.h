@@ -1,7 +1,7 @@
 // A connection to the worker, on loan for one piece of work.
 //
-// A backend keeps one connection between calls. A call made while that one is in use, by the input
-// query of a table function, opens another.
+// A backend keeps one connection between calls, unless it is owed a reply. A call made while that
+// one is in use, by the input query of a table function, opens another.
 #pragma once
 
 #include <memory>

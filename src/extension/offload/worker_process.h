@@ -1,4 +1,5 @@
-// A running pgexact-worker, as its parent sees it.
+// A running pgexact-worker, as the launcher sees it. The process never outlives the object, whose
+// destructor kills and reaps it. Call stop() at most once.
 #pragma once
 
 #include <sys/types.h>

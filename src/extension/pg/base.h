@@ -1,4 +1,5 @@
-// PostgreSQL's base headers. Include any other after this one, inside extern "C".
+// PostgreSQL's base headers, and compat.h. Include any other PostgreSQL header after this one,
+// inside extern "C". Only code under extension/ may include it.
 #pragma once
 
 // PostgreSQL redefines printf, gettext and others as macros, so their users must come first.

@@ -47,7 +47,7 @@ void BlockStream::close() {
 
 Buffer BlockStream::pin_guess() {
   if (next_ % run_blocks == 0 && BufferGuesses::lookup_is_due()) return InvalidBuffer;
-  // The page's other memory page too, whose address then need not be translated at the last moment.
+  // Touches the block's second 4 kB too, so that its address is translated ahead of time.
   guesses_.prefetch(next_ + cpu_prefetch_blocks, BLCKSZ / 2);
   return guesses_.pin(next_);
 }

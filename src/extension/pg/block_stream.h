@@ -1,7 +1,8 @@
 // Pins consecutive blocks of a relation, quickly if they are cached and with read-ahead if not.
 //
 // A block is first tried in the buffer where it was last seen. Other blocks come through a read
-// stream where PostgreSQL has them, or else with prefetch hints.
+// stream where PostgreSQL has them, or else with prefetch hints. The caller releases each pin, and
+// calls close() at the end; after an error, the abort does both.
 #pragma once
 
 #include "extension/pg/buffer_guesses.h"
@@ -10,7 +11,6 @@ struct ReadStream;
 
 namespace pgexact {
 
-// Call close() at the end; after an error, the abort does.
 class BlockStream {
  public:
   // With `ring`, blocks that are not cached go through a few buffers and evict nothing else.

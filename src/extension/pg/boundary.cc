@@ -19,8 +19,8 @@ MemoryContext error_context() {
   return CurTransactionContext != nullptr ? CurTransactionContext : TopMemoryContext;
 }
 
-// An error of our own on its way to ereport. A backend has one thread, and nothing runs between
-// filling this and raising it, so one will do; being static, it works when memory has run out.
+// An error of our own on its way to ereport. One is enough, since a backend has one thread and
+// nothing runs between filling and raising it. It is static so that it works without free memory.
 struct {
   int sqlstate;
   char message[1024];

@@ -1,8 +1,8 @@
 // Remembers the buffer in which each block of a relation was last seen.
 //
 // Looking a block up in the buffer table misses the CPU's caches several times, and takes as long
-// as scanning it. A guess can be prefetched, and is checked when it is pinned, so
-// a wrong one costs only time.
+// as scanning it. A guess can be prefetched, and is checked when it is pinned, so a wrong one costs
+// only time. Backends share the guesses without a lock.
 //
 // Measured gain: on 200,000 rows of 768 dimensions, a top 10 in the backend takes 1.49 times as
 // long with ReadBuffer() alone.
@@ -35,19 +35,19 @@ class BufferGuesses {
 
   void remember(BlockNumber block, Buffer buffer) const {
     std::atomic<Buffer>& guess = entry(block);
-    // Writing what is there would take the cache line from other backends.
+    // Storing an unchanged value would still take the cache line from other backends.
     if (buffer > 0 && guess.load(std::memory_order_relaxed) != buffer) {
       guess.store(buffer, std::memory_order_relaxed);
     }
   }
 
-  // Neither pinned nor certain; null if there is no guess.
+  // The guessed buffer's page, unpinned and perhaps another block's; null without a guess.
   const char* likely_page(BlockNumber block) const {
     const Buffer buffer = entry(block).load(std::memory_order_relaxed);
     return buffer > 0 ? BufferGetPage(buffer) : nullptr;
   }
 
-  // The block's likely buffer header, the start of its page, and one more place in that page.
+  // Prefetches the guessed buffer's header, the start of its page, and the byte at `place`.
   void prefetch(BlockNumber block, size_t place) const {
     const Buffer buffer = entry(block).load(std::memory_order_relaxed);
     if (buffer <= 0) return;
@@ -73,7 +73,7 @@ class BufferGuesses {
   }
 
  private:
-  // Kept for the backend's life; only the part that it uses takes memory.
+  // The table without the preload. It is never freed, and only its touched pages take memory.
   static std::span<std::atomic<Buffer>> make_private_table() {
     void* zeros = std::calloc(table_size(), sizeof(Buffer));
     if (zeros == nullptr) throw std::bad_alloc();

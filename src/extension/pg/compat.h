@@ -1,5 +1,5 @@
-// Every difference between PostgreSQL's versions. Any of these functions may raise an error.
-// Included by pg.h.
+// Every difference between PostgreSQL's versions: no other file tests PG_VERSION_NUM. Include
+// base.h, which includes this. Any of these functions may raise a PostgreSQL error.
 #pragma once
 
 #if PG_VERSION_NUM < 150001
@@ -40,7 +40,7 @@ extern "C" {
 
 namespace pgexact::compat {
 
-// Below MaxBackends, and this process's alone while it lives.
+// A number below MaxBackends that no other live process has.
 inline size_t backend_number() {
 #if PG_VERSION_NUM >= 170000
   return static_cast<size_t>(MyProcNumber);
@@ -59,7 +59,7 @@ inline uint32 worker_wait_event() {
 #endif
 }
 
-// With one key. Fills in `snapshot`, which must outlive the scan.
+// Begins a scan with one key. Fills in `snapshot`, which must outlive the scan.
 inline IndexScanDesc begin_toast_scan(Relation table, Relation index, Snapshot snapshot) {
 #if PG_VERSION_NUM >= 180000
   *snapshot = *get_toast_snapshot();
@@ -92,7 +92,7 @@ auto callback(Result (*function)(Node*, void*)) {
 #endif
 }
 
-// With those of a partition or other child in `relids`.
+// An equivalence class's members, including those of a partition or other child in `relids`.
 inline List* members_of(EquivalenceClass* equivalents, [[maybe_unused]] Relids relids) {
 #if PG_VERSION_NUM >= 180000
   List* members = NIL;
@@ -115,7 +115,7 @@ inline bool is_descending(const PathKey& key) {
 #endif
 }
 
-// As maintenance commands do, from version 17.
+// Sets a safe search_path, as maintenance commands do from version 17.
 inline void restrict_search_path() {
 #if PG_VERSION_NUM >= 170000
   RestrictSearchPath();
@@ -172,7 +172,7 @@ inline void check_snapshot_age([[maybe_unused]] Snapshot snapshot,
 #endif
 }
 
-// Of the main fork's first file, from the data directory.
+// Calls `use` with the path of the main fork's first file, relative to the data directory.
 template <class Use>
 void with_file_path(Relation relation, Use&& use) {
 #if PG_VERSION_NUM >= 180000

@@ -1,5 +1,6 @@
-// A decoder for pglz, PostgreSQL's default compression, that copies in whole words.
-// Sparse or low-precision vectors compress well, and decoding is then most of reading them.
+// A decoder for pglz, PostgreSQL's default compression, that copies in whole words. Sparse or
+// low-precision vectors compress well, and decoding is then most of reading them. It accepts any
+// bytes as input, allocates nothing and raises no error.
 //
 // Measured gain: on Fashion-MNIST as real[], a knn_join of 1,000 queries takes 1.13 times as long
 // with PostgreSQL's pglz_decompress(), and a scan 1.28 times.

@@ -1,4 +1,5 @@
-// The rows of a set-returning function. They go to a tuplestore, which spills past work_mem.
+// The rows of a set-returning function. They go to a tuplestore, which spills past work_mem. Make
+// one per call. add() copies its columns, and throws SqlError if SQL declares another number.
 #pragma once
 
 #include <array>

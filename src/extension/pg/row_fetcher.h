@@ -1,7 +1,7 @@
 // Fetches a table's rows by the TIDs of an index, in no order.
 //
-// Each fetch is a chain of cache misses: the buffer, the line pointer, the tuple. Told of a group
-// in advance, this takes each link for all of them at once.
+// Each fetch is a chain of cache misses: the buffer, the line pointer, the tuple. prefetch()
+// overlaps those of a group of rows. The last buffer stays pinned until close() or an abort.
 //
 // Measured gain: on 200,000 rows of 768 dimensions, a top 10 under a filter that keeps 1%
 // takes 1.14 times as long with table_index_fetch_tuple() alone, and under one that keeps
@@ -18,13 +18,11 @@ extern "C" {
 
 namespace pgexact {
 
-// Call close() at the end; after an error, the abort does.
 class RowFetcher {
  public:
   explicit RowFetcher(Relation table);
 
-  // Empty if the table had no such block when first asked, and so no row there that the scan can
-  // see.
+  // Empty if the block lay past the table's end at the first call; the scan can see no row there.
   std::optional<ItemPointerData> if_in_table(ItemPointerData tid) const;
 
   void prefetch(std::span<const std::optional<ItemPointerData>> tids) const;

@@ -1,4 +1,5 @@
-// Converts between PostgreSQL's TIDs, the index's, and numbers.
+// Converts between PostgreSQL's TIDs, the index's, and numbers. Nothing is checked: a TID read from
+// an index page goes through heap_tid() in index/storage/damage.h instead.
 #pragma once
 
 #include "extension/pg/base.h"

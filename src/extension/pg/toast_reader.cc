@@ -74,7 +74,8 @@ bool ToastReader::open(Oid table) {
   return true;
 }
 
-// Reading on takes the rest of an index page at once, which only a run of values pays for.
+// With `read_on`, the scan continues into later values. That reads the rest of an index page at
+// once, which pays only for a run of values.
 void ToastReader::seek(Oid value, bool read_on) {
   reads_on_ = read_on;
   MemoryContext previous = MemoryContextSwitchTo(lasting_);

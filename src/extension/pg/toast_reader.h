@@ -17,8 +17,8 @@ extern "C" {
 
 namespace pgexact {
 
-// Call close() before the current resource owner ends; after an error, the abort does the same.
-// While open, it holds a pin that VACUUM waits for, so do not keep it open for a cursor.
+// Call close() before the current resource owner ends; after an error, the abort cleans up. While
+// open, it holds a pin that VACUUM waits for, so do not keep it open for a cursor.
 class ToastReader {
  public:
   // What stays open lives in the current memory context.

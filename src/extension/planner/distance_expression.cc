@@ -17,7 +17,7 @@ extern "C" {
 namespace pgexact::node {
 namespace {
 
-// By C symbol, which no schema, rename or unprivileged user can fake.
+// A distance function is known by its C symbol, which no schema, rename or ordinary user can fake.
 struct Known {
   std::string_view library;
   std::string_view symbol;

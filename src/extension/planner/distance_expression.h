@@ -1,5 +1,5 @@
-// Recognises expressions that rise or fall with a distance, and conditions that cap one.
-// Any of these functions may raise an error.
+// Recognises distance expressions, which rise or fall with a distance, and thresholds on them.
+// Results point into the given expression. Any function here may raise a PostgreSQL error.
 #pragma once
 
 #include <array>
@@ -31,7 +31,7 @@ struct DistanceExpression {
 
 std::optional<DistanceExpression> as_distance(Expr* expression);
 
-// A comparison of a distance with a limit, which large distances fail.
+// A comparison of a distance expression with a limit, which large distances fail.
 struct Threshold {
   DistanceExpression distance;
   Expr* limit;

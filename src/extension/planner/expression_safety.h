@@ -1,5 +1,5 @@
 // Tells which of a user's expressions may be evaluated earlier, more often, or for other rows than
-// the plan without the index would. Any of these functions may raise an error.
+// the plan without the index would. Any function here may raise a PostgreSQL error.
 #pragma once
 
 #include "extension/planner/nodes.h"

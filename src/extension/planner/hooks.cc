@@ -1,5 +1,5 @@
-// Without the preload, the library loads when the planner first opens an exact index, which is in
-// time for the hooks on paths.
+// The planner's hooks. Without the preload, the library loads when the planner first opens an exact
+// index, which is in time for the hooks on paths.
 #include <array>
 
 #include "extension/offload/settings.h"

@@ -13,8 +13,7 @@ extern "C" {
 namespace pgexact::node {
 namespace {
 
-// What the first scan node under this path searches for, in coefficients of `root`'s query; or
-// null.
+// The query vector of the first scan node under this path, as an expression of `root`; or null.
 Expr* query_under(PlannerInfo* root, const Path* path) {
   const auto first_under = [&](const List* paths) {
     Expr* query = nullptr;
@@ -90,8 +89,8 @@ bool may_fail_needlessly(const PlannerInfo* root, const Path* outer) {
          std::ranges::any_of(items<RestrictInfo>(rel->baserestrictinfo), may_fail);
 }
 
-// Such a column stands for the ctid or tableoid of a partitioned table's row that is to be changed.
-// Only an Append and the joins above it may name one.
+// Whether the path has a column that stands for the ctid or tableoid of a partitioned table's row
+// to be changed. Only an Append and the joins above it may name one.
 bool has_row_identity(const Path* path) {
   return std::ranges::any_of(items<Var>(path->pathtarget->exprs), [](const Var* column) {
     return IsA(column, Var) && column->varno == ROWID_VAR;

@@ -23,7 +23,7 @@ namespace {
 Cost own_cost(Cost cost) { return fmod(cost, disable_cost); }
 double time_of(Cost cost) { return own_cost(cost) * cost::tuple_time / cpu_tuple_cost; }
 
-// A plain b-tree scan where there is one, since a bitmap is built whole before its first row.
+// The path as a probe, or null. Prefers a plain b-tree scan, since a bitmap is built whole first.
 Path* as_probe(Path* path) {
   Path* inner = IsA(path, BitmapHeapPath) ? as<BitmapHeapPath>(path)->bitmapqual : path;
   if (!IsA(inner, IndexPath)) return path;
@@ -40,7 +40,7 @@ Path* as_probe(Path* path) {
   return &copy->path;
 }
 
-// The node evaluates every condition itself, so the probe's are second copies.
+// Whether a probe's conditions are unsafe to repeat. The scan node evaluates each of them again.
 bool uses_subplan(const Path* path) {
   const auto any_of = [](const List* paths) {
     return std::ranges::any_of(items<Path>(paths), uses_subplan);
@@ -53,7 +53,7 @@ bool uses_subplan(const Path* path) {
       [](const IndexClause* used) { return !is_repeatable(as<Node>(used->rinfo->clause)); });
 }
 
-// The planner has dropped the paths that its estimates rule out, and those may be wrong.
+// Makes the index paths afresh: the planner has dropped some by estimates that may be wrong.
 Path* find_probe(PlannerInfo* root, RelOptInfo* rel) {
   if (list_length(rel->indexlist) < 2 || rel->baserestrictinfo == NIL) return nullptr;
   for (RestrictInfo* condition : items<RestrictInfo>(rel->baserestrictinfo)) {
@@ -101,7 +101,7 @@ double doubt_about(Selectivity share) {
   return 1;
 }
 
-// Returns the doubt about all of them.
+// Sets the filters' time and selectivity. Returns the factor by which it raised the planner's.
 double estimate_filters(PlannerInfo* root, const Path& path, ScanPlan& plan) {
   const RelOptInfo* rel = path.parent;
   const auto share_of = [&](List* conditions) {

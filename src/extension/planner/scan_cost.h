@@ -1,4 +1,5 @@
-// The cost of a scan node's path, and the estimates that it passes on. May raise an error.
+// Estimates the cost of a scan node's path, and fills in the estimates of its ScanPlan. Call
+// find_rivals() before adding any such path. Either function may raise a PostgreSQL error.
 #pragma once
 
 #include "extension/planner/scan_plan.h"

@@ -1,4 +1,4 @@
-// Offers the scan node for a query's order, for a threshold, and for a threshold that joins.
+// Offers scan node paths: for an ORDER BY, for a threshold, and for a threshold in a join.
 #include <algorithm>
 
 #include "extension/index/am/methods.h"
@@ -41,7 +41,8 @@ class PathMaker {
   }
 
  private:
-  // As many of the query's sort keys as the table can compute, if the first is ours.
+  // As many of the query's sort keys as the table can compute, if the first is a distance
+  // expression that the index can bound.
   List* sort_keys(ScanPlan& plan) const {
     List* keys = NIL;
     for (const PathKey* key : items<PathKey>(root_->query_pathkeys)) {

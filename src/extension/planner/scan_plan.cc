@@ -38,7 +38,7 @@ List* with_predicate(List* conditions, const IndexOptInfo& index) {
   return list_concat(conditions, as<List>(copyObjectImpl(index.indpred)));
 }
 
-// The node applies the conditions itself, so that it gets control back after every row.
+// Strips the probe's conditions: the scan node applies them, so that it can stop after any row.
 Plan* bare_scan(Plan* plan, Index table) {
   while (IsA(plan, Result)) plan = plan->lefttree;
   plan->targetlist = lappend(NIL, makeTargetEntry(tid_of(table), 1, nullptr, false));

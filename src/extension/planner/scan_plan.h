@@ -1,4 +1,5 @@
-// What the planner tells the scan node. Any of these functions may raise an error.
+// What the planner tells the scan node. A ScanPlan is copied as plain bytes with the plan, so it
+// must hold no pointer. Any function here may raise a PostgreSQL error.
 #pragma once
 
 #include "extension/index/search/ranking.h"
@@ -16,14 +17,14 @@ struct ScanPlan {
   Oid index;
   Metric metric;
   size_t column_argument;  // of the call
-  size_t key_count;        // 0 if the order is free; the first key is a distance
+  size_t key_count;        // 0 if the order is free; the first is a distance expression
   std::array<SortKey, max_keys> keys;
   bool feeds_join;  // which may drop any row that the scan returns
   bool has_volatile_conditions;
 
   // Estimates. No result depends on them.
-  bool wants_all;  // rows that pass the filters
-  double wanted;   // 0 if unknown
+  bool wants_all;  // the query reads every row that passes the filters
+  double wanted;   // rows that the LIMIT needs; 0 if unknown
   double sort_bound;
   double selectivity;        // of the filters, among the index's rows
   double least_selectivity;  // that the first batch should allow for
@@ -46,7 +47,7 @@ std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
 std::optional<Threshold> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
                                          const List* conditions);
 
-// The distance call of a path that add_scan_paths() made.
+// The distance expression that orders or limits a path that add_scan_paths() made.
 DistanceExpression leading_distance(PlannerInfo* root, const CustomPath* path, size_t& column);
 
 }  // namespace pgexact::node

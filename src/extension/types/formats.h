@@ -1,4 +1,5 @@
-// Which SQL types hold vectors, and in what form.
+// Which SQL types hold vectors, and in what form. These functions read the catalogs, so they need a
+// transaction. argument_formats() caches in fn_extra, which its caller must leave alone.
 #pragma once
 
 #include <optional>

@@ -1,6 +1,7 @@
 // Reads vectors and matrices out of SQL values, and checks them.
 //
-// Results point into the value, or into a copy in the current memory context.
+// Results point into the value, or into a copy in the current memory context. A bad value throws
+// SqlError. Reading does not check that elements are finite; check_finite() does.
 #pragma once
 
 #include <span>
@@ -28,7 +29,7 @@ Datum parse_array(Datum literal);
 
 Vector read_any_vector(Datum value, Format format);
 
-// Checks everything but that the elements are finite. The usual arrays take no call.
+// Plain float arrays are read inline; all else goes to read_any_vector().
 inline Vector read_vector(Datum value, Format format) {
   const auto* array = reinterpret_cast<const ArrayType*>(DatumGetPointer(value));
   if (format == Format::array && !VARATT_IS_EXTENDED(array) && array->ndim == 1 &&

@@ -46,7 +46,7 @@ class StoredCorpus final : public Corpus, Collector {
   }
 
  private:
-  // Rows that must be loaded for every sweep go in parts that stay in the CPU's cache.
+  // Rows that must be loaded for every sweep go in ranges that stay in the CPU's cache.
   static PlacedJob::Plan plan_for(const RowStore& rows, const KmeansOptions& options) {
     constexpr size_t cached_bytes = size_t{640} << 10;
     const bool fits = rows.size() * rows.shape().row_bytes() <= batch_memory();

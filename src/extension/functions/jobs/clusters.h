@@ -1,4 +1,5 @@
-// k-means over a source's rows.
+// The kmeans table function: reads a source once into a RowStore, and clusters it in the worker or
+// in the backend. A Cluster points into memory that lasts only for its call of `emit`.
 #pragma once
 
 #include "extension/functions/jobs/keys.h"

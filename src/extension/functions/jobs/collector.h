@@ -1,4 +1,5 @@
-// What a join does with the results of its steps.
+// Collectors that turn the results of a join's steps into SQL rows or a matrix. A collector has one
+// block of queries at a time, and take() is called only between begin_block() and end_block().
 #pragma once
 
 #include <functional>

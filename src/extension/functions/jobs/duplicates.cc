@@ -12,7 +12,7 @@ namespace {
 
 constexpr uint32_t none = UINT32_MAX;
 
-// Stores a row unless it is a recent row again: n copies would make n² pairs.
+// Stores a row unless it equals a recent one, since n equal rows would make n² pairs.
 class DistinctRows {
  public:
   DistinctRows(Shape shape, Metric metric, double max_distance)
@@ -64,7 +64,7 @@ class Connector final : public Collector {
   SameCutoffs cutoffs_;
 };
 
-// Each block of rows meets those up to its own end, which covers every pair.
+// Compares each block of rows with all rows up to the block's end, which covers every pair.
 void connect_all(RowStore& rows, Metric metric, Placement& placement, Progress& progress,
                  Connector& connector) {
   const size_t block = std::clamp<size_t>(

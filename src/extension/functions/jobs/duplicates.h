@@ -1,5 +1,5 @@
-// Groups the rows that chains of short distances connect. Pairs are merged as they are found, and
-// never stored.
+// The duplicate_groups table function: groups the rows that chains of short distances connect.
+// Pairs are merged as they are found and never stored, so memory grows only with the rows.
 #pragma once
 
 #include "extension/functions/jobs/keys.h"

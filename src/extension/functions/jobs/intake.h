@@ -1,4 +1,5 @@
-// Checks the rows of a job's sources, and brings them all to one shape.
+// Checks the rows of a job's sources, and converts them to one shape. Every row that it passes on
+// is finite and has the first row's dimensions; any other throws SqlError.
 #pragma once
 
 #include "extension/functions/jobs/source.h"
@@ -12,11 +13,11 @@ class Intake {
   Intake(Output output, Metric metric, Element element)
       : output_(output), metric_(metric), shape_{element, 0} {}
 
-  // Visits the rows that count: under cosine, a zero vector matches nothing. An error about a
-  // row names its key. Except under cosine, no element may be past `limit`.
+  // Visits the rows, but skips zero vectors in a job that finds matches by cosine. An error about a
+  // row names its key. Except under cosine, no element may exceed `limit`.
   void for_each(Source& source, const Source::Visit& visit, double limit = max_job_element);
 
-  // Known from the first row on.
+  // Its dimensions are 0 until the first row.
   Shape shape() const { return shape_; }
 
  private:

@@ -48,7 +48,7 @@ class Join {
     std::memcpy(row, vector.data, vector.shape.row_bytes());
   }
 
-  // The worker may go on with it while the next block is read.
+  // Submits the queries read so far. The worker may still compute them while the next are read.
   void begin_block(bool more_blocks) {
     end_block();
     const Range queries{queries_begun_, query_store_->size() - queries_begun_};
@@ -124,7 +124,7 @@ class Join {
   Intake intake_;
   Placement placement_;
   Progress progress_;
-  std::array<KeyList, 2> block_keys_;  // they take turns
+  std::array<KeyList, 2> block_keys_;  // for even and odd blocks
   KeyList row_keys_;
   std::optional<KeyTags> tags_;
   std::optional<RowStore> query_store_;

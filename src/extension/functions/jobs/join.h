@@ -1,7 +1,8 @@
 // Compares every vector of one source with every vector of another, in bounded memory.
 //
 // Queries are read a block at a time. If there is only one block, candidates stream past it as they
-// are read. Otherwise they are stored first, and stay on the worker's device if they fit.
+// are read. Otherwise they are stored first, and stay on the worker's device if they fit. Each
+// source is read at most once, even if the worker fails.
 #pragma once
 
 #include "extension/functions/jobs/collector.h"

@@ -1,4 +1,5 @@
-// The keys that name a job's rows.
+// The keys that name a job's rows: their SQL type, storage, order and equality. KeyList and KeyTags
+// copy each key that they keep, and borrow their KeyType, which must outlive them.
 #pragma once
 
 #include <cstdint>

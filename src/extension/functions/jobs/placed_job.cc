@@ -55,7 +55,8 @@ Job& PlacedJob::local() {
   return *local_;
 }
 
-// If the worker fails, the action is left undone, and the backend's device holds nothing yet.
+// Runs the action. If the worker fails, moves the job to the backend, with no rows loaded; the
+// caller must then repeat the action.
 template <class Action>
 void PlacedJob::attempt(Action&& action) {
   try {
@@ -144,14 +145,14 @@ Area PlacedJob::cut_next_area() {
   return areas_.back();
 }
 
-// How many rows from this one on the device holds, or would after loading it.
+// How many rows from `first` on the device holds, or would hold after load().
 size_t PlacedJob::reach(Side side, size_t first) const {
   const Range held = held_[index_of(side)];
   return holds(held, first) ? held.end() - first : spec().capacity(side);
 }
 
-// Loads as many rows as fit from this one on, unless the device has it. The last tile is left to
-// the caller, who may send it along with a step.
+// Loads as many rows as fit from `first` on, unless the device has that row. Returns the last tile
+// unsent, so that the caller can send it along with a step.
 Fill PlacedJob::load(Side side, size_t first) {
   Range& held = held_[index_of(side)];
   if (holds(held, first)) return {};

@@ -1,7 +1,8 @@
 // Compares the rows of two stores, in the worker or in the backend, in steps that fit the device.
 //
 // All results so far are in the collector, and all rows in the stores. So when the worker fails,
-// the backend repeats only the step under way, and reads no input again.
+// the backend repeats only the step under way, and reads no input again. The Placement and the
+// stores must outlive the job.
 #pragma once
 
 #include <optional>
@@ -26,9 +27,9 @@ class Collector {
 
   // How many neighbours a query wants.
   virtual size_t k() const { return 0; }
-  // None for a job of values. They must last until the next call.
+  // The queries' cutoffs, valid until the next call; empty for a job that computes a matrix.
   virtual std::span<const double> cutoffs(Range /*queries*/) { return {}; }
-  // The first row that the cutoffs have seen.
+  // The first row that the cutoffs take into account.
   virtual size_t first_row() const { return 0; }
   virtual void take(const StepResult& result, const Area& area) = 0;
 };
@@ -44,8 +45,8 @@ class PlacedJob {
 
   PlacedJob(Placement& placement, const Plan& plan, RowStore& queries, RowStore& rows);
 
-  // May return while the worker computes the last step. Until complete() has returned, or the next
-  // call of this, the area's rows and the collector must stay.
+  // May return while the worker computes the last step. The area's rows and the collector must stay
+  // valid until complete() or the next submit() returns.
   void submit(const Area& area, Collector& collector);
   void complete();
   bool is_complete() const { return areas_.empty(); }

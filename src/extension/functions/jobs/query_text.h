@@ -1,4 +1,5 @@
-// The text of a table function's query: a table's name in its place, and hints about its errors.
+// Prepares the query that a table function is given as text. A bare table name is accepted in its
+// place, and is quoted before it goes into SQL.
 #pragma once
 
 #include <string>
@@ -14,8 +15,8 @@ namespace pgexact {
 // "TABLE name" if the text is only a name, perhaps with its schema; or else the text itself.
 std::string as_query(const std::string& text);
 
-// SPI_prepare(). If a name is not found, the error says why the query may not see what its caller
-// does. May raise an error.
+// SPI_prepare(), with a hint for a name that the caller sees and the query does not. It may raise a
+// PostgreSQL error, so call it inside pg().
 SPIPlanPtr prepare_query(const char* sql);
 
 }  // namespace pgexact

@@ -1,5 +1,7 @@
-// A job's rows, numbered in the order in which they came, in tiles. Tiles past a memory limit go
-// to a temporary file, which counts against temp_file_limit.
+// A job's rows, numbered in the order in which they came, and stored in tiles.
+//
+// Tiles past a memory limit go to a temporary file, which counts against temp_file_limit. Call
+// close() at the end; after an error, the abort removes the file.
 #pragma once
 
 #include <deque>
@@ -18,7 +20,6 @@ namespace pgexact {
 // pgexact.batch_memory, in bytes.
 size_t batch_memory();
 
-// Call close() at the end; after an error, the abort does.
 class RowStore {
  public:
   RowStore(Shape shape, size_t memory_limit);
@@ -30,8 +31,8 @@ class RowStore {
   Shape shape() const { return shape_; }
   size_t tile_rows() const { return tile_rows_; }
 
-  // The first of these rows, and as many of the rest as share its tile. They last until the next
-  // call. Rows from the file go where `landing` says, if it names a place.
+  // Reads from the start of `rows` up to the end of that tile at most. The result lasts until the
+  // next call. Rows from the file are read into the memory that `landing` returns, if any.
   using Landing = std::function<std::byte*()>;
   TaggedRows read(Range rows, const Landing& landing = nullptr);
 

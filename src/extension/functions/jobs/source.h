@@ -1,4 +1,5 @@
-// Where a job's vectors come from.
+// Where a job's vectors come from: a user's query, or a matrix. A source is read once, in order. A
+// MatrixSource only points at its rows, which must outlive it.
 #pragma once
 
 #include <functional>
@@ -19,7 +20,7 @@ class Source {
   // A type that holds every element.
   virtual Element element() const = 0;
 
-  // Visits the rows in order. May be called once.
+  // Visits the rows in order.
   virtual void for_each(const Visit& visit) = 0;
 
   // Adds to an error's detail which row it is about.

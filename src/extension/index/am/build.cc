@@ -1,3 +1,4 @@
+// The access method's callbacks for building an index.
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/writers.h"
 #include "extension/pg/toast_reader.h"

@@ -1,7 +1,7 @@
 // The cost of a plain index scan: estimated as a time, and then put on the planner's scale.
 //
-// The planner charges other plans nothing for detoasting a vector, which is most of their time. So
-// that the comparison comes out right, what they are spared is taken off this plan's cost.
+// The planner charges other plans nothing for detoasting a vector, which is most of their time. To
+// keep the comparison fair, that uncharged time is subtracted from this plan's cost.
 #include <algorithm>
 
 #include "extension/index/am/methods.h"
@@ -18,7 +18,7 @@ extern "C" {
 namespace pgexact::index {
 namespace {
 
-// However much the other plans are spared, this share of the cost stays.
+// The subtraction always leaves this share of the cost.
 constexpr double least_share = 0.02;
 
 // How much of the scan the query is expected to read.

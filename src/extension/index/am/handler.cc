@@ -1,3 +1,4 @@
+// The access method's handler, with its checks of options and operator classes.
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/column.h"
 

@@ -1,6 +1,7 @@
 // Fetches rows for a plain index scan, and computes the indexed value of each.
 //
-// Call close() at the end; after an error, the abort does.
+// It holds one row at a time, and may keep buffers pinned between rows. Call close() at the end;
+// after an error, the abort releases them.
 #pragma once
 
 #include "extension/pg/row_fetcher.h"
@@ -19,11 +20,11 @@ class IndexedValues {
 
   // False if the scan's snapshot sees no row there.
   bool fetch(ItemPointerData tid);
-  // That row's value. It lives in row_memory(), until the next row's.
+  // The fetched row's indexed value. It lives in row_memory() until the next call.
   NullableDatum value();
   MemoryContext row_memory() const { return row_memory_; }
 
-  // Call before returning to the executor, since the TOAST table may have been kept open.
+  // Call before returning to the executor, to close the TOAST table.
   void end_run();
 
   const RowFetcher& rows() const { return rows_; }

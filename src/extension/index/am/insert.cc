@@ -1,3 +1,4 @@
+// The access method's callback for inserting a row.
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/writers.h"
 

@@ -1,4 +1,5 @@
-// The callbacks of the `exact` access method. PostgreSQL calls them, so none of them throws.
+// The callbacks of the `exact` access method, by source file. PostgreSQL calls them, so they report
+// failure by raising a PostgreSQL error, and never throw.
 #pragma once
 
 #include "codec/codec.h"

@@ -1,5 +1,8 @@
-// What a plain index scan does between two rescans: a search whose sort keys are the distances that
+// One search of a plain index scan, from a rescan to the next. Its sort keys are the distances that
 // the scan's ORDER BY operators give.
+//
+// It returns rows in their final order, and never falls back. The scan must have an MVCC snapshot,
+// and the IndexedValues must outlive this.
 #pragma once
 
 #include "extension/index/am/indexed_values.h"
@@ -33,8 +36,8 @@ class OrderedScan final : SearchClient {
   IndexReader index_;
   IndexedValues& values_;
   Placement placement_{Operation::index_scan};
-  std::vector<ScanKeyData> keys_;  // those that tell rows apart
-  Vector query_{};                 // of the first
+  std::vector<ScanKeyData> keys_;  // without those under which all rows tie
+  Vector query_{};                 // of the first key
   TupleTableSlot* ranked_ = nullptr;
   ItemPointerData tid_{};
   size_t verified_ = 0;
@@ -42,7 +45,7 @@ class OrderedScan final : SearchClient {
   std::optional<Ranking> ranking_;
   std::optional<Search> search_;
 
-  // With no such key.
+  // Used when keys_ is empty, and any order will do.
   size_t next_slot_ = 0;
   UncodedRows zeros_{index_, Uncoded::zero_vector};
   UncodedRows nulls_{index_, Uncoded::null};

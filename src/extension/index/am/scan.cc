@@ -25,7 +25,7 @@ struct ScanState {
 ScanState& state_of(IndexScanDesc scan) { return *static_cast<ScanState*>(scan->opaque); }
 
 void start_search(IndexScanDesc scan, ScanState& state) {
-  // Freed slots are reused at once, which only such a snapshot is safe from.
+  // Freed slots are reused at once, which is safe only under an MVCC snapshot.
   if (!IsMVCCSnapshot(scan->xs_snapshot) || scan->xs_want_itup) {
     throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED,
                    "an exact index cannot serve an index-only scan or a non-MVCC snapshot"};

@@ -36,7 +36,7 @@ bool Candidates::confirm() const {
   return tid && stored_tid(*tid) == hint;
 }
 
-// The group after this one is on its way from memory while this one is used.
+// Looks up one group's TIDs, and prefetches the next group's.
 void Candidates::look_up_tids() {
   const std::span<const Found> group =
       looked_up_ <= tids_at_once ? prefetch(looked_up_) : group_at(looked_up_);

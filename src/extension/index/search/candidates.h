@@ -1,7 +1,7 @@
 // The rows that have slots, in the order of their bounds, as TIDs that are ready to fetch.
 //
-// It takes them from a query's batches, and makes another pass when one is spent, so there is no
-// limit on their number. Each slot comes once.
+// It takes them from a query's batches, and makes another pass when one is spent, so their number
+// has no limit. Each slot comes once. The constructor's references must outlive this.
 #pragma once
 
 #include <optional>
@@ -17,19 +17,19 @@ class Candidates {
   Candidates(const Passes& passes, QueryCursor cursor, const RowFetcher& rows,
              Placement& placement);
 
-  // No row that next() has yet to return is nearer; -∞ where it may be at NaN, too. Empty if there
-  // is no such row.
+  // A bound on the distance of every row that next() has yet to return; -∞ if one may be at NaN.
+  // Empty if no row is left.
   std::optional<double> bound() const;
 
   // Whether next() will make a pass.
   bool batch_is_spent() const { return taken_ == cursor_.found.size(); }
 
-  // Moves on by a batch, which returns nothing, or by a slot, which returns its row if it has one.
-  // `expected` is a guess at how many more will be taken.
+  // If the batch is spent, makes a pass and returns nothing. Otherwise takes a slot, and returns
+  // its row if it has one. `expected` is a guess at how many more will be taken.
   std::optional<ItemPointerData> next(size_t expected);
 
-  // The row that next() returned may be the worker's hint, which is enough to turn it down. Before
-  // it is accepted, this asks the index's page.
+  // Checks the TID that next() returned against the code page, if it was the worker's hint. A hint
+  // is enough to reject a row, but not to accept one.
   bool confirm() const;
 
  private:

@@ -5,8 +5,8 @@
 namespace pgexact::index {
 namespace {
 
-// Bounds may differ in the last bit from one device to another, so a new source starts from the
-// smallest candidate again.
+// Bounds may differ in the last bit between devices, so a pass that runs in another process than
+// the last one starts again from the smallest candidate.
 Position next_position(const Position& last, uint64_t source, size_t queries, size_t expected) {
   return {source, source == last.source ? last.from : 0,
           cost::batch_size(source != 0, queries, expected, last.wanted)};
@@ -113,7 +113,7 @@ std::optional<std::vector<FoundBatch>> Passes::run_in_worker(std::span<const Que
   WorkerLink* link = placement.choose(
       [&](const Costs& costs) { return cost::worker_scans_faster(costs, index_.pages()); });
   if (link == nullptr) return {};
-  // A search may be a cursor's, and must not keep the connection, whatever happens.
+  // A cursor may keep a search open for long, so the connection is released on every path.
   const std::shared_ptr<void> release(nullptr, [&](void* /*nothing*/) { placement.release(); });
   try {
     const Placement::Timer timer = placement.time_worker();

@@ -1,6 +1,7 @@
 // Makes passes over an index's codes, for one search or for many, in the worker or in the backend.
 //
-// Each pass is computed afresh from a request, so the worker may fail between any two.
+// Each pass is computed afresh from a request, so the worker may fail between any two. No
+// connection to the worker stays in use between passes, so a cursor may pause at any point.
 #pragma once
 
 #include "extension/index/search/resident_index.h"
@@ -54,7 +55,7 @@ class Passes {
   const IndexReader& index_;
   std::unique_ptr<const Codec> codec_;
   Hints hints_;
-  // Those of the queries' dimensions.
+  // The segments that have the queries' dimensions, with their slots and centres.
   std::vector<Segment> segments_;
   std::vector<Range> ranges_;
   std::vector<Centre> centres_;

@@ -1,8 +1,8 @@
-// Verified rows in the order of their sort keys: a queue while the index leads, and a sort once a
-// search has fallen back.
+// Verified rows in the order of their sort keys: a priority queue during a search of the index, and
+// a tuplesort after a fallback.
 //
-// A row goes in as a slot of its sort keys, its distance and its TID. The first key is a float8.
-// Call clear() at the end; after an error, the abort does.
+// A row goes in as a tuple slot of its sort keys, its distance and its TID. The first key is a
+// float8. Call clear() at the end; after an error, the abort cleans up.
 #pragma once
 
 #include <functional>
@@ -43,13 +43,12 @@ class Ranking {
   std::optional<Hit> take();
   void clear();
 
-  // For the queue. Whether it has a row that precedes every row whose first key is `bound` or
-  // later.
+  // Whether the queue has a row that precedes every row whose first key is `bound` or later.
   bool has_row_before(NullableDatum bound);
   bool outgrew_work_mem() const { return bytes_ > static_cast<size_t>(work_mem) * 1024; }
 
-  // Between these, rows go to a sort that keeps the first `bound`, or all if that is 0. The queued
-  // rows go first, and are shown to `moved`.
+  // Between these two calls, rows go to a sort that keeps the first `bound`, or all if that is 0.
+  // Queued rows move into the sort first, and `moved` is called for each.
   void begin_sort(size_t bound, const std::function<void(ItemPointerData)>& moved);
   void end_sort();
 

@@ -18,8 +18,8 @@ using ipc::Outcome;
 
 constexpr const char* no_room = "index does not fit in the device's memory";
 
-// Sends every code page that changed after some count. Pages may be newer than the count that it
-// reports at the end; the next upload then sends them again.
+// Sends every code page that changed after a given change count. A page may be newer than the count
+// that the upload reports at its end; the next upload then sends it again.
 class Upload {
  public:
   Upload(ipc::Client& client, Relation index, const Codec& codec, uint64_t since,

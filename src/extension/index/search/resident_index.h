@@ -41,7 +41,7 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
 
 bool is_resident(ipc::Client& client, Relation index);
 
-// What the worker has for up to RowArea::capacity() slots. It lasts until the next request.
+// The resident rows of up to RowArea::capacity() slots, valid until the client's next request.
 ipc::RowArea read_resident(ipc::Client& client, const IndexReader& index, const Codec& codec,
                            Range slots);
 

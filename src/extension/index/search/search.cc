@@ -37,7 +37,7 @@ std::optional<Hit> Search::next() {
   return in_.ranking.take();
 }
 
-// No row that has yet to come has a first key before this. Empty if there is no such row.
+// A bound on the first sort key of every unverified row. Empty if no row is left.
 std::optional<NullableDatum> Search::bound() {
   for (; !stages_.empty(); stages_.pop_back()) {
     if (stages_.back() == Stage::nulls) return NullableDatum{0, true};
@@ -58,7 +58,7 @@ bool Search::pass_is_next() const {
   return coded_ ? coded_->batch_is_spent() : in_.client.first_batch_needs_pass();
 }
 
-// Takes one step, which may be a pass or the end of a stage, and so find no row.
+// The next candidate; empty if the call made a pass, met a free slot or ended a stage.
 std::optional<ItemPointerData> Search::next_candidate() {
   if (stages_.back() != Stage::coded) {
     const std::optional<ItemPointerData> tid =

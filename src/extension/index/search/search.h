@@ -22,7 +22,7 @@ class SearchClient {
 
   // Whether the snapshot sees a row there, and it passes the conditions that need no distance.
   virtual bool fetch(ItemPointerData tid) = 0;
-  // For that row: its slot for the Ranking, or null if a further condition fails it.
+  // Verifies the fetched row. Returns its slot for the Ranking, or null if a condition rejects it.
   virtual TupleTableSlot* verify() = 0;
 
   // The first sort key of a row at this distance. It must rise or fall with the distance.
@@ -33,18 +33,19 @@ class SearchClient {
 
   // Whether to verify more rows, though one is ready to be returned.
   virtual bool reads_ahead() const { return false; }
-  // Asked before each step. If so, the client takes over the Ranking and finishes by other means.
+  // Whether to stop searching; asked before each candidate or pass. The client then takes over the
+  // Ranking, and finishes with a fallback.
   virtual bool falls_back(bool /*pass_is_next*/) { return false; }
 };
 
 struct SearchOrder {
-  bool rises = true;  // whether the first key does with the distance; it is sorted near rows first
+  bool rises = true;  // the first key rises with the distance; either way, near rows come first
   bool nulls_first = false;
 };
 
 class Search {
  public:
-  // All of these must outlive it.
+  // All of these must outlive the search.
   struct Inputs {
     SearchClient& client;
     const Passes& passes;

@@ -1,4 +1,5 @@
-// What an index's definition says about its column.
+// What an index's definition says about its column. It comes from the catalogs and never from the
+// index's pages, so it is available before a build. An unsuitable definition throws SqlError.
 #pragma once
 
 #include "codec/codec.h"

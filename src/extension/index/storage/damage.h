@@ -1,4 +1,5 @@
-// Turns a page that fails its checks into the error XX002, which names the index.
+// Turns a page that fails its checks into the error XX002, which names the index. Code that reads
+// index pages must run in index_entry() or catch DamagedPage; entry() alone would report XX000.
 #pragma once
 
 #include "extension/pg/boundary.h"

@@ -11,7 +11,7 @@ extern "C" {
 namespace pgexact::index {
 namespace {
 
-// Empties the list.
+// Whether any of these rows is live or being inserted. If none is, the list is left empty.
 bool any_live(Relation table, std::vector<ItemPointerData>& tids) {
   for (; !tids.empty(); tids.pop_back()) {
     SnapshotData dirty{};

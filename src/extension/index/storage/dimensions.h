@@ -1,5 +1,6 @@
-// An index has the dimensions of its live rows. Once none is left, as after an aborted first insert
-// or a DELETE of everything, it takes rows of any other.
+// Decides whether an index may change its dimensions. All its live rows have the same ones; once
+// none is left, as after an aborted first insert or a DELETE of everything, it takes any others.
+// The check reads the table, so the caller must hold no page lock.
 #pragma once
 
 #include "extension/index/storage/pages.h"

@@ -43,8 +43,7 @@ class IndexReader {
   IndexReader(Relation index, const format::Meta& meta)
       : index_(index), meta_(meta), guesses_(index) {}
 
-  // Also lists the slots whose pages may have changed since that change count, as parts of
-  // segments.
+  // Also lists, as narrowed segments, the slots whose pages may have changed since that count.
   static IndexReader with_changes(Relation index, uint64_t since, std::vector<Segment>& changed);
 
   Relation relation() const { return index_; }

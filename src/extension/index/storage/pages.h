@@ -20,14 +20,15 @@ namespace pgexact::index {
 
 static_assert(BLCKSZ == format::page_bytes, "pgexact needs PostgreSQL's default block size");
 
-// A pinned and locked page. Release it by hand: after an error, the abort does.
+// A pinned and locked page. Call release(); the destructor does not, and an abort does.
 class Locked {
  public:
   // `mode` is BUFFER_LOCK_SHARE or BUFFER_LOCK_EXCLUSIVE.
   Locked(Relation index, uint32_t block, int mode, BufferAccessStrategy strategy = nullptr);
   // Takes over a pin.
   Locked(Buffer pinned, uint32_t block, int mode);
-  // A block at or past the metapage's end, exclusively. The caller holds the metapage likewise.
+  // Locks a block at or past Meta::blocks exclusively, extending the file if need be. The caller
+  // holds the metapage's exclusive lock.
   static Locked unused(Relation index, uint32_t block, BufferAccessStrategy strategy);
 
   Buffer buffer() const { return buffer_; }
@@ -66,10 +67,11 @@ class Edit {
   void* last_image_ = nullptr;
 };
 
-// Makes a blank page whose every byte is data.
+// Zeroes a page and marks it as having no free space, so that WAL keeps all of it.
 void clear_page(void* page);
 
-// Notes a change to a code page in both pages, for the resident index.
+// Counts a change to a code page, in that page and in the metapage's ring, so that a resident index
+// can catch up.
 void count_change(format::MetaBody& meta, const format::Page& code_page);
 
 }  // namespace pgexact::index

@@ -18,8 +18,8 @@ using format::Kind;
 using format::Layout;
 using format::Meta;
 
-// A centre is reviewed each time the rows grow by half. Drift may use only so many segments; the
-// rest are for changes of dimensions.
+// A centre is reviewed each time the rows grow by half. New centres may use only some of the
+// segments; the rest are kept for changes of dimensions.
 constexpr uint64_t first_review = 32;
 constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
 constexpr size_t review_samples = 63;
@@ -34,7 +34,7 @@ Locked lock_metapage(Relation index) {
   throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
 }
 
-// Blocks past the metapage's end, which the same edit then takes into use.
+// The blocks for a new code page, past those in use until claim() adds them to the metapage.
 struct NewCodePage {
   NewCodePage(Relation index, const Meta& meta, BufferAccessStrategy ring)
       : head(Locked::unused(index, meta.blocks, ring)) {
@@ -99,7 +99,7 @@ Locked RowWriter::lock_for(const Vector& vector, Liveness liveness) {
       open_segment(metapage, codec_->first_centre(vector));
       return metapage;
     }
-    // Reading the table is no work to do under the lock.
+    // Reading the table may take long, so it is done without the metapage's lock.
     const Meta seen = meta;
     metapage.release();
     check_no_other_dimensions(index_, table_, seen, vector.shape.dims);
@@ -221,7 +221,7 @@ void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
   const Segment segment = reader.segments().back();
   const Layout layout(segment.dims);
   const size_t pages = meta.code_pages(segment.number);
-  // The latest third of the segment, evenly, so that a table sorted by cluster is seen whole.
+  // Samples the segment's latest third evenly, so as to see several clusters of a sorted table.
   const size_t recent = std::max(pages / 3, std::min(pages, review_samples));
   const size_t picks = std::min(recent, review_samples);
   const EncodedBuffer sample(layout.size, review_samples);
@@ -242,8 +242,8 @@ void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
   edit.commit();
 }
 
-// The centre is written past the metapage's end, where a crash leaves it unseen, and published
-// last.
+// The centre is written past the blocks in use, and the metapage last, so a crash in between leaves
+// the index unchanged.
 void RowWriter::open_segment(const Locked& metapage, const Centre& centre) {
   const uint32_t first_block = meta_in(metapage).blocks;
   uint32_t block = first_block;

@@ -45,7 +45,7 @@ class Sweep {
     }
     locked.release();
 
-    // Only VACUUM empties a place, so these still hold the same rows when the page is locked again.
+    // Only VACUUM frees a slot or a list entry, so the dead rows are still there for free_places().
     dead_.clear();
     size_t live = 0;
     for (size_t place = 0; place < tids_.size(); ++place) {
