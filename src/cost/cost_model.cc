@@ -53,8 +53,8 @@ size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last) 
 }
 
 bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming) {
-  // A stream's length is unknown. Counting it as a few tiles keeps the costs of starting a job
-  // from outweighing all that follows.
+  // The length of streamed input is unknown. Counting it as a few tiles keeps the cost of starting
+  // a job from outweighing all that follows.
   if (streaming) rows *= 4;
   const auto pairs = static_cast<double>(spec.queries * rows);
   const double work = pairs * static_cast<double>(spec.shape.dims);
@@ -68,7 +68,7 @@ bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, b
   const double requests = 3 * costs.round_trip + 2 * returned * costs.copy;
   // No job starts faster in the worker, whatever a noisy measurement says.
   const double start = std::max(0.0, costs.worker.job - costs.backend.job);
-  // Even the quickest input takes a few copies' time to read, which the worker's time hides in.
+  // Reading the input takes at least a few copies' time, and the worker computes meanwhile.
   const double hidden = streaming ? 3 * bytes * costs.copy : 0;
   return std::max(0.0, there - hidden) + start + requests < here;
 }

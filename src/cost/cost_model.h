@@ -37,15 +37,15 @@ inline constexpr double search_start_time = 2e-5;
 // Starting a sequential scan and a sort, which is also the least saving that is worth a fallback.
 inline constexpr double fallback_start_time = 1e-4;
 
-// Guesses, where neither the query nor the statistics say.
+// Defaults for when neither the query nor the statistics give a figure.
 inline constexpr double usual_limit = 10;
 inline constexpr double candidates_per_row = 2;        // verified for each that is returned
-inline constexpr double threshold_selectivity = 0.01;  // one is seldom written to keep many rows
+inline constexpr double threshold_selectivity = 0.01;  // thresholds seldom keep many rows
 inline constexpr double unknown_filter_selectivity = 0.1;
 inline constexpr double unknown_limit_sort_rows = 4096;  // for a fallback's bounded sort
 
-// Detoasting a vector and computing its distance, for rows that are this share of their table. A
-// run of neighbouring rows is quickest.
+// Detoasting a vector and computing its distance, when the query reads `share` of the table's rows.
+// A larger share is cheaper per row, since the rows lie closer together.
 double distance_time(size_t dims, double share = 0);
 // What PostgreSQL's own detoasting adds to that, since it opens the TOAST table for each value.
 double reopen_time(size_t dims);
@@ -60,8 +60,8 @@ bool worker_scans_faster(const Costs& costs, size_t pages);
 // that expect to take `expected`. `last` is 0 for a first pass.
 size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last);
 
-// `rows` counts those that each query meets, as far as is known. With `streaming`, more are still
-// being read, and the worker computes while the backend reads them.
+// Whether a job would finish sooner in the worker. Each query meets `rows` rows, as far as is
+// known. With `streaming`, the worker computes while the backend reads more.
 bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming);
 
 }  // namespace cost

@@ -25,7 +25,7 @@ class Device {
   virtual std::string name() const = 0;
   virtual std::string driver() const { return ""; }
 
-  // Both halves take their memory from this budget.
+  // scans() and joins() both take their memory from this budget.
   virtual Budget& memory() = 0;
   virtual ScanDevice& scans() = 0;
   virtual JoinDevice& joins() = 0;

@@ -23,7 +23,7 @@ class VectorBlock {
  public:
   virtual ~VectorBlock() = default;
 
-  // With a centre, also quantises the rows, and reports on each.
+  // Stores rows from `first` on. With a centre, also quantises them and fills in their CodeStats.
   virtual void write(size_t first, const Rows& rows, const Centre* centre,
                      std::span<CodeStats> out) = 0;
   virtual void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) = 0;
@@ -53,8 +53,8 @@ struct SliceLimits {
   size_t streams;     // how many threads, taking turns at calls, keep the device busy
 };
 
-// SliceLimits::matches for a device that keeps lists of them, so that those stay a small part of
-// its memory.
+// SliceLimits::matches for a device whose streams each keep a list of matches. It keeps those lists
+// small beside the device's memory.
 inline size_t slice_matches(const Budget& memory, size_t streams) {
   return std::clamp<size_t>(memory.limit() / streams / 512, size_t{1} << 14, size_t{1} << 20);
 }

@@ -1,8 +1,8 @@
-// The half of a device that holds parts of resident indexes, and makes passes over them.
+// The half of a device that holds index parts, and makes passes over them.
 //
-// Of all a device's parts, only one may be in a call at a time; worker/device_queue.h sees to that.
-// A call returns when its work is done. It throws std::bad_alloc when memory or its budget runs
-// out, and DeviceError otherwise.
+// Only one of a device's index parts may be in a call at a time; worker/device_queue.h sees to
+// that. A call returns when its work is done. It throws std::bad_alloc when memory or its budget
+// runs out, and DeviceError otherwise.
 #pragma once
 
 #include "codec/codec.h"
@@ -14,11 +14,11 @@ class IndexPart {
  public:
   virtual ~IndexPart() = default;
 
-  // To a multiple of slot_group. New slots are free.
+  // `slots` is the new size, a multiple of slot_group. New slots are free.
   virtual void grow(size_t slots) = 0;
   // A slot for each row, and no slot twice.
   virtual void write(std::span<const uint32_t> slots, const EncodedRows& rows) = 0;
-  // Gives back what was written. The code of a slot that never was is undefined.
+  // Reads rows back as they were written. The code of a slot that was never written is undefined.
   virtual void read(Range slots, RowSpace out) = 0;
   // One pass, over the pass_ranges() of requests that can share it.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;

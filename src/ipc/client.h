@@ -1,4 +1,5 @@
-// A backend's end of a connection: one request at a time.
+// A backend's end of a connection to the worker, for one thread and one request at a time. Every
+// failure throws ConnectionError. Reuse a client only while it is idle().
 #pragma once
 
 #include <functional>
@@ -32,8 +33,7 @@ class Client {
   // Sends a request that has no reply.
   void tell(const Request& request);
 
-  // False while a reply or an upload is owed, or after a failure. Such a client must be dropped,
-  // not reused.
+  // False while a reply or an upload is owed, or after a failure.
   bool idle() const { return idle_ && !owes_upload; }
 
   bool owes_upload = false;

@@ -1,4 +1,5 @@
-// The checks behind pgexact_check() and pgexact-worker --check.
+// The checks behind pgexact_check() and pgexact-worker --check. A missing or failing worker gives a
+// failed Check, not an exception, and the list always has the same checks in the same order.
 #pragma once
 
 #include <vector>

@@ -38,7 +38,7 @@ enum class Cause : uint32_t {
   loading,
 };
 
-// The worker did not do what was asked. After the first two causes, drop the connection.
+// The worker did not do what was asked. After `broken` or `timeout`, drop the connection.
 struct ConnectionError : std::runtime_error {
   explicit ConnectionError(const std::string& what, Cause why = Cause::broken)
       : std::runtime_error(what), cause(why) {}
@@ -67,8 +67,8 @@ struct Hello {
 
 // What the worker does when a device has too little free memory for a request.
 enum class WhenFull : uint64_t {
-  give_up,       // a job is refused, and an index evicts only those that have not been used lately
-  evict_others,  // a job evicts those, and an index evicts any
+  give_up,       // a job is refused; an index evicts only indexes not used lately
+  evict_others,  // a job evicts indexes not used lately; an index evicts any
 };
 
 // Replaces the connection's job. Reply: no_room, or else `count` is the most pairs for a step.
@@ -162,7 +162,7 @@ struct UploadRows {
   WhenFull when_full;
 };
 
-// Reply: stale unless the index is resident and that new; or else the output holds a RowArea.
+// Reply: stale unless the resident index has that change count; or else the output holds a RowArea.
 struct ReadRows {
   IndexState index;
   Range slots;

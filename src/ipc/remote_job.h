@@ -1,5 +1,7 @@
-// A Job that lives in the worker. Work comes in two halves, so that the backend can read its
-// next rows while the worker computes.
+// A Job that lives in the worker. start() and finish() are separate, so that the backend can read
+// its next rows while the worker computes.
+//
+// A Client has one job at a time, and must outlive it. Every failure throws ConnectionError.
 #pragma once
 
 #include "ipc/client.h"
@@ -15,7 +17,7 @@ class RemoteJob {
   RemoteJob(const RemoteJob&) = delete;
   RemoteJob& operator=(const RemoteJob&) = delete;
 
-  // Either may be empty. Waits first for a fill that is under way.
+  // Sends a fill and a step; either may be empty. First waits for a fill that is under way.
   void start(const Fill& fill, const Step& step);
   // Where the rows of the next fill may be put beforehand, which spares them a copy.
   std::byte* next_rows();

@@ -1,6 +1,7 @@
-// A connection's shared memory: an input area that the backend writes, then an output area that
-// the worker writes. It is a memfd with a sealed size, so it has no name, is not limited by
-// /dev/shm, and cannot shrink under the other side.
+// A connection's shared memory: an input area that the backend writes, then an output area that the
+// worker writes. It is a memfd with a sealed size, so it has no name, is not limited by /dev/shm,
+// and cannot shrink under the other side. Either side may write to it at any time, so copy a value
+// before checking it.
 #pragma once
 
 #include <cstring>

@@ -1,4 +1,5 @@
-// Unix packet sockets. Every failure throws ConnectionError.
+// Unix packet sockets between processes of one user. A packet arrives whole or not at all, and may
+// carry one descriptor. Every failure throws ConnectionError.
 #pragma once
 
 #include <cstddef>

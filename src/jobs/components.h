@@ -1,4 +1,5 @@
-// Connected components of items numbered from 0: a union-find of four bytes an item.
+// Connected components of items numbered from 0: a union-find of four bytes an item, for up to 2³²
+// items. Even root() writes, so it is for one thread.
 #pragma once
 
 #include <cstdint>

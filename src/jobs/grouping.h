@@ -1,4 +1,5 @@
-// Sorts numbered items by a label each, in linear time.
+// Sorts numbered items into groups by a label each, in linear time. Items keep their order within a
+// group, on which reproducible sums depend.
 #pragma once
 
 #include <numeric>
@@ -10,8 +11,7 @@
 namespace pgexact {
 
 struct Grouping {
-  // Items are numbered from `first_item`, and keep their order within a group. Those whose label is
-  // not one of `groups` are left out.
+  // Items are numbered from `first_item`. Those whose label is not one of `groups` are left out.
   Grouping(std::span<const uint32_t> labels, Range groups, size_t first_item = 0)
       : ends(groups.count) {
     const auto for_each_member = [&](const auto& visit) {

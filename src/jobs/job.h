@@ -1,7 +1,8 @@
 // Queries and rows on a device, and steps that compare a range of one with a range of the other.
 //
 // A step needs nothing from earlier steps, and its result does not depend on the device. So a job
-// that fails on one device goes on from the same step on another.
+// that fails on one device goes on from the same step on another. A Job is for one thread at a
+// time, and its device must outlive it.
 #pragma once
 
 #include <array>
@@ -40,7 +41,7 @@ struct JobSpec {
   size_t queries;  // the most that each side will hold
   size_t rows;
 
-  // Whether integer codes pay for their making.
+  // Whether screening with integer codes saves more than encoding costs.
   bool coded() const {
     return gives_matches(output) && metric != Metric::l1 && std::min(queries, rows) > 8;
   }
@@ -69,7 +70,7 @@ struct Step {
   std::span<const double> cutoffs{};  // from the first query of the range
   size_t rows_before = 0;             // how many rows those cutoffs have seen
 
-  // But for pairs, whose number only running the step tells.
+  // Whether the result is within the limits. True for pairs, whose number is not known beforehand.
   bool result_fits(Output output) const;
 };
 
@@ -96,7 +97,7 @@ class Job {
  public:
   Job(JoinDevice& device, const JobSpec& spec, Pause pause);
 
-  // The first rows given set the centre in which all are coded.
+  // The first fill sets the centre for all rows and queries.
   void fill(const Fill& fill);
   // The result lasts until the next step.
   StepResult run(const Step& step);
@@ -104,7 +105,7 @@ class Job {
 
   const JobSpec& spec() const { return spec_; }
   size_t size(Side side) const { return (side == Side::queries ? queries_ : rows_).count; }
-  // In pairs, so that a step ends within a second or so.
+  // The most pairs that a step should compare, so that it ends within a second or so.
   size_t most_pairs() const;
 
  private:

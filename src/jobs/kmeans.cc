@@ -33,7 +33,7 @@ class Kmeans {
       if (!move_centres(true)) break;
       sweep({0, options_.k}, round, round < options_.rounds);
     }
-    // Each of these lowers the inertia, so they end; the count only guards against rounding.
+    // Refills empty clusters. Each refill lowers the inertia; the limit guards against rounding.
     for (size_t extra = 0; extra < options_.k && move_centres(false); ++extra) {
       sweep({0, options_.k}, options_.rounds, false);
     }
@@ -160,7 +160,8 @@ class Kmeans {
     return rows;
   }
 
-  // By the triangle inequality, with room for rounding. A cosine distance is half a squared chord.
+  // The farthest that a row can be from its centre after that moves, by the triangle inequality,
+  // with room for rounding. A cosine distance is half a squared chord.
   double farthest_after(double distance, double shift) const {
     if (options_.metric == Metric::l2) return (distance + shift) * (1 + 1e-9) + 1e-140;
     const double chord = std::sqrt(2 * distance + 1e-10) + std::sqrt(2 * shift + 1e-10);

@@ -24,10 +24,10 @@ class Corpus {
 
   // Begins a sweep over the rows: round 0 is the seeding.
   virtual void set_centres(const Rows& centres, size_t round) = 0;
-  // How many rows are best finished with before the next are begun.
+  // How many rows to assign and add up before going on to the next.
   virtual size_t part_rows() const = 0;
-  // Calls `take` with centres at or under a row's cutoff, among them the first of the nearest. They
-  // come in order, and `take` may lower the cutoff.
+  // Calls `take` with centres at or under a row's cutoff, in order. The lowest-numbered nearest
+  // centre is among them. `take` may lower the cutoff.
   virtual void find_nearest(Range rows, std::span<const double> cutoffs, const Take& take) = 0;
   virtual void add_up(const GroupSums& request) = 0;
 };

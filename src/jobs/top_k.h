@@ -1,4 +1,5 @@
-// The k nearest rows seen so far, for each of a set of queries.
+// The k nearest rows seen so far, for each of a set of queries. k is at least 1, and no distance is
+// NaN. The lower row number wins a tie, so the cutoffs hold only if rows come in order.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +14,6 @@
 
 namespace pgexact {
 
-// Equal distances order by row.
 struct Neighbour {
   double distance;
   uint64_t row;
@@ -57,7 +57,7 @@ class TopK {
   }
 
  private:
-  // Memory follows the rows that come, since k may be far larger.
+  // The heaps grow as rows come, since k may be far larger than their number.
   void widen() {
     const size_t stride = std::min(k_, std::max<size_t>(32, 4 * stride_));
     Array<Neighbour> wider(sizes_.size() * stride);

@@ -1,4 +1,5 @@
-// Float64 sums over every pair of two sets of vectors.
+// Float64 sums over every pair of two sets of vectors. Each sum runs through the dimensions in
+// order, here and on every device, so that their results agree. Any thread may call these.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,5 @@
-// Element-wise steps that prepare a vector: checking, widening, shifting and rounding.
+// Element-wise SIMD kernels that prepare a vector: checking, widening, shifting and rounding. They
+// need no alignment or padding, keep no state, and may be called from any thread.
 #pragma once
 
 #include <cstddef>

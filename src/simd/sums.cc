@@ -1,3 +1,5 @@
+// Sums over one pair, in at most 256-bit vectors. They run between long stretches of the server's
+// own code, which 512-bit arithmetic would slow down on CPUs that lower their clock for it.
 #include "simd/sums.h"
 
 // These run between long stretches of the server's own code, all of which 512-bit arithmetic would

@@ -1,4 +1,5 @@
-// The instruction sets that the kernels were compiled for and that this CPU runs.
+// The instruction sets that the kernels were compiled for and that this CPU runs. Dispatch is
+// process-wide, so no other thread may be in a kernel during force_target().
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,5 @@
-// Per-target helpers that read float32 or float64 input as float64 lanes.
+// Per-target helpers that read float32 or float64 input as float64 lanes. Highway includes this
+// once for each target, so it has a toggling guard in place of #pragma once.
 #if defined(PGEXACT_SIMD_WIDEN_INL_H_) == defined(HWY_TARGET_TOGGLE)
 #ifdef PGEXACT_SIMD_WIDEN_INL_H_
 #undef PGEXACT_SIMD_WIDEN_INL_H_

@@ -1,4 +1,5 @@
-// Large host allocations, and the budgets that limit memory of any kind.
+// Large host allocations, and the budgets that limit memory of any kind. A Budget only counts: it
+// allocates nothing, and never exceeds its limit. Failures throw std::bad_alloc or a subclass.
 #pragma once
 
 #include <atomic>

@@ -1,4 +1,5 @@
-// Ranges of consecutive numbers, and rounding to whole multiples.
+// Ranges of consecutive numbers, and rounding to whole multiples. Nothing here checks for overflow,
+// so check a Range from another process before using it.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// Elapsed time, in seconds.
+// Elapsed time in seconds. The clock is monotonic, so setting the system's time does not affect it.
+// A Stopwatch starts when it is made; assign a new one to restart it.
 #pragma once
 
 #include <algorithm>

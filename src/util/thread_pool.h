@@ -1,4 +1,5 @@
-// Runs the steps of a loop on a fixed set of threads.
+// Runs the steps of a loop on a fixed set of threads, in any order. Steps must not call PostgreSQL,
+// so a backend uses only a pool of one. No run() may be under way when the pool is destroyed.
 #pragma once
 
 #include <condition_variable>
@@ -14,7 +15,7 @@ namespace pgexact {
 
 class ThreadPool {
  public:
-  // The caller counts as one of the threads, so a pool of one starts none and suits a backend.
+  // The caller counts as one of the threads, so a pool of one starts none.
   explicit ThreadPool(size_t threads);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;

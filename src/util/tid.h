@@ -1,11 +1,11 @@
-// A table row's address, for the code that cannot see PostgreSQL's headers.
+// A table row's address, for the code that cannot see PostgreSQL's headers. It is laid out as
+// ItemPointerData is, and is part of the index's page format.
 #pragma once
 
 #include <cstdint>
 
 namespace pgexact {
 
-// Laid out as ItemPointerData is. Part of the index's page format.
 struct Tid {
   uint16_t block_high;
   uint16_t block_low;

@@ -1,4 +1,5 @@
-// The metrics, and the distance between two vectors.
+// The metrics, and the distance between two vectors. Smaller is nearer under every metric, so the
+// inner product is negated. Sums are in float64. Nothing here throws or keeps state.
 #pragma once
 
 #include <cmath>

@@ -1,4 +1,5 @@
-// Views of vectors, and a buffer that collects them.
+// Views of vectors, and a buffer that collects them. Vector and Rows own nothing. No index or
+// capacity is checked. A RowBuffer never reallocates, so its views stay valid as it fills.
 #pragma once
 
 #include <algorithm>

@@ -1,4 +1,5 @@
-// Measures what work costs on this host, in a backend and in the worker, for the cost model.
+// Measures what work costs on this host, in a backend and in the worker, for the cost model. Any of
+// the worker's threads may call it, since it takes its turn in the device's queue.
 #pragma once
 
 #include "cost/cost_model.h"

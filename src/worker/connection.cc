@@ -59,7 +59,7 @@ void converse(Worker& worker, const ipc::Socket& socket) {
   socket.send(ipc::bytes_of(Reply{}));
   for (double spin = 0, last_pause = 0;;) {
     const Stopwatch pause;
-    // Only for a backend whose requests have been coming that fast.
+    // Polls only if the backend's last request came within that time.
     if (last_pause < spin) socket.spin_until_readable(spin);
     const ipc::Request request = ipc::decode(socket.receive(buffer));
     last_pause = pause.seconds();
@@ -79,7 +79,7 @@ void report(Worker& worker, const ipc::Socket& socket, const char* error,
     reply.error.assign(error);
     socket.send(ipc::bytes_of(reply));
   } catch (const ipc::ConnectionError&) {
-    // It left just now.
+    // The backend closed the connection after the check above.
   }
 }
 

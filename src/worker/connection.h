@@ -1,4 +1,5 @@
-// The worker's end of one backend's connection.
+// The worker's end of one backend's connection. Each connection has a thread of its own. A bad
+// request gets an error reply and closes only that connection.
 #pragma once
 
 #include "ipc/socket.h"

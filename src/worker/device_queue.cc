@@ -47,7 +47,7 @@ bool DeviceQueue::wait_turn(Waiter& waiter) {
   return came_alone && queue_.empty();
 }
 
-// One change if any waits, since scans may be waiting for it too; or else a pass.
+// Picks a waiting change, unless it would be the second in a row to overtake; or else a pass.
 std::vector<DeviceQueue::Waiter*> DeviceQueue::next_turn() {
   std::vector<Waiter*> turn;
   turn.reserve(most_merged);

@@ -1,9 +1,8 @@
-// A device and the searches waiting for it. Searches of one part that wait together share a pass.
+// A device and the searches waiting for it. Searches of one index part that wait together share a
+// pass, and only one call at a time reaches the device's index parts. Thread-safe.
 //
-// It lets one call at a time reach the device's parts. A caller that finds the device idle runs its
-// own work at once. Work that arrives meanwhile queues, and the first caller in the queue then runs
-// one change, or one pass for all the searches that can share it. So a lone client waits for
-// nothing, and merging grows with load. Thread-safe.
+// A caller that finds the device idle runs its own work at once. Otherwise it queues, and the first
+// in the queue runs one change, or one pass for all the searches that can share it.
 #pragma once
 
 #include <condition_variable>
@@ -23,8 +22,8 @@ class DeviceQueue {
 
   struct Answer {
     std::vector<Batch> batches;
-    bool led_pass = false;  // true for one scan of each pass
-    bool alone = false;     // nothing else was there when it came or when it left
+    bool led_pass = false;  // true for one caller in each pass
+    bool alone = false;     // the queue was idle when the search arrived and when it left
   };
 
   // The device must outlive this.
@@ -36,7 +35,7 @@ class DeviceQueue {
   // Takes up to most_merged requests that can share a pass.
   Answer scan(IndexPart& part, std::span<const ScanRequest> requests);
 
-  // Runs other work on the parts while no pass is running, perhaps in another thread.
+  // Runs other work on the index parts while no pass is running, perhaps in another thread.
   void change(const std::function<void()>& action);
 
   void add_counts(ipc::QueueCounts& total);
@@ -62,7 +61,7 @@ class DeviceQueue {
   std::list<Waiter*> queue_;
   ipc::QueueCounts counts_{};
   bool busy_ = false;
-  bool changed_last_ = false;  // changes overtake scans only every other turn
+  bool changed_last_ = false;  // changes overtake searches only every other turn
 };
 
 }  // namespace pgexact

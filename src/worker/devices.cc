@@ -38,7 +38,7 @@ Devices open_opencl([[maybe_unused]] const Options& options) {
 #endif
 }
 
-// Several of them share the threads and the default memory.
+// Several cpu devices divide the threads and the default memory among them.
 Devices open_cpu(const Options& options) {
   const size_t count = std::max<size_t>(1, options.gpus.size());
   const size_t memory =

@@ -1,4 +1,5 @@
-// Opens the devices that the options ask for.
+// Opens the devices that the options ask for. They are all of one kind. Under "auto" each must pass
+// prove() first; a kind that is named is opened without that test.
 #pragma once
 
 #include <functional>
@@ -21,12 +22,11 @@ struct DeviceKind {
 std::vector<DeviceKind> device_kinds();
 
 struct OpenedDevices {
-  Devices devices;            // at least one, all of one kind
-  std::string passed_over{};  // why "auto" left the others
+  Devices devices;            // at least one
+  std::string passed_over{};  // why "auto" skipped other devices
 };
 
-// Under "auto", takes the devices of the first kind that prove to work. Throws DeviceError if there
-// is none.
+// Under "auto", takes the first kind with a working device. Throws DeviceError if there is none.
 OpenedDevices open_devices(const Options& options,
                            const std::vector<DeviceKind>& kinds = device_kinds());
 

@@ -1,4 +1,5 @@
-// Answers one connection's requests about its job.
+// Answers one connection's requests about its job, on that connection's thread. It has at most one
+// job, and checks each request against it: one out of range throws ConnectionError.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,5 @@
-// The worker's command line. Its launcher fills it from the pgexact settings.
+// The worker's command line, which its launcher fills from the pgexact settings, and the host's
+// limits. Memory is in bytes. A zero leaves the choice to the worker.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +9,6 @@
 
 namespace pgexact {
 
-// A zero leaves the choice to the worker.
 struct Options {
   std::string device = "auto";
   size_t threads = 0;

@@ -1,4 +1,5 @@
-// Shows that a device computes rightly before any work goes to it.
+// A self-test that a device must pass before pgexact.device = auto chooses it. Nothing else may be
+// using the device, since the test's pass bypasses its queue.
 #pragma once
 
 #include "device/device.h"

@@ -19,8 +19,8 @@ namespace {
 
 constexpr int status_interval_ms = 100;
 
-// The worker holds nothing that must outlive it, and always leaves with status 0 where it can: a
-// postmaster that is PID 1 adopts orphans, and takes any other end for a crashed backend.
+// The worker holds nothing that must outlive it, and exits with status 0 wherever it can: a
+// postmaster that is PID 1 adopts orphans, and takes any other status for a crashed backend.
 [[noreturn]] void leave(int /*signal*/ = 0) { _exit(0); }
 
 [[noreturn]] void fail(const ipc::Socket& launcher, const char* error) {

@@ -1,4 +1,5 @@
-// The worker's life as a launcher's child, in the data directory.
+// The worker's main loop: it accepts connections and reports its status to the launcher. Call
+// serve() from the main thread, in the data directory; it takes over the process's signals.
 #pragma once
 
 #include "worker/devices.h"

@@ -37,7 +37,7 @@ std::vector<Check> check_cluster(const std::string& folder) {
   return checks;
 }
 
-// With a worker in this process.
+// Checks the host's device through a worker that runs in this process.
 std::vector<Check> check_host(const Options& options) {
   std::vector<Check> checks{{"preload", Verdict::skipped, "no data directory was named",
                              "Set PGDATA or --data-dir to check a running cluster."}};

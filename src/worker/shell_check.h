@@ -1,4 +1,5 @@
-// pgexact-worker --check.
+// pgexact-worker --check: checks a cluster's running worker, or else this host's device. Checking a
+// cluster changes the process's working directory to the data directory.
 #pragma once
 
 #include <ostream>

@@ -1,4 +1,5 @@
-// A connection's shared area, which is pinned once it has proved busy.
+// The worker's side of a connection's shared area, for that connection's thread alone. Its input is
+// pinned once enough bytes have moved, and stays pinned until the connection closes.
 #pragma once
 
 #include "ipc/shared_area.h"

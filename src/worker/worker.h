@@ -1,4 +1,5 @@
-// What all of a worker's connections share. Thread-safe.
+// What all of a worker's connections share: the devices, their queues, the resident indexes and the
+// status. Thread-safe, and must outlive every connection. It holds only caches.
 #pragma once
 
 #include <atomic>
@@ -31,7 +32,7 @@ class Worker {
   ResidentIndexes indexes_{queues_};
   Budget pinned_;
   std::mutex mutex_;
-  ipc::Status status_{};  // but for what is counted elsewhere
+  ipc::Status status_{};  // without the live counts, which status() adds
 };
 
 }  // namespace pgexact

@@ -1,5 +1,5 @@
-// Feeds a connection of a worker with a conversation: packets, each after a length byte, and behind
-// them the bytes of the shared area's input area. Nothing may happen but a refusal.
+// Fuzzes a worker's connection. The input is packets, each after a length byte, and then the bytes
+// for the shared area. The worker may refuse them, but must not crash or hang.
 #include <thread>
 
 #include "ipc/shared_area.h"

@@ -1,4 +1,5 @@
-// Valid inputs for a fuzzer to start from. Mutation alone would take hours to find one.
+// Valid inputs for a fuzzer to start from. Mutation alone would take hours to find one. A seed's
+// file is named by a hash of its content, so saving it again adds nothing.
 #pragma once
 
 #include <filesystem>

@@ -1,5 +1,5 @@
-// The pass over a part. It is bound by memory: codes go from there straight into tensor-core
-// registers, once for all the queries of the pass.
+// Kernels that write an index part and make a pass over it. Memory bandwidth limits a pass, so
+// codes go straight into tensor-core registers, once for all the queries of the pass.
 #include "device/cuda/layout.h"
 #include "device/cuda/scan_kernels.h"
 #include "device/cuda/warp.cuh"
@@ -16,7 +16,7 @@ __global__ void free_slots(RowCoefficients* coefficients, size_t count, RowCoeff
   if (i < count) coefficients[i] = value;
 }
 
-// A warp a row.
+// Each warp writes one row.
 __global__ void write_rows(PartView part, const uint32_t* slots,
                            const RowCoefficients* coefficients, const int8_t* codes, size_t count) {
   const size_t row = size_t{blockIdx.x} * warps + threadIdx.x / 32;
@@ -48,7 +48,7 @@ __global__ void pack_queries(Pass pass) {
   }
 }
 
-// Past L1, which is left to the queries.
+// Loads without filling the L1 cache, which is kept for the queries.
 __device__ __forceinline__ uint4 stream_load(const uint4* from) {
   uint4 value;
   asm("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
@@ -119,7 +119,7 @@ __global__ void __launch_bounds__(block_threads) compute_bounds(Pass pass) {
       for (int i = 0; i < 4; ++i) {
         const uint32_t slot = first_slot + i * 8 + lane / 4;
         const int* halves = &dots[i / 2][n][i % 2 * 2];
-        // The high part alone may overflow; the sum does not.
+        // The high byte's product alone may overflow; the sum does not.
         const auto dot = static_cast<int32_t>(static_cast<uint32_t>(halves[0]) * 256 + halves[1]);
         const Candidate candidate =
             requested_candidate(mine, from, mask_word, row_coefficients[i], dot, slot);

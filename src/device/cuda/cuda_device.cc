@@ -66,7 +66,7 @@ std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit) try {
     throw DeviceError(std::string(gpu.name) + " is older than compute capability 7.5");
   }
   check(cudaSetDevice(ordinal));
-  // Freed memory stays in the pool up to this much, which spares most jobs the driver.
+  // The pool keeps this much freed memory, so that most jobs allocate without calling the driver.
   uint64_t kept = uint64_t{1} << 30;
   cudaMemPool_t pool = nullptr;
   check(cudaDeviceGetDefaultMemPool(&pool, ordinal));

@@ -1,6 +1,7 @@
 // The device for NVIDIA's GPUs, from compute capability 7.5 on.
 //
-// Scans have a stream of higher priority than joins, so a search does not wait for a join.
+// Scans have a stream of higher priority than joins, so a search does not wait for a join. The two
+// halves use the device's Budget, and must not outlive it.
 #pragma once
 
 #include <vector>

@@ -54,7 +54,7 @@ class JobStreams {
     return {std::unique_lock(stream.turn), stream};
   }
 
-  // The scratch memory goes with the last block.
+  // The scratch memory is freed when the last block is dropped.
   void add_block() { ++blocks_; }
   void drop_block() {
     if (--blocks_ > 0) return;

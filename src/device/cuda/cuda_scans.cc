@@ -9,10 +9,10 @@
 namespace pgexact::cuda {
 namespace {
 
-// Bounds the pinned memory for a pass's results.
+// Limits the pinned memory for a pass's results.
 constexpr size_t max_pass_candidates = 2 * max_batch;
 
-// The stream that a device's parts share, one call at a time, and its scratch memory.
+// The stream that a device's index parts share, one call at a time, and its scratch memory.
 struct ScanStream : Stream {
   ScanStream(int ordinal, Budget& memory) : Stream(ordinal, memory, Priority::high) {}
 

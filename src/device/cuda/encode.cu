@@ -1,3 +1,4 @@
+// The kernel that quantises a job's vectors to int8 codes on the GPU.
 #include "device/cuda/join_kernels.h"
 #include "device/cuda/layout.h"
 #include "device/cuda/warp.cuh"
@@ -7,7 +8,7 @@ namespace {
 
 constexpr unsigned block_threads = 128;
 
-// A warp a vector.
+// Each warp encodes one vector.
 template <class T>
 __global__ void encode(BlockView block, Side side, Range rows, Metric metric, const double* centre,
                        CodeLimits limits, CodeStats* out) {

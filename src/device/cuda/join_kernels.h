@@ -1,4 +1,5 @@
-// Launchers of the kernels behind VectorBlock and Device. All pointers are to device memory.
+// Launchers of the kernels behind VectorBlock and JoinDevice. All pointers are to device memory. A
+// launcher only queues its work; Stream::finish() waits for it and reports a failure.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -40,7 +41,8 @@ void launch_encode(cudaStream_t stream, const BlockView& block, Side side, Range
 void launch_screen(cudaStream_t stream, const PairsView& pairs,
                    const QueryCoefficients* coefficients, const List<Pair>& out);
 
-// Lists those of the `screened` pairs, or of all pairs if it has no items, within their cutoff.
+// Lists the pairs within their query's cutoff, out of `screened`, or out of all pairs if its
+// `items` is null.
 void launch_verify(cudaStream_t stream, const PairsView& pairs, const List<Pair>& screened,
                    const double* cutoffs, const List<Match>& out);
 

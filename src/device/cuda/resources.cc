@@ -8,7 +8,7 @@ namespace pgexact::cuda {
 
 void check(cudaError_t status) {
   if (status == cudaSuccess) return;
-  cudaGetLastError();  // or the next launch would be blamed
+  cudaGetLastError();  // clears the error, which the next launch would otherwise report
   if (status == cudaErrorMemoryAllocation) throw OutOfDeviceMemory();
   throw DeviceError(std::string("CUDA: ") + cudaGetErrorString(status));
 }

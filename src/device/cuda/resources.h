@@ -1,4 +1,5 @@
-// Owners of CUDA streams and memory.
+// Owners of CUDA streams and memory. A stream must outlive the memory allocated from it. Nothing
+// here locks, so use each object from one thread at a time. Failures throw as check() does.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -40,7 +41,7 @@ class Stream {
     check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, get()));
   }
 
-  // From the GPU's pool, counted against the budget. The stream must outlive it.
+  // From the GPU's pool, counted against the budget.
   std::shared_ptr<void> allocate(size_t bytes) const;
 
  private:

@@ -1,5 +1,5 @@
-// Launchers of the kernels that write int8 rows into a part of an index and make a pass over it.
-// A launcher only queues its work on the stream.
+// Launchers of the kernels that write int8 rows into an index part and make a pass over it. A
+// launcher only queues its work; Stream::finish() waits for it and reports a failure.
 #pragma once
 
 #include <cuda_runtime_api.h>
@@ -37,11 +37,11 @@ struct Pass {
   uint32_t ranges;
   uint32_t groups;  // of slots, from slot 0
 
-  // In pinned host memory.
+  // In pinned host memory. Coefficients and codes are by range, then query; all of a range's
+  // coefficients have the same slots.
   const PassQuery* host_queries;
-  const RangeQuery*
-      host_coefficients;      // by range, then query; all of a range's have the same slots
-  const int16_t* host_codes;  // likewise
+  const RangeQuery* host_coefficients;
+  const int16_t* host_codes;
   PassResult* results;
   Candidate* out;
 
@@ -62,7 +62,7 @@ void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slo
 
 // Computes every slot's bound, and every group's smallest candidate.
 void launch_bounds(cudaStream_t stream, const Pass& pass);
-// Makes each query's Batch from those.
+// Makes each query's Batch from the output of launch_bounds().
 void launch_select(cudaStream_t stream, const Pass& pass);
 
 }  // namespace pgexact::cuda

@@ -96,7 +96,7 @@ __device__ Candidate tighten(Shared& shared, Candidate limit, uint32_t count, Va
   }
 }
 
-// A block a query.
+// Each thread block selects for one query.
 __global__ void __launch_bounds__(block_threads) select(Pass pass) {
   __shared__ Shared shared;
   const PassQuery query = pass.device_queries[blockIdx.x];

@@ -23,7 +23,7 @@ __device__ const T* values_of(const BlockView& block, size_t row) {
   return reinterpret_cast<const T*>(block.values) + row * block.shape.dims;
 }
 
-// Sixteen threads a pair, one for each partial sum.
+// Sixteen threads verify each pair, one for each partial sum.
 template <class T, Sum sum>
 __global__ void verify(PairsView pairs, List<Pair> screened, const double* cutoffs,
                        List<Match> out) {

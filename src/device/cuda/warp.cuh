@@ -1,4 +1,5 @@
-// Warp-wide primitives, with their forms for compute capability 7.5.
+// Warp-wide primitives, with their forms for compute capability 7.5. All 32 threads of a warp must
+// reach a multiply_add() or a fold together.
 #pragma once
 
 #include <cstdint>

@@ -1,5 +1,5 @@
-// OpenCL's entry points, from the system's loader. That is opened at first use, so the worker
-// starts on a host without it.
+// OpenCL's entry points. The system's loader is opened at first use, so that the worker starts on a
+// host without one, and is never closed. Any thread may look an entry point up.
 #pragma once
 
 #define CL_TARGET_OPENCL_VERSION 120
@@ -15,7 +15,7 @@ void check(cl_int status);
 
 }  // namespace pgexact::opencl
 
-// PGEXACT_CL(clFinish)(queue)
+// The entry point of that name, as in PGEXACT_CL(clFinish)(queue).
 #define PGEXACT_CL(name)                                                   \
   ([] {                                                                    \
     static const auto entry_point =                                        \

@@ -54,7 +54,7 @@ double element(global const float* values, uint wide, ulong at) {
   return wide ? ((global const double*)values)[at] : values[at];
 }
 
-// Zeros past the `left` that remain.
+// Loads 16 elements, or the `left` that remain and then zeros.
 double16 elements(global const float* values, uint wide, ulong at, uint left) {
   if (left >= 16) {
     return wide ? vload16(0, (global const double*)values + at)

@@ -29,7 +29,7 @@ class OpenclDevice final : public Device {
   std::unique_ptr<JoinDevice> joins_;
 };
 
-// Exact answers need both kinds of number.
+// Exact results need double precision and subnormal floats.
 bool is_usable(cl_device_id device) {
   return property<cl_device_fp_config>(device, CL_DEVICE_DOUBLE_FP_CONFIG) != 0 &&
          (property<cl_device_fp_config>(device, CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) != 0 &&
@@ -40,7 +40,7 @@ std::vector<cl_device_id> usable_devices(cl_device_type type) {
   constexpr cl_uint most = 64;
   std::array<cl_platform_id, most> platforms{};
   cl_uint count = 0;
-  // It fails when there is none.
+  // The call fails when there is no platform.
   if (PGEXACT_CL(clGetPlatformIDs)(most, platforms.data(), &count) != CL_SUCCESS) return {};
   std::vector<cl_device_id> usable;
   for (cl_platform_id platform : std::span(platforms).first(std::min(count, most))) {
@@ -54,7 +54,7 @@ std::vector<cl_device_id> usable_devices(cl_device_type type) {
   return usable;
 }
 
-// Memory that is the host's own must leave the server most of it.
+// A device that uses the host's memory must leave most of it to the server.
 size_t default_memory(cl_device_id device) {
   const size_t all = property<cl_ulong>(device, CL_DEVICE_GLOBAL_MEM_SIZE);
   return property<cl_bool>(device, CL_DEVICE_HOST_UNIFIED_MEMORY) != 0 ? all / 4 : all / 10 * 8;

@@ -1,5 +1,5 @@
-// The device for GPUs of any maker. It needs OpenCL 1.2 with double precision and subnormal
-// floats.
+// The device for GPUs of any maker. It needs OpenCL 1.2 with double precision and subnormal floats.
+// The two halves use the device's Context, and must not outlive it.
 #pragma once
 
 #include <memory>

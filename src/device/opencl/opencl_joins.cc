@@ -13,13 +13,13 @@ struct Scratch {
   Buffer coefficients, cutoffs, counts, screened, matches, sums, members, ends;
 };
 
-// The queue on which all jobs take turns, and the scratch memory that goes with a turn.
+// The stream that all jobs share, one call at a time, and its scratch memory.
 struct JobStream : Queue, Scratch {
   JobStream(Context& context, size_t threads) : Queue(context), pool(threads) {}
 
   ThreadPool pool;
   std::mutex turn;
-  std::atomic<size_t> blocks = 0;  // the scratch memory goes with the last
+  std::atomic<size_t> blocks = 0;  // the scratch memory is freed with the last block
 };
 
 struct OpenclBlock final : VectorBlock {
@@ -64,7 +64,7 @@ struct OpenclBlock final : VectorBlock {
 
 const OpenclBlock& own(const VectorBlock& block) { return static_cast<const OpenclBlock&>(block); }
 
-// The kernels' struct Pairs.
+// Packs the arguments as `struct Pairs` in join_kernels.cl.
 std::array<cl_uint, 7> describe(const Pairs& pairs) {
   const Shape shape = own(pairs.row_block).shape;
   const auto narrow = [](auto... values) { return std::array{static_cast<cl_uint>(values)...}; };

@@ -9,7 +9,7 @@
 namespace pgexact::opencl {
 namespace {
 
-// The queue that a device's parts share, one call at a time, and its scratch memory.
+// The stream that a device's index parts share, one call at a time, and its scratch memory.
 struct ScanStream : Queue {
   using Queue::Queue;
 
@@ -140,7 +140,7 @@ class OpenclScans final : public ScanDevice {
   PartLimits limits(const Codec& codec) const override {
     switch (codec.spec().kind) {
       case CodecKind::int8: {
-        // The codes are a part's largest buffer.
+        // The codes are an index part's largest buffer.
         const size_t code_bytes = round_up(codec.spec().dims, chunk_dims);
         const size_t groups = stream_.context().largest_buffer / code_bytes / slot_group;
         return {code_bytes + sizeof(RowCoefficients), std::min(max_slots, groups * slot_group)};

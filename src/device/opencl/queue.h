@@ -1,4 +1,5 @@
-// Owners of OpenCL's contexts, queues and memory.
+// Owners of OpenCL's contexts, queues and memory. A Context must outlive its queues and buffers.
+// Failures throw OutOfDeviceMemory or DeviceError.
 #pragma once
 
 #include <array>

@@ -5,7 +5,7 @@ ulong chunk_at(uint slot, uint chunk, uint chunks) {
   return ((ulong)(slot / GROUP) * chunks + chunk) * GROUP + slot % GROUP;
 }
 
-// Between a part and plain rows, either way. A work item takes a chunk.
+// Copies plain rows into an index part, or out of it. A work item takes a chunk.
 KERNEL move_rows(uint inwards, global char* codes, global RowCoefficients* coefficients, uint dims,
                  global const uint* slots, uint count, global char* plain_codes,
                  global RowCoefficients* plain_coefficients) {

@@ -41,7 +41,7 @@ struct Tag {
   uint64_t change;  // code pages: the index's change count when this page last changed
 };
 
-// A row that has no codes. Such rows come after all others, in this order.
+// Why a row has no code, and so no slot. In ascending order, such rows come last, in this order.
 enum class Uncoded : uint16_t { zero_vector, null };
 
 struct ListEntry {
@@ -86,7 +86,7 @@ struct Meta {
   uint32_t segment_count;
   std::array<Segment, max_segments> segments;
 
-  // Of new rows; 0 before the first.
+  // The dimensions of new rows; 0 before the first.
   size_t dims() const { return segment_count == 0 ? 0 : segments[segment_count - 1].dims; }
   CodecSpec codec(size_t for_dims) const {
     return {CodecKind::int8, metric, precision, static_cast<uint32_t>(for_dims)};
