@@ -168,11 +168,13 @@ class Generator:
         self.chance = random.Random(seed)
         self.generic = self.chance.random() < 0.2
         self.parameters = []
+        self.fixed_settings = ""
 
     def case(self):
         shapes = [name for name in dir(self) if name.startswith("shape_")]
         sql = getattr(self, self.pick(*shapes))()
         settings = "; ".join(f"SET {name} = '{self.pick(*of)}'" for name, of in SETTINGS.items())
+        settings += self.fixed_settings
         if sql.startswith("DECLARE"):
             return Case(settings, sql, sql, [f"{move} c" for move in CURSOR_MOVES])
         if not self.parameters:
@@ -384,6 +386,7 @@ class Generator:
         )
 
     def shape_error_on_rows_past_the_limit(self):
+        self.fixed_settings = "; SET max_parallel_workers_per_gather = 0"  # workers read ahead too
         return f"""SELECT o.id, n.id FROM (SELECT * FROM q WHERE only_if(id < 9, true)) o,
                    LATERAL (SELECT a.id FROM {self.pick(*TABLES)} a
                      ORDER BY {self.distance("a", "o.e").order}, 1 LIMIT 2) n LIMIT 6"""

@@ -239,3 +239,31 @@ def test_expired_snapshot_raises_instead_of_losing_rows(backend_db, node):
 
         with raises("72000"):
             wait_until(search_on, "the snapshot to expire", 30)
+
+
+@pytest.mark.parametrize(
+    ("node", "table", "rest"),
+    [
+        ("on", "parted", "WHERE (SELECT true) ORDER BY t.e <-> u.e"),
+        ("off", "parted", "ORDER BY t.e <-> u.e"),
+        ("off", "t", "ORDER BY t.e <-> CASE WHEN {liked} THEN u.e ELSE array_fill(1, '{{8}}') END"),
+    ],
+    ids=["under a Result", "plain scans of partitions", "plain scan's query"],
+)
+def test_index_is_left_out_where_postgresql_would_keep_a_stale_subquery(shop, node, table, rest):
+    partition(shop)
+    shop.run("INSERT INTO users SELECT id % 2, e FROM t WHERE id BETWEEN 1500 AND 1530")
+    liked = "{} IN (SELECT item_id FROM likes WHERE user_id = u.id)"
+    sql = LATERAL.format(f"""SELECT t.id, t.id % 2 = 0 AND {liked.format("t.id")} FROM {table} t
+                             {rest.format(liked=liked.format(5))} LIMIT 12""")
+    expected = shop.run(f"{FORCE_TABLE}; {sql}")
+    shop.run(f"{FORCE_INDEX}; SET pgexact.enable_scan_node = {node}")
+    assert shop.run(sql) == expected and not uses_index(shop, sql)
+
+
+@pytest.mark.parametrize("rows", [65, 66, 67])
+def test_fallback_sort_that_is_just_full_ends_cleanly(shop, rows):
+    """For LIMIT 1 the sort keeps 66 rows, and here they all tie."""
+    sql = f"""SELECT id FROM t WHERE id < {rows} ORDER BY e <-> (SELECT NULL::real[]), id < 0
+              FETCH FIRST 1 ROW WITH TIES"""
+    assert len(same_rows(shop, sql)) == rows

@@ -38,8 +38,9 @@ TupleTableSlot* Fallback::next_passing() {
 }
 
 std::optional<Hit> Fallback::next_sorted() {
-  const auto sort_dropped_rows = [&] { return sort_bound_ > 0 && sorted_ > sort_bound_; };
-  if (sort_dropped_rows() && taken_ == sort_bound_) {
+  // A full sort may have dropped rows, and raises an error if it is asked for one more.
+  const auto sort_is_full = [&] { return sort_bound_ > 0 && sorted_ >= sort_bound_; };
+  if (sort_is_full() && taken_ == sort_bound_) {
     scan_.ranking.clear();
     begin(0);
   }
@@ -56,7 +57,7 @@ std::optional<Hit> Fallback::next_sorted() {
     }
   }
   const std::optional<Hit> hit = scan_.ranking.take();
-  if (hit && sort_dropped_rows()) done_.push_back(hit->tid);
+  if (hit && sort_is_full()) done_.push_back(hit->tid);
   ++taken_;
   return hit;
 }

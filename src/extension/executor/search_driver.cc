@@ -1,6 +1,6 @@
 #include "extension/executor/search_driver.h"
 
-#include "extension/planner/expression_safety.h"
+#include "extension/pg/expression_safety.h"
 
 extern "C" {
 #include <pgstat.h>
@@ -164,7 +164,8 @@ bool SearchDriver::probe_finds_all() {
   const double by_index =
       cost::candidates_per_row * plan_.wanted / plan_.selectivity * cost::fetch_time;
   const double by_probe = plan_.selectivity * real(index_.rows()) * distance_time_;
-  probe_for(pass_time_ / 2 + (by_probe < 2 * by_index ? by_index : 0));
+  probe_for(std::max(pass_time_ / 2, cost::fallback_start_time) +
+            (by_probe < 2 * by_index ? by_index : 0));
   probe_table();
   return filtered_.probed_all();
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "extension/planner/expression_safety.h"
+#include "extension/pg/expression_safety.h"
 
 extern "C" {
 #include <optimizer/optimizer.h>

@@ -2,7 +2,7 @@
 // for a column of the outer row.
 #include <algorithm>
 
-#include "extension/planner/expression_safety.h"
+#include "extension/pg/expression_safety.h"
 #include "extension/planner/scan_plan.h"
 
 extern "C" {

@@ -6,7 +6,7 @@
 
 #include "extension/index/am/methods.h"
 #include "extension/offload/placement.h"
-#include "extension/planner/expression_safety.h"
+#include "extension/pg/expression_safety.h"
 
 extern "C" {
 #include <catalog/pg_am.h>

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "extension/index/am/methods.h"
-#include "extension/planner/expression_safety.h"
+#include "extension/pg/expression_safety.h"
 #include "extension/planner/scan_cost.h"
 
 extern "C" {
@@ -30,7 +30,8 @@ class PathMaker {
     const bool has_threshold =
         first_threshold(root_, index_, metric_, rel_->baserestrictinfo).has_value();
     ScanPlan ordered{};
-    if (List* keys = sort_keys(ordered)) add(ordered, keys, nullptr, has_threshold);
+    if (List* keys = may_take_turns() ? sort_keys(ordered) : NIL)
+      add(ordered, keys, nullptr, has_threshold);
     if (has_threshold) add({}, NIL, nullptr, true);
     for (RestrictInfo* condition : items<RestrictInfo>(rel_->joininfo)) {
       if (join_clause_is_movable_to(condition, rel_) &&
@@ -78,6 +79,14 @@ class PathMaker {
       }
     }
     return nullptr;
+  }
+
+  // The node keeps its own hashed SubPlans fresh, but not those of a Result or a partitionwise join
+  // between it and a Merge Append.
+  bool may_take_turns() const {
+    const bool has_node_above =
+        root_->hasPseudoConstantQuals || (feeds_join() && rel_->consider_partitionwise_join);
+    return !has_node_above || !children_share_hashed_subplan(root_, rel_);
   }
 
   bool feeds_join() const { return bms_membership(root_->all_baserels) == BMS_MULTIPLE; }

@@ -1,6 +1,6 @@
 #include "extension/planner/scan_plan.h"
 
-#include "extension/planner/expression_safety.h"
+#include "extension/pg/expression_safety.h"
 
 extern "C" {
 #include <catalog/pg_type.h>

@@ -8,6 +8,7 @@
 #include "extension/index/storage/index_reader.h"
 #include "extension/offload/placement.h"
 #include "extension/offload/settings.h"
+#include "extension/pg/expression_safety.h"
 
 extern "C" {
 #include <nodes/pathnodes.h>
@@ -25,6 +26,12 @@ constexpr double least_share = 0.02;
 double fraction_read(const PlannerInfo& root, double rows) {
   if (root.tuple_fraction <= 0) return 1;
   return root.tuple_fraction < 1 ? root.tuple_fraction : std::min(1.0, root.tuple_fraction / rows);
+}
+
+// PostgreSQL's own index scan would evaluate a second copy of a SubPlan.
+bool may_use_stale_subplan(const PlannerInfo* root, const IndexPath& path) {
+  return !is_repeatable(as<Node>(path.indexorderbys)) ||
+         children_share_hashed_subplan(root, path.indexinfo->rel);
 }
 
 }  // namespace
@@ -54,7 +61,7 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* s
   *correlation = 0;
   *pages = index.pages;
   // The scan node does all that this path can, and is never much slower than no index.
-  if (path->indexorderbys == NIL || settings::scan_node) {
+  if (path->indexorderbys == NIL || settings::scan_node || may_use_stale_subplan(root, *path)) {
     // Worse than a sequential scan, even a disabled one. Infinity would turn into NaN.
     *startup = *total = 1e30;
     compat::disable_twice(path->path);

@@ -2,9 +2,9 @@
 // the plan without the index would. Any function here may raise a PostgreSQL error.
 #pragma once
 
-#include "extension/planner/nodes.h"
+#include "extension/pg/boundary.h"
 
-namespace pgexact::node {
+namespace pgexact {
 
 // Whether a second copy may be evaluated beside the plan's own. Two copies of a SubPlan share the
 // flag that says when to rebuild their hash tables, so one of them would keep a stale table.
@@ -16,9 +16,14 @@ bool cannot_fail(Node* expression);
 // Like contain_volatile_functions(), but also true if a SubPlan in it might call one.
 bool may_be_volatile(const PlannerInfo* root, Node* expression);
 
+// Whether the table is a partition or other child in a query that is run again for each outer row,
+// and that has a hashed SubPlan. Each child's plan then has such a copy. That is safe while they
+// run one after another, but under a Merge Append they take turns.
+bool children_share_hashed_subplan(const PlannerInfo* root, const RelOptInfo* rel);
+
 // Whether the executor already has its value, so that evaluating it runs none of the user's code.
 bool is_evaluated(const EState* executor, Expr* expression);
 
 Expr* without_relabel(Expr* expression);
 
-}  // namespace pgexact::node
+}  // namespace pgexact

@@ -1,4 +1,4 @@
-#include "extension/planner/expression_safety.h"
+#include "extension/pg/expression_safety.h"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@ extern "C" {
 #include <utils/lsyscache.h>
 }
 
-namespace pgexact::node {
+namespace pgexact {
 namespace {
 
 bool calls_leaky_function(Node* node, void* /*context*/) {
@@ -16,6 +16,17 @@ bool calls_leaky_function(Node* node, void* /*context*/) {
   const auto is_leaky = [](Oid function, void*) { return !get_func_leakproof(function); };
   return check_functions_in_node(node, is_leaky, nullptr) ||
          expression_tree_walker(node, compat::callback(calls_leaky_function), nullptr);
+}
+
+bool has_hashed_subplan(Node* node, void* /*context*/) {
+  if (node == nullptr) return false;
+  return (IsA(node, SubPlan) && as<SubPlan>(node)->useHashTable) ||
+         expression_tree_walker(node, compat::callback(has_hashed_subplan), nullptr);
+}
+
+bool is_correlated(const PlannerInfo* root) {
+  const PlannerInfo* outer = root->parent_root;
+  return outer != nullptr && (outer->plan_params != NIL || is_correlated(outer));
 }
 
 }  // namespace
@@ -39,6 +50,11 @@ bool may_be_volatile(const PlannerInfo* root, Node* expression) {
           std::ranges::any_of(items<PlannerInfo>(root->glob->subroots), is_volatile));
 }
 
+bool children_share_hashed_subplan(const PlannerInfo* root, const RelOptInfo* rel) {
+  return IS_OTHER_REL(rel) && is_correlated(root) &&
+         query_tree_walker(root->parse, compat::callback(has_hashed_subplan), nullptr, 0);
+}
+
 bool is_evaluated(const EState* executor, Expr* expression) {
   expression = without_relabel(expression);
   if (!IsA(expression, Param)) return IsA(expression, Const);
@@ -52,4 +68,4 @@ Expr* without_relabel(Expr* expression) {
   return expression;
 }
 
-}  // namespace pgexact::node
+}  // namespace pgexact
