@@ -2,7 +2,7 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import breaker, index, joins, pairs, resident, shapes, tables
+from bench import breaker, embeddings, index, joins, pairs, resident, shapes, tables
 from bench.common import Bench
 from harness import data
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
@@ -17,6 +17,7 @@ SECTIONS = {
     "real": index.real_sets,
     "inserts": index.inserts,
     "resident": resident.resident,
+    "embeddings": embeddings.from_files,
     "passes": resident.passes,
     "filters": shapes.filters,
     "lateral": shapes.lateral,
@@ -42,19 +43,33 @@ SETTINGS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--fashion-mnist", type=Path, default=data.FASHION_MNIST, metavar="FOLDER")
+    parser.add_argument("--rows", type=Path, metavar="FILE.npy", help="for `embeddings`")
+    parser.add_argument(
+        "--queries", type=Path, action="append", default=[], metavar="FILE.npy", help="may repeat"
+    )
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"unknown section {unknown.pop()}")
-    folder = Path(os.environ["PGEXACT_CALLER_DIR"]) / arguments.fashion_mnist
+    if bool(arguments.rows) != bool(arguments.queries):
+        parser.error("--rows and --queries go together")
+    caller = Path(os.environ["PGEXACT_CALLER_DIR"])
+    folder = caller / arguments.fashion_mnist
+    rows = caller / arguments.rows if arguments.rows else None
+    queries = [caller / file for file in arguments.queries]
+    for file in filter(None, [rows, *queries]):
+        if not file.is_file():
+            parser.error(f"there is no file {file}")
 
     with Cluster(with_worker() | SETTINGS) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)
         [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")
         print(f"PostgreSQL {db.value('SHOW server_version')}; worker on {device} ({name})")
-        bench = Bench(cluster, db, folder, device, has_pgvector(db), not arguments.no_hnsw)
+        bench = Bench(
+            cluster, db, folder, device, has_pgvector(db), not arguments.no_hnsw, rows, queries
+        )
         for section in arguments.sections or SECTIONS:
             if section in NEED_PGVECTOR and not bench.has_pgvector:
                 print(f"skipped: {section}, since pgvector is not installed")

@@ -23,6 +23,8 @@ class Bench:
     device: str
     has_pgvector: bool
     with_hnsw: bool
+    rows_file: Path | None
+    query_files: list[Path]
     loaded: str = ""  # the name of the set in "items", while that is unchanged and indexed
 
     def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:

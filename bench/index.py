@@ -8,6 +8,7 @@ from bench.common import Bench, duration, heading, optional_module, race, row, s
 from bench.sets import VectorSet
 from harness import data
 from harness.cluster import private_memory
+from harness.data import Matrix
 
 OPERATORS = {"l2": "<->", "cosine": "<=>"}
 NO_INDEX = "SET LOCAL enable_indexscan = off"
@@ -22,9 +23,20 @@ def create_index(bench: Bench, metric: str) -> None:
     bench.db.run(f"CREATE INDEX exact ON items USING exact (e vector_{metric}_ops)")
 
 
+def create_hnsw(bench: Bench) -> None:
+    bench.db.run("""SET maintenance_work_mem = '12GB'; SET max_parallel_maintenance_workers = 64;
+                    ALTER TABLE items SET (parallel_workers = 15)""")
+    bench.db.run("CREATE INDEX hnsw ON items USING hnsw (e vector_cosine_ops)")
+
+
+def load_queries(bench: Bench, queries: Matrix) -> None:
+    data.create_table(bench.db, "queries", queries, "vector", "PLAIN")  # like a parameter
+    bench.db.run("CREATE INDEX ON queries (id)")
+
+
 def load(bench: Bench, vectors: VectorSet, indexed: bool) -> None:
-    data.create_table(bench.db, "queries", vectors.queries, "vector", "PLAIN")  # like a parameter
-    bench.db.run("CREATE INDEX ON queries (id); DROP TABLE IF EXISTS items")
+    load_queries(bench, vectors.queries)
+    bench.db.run("DROP TABLE IF EXISTS items")
     bench.loaded = ""
     bench.db.run(f"""CREATE TABLE items (id integer, e vector({vectors.rows.shape[1]}),
                      bucket integer GENERATED ALWAYS AS (id % 10000 * 7919 % 10000) STORED)""")

@@ -1,56 +1,17 @@
 """The index in the worker, through SQL with pgbench, beside pgvector's HNSW and PyTorch."""
 
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 
 import numpy as np
 
 from bench import plot, sets
+from bench.clients import Load, pgbench, searches
 from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
-from bench.index import NO_INDEX, load_synthetic, top_ten
+from bench.index import NO_INDEX, create_hnsw, load_synthetic, top_ten
 from harness.cluster import program, wait_for_worker, wait_until
-from harness.data import Matrix
 
 SAMPLE = 10
 INSERT = "INSERT INTO items SELECT -1, e FROM extra WHERE id = :n"
-
-
-@dataclass
-class Load:
-    mean: float
-    p99: float
-    rate: float
-
-
-def _pgbench(bench: Bench, name: str, sql: str, settings: str, *options: str) -> Matrix:
-    """Runs the statement with :n counting up. Returns the counts, latencies and end times."""
-    script = bench.cluster.folder / f"{name}.sql"
-    steps = f"\\set i :i + 1\n\\set n (:i + 31 * :client_id) % {sets.QUERIES}\n{sql};\n"
-    script.write_text(steps)
-    command = [program("pgbench"), "-n", "-M", "prepared", "-f", script.name, "-Di=0"]
-    subprocess.check_output(
-        [*command, "-l", f"--log-prefix={name}.log", *options, "postgres"],
-        cwd=script.parent,
-        env=bench.cluster.environment() | {"PGOPTIONS": settings},
-    )
-    lines = []
-    for log in script.parent.glob(f"{name}.log.*"):
-        lines += [line.split()[:6] for line in log.read_text().splitlines()]
-        log.unlink()
-    _, counts, latencies, _, whole, micros = np.array(lines, float).T
-    return np.array([counts, latencies / 1e6, whole + micros / 1e6])
-
-
-def _searches(bench: Bench, settings: str, clients: int, warm_up: int = sets.QUERIES) -> Load:
-    """Leaves out the warm-up, in which a new backend takes a page fault for each buffer it uses."""
-    total = (3 if clients > 1 else 6) * warm_up
-    options = f"-c{clients}", f"-j{min(clients, 4)}", f"-t{total}"
-    counts, latencies, ends = _pgbench(bench, "search", top_ten("cosine", ":n"), settings, *options)
-    # While all the clients are warm and none has finished.
-    start, end = ends[counts == warm_up].max(), ends[counts == counts.max()].min()
-    kept = latencies[(ends > start) & (ends <= end)]
-    return Load(float(kept.mean()), float(np.percentile(kept, 99)), len(kept) / (end - start))
 
 
 def _answers(bench: Bench, prefix: str) -> list[list[int]]:
@@ -63,13 +24,10 @@ def _report(name: str, alone: Load, crowd: Load, recall: float) -> plot.Point:
 
 
 def _hnsw(bench: Bench, truth: list[list[int]]) -> plot.Point:
-    bench.db.run("""SET maintenance_work_mem = '12GB'; SET max_parallel_maintenance_workers = 64;
-                    ALTER TABLE items SET (parallel_workers = 15)""")
-    built = seconds(bench.statement("CREATE INDEX hnsw ON items USING hnsw (e vector_cosine_ops)"))
-    row("HNSW build", duration(built), "", "", "")
+    row("HNSW build", duration(seconds(lambda: create_hnsw(bench))), "", "", "")
     found = _answers(bench, "SET hnsw.ef_search = 40")
     recall = np.mean([len({*a} & {*b}) / 10 for a, b in zip(found, truth, strict=True)])
-    alone, crowd = (_searches(bench, "-c hnsw.ef_search=40", n) for n in (1, 32))
+    alone, crowd = (searches(bench, "-c hnsw.ef_search=40", n) for n in (1, 32))
     bench.db.run("DROP INDEX hnsw")
     return _report("pgvector HNSW", alone, crowd, float(recall))
 
@@ -87,8 +45,8 @@ def _with_inserts(bench: Bench, settings: str) -> None:
     bench.db.run("CREATE TABLE extra AS SELECT id, e + e AS e FROM items WHERE id < 1000")
     bench.db.run("CREATE INDEX ON extra (id)")
     with ThreadPoolExecutor(1) as pool:
-        writer = pool.submit(_pgbench, bench, "insert", INSERT, "", "--rate=1000", "-T12")
-        crowd = _searches(bench, settings, 32)
+        writer = pool.submit(pgbench, bench, "insert", INSERT, "", "--rate=1000", "-T12")
+        crowd = searches(bench, settings, 32)
         if writer.done():
             raise AssertionError("the searches outlasted the inserts")
     name = f"pgexact, with {len(writer.result()[0]) / 12:,.0f} inserts a second"
@@ -111,7 +69,7 @@ def _on_opencl(bench: Bench, settings: str, truth: list[list[int]]) -> None:
     _switch_device(bench, "opencl")
     if _answers(bench, "SET pgexact.offload = required") != truth:
         raise AssertionError("the index and the sequential scan disagree")
-    alone = _searches(bench, settings, 1, sets.QUERIES // 2)
+    alone = searches(bench, settings, 1, sets.QUERIES // 2)
     name = bench.db.value("SELECT device_name FROM pgexact_worker")
     row(f"pgexact, OpenCL on {name}", duration(alone.mean), duration(alone.p99), "", "")
     _switch_device(bench, bench.device)
@@ -140,13 +98,13 @@ def resident(bench: Bench) -> None:
     if _answers(bench, "SET pgexact.offload = required") != truth:
         raise AssertionError("the index and the sequential scan disagree")
     required = "-c pgexact.offload=required"
-    alone = _searches(bench, "-c pgexact.offload=off", 1, 10)
+    alone = searches(bench, "-c pgexact.offload=off", 1, 10)
     row("pgexact, backend alone", duration(alone.mean), duration(alone.p99), "", "")
     if not on_gpu:
-        alone = _searches(bench, required, 1, 10)
+        alone = searches(bench, required, 1, 10)
         row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "", "")
         return
-    ours = _report("pgexact", _searches(bench, required, 1), _searches(bench, required, 32), 1)
+    ours = _report("pgexact", searches(bench, required, 1), searches(bench, required, 32), 1)
     _on_opencl(bench, required, truth)
     _with_inserts(bench, required)
     _pytorch(vectors)
@@ -166,7 +124,7 @@ def scans_during_join(bench: Bench) -> None:
         endless = f"{rows}, generate_series(1, 1000)"
         join = pool.submit(other.run, "SELECT FROM knn_join($1, $2, 10, 'cosine')", endless, rows)
         wait_until(lambda: bench.db.run(comparing), "the join", 600)
-        load = _searches(bench, "-c pgexact.offload=required", 1, 300)
+        load = searches(bench, "-c pgexact.offload=required", 1, 300)
         if join.done():
             raise AssertionError(f"the join ended: {join.exception()}")
         bench.db.run("SELECT pg_cancel_backend($1)", other.pid)

@@ -4,6 +4,7 @@ namespace pgexact::cost {
 namespace {
 
 constexpr size_t page_bytes = 8192;
+constexpr size_t batch_growth = 8;
 constexpr size_t toast_threshold = 2032;  // a longer row's vector is stored out of line
 
 size_t bytes_of(size_t dims) { return Shape{Element::float32, dims}.row_bytes(); }
@@ -45,11 +46,14 @@ bool worker_scans_faster(const Costs& costs, size_t pages) {
 }
 
 size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last) {
-  constexpr size_t growth = 8;
   // A second pass costs the backend far more than a larger first batch does.
   size_t least = in_worker ? std::max<size_t>(64, expected) : std::max<size_t>(2048, 4 * expected);
   if (queries > 1) least = std::max<size_t>(128, 2 * expected);
-  return std::min(std::max(last * growth, least), max_batch / queries);
+  return std::min(std::max(last * batch_growth, least), max_batch / queries);
+}
+
+size_t enough_candidates(size_t expected, size_t last) {
+  return std::min(std::max({last * batch_growth, expected, size_t{24}}), max_batch);
 }
 
 bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming) {

@@ -59,6 +59,9 @@ bool worker_scans_faster(const Costs& costs, size_t pages);
 // How many candidates to ask a pass for, after `last` were too few, for each of `queries` searches
 // that expect to take `expected`. `last` is 0 for a first pass.
 size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last);
+// How few will do where each costs time, as with short codes. `last` is the last pass's such
+// figure.
+size_t enough_candidates(size_t expected, size_t last);
 
 // Whether a job would finish sooner in the worker. Each query meets `rows` rows, as far as is
 // known. With `streaming`, the worker computes while the backend reads more.

@@ -22,6 +22,14 @@ class IndexPart {
   virtual void read(Range slots, RowSpace out) = 0;
   // One pass, over the pass_ranges() of requests that can share it.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
+
+  // Takes a brief step towards quicker passes. Returns null if there is none to take; or else
+  // slower work, to run before the next step. That work needs no turn on the device, and may
+  // outlive the part.
+  virtual std::function<void()> improve() { return nullptr; }
+  // Memory in use beyond PartLimits::slot_bytes, once those steps are complete. This alone may be
+  // called at any time.
+  virtual size_t short_code_bytes() const { return 0; }
 };
 
 struct PartLimits {

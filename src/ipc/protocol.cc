@@ -30,7 +30,7 @@ void check(const ReadRows& read) {
 void check(const ScanIndex& scan) {
   check(scan.index);
   require(scan.queries <= max_scan_queries && scan.ranges <= max_ranges &&
-              (scan.ranges >= 1 || scan.queries == 0) && scan.wanted >= 1 &&
+              (scan.ranges >= 1 || scan.queries == 0) && scan.wanted >= 1 && scan.enough >= 1 &&
               scan.wanted <= max_batch && scan.queries * scan.wanted <= max_batch,
           "scan out of range");
 }

@@ -141,6 +141,7 @@ struct ScanIndex {
   uint64_t wanted;
   uint64_t with_tids;
   uint64_t mask_words;
+  uint64_t enough;
 };
 
 inline constexpr size_t max_scan_queries = 256;
@@ -150,6 +151,7 @@ inline constexpr size_t max_mask_words = size_t{1} << 20;
 struct BatchHead {
   Candidate limit;
   uint64_t count;
+  ShortCodeCounts short_codes;
 };
 
 // Input: `count` rows, in a RowArea. The upload ends with a request whose `change` is not 0,
@@ -192,6 +194,8 @@ struct IndexStatus {
   double idle_seconds;
   uint64_t scans;
   uint64_t passes;
+  uint64_t short_code_bytes;  // of `bytes`
+  ShortCodeCounts short_codes;
 };
 
 using Request = std::variant<Hello, OpenJob, RunJob, AddUp, CloseJob, ScanIndex, UploadRows,

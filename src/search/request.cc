@@ -16,6 +16,16 @@ std::vector<Range> pass_ranges(std::span<const ScanRequest> requests) {
   return ranges;
 }
 
+std::vector<Stretch> cut_ranges(std::span<const Range> ranges, size_t most_slots) {
+  std::vector<Stretch> stretches;
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    for (size_t first = ranges[i].first; first < ranges[i].end(); first += most_slots) {
+      stretches.push_back({i, Range{first, most_slots}.within(ranges[i])});
+    }
+  }
+  return stretches;
+}
+
 std::vector<uint32_t> pass_masks(std::span<const ScanRequest> requests, size_t slots) {
   const size_t words = slots / SlotMask::word_slots;
   std::vector<uint32_t> masks;

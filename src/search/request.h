@@ -40,18 +40,35 @@ struct ScanRequest {
   Candidate from;                      // smaller candidates are passed over
   size_t wanted;
   SlotMask mask{};
+  // A pass whose time grows with the batch may stop at this many, which is not 0.
+  size_t enough = SIZE_MAX;
 
+  size_t least() const { return std::min(wanted, enough); }
   std::span<const std::byte> query(size_t range) const {
     const size_t size = queries.size() / ranges.size();
     return queries.subspan(range * size, size);
   }
 };
 
+// How many slots a pass judged by short codes, and how many of those it had to read in full.
+struct ShortCodeCounts {
+  uint64_t screened = 0;
+  uint64_t survived = 0;
+
+  // There must be screened slots.
+  double share() const { return static_cast<double>(survived) / static_cast<double>(screened); }
+  void operator+=(const ShortCodeCounts& other) {
+    screened += other.screened;
+    survived += other.survived;
+  }
+};
+
 // All the candidates from the request's `from` up to, not including, `limit`, in any order: at
-// least as many as were wanted and at most twice that, or else all that remain.
+// least the request's least() and at most twice as many as were wanted, or else all that remain.
 struct Batch {
   std::vector<Candidate> candidates;
   Candidate limit = no_candidate;
+  ShortCodeCounts short_codes{};
 };
 
 // Requests can share a pass if their ranges start at the same slots.
@@ -60,6 +77,14 @@ bool can_share_pass(const ScanRequest& a, const ScanRequest& b);
 // The ranges of a shared pass, each as long as any request asks. The slots that a request gains by
 // this are newer than its snapshot.
 std::vector<Range> pass_ranges(std::span<const ScanRequest> requests);
+
+// Some slots of one of a pass's ranges, for one thread.
+struct Stretch {
+  size_t range;
+  Range slots;
+};
+
+std::vector<Stretch> cut_ranges(std::span<const Range> ranges, size_t most_slots);
 
 // Each request's mask for the first `slots` slots, back to back; or nothing if none has a mask.
 std::vector<uint32_t> pass_masks(std::span<const ScanRequest> requests, size_t slots);

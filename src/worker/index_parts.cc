@@ -57,6 +57,20 @@ void IndexParts::read(Range slots, RowSpace out) const {
   }
 }
 
+std::function<void()> IndexParts::improve() {
+  std::function<void()> work;
+  for (const Part& part : parts()) {
+    if (!work) part.device->change([&] { work = part.rows->improve(); });
+  }
+  return work;
+}
+
+size_t IndexParts::short_code_bytes() const {
+  size_t bytes = 0;
+  for (const Part& part : parts()) bytes += part.rows->short_code_bytes();
+  return bytes;
+}
+
 DeviceQueue::Answer IndexParts::scan(std::span<const ScanRequest> requests) const {
   const std::vector<Part> all = parts();
   if (all.size() == 1) return all[0].device->scan(*all[0].rows, requests);
@@ -90,7 +104,7 @@ DeviceQueue::Answer IndexParts::scan_part(const Part& part, std::span<const Scan
     const size_t size = request.query(0).size();
     own.push_back({ranges, request.queries.subspan(skipped * size, ranges.size() * size),
                    shifted(request.from, -static_cast<int64_t>(first)), request.wanted,
-                   request.mask.from(first)});
+                   request.mask.from(first), request.enough});
   }
   DeviceQueue::Answer answer = part.device->scan(*part.rows, own);
   for (Batch& batch : answer.batches) {

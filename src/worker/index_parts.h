@@ -19,6 +19,9 @@ class IndexParts {
   void write(std::span<const uint32_t> slots, const EncodedRows& rows);
   void read(Range slots, RowSpace out) const;
   DeviceQueue::Answer scan(std::span<const ScanRequest> requests) const;
+  // The next step of the first part that has one.
+  std::function<void()> improve();
+  size_t short_code_bytes() const;
 
  private:
   struct Part {

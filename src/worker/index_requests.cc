@@ -48,12 +48,13 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
     if (first > 0) pause_();
     std::vector<ScanRequest> requests(std::min(DeviceQueue::most_merged, scan.queries - first));
     for (ScanRequest& request : requests) {
-      request = {ranges, input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask};
+      request = {ranges,     input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask,
+                 scan.enough};
     }
     const DeviceQueue::Answer answer = indexes_.scan(*found.index, requests);
     alone = answer.alone;
     for (const Batch& batch : answer.batches) {
-      output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size()};
+      output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size(), batch.short_codes};
       output.put<Candidate>(batch.candidates);
       if (scan.with_tids == 0) continue;
       ResidentIndexes::find_tids(*found.index, batch.candidates,

@@ -1,4 +1,5 @@
-// Answers one connection's requests about resident indexes.
+// Answers one connection's requests about resident indexes. The connection holds at most one lease,
+// from a reply of `stale` until its upload ends, and may not scan meanwhile.
 #pragma once
 
 #include "worker/transfer.h"

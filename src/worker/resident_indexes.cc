@@ -31,7 +31,7 @@ struct ResidentIndexes::Index {
         limits(home.device().scans().limits(*codec)),
         parts(*codec, home, limits.most_slots) {}
 
-  size_t bytes() const { return capacity * limits.slot_bytes; }
+  size_t bytes() const { return capacity * limits.slot_bytes + parts.short_code_bytes(); }
 
   const ipc::IndexId id;
   const ipc::Text<128> path;
@@ -49,10 +49,12 @@ struct ResidentIndexes::Index {
   uint64_t change = 0;
   uint64_t rows = 0;
   bool leased = false;
+  bool may_improve = false;
   Stopwatch lease_age;
   Stopwatch idle;
   uint64_t scans = 0;
   uint64_t passes = 0;
+  ShortCodeCounts short_codes;
 };
 
 ResidentIndexes::List::iterator ResidentIndexes::position_of(const ipc::IndexId& id) {
@@ -130,6 +132,7 @@ DeviceQueue::Answer ResidentIndexes::scan(Index& index, std::span<const ScanRequ
   lock.lock();
   index.scans += requests.size();
   if (answer.led_pass) ++index.passes;
+  for (const Batch& batch : answer.batches) index.short_codes += batch.short_codes;
   return answer;
 }
 
@@ -184,6 +187,28 @@ void ResidentIndexes::sweep() {
   }
 }
 
+bool ResidentIndexes::improve() {
+  std::unique_lock lock(mutex_);
+  List changed;
+  for (const auto& index : indexes_) {
+    if (index->may_improve) changed.push_front(index);
+  }
+  for (const auto& index : changed) {
+    index->may_improve = false;
+    lock.unlock();
+    const std::function<void()> work = index->parts.improve();
+    lock.lock();
+    if (!work) continue;
+    index->may_improve = true;
+    lock.unlock();
+    changed.clear();  // so that evicting an index frees its memory at once
+    work();
+    return true;
+  }
+  lock.unlock();  // before the last reference to an evicted index goes
+  return false;
+}
+
 std::vector<ipc::IndexStatus> ResidentIndexes::list(ipc::DatabaseId database) {
   const std::lock_guard lock(mutex_);
   std::vector<ipc::IndexStatus> listed;
@@ -193,7 +218,8 @@ std::vector<ipc::IndexStatus> ResidentIndexes::list(ipc::DatabaseId database) {
         std::ranges::find_if(devices_, [&](DeviceQueue& one) { return &one == &index->device; });
     listed.push_back({index->id.index,
                       static_cast<uint32_t>(std::distance(devices_.begin(), device)), index->rows,
-                      index->bytes(), index->idle.seconds(), index->scans, index->passes});
+                      index->bytes(), index->idle.seconds(), index->scans, index->passes,
+                      index->parts.short_code_bytes(), index->short_codes});
   }
   return listed;
 }
@@ -251,6 +277,7 @@ void ResidentIndexes::Lease::finish(uint64_t change, uint64_t rows) {
   const std::lock_guard lock(owner_.mutex_);
   index_->change = std::max(index_->change, change);
   index_->rows = rows;
+  index_->may_improve = true;
 }
 
 }  // namespace pgexact

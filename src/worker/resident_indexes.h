@@ -63,6 +63,9 @@ class ResidentIndexes {
   bool evict_oldest(const DeviceQueue& device);
   // Evicts the indexes whose files were removed or emptied, as DROP, REINDEX and TRUNCATE do.
   void sweep();
+  // Takes a step towards short codes for an index that has changed. False if there was none to
+  // take. One thread at a time may call this.
+  bool improve();
 
   std::vector<ipc::IndexStatus> list(ipc::DatabaseId database);
   DeviceQueue& emptiest_device();

@@ -18,6 +18,8 @@ namespace pgexact {
 namespace {
 
 constexpr int status_interval_ms = 100;
+constexpr std::chrono::milliseconds sweep_interval{1000};
+constexpr std::chrono::milliseconds improve_interval{100};
 
 // The worker holds nothing that must outlive it, and exits with status 0 wherever it can: a
 // postmaster that is PID 1 adopts orphans, and takes any other status for a crashed backend.
@@ -89,11 +91,13 @@ void accept_forever(Worker& worker, const ipc::Socket& listener, const ipc::Sock
   }
 }
 
-void sweep_forever(Worker& worker) {
+// Calls `step` for ever, and pauses whenever it returns false or fails.
+void repeat(Worker& worker, std::chrono::milliseconds pause, const std::function<bool()>& step) {
   while (true) {
-    sleep(1);
+    std::this_thread::sleep_for(pause);
     try {
-      worker.resident_indexes().sweep();
+      while (step()) {
+      }
     } catch (const std::exception& error) {
       worker.note_error(error.what());
     }
@@ -112,7 +116,14 @@ void sweep_forever(Worker& worker) {
   const ipc::Socket listener = listen_privately();
   try {
     std::thread([&] { accept_forever(worker, listener, launcher); }).detach();
-    std::thread([&] { sweep_forever(worker); }).detach();
+    ResidentIndexes& indexes = worker.resident_indexes();
+    std::thread(repeat, std::ref(worker), sweep_interval, [&] {
+      indexes.sweep();
+      return false;
+    }).detach();
+    std::thread(repeat, std::ref(worker), improve_interval, [&] {
+      return indexes.improve();
+    }).detach();
     do {
       launcher.send(ipc::bytes_of(worker.status()));
     } while (!launcher.readable(status_interval_ms));

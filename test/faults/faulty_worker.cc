@@ -53,6 +53,8 @@ class FaultyPart final : public IndexPart {
     misbehave(fault_);
     return real_->scan(requests);
   }
+  std::function<void()> improve() override { return real_->improve(); }
+  size_t short_code_bytes() const override { return real_->short_code_bytes(); }
 
  private:
   std::unique_ptr<IndexPart> real_;

@@ -1,3 +1,4 @@
+// The int8 bounds never exceed a distance, and are close enough to it.
 #include "codec/int8/bounds.h"
 
 #include <algorithm>

@@ -12,33 +12,6 @@ namespace {
 constexpr size_t least_product_queries = 16;
 constexpr size_t strip_codes = size_t{48} << 10;
 
-// Whether the row's bound is clearly over `limit`, as nearly all are, which spares the square root.
-// Never true for a NaN limit, which is the bound of no_candidate. docs/bounds.md has the margins.
-bool far_beyond(const BoundCoefficients& query, const RowCoefficients& row, int32_t dot,
-                float limit) {
-  const float gap = query.coefficients.floor - closeness(query.coefficients, row, dot);
-  if (query.is_product != 0) return gap > limit;
-  const float reach = std::abs(limit) + row.error + query.error;
-  return gap > 1.001F * reach * reach + 1e-30F;
-}
-
-// Coefficients under which may_match() holds for every row whose bound is at or under `limit`.
-QueryCoefficients screening_coefficients(const BoundCoefficients& query, float limit) {
-  constexpr float margin = 0x1p-20F;
-  QueryCoefficients coefficients = query.coefficients;
-  if (query.is_product != 0) {
-    coefficients.extent_weight *= 1.5F;
-    coefficients.floor -= limit + margin * std::abs(limit) + 1e-36F;
-    return coefficients;
-  }
-  const float reach = std::abs(limit) + query.error;
-  coefficients.error_weight = 2.002F * reach;
-  coefficients.extent_weight = 1.001F;
-  coefficients.offset_weight *= 1 - margin;
-  coefficients.floor = coefficients.floor * (1 - margin) - 1.001F * reach * reach - 1e-30F;
-  return coefficients;
-}
-
 class Int8Pass final : public CpuPass {
  public:
   Int8Pass(std::span<const ScanRequest> requests, size_t dims)
@@ -149,6 +122,22 @@ class Int8Pass final : public CpuPass {
 };
 
 }  // namespace
+
+QueryCoefficients screening_coefficients(const BoundCoefficients& query, float limit) {
+  constexpr float margin = 0x1p-20F;
+  QueryCoefficients coefficients = query.coefficients;
+  if (query.is_product != 0) {
+    coefficients.extent_weight *= 1.5F;
+    coefficients.floor -= limit + margin * std::abs(limit) + 1e-36F;
+    return coefficients;
+  }
+  const float reach = std::abs(limit) + query.error;
+  coefficients.error_weight = 2.002F * reach;
+  coefficients.extent_weight = 1.001F;
+  coefficients.offset_weight *= 1 - margin;
+  coefficients.floor = coefficients.floor * (1 - margin) - 1.001F * reach * reach - 1e-30F;
+  return coefficients;
+}
 
 std::unique_ptr<CpuPass> begin_int8_pass(std::span<const ScanRequest> requests, size_t dims) {
   return std::make_unique<Int8Pass>(requests, dims);

@@ -8,6 +8,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/byte_products-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -56,21 +58,6 @@ HWY_INLINE ShortVec broadcast(const int16_t* step) {
   int32_t both;
   std::memcpy(&both, step, sizeof both);
   return hn::BitCast(Shorts(), hn::Set(Ints(), both));
-}
-
-// In each lane, the sum of its two unsigned bytes' products with its two signed ones. Highway 1.0.3
-// has no name for x86's instruction.
-HWY_INLINE ShortVec byte_products(ShortVec unsigned_bytes, ShortVec signed_bytes) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  return {_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return {_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
-#else
-  const ShortVec mask = hn::Set(Shorts(), 255);
-  return hn::Add(
-      hn::Mul(hn::And(unsigned_bytes, mask), hn::ShiftRight<8>(hn::ShiftLeft<8>(signed_bytes))),
-      hn::Mul(hn::And(hn::ShiftRight<8>(unsigned_bytes), mask), hn::ShiftRight<8>(signed_bytes)));
-#endif
 }
 
 template <>

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/short_codes.h"
 
 namespace pgexact {
 namespace {
@@ -14,7 +15,9 @@ constexpr size_t prefetch_bytes = 2048;
 class CpuPart final : public IndexPart {
  public:
   CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec)
-      : pool_(pool), memory_(memory), codec_(codec), size_(codec.row_size()), rows_(size_, 0) {}
+      : pool_(pool), memory_(memory), codec_(codec), size_(codec.row_size()), rows_(size_, 0) {
+    if (codec.spec().kind == CodecKind::int8) short_.emplace(rows_, pool, memory);
+  }
 
   void grow(size_t slots) override {
     Budget::Share share = memory_.take(slots * size_.total());
@@ -24,6 +27,7 @@ class CpuPart final : public IndexPart {
     codec_.mark_free(larger.space().from(kept.count), slots - kept.count);
     share_ = std::move(share);
     rows_ = std::move(larger);
+    if (short_) short_->grow();
   }
 
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
@@ -33,23 +37,15 @@ class CpuPart final : public IndexPart {
         rows_.space().from(slots[i]).store(rows.slice({i, 1}));
       }
     });
+    if (short_) short_->write(slots);
   }
 
   void read(Range slots, RowSpace out) override { out.store(rows_.rows().slice(slots)); }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    struct Stretch {
-      size_t range;
-      Range slots;
-    };
-    std::vector<Stretch> stretches;
-    const size_t step = divide_up(stretch_bytes, size_.total());
-    const std::vector<Range> ranges = pass_ranges(requests);
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      for (size_t first = ranges[i].first; first < ranges[i].end(); first += step) {
-        stretches.push_back({i, Range{first, step}.within(ranges[i])});
-      }
-    }
+    if (auto batches = short_ ? short_->scan(requests) : std::nullopt) return std::move(*batches);
+    const std::vector<Stretch> stretches =
+        cut_ranges(pass_ranges(requests), divide_up(stretch_bytes, size_.total()));
     // A thread keeps its pass from stretch to stretch, since its limits tighten as it goes.
     std::vector<Selector> merged = selectors_for(requests);
     std::mutex merging;
@@ -66,6 +62,9 @@ class CpuPart final : public IndexPart {
     return take_batches(merged);
   }
 
+  std::function<void()> improve() override { return short_ ? short_->improve() : nullptr; }
+  size_t short_code_bytes() const override { return short_ ? short_->bytes() : 0; }
+
  private:
   void scan_stretch(size_t range, Range slots, CpuPass& pass) const {
     const size_t strip = divide_up(strip_bytes, size_.code);
@@ -81,6 +80,7 @@ class CpuPart final : public IndexPart {
   RowSize size_;
   Budget::Share share_;
   EncodedBuffer rows_;
+  std::optional<ShortCodes> short_;
 };
 
 class CpuScans final : public ScanDevice {

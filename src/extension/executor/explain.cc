@@ -47,6 +47,10 @@ void explain_counts(const ScanCounts& counts, ExplainState* out) {
     }
   };
   count("Passes", counts.passes, true);
+  count("Short Codes Read", counts.short_codes.screened, false);
+  if (counts.short_codes.screened > 0) {
+    ExplainPropertyFloat("Short Codes Survived", "%", 100 * counts.short_codes.share(), 2, out);
+  }
   count("Candidates", counts.candidates, true);
   count("Rows Verified", counts.verified, true);
   count("Finished by Other Index", counts.finished_by_probe, false);

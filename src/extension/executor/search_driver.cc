@@ -201,6 +201,7 @@ void SearchDriver::add_to(ScanCounts& counts) const {
   counts.passes += search_ ? search_->passes() : 0;
   counts.candidates += search_ ? search_->candidates() : 0;
   counts.verified += rows_verified();
+  counts.short_codes += placement_.short_codes;
   counts.worker_seconds += placement_.worker_seconds();
   const bool by_probe = filtered_.probed_all() && filtered_.has_other_index();
   if (fallback_) ++(by_probe ? counts.finished_by_probe : counts.finished_sequentially);

@@ -55,6 +55,8 @@ class Placement {
   Timer time_worker() { return Timer(worker_seconds_); }
   double worker_seconds() const { return worker_seconds_; }
 
+  ShortCodeCounts short_codes;  // of the passes that it placed
+
  private:
   Reason decide(const WorkerInfo& worker, const std::function<bool(const Costs&)>& faster) const;
   void drop_link();

@@ -33,9 +33,10 @@ class ResultSet {
     pg([&] { InitMaterializedSRF(fcinfo, 0); });
   }
 
+  // A function of an earlier release may declare only the first few columns.
   template <size_t count>
-  void add(const Column (&columns)[count]) {
-    if (static_cast<size_t>(info_->setDesc->natts) != count) {
+  void add(const Column (&columns)[count], size_t declared = count) {
+    if (static_cast<size_t>(info_->setDesc->natts) != declared) {
       throw SqlError{ERRCODE_DATATYPE_MISMATCH, "pgexact's library and SQL objects do not match",
                      "", "Run ALTER EXTENSION pgexact UPDATE."};
     }

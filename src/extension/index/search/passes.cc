@@ -9,7 +9,8 @@ namespace {
 // the last one starts again from the smallest candidate.
 Position next_position(const Position& last, uint64_t source, size_t queries, size_t expected) {
   return {source, source == last.source ? last.from : 0,
-          cost::batch_size(source != 0, queries, expected, last.wanted)};
+          cost::batch_size(source != 0, queries, expected, last.wanted),
+          cost::enough_candidates(expected, last.enough)};
 }
 
 void note_seen(QueryCursor& cursor, size_t slots) {
@@ -74,6 +75,7 @@ void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement&
   }
   for (size_t i = 0; i < cursors.size(); ++i) {
     FoundBatch& batch = (*batches)[i];
+    placement.short_codes += batch.short_codes;
     if (!other_segments_.empty()) add_other_dimensions(batch, position);
     // The resident index may be newer than the reader, with slots past its end; and a slot that the
     // snapshot cannot see may have got a new row, and so a new bound.
@@ -82,7 +84,7 @@ void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement&
       return slot_of(found.candidate) >= slots || seen.leaves_out(slot_of(found.candidate));
     });
     cursors[i].found = std::move(batch.found);
-    cursors[i].next = {position.source, batch.limit, position.wanted};
+    cursors[i].next = {position.source, batch.limit, position.wanted, position.enough};
   }
 }
 
@@ -97,7 +99,8 @@ std::vector<ScanRequest> Passes::requests_for(std::span<const QueryCursor> curso
                         cursor.query,
                         position.from,
                         position.wanted,
-                        {std::span(cursor.seen).first(words)}});
+                        {std::span(cursor.seen).first(words)},
+                        position.enough});
   }
   return requests;
 }

@@ -14,6 +14,7 @@ struct Position {
   uint64_t source = 0;  // of the last pass: 0 for the backend, or else which worker process
   Candidate from = 0;
   size_t wanted = 0;  // by the last pass
+  size_t enough = 0;
 };
 
 // One query's progress through the index: its codes, its latest candidates, and where the next pass

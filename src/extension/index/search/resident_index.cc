@@ -100,7 +100,7 @@ std::vector<FoundBatch> read_batches(ipc::Client& client, std::span<const ScanRe
     std::vector<Found> found(candidates.size());
     for (size_t i = 0; i < found.size(); ++i)
       found[i] = {candidates[i], with_hints ? hints[i] : Tid{}};
-    batches.push_back({std::move(found), head.limit});
+    batches.push_back({std::move(found), head.limit, head.short_codes});
   }
   client.traffic.received += output.used();
   return batches;
@@ -130,7 +130,8 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
                                first.from,
                                first.wanted,
                                hints == Hints::tids ? 1U : 0U,
-                               first.mask.words.size()};
+                               first.mask.words.size(),
+                               first.enough};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.shared_area().input();

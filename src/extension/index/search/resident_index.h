@@ -19,6 +19,7 @@ struct Found {
 struct FoundBatch {
   std::vector<Found> found;
   Candidate limit;
+  ShortCodeCounts short_codes{};
 };
 
 // Hints are for a search that will turn most rows down without verifying them.

@@ -1,0 +1,90 @@
+"""A top 10 by cosine distance of embeddings from NumPy files, in the worker, beside HNSW."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from bench import sets
+from bench.clients import searches
+from bench.common import Bench, duration, heading, row, seconds
+from bench.index import create_hnsw, create_index, load, load_queries, top_ten
+from harness.data import Matrix
+
+CHECKED = 200  # queries whose answers are compared with the reference
+LONGEST_FIT = 30  # seconds
+Answers = list[set[int]]
+
+
+def _reference(rows: Matrix, queries: Matrix) -> Answers:
+    """In float64. Each answer has every row that is within float32's rounding of the tenth."""
+    chosen = queries[:CHECKED].astype("f8")
+    chosen /= np.linalg.norm(chosen, axis=1, keepdims=True)
+    parts = (part.astype("f8") for part in np.array_split(rows, len(rows) // 20_000 + 1))
+    cosines = np.hstack([chosen @ part.T / np.linalg.norm(part, axis=1) for part in parts])
+    return [set(np.flatnonzero(one >= np.partition(one, -10)[-10] - 1e-6)) for one in cosines]
+
+
+def _measure(bench: Bench, name: str, setting: str, reference: Answers) -> None:
+    found = (bench.db.column(f"SET {setting}; {top_ten('cosine', n)}") for n in range(CHECKED))
+    right = np.mean([len({*a} & b) == 10 for a, b in zip(found, reference, strict=True)])
+    alone = searches(bench, f"-c {setting}", 1, 250)
+    crowd = searches(bench, f"-c {setting}", 32, 100)
+    rate = f"{crowd.rate:,.0f}"
+    row(name, duration(alone.mean), duration(alone.p99), rate, f"{right:.1%}")
+
+
+def _load_resident(bench: Bench) -> str:
+    """Waits for the short codes too, if the device makes any."""
+    bench.db.run("SELECT pgexact_evict('exact'), pgexact_prewarm('exact')")
+    start = time.perf_counter()
+    share = "SELECT short_code_bytes::float8 / (bytes - short_code_bytes) FROM pgexact_resident"
+    while bench.device == "cpu" and (waited := time.perf_counter() - start) < LONGEST_FIT:
+        if added := bench.db.value(share):
+            return f"{added:.0%} more memory, ready in {duration(waited)}"
+        time.sleep(0.02)
+    return "none"
+
+
+def _each_query_set(bench: Bench, query_sets: dict[Path, Matrix]) -> Iterator[Path]:
+    for file, queries in query_sets.items():
+        load_queries(bench, queries)
+        bench.db.run("ANALYZE queries")
+        yield file
+
+
+def from_files(bench: Bench) -> None:
+    if bench.rows_file is None:
+        print("skipped: embeddings, which needs --rows and --queries")
+        return
+    rows = np.load(bench.rows_file).astype("f4")
+    query_sets = {}
+    for file in bench.query_files:
+        queries = np.load(file).astype("f4")
+        if rows.ndim != 2 or queries.shape[1:] != rows.shape[1:]:
+            raise SystemExit(f"{file} has the shape {queries.shape}, and the rows {rows.shape}")
+        query_sets[file] = np.resize(queries, (sets.QUERIES, rows.shape[1]))
+    references = {file: _reference(rows, queries) for file, queries in query_sets.items()}
+    name = f"{bench.rows_file.stem}, {len(rows):,} × {rows.shape[1]}"
+    load(bench, sets.VectorSet(name, rows, query_sets[bench.query_files[0]]), indexed=False)
+    create_index(bench, "cosine")
+    bench.db.run("CHECKPOINT")
+
+    columns = "one client: mean", "p99", "32 clients, a second", "all ten right"
+    heading(f"Top 10 of {name}, through pgbench", "", *columns)
+    notes = []
+    for file in _each_query_set(bench, query_sets):
+        short_codes = _load_resident(bench)
+        _measure(bench, f"{file.stem}: pgexact", "pgexact.offload=required", references[file])
+        if survived := bench.db.value("SELECT short_codes_survived FROM pgexact_resident"):
+            short_codes += f"; {survived:.1%} of the rows survive"
+        notes.append(f"Short codes for {file.stem}: {short_codes}.")
+    bench.db.run("DROP INDEX exact")
+    if bench.with_hnsw:
+        notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
+        for file in _each_query_set(bench, query_sets):
+            for width in (40, 200):
+                peer = f"{file.stem}: HNSW, ef_search {width}"
+                _measure(bench, peer, f"hnsw.ef_search={width}", references[file])
+    print("", *notes, sep="\n")

@@ -1,0 +1,24 @@
+// Chooses the axes and the layout of short codes from a sample of an index's rows.
+//
+// Nothing here affects an answer: a poor choice only lets more rows through to their int8 codes.
+#pragma once
+
+#include "codec/short/short_coder.h"
+#include "util/thread_pool.h"
+
+namespace pgexact {
+
+// Outside these, an int8 pass is quick already, or the axes take too long to find.
+inline constexpr size_t least_short_dims = 64;
+inline constexpr size_t most_short_dims = 4096;
+inline constexpr size_t short_sample_rows = 8192;
+
+// `count` is a multiple of 16, and at most the dimensions. No row of the sample is free.
+Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool);
+
+// The sample has short_sample_rows of the index's rows. Empty if short codes would not make its
+// searches quicker.
+std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t index_rows,
+                                          ThreadPool& pool);
+
+}  // namespace pgexact

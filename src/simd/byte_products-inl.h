@@ -1,0 +1,36 @@
+// x86's multiplication of unsigned bytes by signed ones, which Highway 1.0.3 has no name for, on
+// every target with vectors. Include it after hwy/highway.h, in a file that is compiled per target.
+#if defined(PGEXACT_BYTE_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef PGEXACT_BYTE_PRODUCTS_INL_H
+#undef PGEXACT_BYTE_PRODUCTS_INL_H
+#else
+#define PGEXACT_BYTE_PRODUCTS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#if HWY_TARGET != HWY_SCALAR
+HWY_BEFORE_NAMESPACE();
+namespace pgexact::simd::HWY_NAMESPACE {
+
+// In each 16-bit lane of a whole vector, the sum of its two bytes' products, which must fit.
+template <class Vector>
+HWY_INLINE Vector byte_products(Vector unsigned_bytes, Vector signed_bytes) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return {_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+#else
+  namespace hn = hwy::HWY_NAMESPACE;
+  const Vector mask = hn::Set(hn::DFromV<Vector>(), 255);
+  return hn::Add(
+      hn::Mul(hn::And(unsigned_bytes, mask), hn::ShiftRight<8>(hn::ShiftLeft<8>(signed_bytes))),
+      hn::Mul(hn::And(hn::ShiftRight<8>(unsigned_bytes), mask), hn::ShiftRight<8>(signed_bytes)));
+#endif
+}
+
+}  // namespace pgexact::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#endif

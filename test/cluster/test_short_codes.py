@@ -1,0 +1,100 @@
+"""Short codes in the worker's cpu device: they are used, and change no answer."""
+
+import numpy as np
+import pytest
+
+from harness import data
+from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until, with_worker
+from scans import OPERATORS, assert_nearest, create_index, plan_nodes, vector_text
+
+ROWS = 20_000
+
+
+def structured(count, seed, axes_seed=0, dims=256):
+    """Rows near a subspace of 12 dimensions."""
+    axes = np.random.default_rng(axes_seed).standard_normal((12, dims))
+    random = np.random.default_rng([seed, 1])
+    rows = random.standard_normal((count, 12)) @ axes + 0.1 * random.standard_normal((count, dims))
+    return rows.astype("f4")
+
+
+@pytest.fixture(scope="module")
+def db():
+    with Cluster(with_worker() | {"pgexact.device": "cpu"}) as cluster, cluster.connect() as db:
+        create_extensions(db)
+        wait_for_worker(db)
+        db.run("SET pgexact.offload = required")
+        yield db
+
+
+def coded_table(db, metric="l2", sql_type="real[]"):
+    data.create_table(db, "t", structured(ROWS, 0), sql_type)
+    create_index(db, metric, sql_type)
+    db.run(f"SELECT pgexact_prewarm('t_{metric}')")
+    wait_until(
+        lambda: db.value("SELECT max(short_code_bytes) FROM pgexact_resident"), "short codes"
+    )
+
+
+def scan_node(db, distance, rest="LIMIT 10"):
+    """Checks the answer against the sequential scan's, and returns the node's figures."""
+    assert_nearest(db, distance, rest)
+    [node] = plan_nodes(db, f"SELECT id FROM t ORDER BY {distance} {rest}")
+    return node
+
+
+def is_screened(node):
+    return node["Short Codes Read"] > ROWS / 2 and node["Short Codes Survived"] < 10
+
+
+@pytest.mark.parametrize(
+    ("metric", "sql_type"), [("l2", "real[]"), ("cosine", "float8[]"), ("ip", "real[]")]
+)
+def test_searches_use_short_codes_and_keep_their_answers(db, metric, sql_type):
+    coded_table(db, metric, sql_type)
+    for query in structured(4, 1):
+        assert is_screened(scan_node(db, f"e {OPERATORS[metric]} {vector_text(query)}"))
+    [(share, added)] = db.run(
+        "SELECT short_codes_survived, short_code_bytes::float8 / bytes FROM pgexact_resident"
+    )
+    assert 0 < share < 0.1 and 0 < added < 0.26
+
+
+def test_new_rows_are_found_at_once(db):
+    coded_table(db)
+    for number, count in enumerate([1, 5, 3000], 1):  # the last makes the resident index grow
+        rows = structured(count, 1 + number)
+        data.append(db, "t", rows, first_id=number * ROWS)
+        distance = f"e <-> {vector_text(rows[0])}"
+        assert assert_nearest(db, distance)[0] == number * ROWS
+        assert is_screened(scan_node(db, distance))
+
+
+def test_query_from_elsewhere_and_a_large_limit_keep_their_answers(db):
+    coded_table(db)
+    scan_node(db, f"e <-> {vector_text(structured(1, 1, axes_seed=5)[0])}")
+    node = scan_node(db, f"e <-> {vector_text(structured(1, 1)[0])}", "LIMIT 1000")
+    assert node["Short Codes Read"] == 0
+
+
+def test_short_codes_follow_rows_that_drift(db):
+    coded_table(db)
+    db.run("DELETE FROM t WHERE id > 0")
+    db.run("VACUUM t")
+    data.append(db, "t", structured(ROWS, 2, axes_seed=5), first_id=1)
+    distance = f"e <-> {vector_text(structured(1, 3, axes_seed=5)[0])}"
+    wait_until(lambda: is_screened(scan_node(db, distance)), "a new fit")
+
+
+def test_lateral_searches_share_a_pass_over_short_codes(db):
+    coded_table(db)
+    data.create_table(db, "q", structured(40, 1))
+    db.run("RESET enable_seqscan; RESET enable_sort; SET pgexact.enable_scan_node = on")
+    sql = """SELECT q.id, n.id FROM q, LATERAL (SELECT id FROM t ORDER BY t.e <-> q.e LIMIT 5) n
+             ORDER BY 1, 2"""
+    db.run("SET enable_indexscan = off")
+    expected = db.run(sql)
+    db.run("SET enable_indexscan = on")
+    assert db.run(sql) == expected
+    [node] = plan_nodes(db, sql)
+    assert node["Passes"] < 40 and node["Short Codes Read"] > 20 * ROWS

@@ -1,0 +1,289 @@
+// Short codes rule out only rows that the int8 codes would, and follow their index's changes.
+#include <numeric>
+#include <random>
+
+#include "codec/int8/cpu_pass.h"
+#include "codec/int8/int8_codec.h"
+#include "codec/short/fit.h"
+#include "codec/short/screen_kernel.h"
+#include "codec/short/short_pass.h"
+#include "device/cpu/cpu_device.h"
+#include "support.h"
+
+namespace pgexact::test {
+namespace {
+
+constexpr size_t block_rows = ShortLayout::block_rows;
+constexpr std::array<ShortLayout, 4> layouts{
+    {{{32, 0, 0}}, {{16, 16, 32}}, {{32, 0, 32}}, {{32, 32, 0}}}};
+
+std::vector<Candidate> int8_candidates(const Codec& codec, const EncodedRows& rows,
+                                       ScanRequest request) {
+  request.wanted = rows.count;
+  const std::unique_ptr<CpuPass> pass = codec.begin_pass({&request, 1});
+  for (size_t i = 0; i < request.ranges.size(); ++i) {
+    pass->offer(i, request.ranges[i].first, rows.slice(request.ranges[i]), rows.codes);
+  }
+  std::vector<Candidate> candidates = pass->finish().at(0).candidates;
+  std::ranges::sort(candidates);
+  return candidates;
+}
+
+void check_batch(Batch batch, const Codec& codec, const EncodedRows& rows,
+                 const ScanRequest& request) {
+  std::vector<Candidate> expected = int8_candidates(codec, rows, request);
+  std::erase_if(expected, [&](Candidate candidate) { return candidate >= batch.limit; });
+  std::ranges::sort(batch.candidates);
+  REQUIRE(batch.candidates == expected);
+  REQUIRE((expected.size() >= request.wanted || batch.limit == no_candidate));
+}
+
+// Rows with both codes. The centre and the axes come from other rows, as they may after drift.
+struct CodedRows {
+  CodedRows(Metric metric, const Rows& given, const Rows& sample, const ShortLayout& layout)
+      : codec(int8_codec(metric, given.shape.dims)),
+        centre(centre_for(metric, sample)),
+        rows(encoded(*codec, centre, given)),
+        coder(principal_axes(encoded(*codec, centre, sample).rows(), layout.coded_dims(), pool),
+              layout),
+        blocks(given.count / block_rows),
+        codes(blocks.size() * layout.block_bytes()) {
+    for (size_t slot = 3; slot < given.count; slot += 29) {
+      codec->mark_free(rows.space().from(slot), 1);
+    }
+    coder.encode(rows.rows(), codes.data(), blocks.data());
+  }
+
+  // How many rows the short codes rule out, each with its own int8 bound as the limit.
+  size_t ruled_out_wrongly(const Vector& vector) const {
+    std::vector<std::byte> bytes;
+    codec->append_query(centre, vector, bytes);
+    const Range all{0, rows.rows().count};
+    const ScanRequest request{{&all, 1}, bytes, 0, 1};
+    const Int8Query query(request, 0, vector.shape.dims);
+    const ShortQuery short_query = coder.encode_query(query.codes);
+    size_t missing = 0;
+    for (const Candidate candidate : int8_candidates(*codec, rows.rows(), request)) {
+      simd::ShortScreen screen{
+          &short_query, short_cutoff(query.coefficients, candidate), {}, {}, {}};
+      const size_t block = slot_of(candidate) / block_rows;
+      simd::screen_short(
+          {coder.layout(), &codes[block * coder.layout().block_bytes()], {&blocks[block], 1}},
+          std::array{&screen});
+      if ((screen.kept[0] >> slot_of(candidate) % block_rows & 1) == 0) ++missing;
+    }
+    return missing;
+  }
+
+  ThreadPool pool{1};
+  std::unique_ptr<const Codec> codec;
+  Centre centre;
+  EncodedBuffer rows;
+  ShortCoder coder;
+  std::vector<ShortBlock> blocks;
+  Array<std::byte> codes;
+};
+
+// Rows that vary mostly along the few dimensions from `first_axis` on, as embeddings do.
+RowBuffer structured_rows(size_t count, size_t dims, size_t first_axis, unsigned seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  RowBuffer rows({Element::float32, dims}, count);
+  while (!rows.full()) {
+    auto* values = reinterpret_cast<float*>(rows.extend(1));
+    for (size_t i = 0; i < dims; ++i) {
+      values[(first_axis + i) % dims] = normal(random) * (i < 12 ? 1.F : 0.02F);
+    }
+  }
+  return rows;
+}
+
+// An index part of the cpu device, and a copy of what was written to it.
+class Part {
+ public:
+  static constexpr size_t dims = 256;
+  static constexpr size_t first_rows = 20'480;
+
+  explicit Part(const RowBuffer& rows, size_t memory = SIZE_MAX) : device_(2, memory) {
+    grow(first_rows);
+    write(0, rows);
+  }
+
+  void grow(size_t slots) {
+    part_->grow(slots);
+    all_.count = slots;
+  }
+
+  void write(uint32_t first, const RowBuffer& rows) {
+    std::vector<uint32_t> slots(rows.size());
+    std::iota(slots.begin(), slots.end(), first);
+    part_->write(slots, encoded(*codec_, centre_, rows.rows()).rows());
+  }
+
+  bool step() {
+    const std::function<void()> work = part_->improve();
+    if (work) work();
+    return work != nullptr;
+  }
+
+  void improve() {
+    while (step()) {
+    }
+  }
+
+  size_t short_code_bytes() const { return part_->short_code_bytes(); }
+
+  // Checks the batch against the int8 codes' own.
+  ShortCodeCounts search(const Vector& query, size_t wanted = 10) {
+    std::vector<std::byte> bytes;
+    codec_->append_query(centre_, query, bytes);
+    const ScanRequest request{{&all_, 1}, bytes, 0, wanted};
+    const Batch batch = part_->scan({&request, 1}).at(0);
+    const EncodedBuffer rows(codec_->row_size(), all_.count);
+    part_->read(all_, rows.space());
+    check_batch(batch, *codec_, rows.rows(), request);
+    return batch.short_codes;
+  }
+
+ private:
+  CpuDevice device_;
+  std::unique_ptr<const Codec> codec_ = int8_codec(Metric::l2, dims);
+  Centre centre_{Metric::l2, std::vector<double>(dims)};
+  std::unique_ptr<IndexPart> part_ = device_.scans().make_part(*codec_);
+  Range all_;
+};
+
+const RowBuffer& usual_rows() {
+  static const RowBuffer rows = structured_rows(Part::first_rows, Part::dims, 0, 1);
+  return rows;
+}
+
+}  // namespace
+
+TEST_CASE("short codes rule out no row at its own int8 bound, on every target") {
+  on_every_target([] {
+    unsigned seed = 0;
+    for (const Metric metric : coded_metrics) {
+      for (const Kind kind : all_kinds) {
+        for (const Kind other : all_kinds) {
+          const Shape shape{Element::float32, ++seed % 3 == 0 ? size_t{64} : size_t{75}};
+          CAPTURE(metric, kind, other, seed);
+          const RowBuffer rows = make_rows(kind, shape, 64, seed);
+          const RowBuffer others = make_rows(other, shape, 40, seed + 1);
+          const CodedRows coded(metric, rows.rows(), others.rows(), layouts.at(seed / 3 % 4));
+          for (size_t q = 0; q < 4; ++q) {
+            REQUIRE(coded.ruled_out_wrongly(rows.rows()[q]) == 0);
+            REQUIRE(coded.ruled_out_wrongly(others.rows()[q]) == 0);
+          }
+        }
+      }
+    }
+  });
+}
+
+TEST_CASE("short codes hold for rows that they fit closely, up to the widest") {
+  for (const size_t dims : {least_short_dims, size_t{769}, most_short_dims}) {
+    const RowBuffer rows = structured_rows(48, dims, 0, 1);
+    for (const Metric metric : coded_metrics) {
+      CAPTURE(metric, dims);
+      const CodedRows coded(metric, rows.rows(), rows.rows(), layouts[1]);
+      for (size_t q = 0; q < 8; ++q) REQUIRE(coded.ruled_out_wrongly(rows.rows()[q]) == 0);
+    }
+  }
+}
+
+TEST_CASE("a pass over short codes gives the batches of the int8 codes, on every target") {
+  const std::array<Range, 3> ranges{{{0, 1100}, {1152, 70}, {1280, 4700}}};
+  const std::vector<uint32_t> mask(100, 0x9249'F00FU);
+  ThreadPool pool(3);
+  unsigned seed = 0;
+  on_every_target([&] {
+    for (const Kind kind : all_kinds) {
+      ++seed;
+      const Metric metric = coded_metrics.at((seed + seed / all_kinds.size()) % 3);
+      CAPTURE(metric, kind);
+      const RowBuffer rows = make_rows(kind, {Element::float32, 64}, 6016, seed);
+      const CodedRows coded(metric, rows.rows(), rows.rows().slice({0, 300}), layouts.at(seed % 4));
+      std::array<std::vector<std::byte>, 6> queries;
+      std::vector<ScanRequest> requests;
+      for (std::vector<std::byte>& query : queries) {
+        const size_t i = requests.size();
+        for (size_t range = 0; range < ranges.size(); ++range) {
+          coded.codec->append_query(coded.centre, rows.rows()[i * 1000], query);
+        }
+        requests.push_back(
+            {ranges, query, 0, size_t{1} << i, i % 2 == 0 ? SlotMask{mask} : SlotMask{}});
+      }
+      for (int pass = 0; pass < 2; ++pass) {
+        const std::vector<Batch> batches =
+            scan_short({coded.coder, coded.rows.rows(), coded.codes.data(), coded.blocks.data()},
+                       requests, pool);
+        for (size_t i = 0; i < requests.size(); ++i) {
+          check_batch(batches.at(i), *coded.codec, coded.rows.rows(), requests[i]);
+          REQUIRE(batches[i].short_codes.screened > 0);
+          requests[i].from = batches[i].limit;
+        }
+      }
+    }
+  });
+}
+
+TEST_CASE("short codes let few structured rows through, and take a third of their memory") {
+  Part part(usual_rows());
+  part.improve();
+  REQUIRE(part.search(usual_rows().rows()[5]).share() < 0.05);
+  REQUIRE(part.short_code_bytes() < Part::first_rows * Part::dims / 3);
+}
+
+TEST_CASE("rows that are written while short codes are made, or after, are found") {
+  Part part(usual_rows());
+  uint32_t slot = 7;
+  const auto write_and_find = [&] {
+    const RowBuffer row = structured_rows(1, Part::dims, 100, slot);
+    part.write(slot, row);
+    slot = (slot + 6007) % Part::first_rows;
+    return part.search(row.rows()[0], 1);
+  };
+  while (part.step()) write_and_find();
+  part.grow(Part::first_rows + 4 * slot_group);
+  slot = Part::first_rows + slot_group;
+  REQUIRE(write_and_find().screened > 0);
+}
+
+TEST_CASE("short codes are fitted again when the rows drift") {
+  Part part(usual_rows());
+  part.improve();
+  const RowBuffer drifted = structured_rows(Part::first_rows, Part::dims, 128, 2);
+  part.write(0, drifted);
+  const ShortCodeCounts before = part.search(drifted.rows()[0]);
+  REQUIRE(before.survived + (Part::first_rows - before.screened) > Part::first_rows / 2);
+  part.improve();
+  REQUIRE(part.search(drifted.rows()[0]).share() < 0.05);
+}
+
+TEST_CASE("more rows of the same kind are not fitted again") {
+  Part part(usual_rows());
+  part.improve();
+  part.write(0, structured_rows(Part::first_rows / 2, Part::dims, 0, 2));
+  REQUIRE_FALSE(part.step());
+}
+
+TEST_CASE("rows with no structure get no short codes") {
+  Part part(make_rows(Kind::gaussian, {Element::float32, Part::dims}, Part::first_rows, 1));
+  part.improve();
+  REQUIRE(part.short_code_bytes() == 0);
+}
+
+TEST_CASE("a device that is nearly full gets no short codes") {
+  Part part(usual_rows(), Part::first_rows * Part::dims * 3 / 2);
+  part.improve();
+  REQUIRE(part.short_code_bytes() == 0);
+}
+
+TEST_CASE("a large batch is made from the int8 codes alone") {
+  Part part(usual_rows());
+  part.improve();
+  REQUIRE(part.search(usual_rows().rows()[5], 2000).screened == 0);
+}
+
+}  // namespace pgexact::test
