@@ -48,6 +48,7 @@ def main() -> None:
         "--queries", type=Path, action="append", default=[], metavar="FILE.npy", help="may repeat"
     )
     parser.add_argument("--device", default="auto", choices=["auto", "cuda", "opencl", "cpu"])
+    parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
@@ -63,7 +64,8 @@ def main() -> None:
         if not file.is_file():
             parser.error(f"there is no file {file}")
 
-    with Cluster(with_worker(arguments.device) | SETTINGS) as cluster, cluster.connect() as db:
+    worker = with_worker(arguments.device) | {"pgexact.threads": arguments.threads}
+    with Cluster(worker | SETTINGS) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)
         [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")

@@ -1,14 +1,15 @@
-"""A top 10 by cosine distance of embeddings from NumPy files, in the worker, beside HNSW."""
+"""A top 10 by cosine distance of embeddings from NumPy files, in the worker, beside its peers."""
 
 import time
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from bench import sets
 from bench.clients import searches
-from bench.common import Bench, duration, heading, row, seconds
+from bench.common import Bench, duration, heading, optional_module, row, seconds
 from bench.index import create_hnsw, create_index, load, load_queries, top_ten
 from harness.data import Matrix
 
@@ -33,6 +34,24 @@ def _measure(bench: Bench, name: str, setting: str, reference: Answers) -> None:
     crowd = searches(bench, f"-c {setting}", 32, 100)
     rate = f"{crowd.rate:,.0f}"
     row(name, duration(alone.mean), duration(alone.p99), rate, f"{right:.1%}")
+
+
+def _panorama(rows: Matrix, query_sets: dict[Path, Matrix]) -> None:
+    """Faiss's fastest exact index. On unit vectors, its Euclidean order is the cosine's."""
+    if not (faiss := optional_module("faiss")):
+        return
+    dims = rows.shape[1]
+    rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
+    index = faiss.index_factory(dims, f"PCA{dims},FlatL2Panorama8_512")
+    index.train(rows[:50_000])
+    index.add(rows)
+    faiss.omp_set_num_threads(1)
+    for file, queries in query_sets.items():
+        units = queries / np.linalg.norm(queries, axis=1, keepdims=True)
+        times = [seconds(partial(index.search, unit[None], 10)) for unit in units[:CHECKED]]
+        mean, p99 = float(np.mean(times)), float(np.percentile(times, 99))
+        name = f"{file.stem}: Faiss Panorama, one thread, no SQL"
+        row(name, duration(mean), duration(p99), "", "")
 
 
 def _load_resident(bench: Bench) -> str:
@@ -81,6 +100,7 @@ def from_files(bench: Bench) -> None:
             short_codes += f"; {survived:.1%} of the rows survive"
         notes.append(f"Short codes for {file.stem}: {short_codes}.")
     bench.db.run("DROP INDEX exact")
+    _panorama(rows, query_sets)
     if bench.with_hnsw:
         notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
         for file in _each_query_set(bench, query_sets):

@@ -1,5 +1,7 @@
 """Short codes in the worker's cpu device: they are used, and change no answer."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,7 @@ def db():
         create_extensions(db)
         wait_for_worker(db)
         db.run("SET pgexact.offload = required")
+        db.cluster = cluster
         yield db
 
 
@@ -68,6 +71,29 @@ def test_new_rows_are_found_at_once(db):
         distance = f"e <-> {vector_text(rows[0])}"
         assert assert_nearest(db, distance)[0] == number * ROWS
         assert is_screened(scan_node(db, distance))
+
+
+def test_searches_keep_their_answers_beside_writes_and_each_other(db):
+    coded_table(db)
+
+    def search(seed):
+        with db.cluster.connect() as reader:
+            reader.run("SET pgexact.offload = required")
+            for query in structured(15, seed):
+                reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+                assert_nearest(reader, f"e <-> {vector_text(query)}")
+                reader.run("COMMIT")
+
+    with ThreadPoolExecutor(3) as pool:
+        searches = [pool.submit(search, seed) for seed in (1, 2, 3)]
+        for step in range(1, 13):
+            # The readers' own queries become rows, in slots that other rows have left.
+            db.run(f"DELETE FROM t WHERE id % 13 = {step} AND id < 4000")
+            db.run("VACUUM t")
+            data.append(db, "t", structured(500, step), first_id=step * ROWS)
+        for one in searches:
+            one.result()
+    assert db.value("SELECT short_codes_survived FROM pgexact_resident") > 0
 
 
 def test_query_from_elsewhere_and_a_large_limit_keep_their_answers(db):

@@ -13,6 +13,11 @@ inline constexpr size_t least_short_dims = 64;
 inline constexpr size_t most_short_dims = 4096;
 inline constexpr size_t short_sample_rows = 8192;
 
+// The most memory that a fit holds: the sample three times as floats, and its moments twice.
+inline size_t short_fit_bytes(size_t dims) {
+  return sizeof(float) * dims * (3 * short_sample_rows + 2 * dims);
+}
+
 // `count` is a multiple of 16, and at most the dimensions. No row of the sample is free.
 Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool);
 

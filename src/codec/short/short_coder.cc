@@ -70,12 +70,14 @@ ShortCoder::ShortCoder(const Axes& axes, const ShortLayout& layout)
 void ShortCoder::encode(const EncodedRows& rows, std::byte* out, ShortBlock* blocks) const {
   const size_t dims = rotation_.rows;
   std::vector<float> values(rows.count * dims);
+  size_t used_end = 0;
   for (size_t row = 0; row < rows.count; ++row) {
     if (coefficients_of(rows)[row].scale < 0) continue;
+    used_end = row + 1;
     std::copy_n(codes_of(rows) + row * dims, dims, &values[row * dims]);
   }
   std::vector<float> rotated(rows.count * rotation_.columns);
-  simd::multiply(values.data(), rows.count, rotation_, rotated.data());
+  simd::multiply(values.data(), used_end, rotation_, rotated.data());
 
   for (size_t first = 0; first < rows.count; first += block_rows, out += layout_.block_bytes()) {
     std::fill_n(out, layout_.block_bytes(), std::byte{0});

@@ -32,13 +32,16 @@ void ShortCodes::drop() {
 }
 
 // Short codes must not crowd out an index or a job, so they leave a quarter of the memory free.
+Budget::Share ShortCodes::take_spare(size_t bytes) const {
+  return memory_.used() + bytes > memory_.limit() / 4 * 3 ? Budget::Share()
+                                                          : memory_.try_take(bytes);
+}
+
 void ShortCodes::allocate() {
   drop();
   const size_t blocks = rows_.rows().count / block_rows;
   const size_t bytes = blocks * coder_->layout().block_bytes();
-  const size_t total = bytes + blocks * sizeof(ShortBlock);
-  if (memory_.used() + total > memory_.limit() / 4 * 3) return;
-  Budget::Share share = memory_.try_take(total);
+  Budget::Share share = take_spare(bytes + blocks * sizeof(ShortBlock));
   if (share) store_ = {std::move(share), Array<std::byte>(bytes), std::vector<ShortBlock>(blocks)};
 }
 
@@ -58,13 +61,15 @@ void ShortCodes::encode_more(size_t slots) {
   if (is_ready()) ready_bytes_ = store_->share.bytes();
 }
 
+// Encodes each run of blocks that has a written slot, unless improve() has yet to reach it.
 void ShortCodes::write(std::span<const uint32_t> slots) {
   written_ += slots.size();
   Range run;
   for (size_t i = 0; store_ && i <= slots.size(); ++i) {
     const size_t first = i < slots.size() ? slots[i] / block_rows * block_rows : SIZE_MAX;
-    if (first < run.first || first > run.end())
+    if (first < run.first || first > run.end()) {
       encode(std::exchange(run, {first, 0}).within({0, encoded_}));
+    }
     run.count = std::max(run.count, first + block_rows - run.first);
   }
 }
@@ -112,6 +117,8 @@ std::function<void()> ShortCodes::begin_fit() {
     due_at_ = least_rows - used.size() - 1;
     return nullptr;
   }
+  const auto scratch = std::make_shared<Budget::Share>(take_spare(short_fit_bytes(rows.size.code)));
+  if (!*scratch) return nullptr;
   const auto sample = std::make_shared<EncodedBuffer>(rows.size, short_sample_rows);
   for (size_t i = 0; i < short_sample_rows; ++i) {
     // In a scattered order, since the first rows of the sample serve as its queries.
@@ -119,7 +126,7 @@ std::function<void()> ShortCodes::begin_fit() {
     sample->space().from(i).store(rows.slice({used[place], 1}));
   }
   fit_ = std::make_shared<std::optional<ShortCoder>>();
-  return [sample, count = used.size(), result = fit_, &pool = pool_] {
+  return [scratch, sample, count = used.size(), result = fit_, &pool = pool_] {
     *result = fit_short_coder(sample->rows(), count, pool);
   };
 }

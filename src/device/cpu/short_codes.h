@@ -37,6 +37,7 @@ class ShortCodes {
   bool is_ready() const { return store_ && encoded_ == rows_.rows().count; }
   bool needs_fit();
   std::function<void()> begin_fit();
+  Budget::Share take_spare(size_t bytes) const;
   void drop();
   void allocate();
   void encode(Range slots);
