@@ -94,6 +94,9 @@ def released(request):
         cluster.run("pg_dump", "-Fc", "-f", "released.dump", "released")
         cluster.stop()
     cluster.start()
+    with cluster.connect() as db:
+        db.run("CREATE EXTENSION pgexact")
+        wait_for_worker(db)
     yield SimpleNamespace(cluster=cluster, expected=expected)
     assert_no_trouble(cluster)
     cluster.remove()
