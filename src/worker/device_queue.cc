@@ -16,10 +16,16 @@ void DeviceQueue::change(const std::function<void()>& action) {
   wait_turn(waiter);
 }
 
+void DeviceQueue::change_in_background(const std::function<void()>& action) {
+  Waiter waiter{.action = &action, .is_request = false};
+  wait_turn(waiter);
+}
+
 void DeviceQueue::add_counts(ipc::QueueCounts& total) {
   const std::lock_guard lock(mutex_);
-  total = {total.waiting + queue_.size(), total.scans + counts_.scans,
-           total.passes + counts_.passes, std::max(total.largest_pass, counts_.largest_pass)};
+  const auto waiting = static_cast<uint64_t>(std::ranges::count_if(queue_, &Waiter::is_request));
+  total = {total.waiting + waiting, total.scans + counts_.scans, total.passes + counts_.passes,
+           std::max(total.largest_pass, counts_.largest_pass)};
 }
 
 bool DeviceQueue::wait_turn(Waiter& waiter) {

@@ -37,6 +37,8 @@ class DeviceQueue {
 
   // Runs other work on the index parts while no pass is running, perhaps in another thread.
   void change(const std::function<void()>& action);
+  // The same, for work that no backend waits for. It is not counted as waiting.
+  void change_in_background(const std::function<void()>& action);
 
   void add_counts(ipc::QueueCounts& total);
 
@@ -48,6 +50,7 @@ class DeviceQueue {
     Answer answer{};
     std::exception_ptr failure{};
     bool done = false;
+    bool is_request = true;
     std::condition_variable wake{};
   };
 

@@ -60,7 +60,7 @@ void IndexParts::read(Range slots, RowSpace out) const {
 std::function<void()> IndexParts::improve() {
   std::function<void()> work;
   for (const Part& part : parts()) {
-    if (!work) part.device->change([&] { work = part.rows->improve(); });
+    if (!work) part.device->change_in_background([&] { work = part.rows->improve(); });
   }
   return work;
 }

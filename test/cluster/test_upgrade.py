@@ -94,8 +94,7 @@ def released(request):
         cluster.run("pg_dump", "-Fc", "-f", "released.dump", "released")
         cluster.stop()
     cluster.start()
-    with cluster.connect() as db:
-        db.run("CREATE EXTENSION pgexact")
+    with cluster.connect("released") as db:
         wait_for_worker(db)
     yield SimpleNamespace(cluster=cluster, expected=expected)
     assert_no_trouble(cluster)
