@@ -4,7 +4,7 @@
 
 namespace pgexact {
 
-void NeighbourCollector::begin_block(const Block& block) {
+void NeighbourCollector::begin_block(const QueryBlock& block) {
   JoinCollector::begin_block(block);
   best_ = TopK(block.queries.count, k_);
 }

@@ -11,7 +11,7 @@
 namespace pgexact {
 
 // A block of a join's queries.
-struct Block {
+struct QueryBlock {
   Range queries;
   const KeyList& query_keys;  // from its first query
   const KeyList& row_keys;
@@ -20,11 +20,11 @@ struct Block {
 class JoinCollector : public Collector {
  public:
   // The block lasts until end_block().
-  virtual void begin_block(const Block& block) { block_ = &block; }
+  virtual void begin_block(const QueryBlock& block) { block_ = &block; }
   virtual void end_block() {}
 
  protected:
-  const Block* block_ = nullptr;
+  const QueryBlock* block_ = nullptr;
 };
 
 // Keeps each query's k nearest rows, and emits them in order when its block ends.
@@ -37,7 +37,7 @@ class NeighbourCollector final : public JoinCollector {
   size_t k() const override { return k_; }
   std::span<const double> cutoffs(Range queries) override;
   void take(const StepResult& result, const Area& area) override;
-  void begin_block(const Block& block) override;
+  void begin_block(const QueryBlock& block) override;
   void end_block() override;
 
  private:

@@ -53,7 +53,7 @@ class Join {
     end_block();
     const Range queries{queries_begun_, query_store_->size() - queries_begun_};
     collector_.begin_block(
-        block_.emplace(Block{queries, block_keys_[blocks_begun_ % 2], row_keys_}));
+        block_.emplace(QueryBlock{queries, block_keys_[blocks_begun_ % 2], row_keys_}));
     queries_begun_ = queries.end();
     if (blocks_begun_++ == 0 && !more_blocks) {
       stream_candidates();
@@ -130,7 +130,7 @@ class Join {
   std::optional<RowStore> query_store_;
   std::optional<RowStore> row_store_;
   std::optional<PlacedJob> job_;
-  std::optional<Block> block_;  // begun and not ended
+  std::optional<QueryBlock> block_;  // begun and not ended
   size_t blocks_begun_ = 0;
   size_t queries_begun_ = 0;
 };
