@@ -318,8 +318,8 @@ def test_lookahead_changes_no_rows_or_errors(db):
     for sql in [
         f"SELECT q.id, n.id FROM q, {plain} LIMIT 200",
         f"SELECT q.id, n.id FROM q, {lateral.format('WHERE q.id % 9 = 0 AND q.id < 100')}",
-        f"""SELECT (SELECT sum(n.id) FROM q, {plain} WHERE q.id BETWEEN g AND 3 * g)
-            FROM generate_series(1, 30, 7) g""",
+        f"""SELECT (SELECT sum(n.id) FROM q, {plain} WHERE q.id BETWEEN low AND high)
+            FROM (VALUES (1, 3), (8, 24), (15, 45), (22, 66), (29, 87)) g (low, high)""",
     ]:
         found, expected, _ = run_both(db, sql)
         assert found == expected and plan_nodes(db, sql, "Exact Lookahead")
