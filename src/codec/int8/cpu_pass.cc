@@ -1,7 +1,5 @@
 #include "codec/int8/cpu_pass.h"
 
-#include <array>
-
 #include "codec/int8/dots_kernel.h"
 #include "codec/int8/int8_codec.h"
 #include "codec/int8/screen_kernel.h"
@@ -63,21 +61,8 @@ class Int8Pass final : public CpuPass {
   }
 
   void offer_to(size_t request, size_t first_slot, const EncodedRows& rows, const void* upcoming) {
-    const BoundCoefficients query = queries_[request].coefficients;
-    Selector& selector = selectors_[request];
-    std::array<int32_t, 64> dots;
-    for (size_t done = 0; done < rows.count; done += dots.size()) {
-      const size_t count = std::min(dots.size(), rows.count - done);
-      simd::code_dots(queries_[request].codes, codes_of(rows) + done * dims_, count,
-                      static_cast<const char*>(upcoming) + done * dims_, dots.data());
-      const float limit = bound_of(selector.limit());
-      const RowCoefficients* coefficients = coefficients_of(rows) + done;
-      for (size_t i = 0; i < count; ++i) {
-        if (far_beyond(query, coefficients[i], dots[i], limit)) continue;
-        const auto slot = static_cast<uint32_t>(first_slot + done + i);
-        selector.offer(candidate_for(query, coefficients[i], dots[i], slot));
-      }
-    }
+    const Query& query = queries_[request];
+    offer_rows(query.coefficients, query.codes, first_slot, rows, upcoming, selectors_[request]);
   }
 
   void gather(const EncodedRows& row, size_t slot) {

@@ -4,8 +4,10 @@
 // nearly every pair before its bound is computed. The batches are the same either way.
 #pragma once
 
-#include "codec/codec.h"
-#include "codec/int8/formulas.h"
+#include <array>
+
+#include "codec/int8/dots_kernel.h"
+#include "codec/int8/int8_codec.h"
 
 namespace pgexact {
 
@@ -17,6 +19,25 @@ inline bool far_beyond(const BoundCoefficients& query, const RowCoefficients& ro
   if (query.is_product != 0) return gap > limit;
   const float reach = std::abs(limit) + row.error + query.error;
   return gap > 1.001F * reach * reach + 1e-30F;
+}
+
+// Offers the rows that may be under the selector's limit to it. `upcoming` is prefetched meanwhile.
+template <class AnySelector>
+void offer_rows(BoundCoefficients query, const simd::SplitQuery& codes, size_t first_slot,
+                const EncodedRows& rows, const void* upcoming, AnySelector& selector) {
+  std::array<int32_t, 64> dots;
+  for (size_t done = 0; done < rows.count; done += dots.size()) {
+    const size_t count = std::min(dots.size(), rows.count - done);
+    simd::code_dots(codes, codes_of(rows) + done * codes.dims, count,
+                    static_cast<const char*>(upcoming) + done * codes.dims, dots.data());
+    const float limit = bound_of(selector.limit());
+    const RowCoefficients* coefficients = coefficients_of(rows) + done;
+    for (size_t i = 0; i < count; ++i) {
+      if (far_beyond(query, coefficients[i], dots[i], limit)) continue;
+      const auto slot = static_cast<uint32_t>(first_slot + done + i);
+      selector.offer(candidate_for(query, coefficients[i], dots[i], slot));
+    }
+  }
 }
 
 // Coefficients under which may_match() holds for every row whose bound is at or under `limit`.

@@ -114,16 +114,8 @@ class RangeSearch {
   }
 
   void offer_int8(Range slots, const void* upcoming) {
-    std::array<int32_t, slot_group> dots;
-    const EncodedRows rows = rows_.slice(slots);
-    simd::code_dots(query_.codes, codes_of(rows), rows.count, upcoming, dots.data());
-    const float limit = bound_of(batch_.limit());
-    for (size_t i = 0; i < rows.count; ++i) {
-      const RowCoefficients& row = coefficients_of(rows)[i];
-      if (far_beyond(query_.coefficients, row, dots[i], limit)) continue;
-      batch_.offer(
-          candidate_for(query_.coefficients, row, dots[i], static_cast<uint32_t>(slots.first + i)));
-    }
+    offer_rows(query_.coefficients, query_.codes, slots.first, rows_.slice(slots), upcoming,
+               batch_);
   }
 
   void finish() {
