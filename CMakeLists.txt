@@ -38,7 +38,8 @@ function(compile_by_folder target)
   list(FILTER ARGN EXCLUDE REGEX "/simd/|_kernel\\.cc$|\\.cu$")
   foreach(source ${ARGN})
     cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME group)
+    cmake_path(RELATIVE_PATH folder OUTPUT_VARIABLE group)
+    string(MAKE_C_IDENTIFIER ${group} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 endfunction()
@@ -59,7 +60,7 @@ find_library(HIGHWAY_LIBRARY hwy REQUIRED)
 find_path(BOOST_INCLUDE_DIR boost/interprocess/mapped_region.hpp REQUIRED)
 
 # What the backend and the worker share. It links no GPU library.
-add_folders(pgexact_core util simd vector search codec format device/cpu jobs cost ipc)
+add_folders(pgexact_core util simd vector search codec format device/cpu device/short jobs cost ipc)
 target_include_directories(pgexact_core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR} ${BOOST_INCLUDE_DIR})
 target_link_libraries(pgexact_core PUBLIC Threads::Threads PRIVATE ${HIGHWAY_LIBRARY})
 # The kernels keep vectors in arrays, which Arm's scalable vectors do not allow; NEON serves there.

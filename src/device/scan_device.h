@@ -9,6 +9,9 @@
 
 namespace pgexact {
 
+class ShortCoder;
+class ShortStore;
+
 // Some of an index's slots, numbered from 0, in a device's memory.
 class IndexPart {
  public:
@@ -19,23 +22,20 @@ class IndexPart {
   // A slot for each row, and no slot twice.
   virtual void write(std::span<const uint32_t> slots, const EncodedRows& rows) = 0;
   // Reads rows back as they were written. The code of a slot that was never written is undefined.
-  virtual void read(Range slots, RowSpace out) = 0;
+  virtual void read(std::span<const uint32_t> slots, RowSpace out) = 0;
   // One pass, over the pass_ranges() of requests that can share it.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
 
-  // Takes a brief step towards quicker passes. Returns null if there is none to take; or else
-  // slower work, to run before the next step. That work needs no turn on the device, and may
-  // outlive the part.
-  virtual std::function<void()> improve() { return nullptr; }
-  // Memory in use beyond PartLimits::slot_bytes, once those steps are complete. This alone may be
-  // called at any time.
-  virtual size_t short_code_bytes() const { return 0; }
+  // Empty at first, and only if PartLimits::least_short_rows allows. The coder must outlive it.
+  virtual std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) = 0;
 };
 
 struct PartLimits {
   size_t slot_bytes;
   // A multiple of slot_group; 0 if the device has no kernel for the codec.
   size_t most_slots;
+  // With fewer rows, short codes would make no pass quicker.
+  size_t least_short_rows = SIZE_MAX;
 };
 
 class ScanDevice {

@@ -44,6 +44,11 @@ struct ScanRequest {
   size_t enough = SIZE_MAX;
 
   size_t least() const { return std::min(wanted, enough); }
+  size_t slots() const {
+    size_t count = 0;
+    for (const Range range : ranges) count += range.count;
+    return count;
+  }
   std::span<const std::byte> query(size_t range) const {
     const size_t size = queries.size() / ranges.size();
     return queries.subspan(range * size, size);

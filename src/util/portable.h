@@ -50,5 +50,6 @@ PGEXACT_PORTABLE uint32_t as_uint(float value) {
 #define uint32_t uint
 #define uint64_t ulong
 #define sqrtf sqrt
+#define fabsf fabs
 
 #endif

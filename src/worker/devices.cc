@@ -21,7 +21,8 @@ Devices open_cuda([[maybe_unused]] const Options& options) {
 #ifdef PGEXACT_WITH_CUDA
   Devices devices;
   for (const size_t gpu : options.gpus.empty() ? cuda::usable_gpus() : options.gpus) {
-    devices.push_back(cuda::open_device(static_cast<int>(gpu), options.device_memory));
+    devices.push_back(
+        cuda::open_device(static_cast<int>(gpu), options.device_memory, threads_for(options)));
   }
   return devices;
 #else

@@ -1,5 +1,7 @@
 #include "worker/index_parts.h"
 
+#include <numeric>
+
 namespace pgexact {
 namespace {
 
@@ -17,12 +19,19 @@ std::vector<IndexParts::Part> IndexParts::parts() const {
   return parts_;
 }
 
+IndexParts::Part IndexParts::make_part(size_t first) const {
+  ScanDevice& scans = device_.device().scans();
+  return {
+      &device_,
+      {first, 0},
+      std::make_shared<ShortCodedPart>(device_.device(), scans.make_part(codec_), codec_.row_size(),
+                                       scans.limits(codec_).least_short_rows)};
+}
+
 void IndexParts::grow(size_t slots) {
   std::vector<Part> grown = parts();
   for (size_t first = 0; first < slots; first += part_slots_) {
-    if (first / part_slots_ == grown.size()) {
-      grown.push_back({&device_, {first, 0}, device_.device().scans().make_part(codec_)});
-    }
+    if (first / part_slots_ == grown.size()) grown.push_back(make_part(first));
     Part& part = grown[first / part_slots_];
     const size_t count = std::min(part_slots_, slots - first);
     if (count <= part.slots.count) continue;
@@ -50,10 +59,9 @@ void IndexParts::read(Range slots, RowSpace out) const {
   for (const Part& part : parts()) {
     const Range shared = slots.within(part.slots);
     if (shared.count == 0) continue;
-    part.device->change([&] {
-      part.rows->read({shared.first - part.slots.first, shared.count},
-                      out.from(shared.first - slots.first));
-    });
+    std::vector<uint32_t> own(shared.count);
+    std::iota(own.begin(), own.end(), static_cast<uint32_t>(shared.first - part.slots.first));
+    part.device->change([&] { part.rows->read(own, out.from(shared.first - slots.first)); });
   }
 }
 

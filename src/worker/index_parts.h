@@ -4,6 +4,7 @@
 // indexes have one. One thread at a time may grow or write; any number may scan or read meanwhile.
 #pragma once
 
+#include "device/short/short_coded_part.h"
 #include "worker/device_queue.h"
 
 namespace pgexact {
@@ -14,7 +15,7 @@ class IndexParts {
   IndexParts(const Codec& codec, DeviceQueue& device, size_t part_slots)
       : codec_(codec), device_(device), part_slots_(part_slots) {}
 
-  // As IndexPart's methods, with slots numbered as the index does.
+  // As ShortCodedPart's methods, with slots numbered as the index does.
   void grow(size_t slots);
   void write(std::span<const uint32_t> slots, const EncodedRows& rows);
   void read(Range slots, RowSpace out) const;
@@ -27,10 +28,11 @@ class IndexParts {
   struct Part {
     DeviceQueue* device;
     Range slots;
-    std::shared_ptr<IndexPart> rows;
+    std::shared_ptr<ShortCodedPart> rows;
   };
 
   std::vector<Part> parts() const;
+  Part make_part(size_t first) const;
   static DeviceQueue::Answer scan_part(const Part& part, std::span<const ScanRequest> requests);
 
   const Codec& codec_;

@@ -13,6 +13,7 @@
 #include <fstream>
 
 #include "device/cpu/cpu_device.h"
+#include "device/short/short_store.h"
 #include "worker/server.h"
 
 namespace pgexact {
@@ -48,13 +49,14 @@ class FaultyPart final : public IndexPart {
     if (fault_() == "flip") *altered.space().codes ^= std::byte{1};
     real_->write(slots, altered.rows());
   }
-  void read(Range slots, RowSpace out) override { real_->read(slots, out); }
+  void read(std::span<const uint32_t> slots, RowSpace out) override { real_->read(slots, out); }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     misbehave(fault_);
     return real_->scan(requests);
   }
-  std::function<void()> improve() override { return real_->improve(); }
-  size_t short_code_bytes() const override { return real_->short_code_bytes(); }
+  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
+    return real_->make_short_store(coder);
+  }
 
  private:
   std::unique_ptr<IndexPart> real_;
@@ -71,6 +73,7 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice {
   Budget& memory() override { return real_->memory(); }
   ScanDevice& scans() override { return *this; }
   JoinDevice& joins() override { return *this; }
+  ThreadPool& threads() override { return real_->threads(); }
   std::shared_ptr<void> pin(std::span<std::byte> memory) override { return real_->pin(memory); }
 
   SliceLimits limits() const override { return real_->joins().limits(); }

@@ -8,6 +8,7 @@
 #include "codec/short/screen_kernel.h"
 #include "codec/short/short_pass.h"
 #include "device/cpu/cpu_device.h"
+#include "device/short/short_coded_part.h"
 #include "support.h"
 
 namespace pgexact::test {
@@ -16,6 +17,12 @@ namespace {
 constexpr size_t block_rows = ShortLayout::block_rows;
 constexpr std::array<ShortLayout, 4> layouts{
     {{{32, 0, 0}}, {{16, 16, 32}}, {{32, 0, 32}}, {{32, 32, 0}}}};
+
+std::vector<uint32_t> numbers(Range range) {
+  std::vector<uint32_t> all(range.count);
+  std::iota(all.begin(), all.end(), static_cast<uint32_t>(range.first));
+  return all;
+}
 
 std::vector<Candidate> int8_candidates(const Codec& codec, const EncodedRows& rows,
                                        ScanRequest request) {
@@ -36,6 +43,19 @@ void check_batch(Batch batch, const Codec& codec, const EncodedRows& rows,
   std::ranges::sort(batch.candidates);
   REQUIRE(batch.candidates == expected);
   REQUIRE((expected.size() >= request.wanted || batch.limit == no_candidate));
+}
+
+// Checks a batch against the device's own int8 pass, since devices round bounds differently.
+void check_batch(Batch batch, IndexPart& plain, ScanRequest request) {
+  const size_t least = request.least();
+  REQUIRE(batch.candidates.size() <= 2 * request.wanted);
+  request.wanted = batch.candidates.size() + 1;
+  std::vector<Candidate> expected = plain.scan({&request, 1}).at(0).candidates;
+  std::erase_if(expected, [&](Candidate candidate) { return candidate >= batch.limit; });
+  std::ranges::sort(expected);
+  std::ranges::sort(batch.candidates);
+  REQUIRE(batch.candidates == expected);
+  REQUIRE((expected.size() >= least || batch.limit == no_candidate));
 }
 
 // Rows with both codes. The centre and the axes come from other rows, as they may after drift.
@@ -75,6 +95,21 @@ struct CodedRows {
     return missing;
   }
 
+  // The same on a device, with some blocks stale.
+  std::pair<std::unique_ptr<IndexPart>, std::unique_ptr<ShortStore>> on(Device& device) const {
+    std::unique_ptr<IndexPart> part = device.scans().make_part(*codec);
+    part->grow(rows.rows().count);
+    part->write(numbers({0, rows.rows().count}), rows.rows());
+    std::unique_ptr<ShortStore> store = part->make_short_store(coder);
+    store->grow(blocks.size());
+    const size_t bytes = blocks.size() * coder.layout().block_bytes();
+    store->write(numbers({0, blocks.size()}), blocks, {codes.data(), bytes});
+    for (uint32_t block = 5; block < blocks.size(); block += 97) {
+      store->write({&block, 1}, std::array{ShortBlock{{}, -1, 0}}, {});
+    }
+    return {std::move(part), std::move(store)};
+  }
+
   ThreadPool pool{1};
   std::unique_ptr<const Codec> codec;
   Centre centre;
@@ -85,43 +120,44 @@ struct CodedRows {
 };
 
 // Rows that vary mostly along the few dimensions from `first_axis` on, as embeddings do.
-RowBuffer structured_rows(size_t count, size_t dims, size_t first_axis, unsigned seed) {
+RowBuffer structured_rows(size_t count, size_t dims, size_t first_axis, unsigned seed,
+                          float spread = 1) {
   std::mt19937 random(seed);
   std::normal_distribution<float> normal;
   RowBuffer rows({Element::float32, dims}, count);
   while (!rows.full()) {
     auto* values = reinterpret_cast<float*>(rows.extend(1));
     for (size_t i = 0; i < dims; ++i) {
-      values[(first_axis + i) % dims] = normal(random) * (i < 12 ? 1.F : 0.02F);
+      values[(first_axis + i) % dims] = normal(random) * (i < 12 ? spread : 0.02F);
     }
   }
   return rows;
 }
 
-// An index part of the cpu device, and a copy of what was written to it.
 class Part {
  public:
   static constexpr size_t dims = 256;
   static constexpr size_t first_rows = 20'480;
 
-  explicit Part(const RowBuffer& rows, size_t memory = SIZE_MAX) : device_(2, memory) {
+  Part(Device& device, const RowBuffer& rows)
+      : Part(device, device.scans().make_part(*shared_codec).release()) {
     grow(first_rows);
     write(0, rows);
   }
 
   void grow(size_t slots) {
-    part_->grow(slots);
+    part_.grow(slots);
     all_.count = slots;
   }
 
   void write(uint32_t first, const RowBuffer& rows) {
-    std::vector<uint32_t> slots(rows.size());
-    std::iota(slots.begin(), slots.end(), first);
-    part_->write(slots, encoded(*codec_, centre_, rows.rows()).rows());
+    part_.write(numbers({first, rows.size()}), encoded(*shared_codec, centre_, rows.rows()).rows());
   }
 
-  bool step() {
-    const std::function<void()> work = part_->improve();
+  // `meanwhile` comes between the step and its slower work.
+  bool step(const std::function<void()>& meanwhile = [] {}) {
+    const std::function<void()> work = part_.improve();
+    meanwhile();
     if (work) work();
     return work != nullptr;
   }
@@ -131,25 +167,27 @@ class Part {
     }
   }
 
-  size_t short_code_bytes() const { return part_->short_code_bytes(); }
+  size_t short_code_bytes() const { return part_.short_code_bytes(); }
 
-  // Checks the batch against the int8 codes' own.
   ShortCodeCounts search(const Vector& query, size_t wanted = 10) {
     std::vector<std::byte> bytes;
-    codec_->append_query(centre_, query, bytes);
+    shared_codec->append_query(centre_, query, bytes);
     const ScanRequest request{{&all_, 1}, bytes, 0, wanted};
-    const Batch batch = part_->scan({&request, 1}).at(0);
-    const EncodedBuffer rows(codec_->row_size(), all_.count);
-    part_->read(all_, rows.space());
-    check_batch(batch, *codec_, rows.rows(), request);
+    const Batch batch = part_.scan({&request, 1}).at(0);
+    check_batch(batch, plain_, request);
     return batch.short_codes;
   }
 
  private:
-  CpuDevice device_;
-  std::unique_ptr<const Codec> codec_ = int8_codec(Metric::l2, dims);
+  static inline const std::unique_ptr<const Codec> shared_codec = int8_codec(Metric::l2, dims);
+
+  Part(Device& device, IndexPart* plain)
+      : plain_(*plain),
+        part_(device, std::unique_ptr<IndexPart>(plain), shared_codec->row_size(), 0) {}
+
   Centre centre_{Metric::l2, std::vector<double>(dims)};
-  std::unique_ptr<IndexPart> part_ = device_.scans().make_part(*codec_);
+  IndexPart& plain_;
+  ShortCodedPart part_;
   Range all_;
 };
 
@@ -228,60 +266,122 @@ TEST_CASE("a pass over short codes gives the batches of the int8 codes, on every
   });
 }
 
-TEST_CASE("short codes let few structured rows through, and take a third of their memory") {
-  Part part(usual_rows());
-  part.improve();
-  REQUIRE(part.search(usual_rows().rows()[5]).share() < 0.05);
-  REQUIRE(part.short_code_bytes() < Part::first_rows * Part::dims / 3);
+TEST_CASE("every device's short codes give the batches of its int8 codes", "[device]") {
+  const std::array<Range, 3> ranges{{{0, 1100}, {1152, 70}, {1280, 11'500}}};
+  const std::vector<uint32_t> mask(100, 0x9249'F00FU);
+  unsigned seed = 0;
+  for (const Kind kind : all_kinds) {
+    ++seed;
+    const Metric metric = coded_metrics.at(seed % 3);
+    const size_t dims = seed % 2 == 0 ? 64 : 75;
+    CAPTURE(metric, kind);
+    const RowBuffer rows = make_rows(kind, {Element::float32, dims}, 12'800, seed);
+    const CodedRows coded(metric, rows.rows(), rows.rows().slice({0, 300}),
+                          layouts.at(1 + seed / 3 % 3));
+    std::vector<std::vector<std::byte>> queries(seed % 4 == 0 ? 19 : 1 + seed % 3);
+    for (size_t i = 0; i < queries.size() * ranges.size(); ++i) {
+      coded.codec->append_query(coded.centre, rows.rows()[i * 200], queries[i / ranges.size()]);
+    }
+    on_every_device([&](Device& device) {
+      const auto [part, store] = coded.on(device);
+      std::vector<ScanRequest> requests;
+      for (const std::vector<std::byte>& query : queries) {
+        const size_t i = requests.size();
+        requests.push_back({ranges, query, 0, 1 + 5 * i, i % 2 == 0 ? SlotMask{mask} : SlotMask{}});
+      }
+      REQUIRE(store->suits(requests));
+      for (int pass = 0; pass < 2; ++pass) {
+        const ShortBatches batches = store->scan(requests);
+        if (kind == Kind::gaussian) REQUIRE(batches.at(0));
+        for (size_t i = 0; i < requests.size(); ++i) {
+          if (!batches.at(i)) continue;
+          check_batch(*batches[i], *part, requests[i]);
+          requests[i].from = batches[i]->limit;
+        }
+      }
+    });
+  }
 }
 
-TEST_CASE("rows that are written while short codes are made, or after, are found") {
-  Part part(usual_rows());
-  uint32_t slot = 7;
-  const auto write_and_find = [&] {
-    const RowBuffer row = structured_rows(1, Part::dims, 100, slot);
-    part.write(slot, row);
-    slot = (slot + 6007) % Part::first_rows;
-    return part.search(row.rows()[0], 1);
-  };
-  while (part.step()) write_and_find();
-  part.grow(Part::first_rows + 4 * slot_group);
-  slot = Part::first_rows + slot_group;
-  REQUIRE(write_and_find().screened > 0);
+TEST_CASE("short codes let few structured rows through, in a third of their memory", "[device]") {
+  on_every_device([](Device& device) {
+    Part part(device, usual_rows());
+    part.improve();
+    REQUIRE(part.search(usual_rows().rows()[5]).share() < 0.05);
+    REQUIRE(part.short_code_bytes() < Part::first_rows * Part::dims / 3);
+  });
+}
+
+TEST_CASE("rows that are written while short codes are made, or after, are found", "[device]") {
+  on_every_device([](Device& device) {
+    Part part(device, usual_rows());
+    std::vector<RowBuffer> written;
+    const auto write = [&](uint32_t slot) {
+      part.write(slot, written.emplace_back(structured_rows(1, Part::dims, 0, 2 + slot)));
+    };
+    while (part.step([&] { write(written.size() * 6007 % Part::first_rows); }) &&
+           part.short_code_bytes() == 0) {
+    }
+    part.improve();
+    write(77);
+    part.grow(Part::first_rows + 4 * slot_group);
+    write(Part::first_rows + slot_group);
+    for (const RowBuffer& row : written) REQUIRE(part.search(row.rows()[0], 1).screened > 0);
+  });
 }
 
 TEST_CASE("short codes are fitted again when the rows drift") {
-  Part part(usual_rows());
+  CpuDevice device(2);
+  Part part(device, usual_rows());
   part.improve();
   const RowBuffer drifted = structured_rows(Part::first_rows, Part::dims, 128, 2);
   part.write(0, drifted);
-  const ShortCodeCounts before = part.search(drifted.rows()[0]);
-  REQUIRE(before.survived + (Part::first_rows - before.screened) > Part::first_rows / 2);
+  REQUIRE(part.search(drifted.rows()[0]).screened == 0);
   part.improve();
   REQUIRE(part.search(drifted.rows()[0]).share() < 0.05);
 }
 
 TEST_CASE("more rows of the same kind are not fitted again") {
-  Part part(usual_rows());
+  CpuDevice device(2);
+  Part part(device, usual_rows());
   part.improve();
   part.write(0, structured_rows(Part::first_rows / 2, Part::dims, 0, 2));
-  REQUIRE_FALSE(part.step());
+  while (part.step()) REQUIRE(part.short_code_bytes() > 0);
+  REQUIRE(part.search(usual_rows().rows()[5]).share() < 0.05);
+}
+
+TEST_CASE("a run of queries from elsewhere seldom tries short codes", "[device]") {
+  const RowBuffer foreign = structured_rows(40, Part::dims, 128, 3, 1000);
+  on_every_device([&](Device& device) {
+    Part part(device, usual_rows());
+    part.improve();
+    size_t tried = 0;
+    for (size_t i = 0; i < foreign.size(); ++i) {
+      tried += part.search(foreign.rows()[i]).screened > 0 ? 1 : 0;
+    }
+    REQUIRE(tried <= 6);
+    for (size_t i = 0; i < 16; ++i) part.search(usual_rows().rows()[i]);
+    REQUIRE(part.search(usual_rows().rows()[5]).screened > 0);
+  });
 }
 
 TEST_CASE("rows with no structure get no short codes") {
-  Part part(make_rows(Kind::gaussian, {Element::float32, Part::dims}, Part::first_rows, 1));
+  CpuDevice device(2);
+  Part part(device, make_rows(Kind::gaussian, {Element::float32, Part::dims}, Part::first_rows, 1));
   part.improve();
   REQUIRE(part.short_code_bytes() == 0);
 }
 
 TEST_CASE("a device that is nearly full gets no short codes") {
-  Part part(usual_rows(), Part::first_rows * Part::dims * 3 / 2);
+  CpuDevice device(2, Part::first_rows * Part::dims * 3 / 2);
+  Part part(device, usual_rows());
   part.improve();
   REQUIRE(part.short_code_bytes() == 0);
 }
 
 TEST_CASE("a large batch is made from the int8 codes alone") {
-  Part part(usual_rows());
+  CpuDevice device(2);
+  Part part(device, usual_rows());
   part.improve();
   REQUIRE(part.search(usual_rows().rows()[5], 2000).screened == 0);
 }

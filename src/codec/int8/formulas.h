@@ -58,37 +58,47 @@ PGEXACT_PORTABLE float multiply_add(float a, float b, float c) {
 
 PGEXACT_PORTABLE float multiply(float a, float b) { return a * b; }
 
-PGEXACT_PORTABLE float closeness(QueryCoefficients query, RowCoefficients row, int32_t dot) {
+PGEXACT_PORTABLE float closeness(QueryCoefficients query, RowCoefficients row, float dot) {
 #define PGEXACT_OF_QUERY(name) query.name
 #define PGEXACT_OF_ROW(name) row.name
-  return PGEXACT_CLOSENESS(multiply_add, multiply, PGEXACT_OF_QUERY, PGEXACT_OF_ROW,
-                           PGEXACT_CAST(float, dot));
+  return PGEXACT_CLOSENESS(multiply_add, multiply, PGEXACT_OF_QUERY, PGEXACT_OF_ROW, dot);
 #undef PGEXACT_OF_QUERY
 #undef PGEXACT_OF_ROW
 }
 
 // For a join: false only for a pair that is certainly beyond the query's cutoff.
 PGEXACT_PORTABLE bool may_match(QueryCoefficients query, RowCoefficients row, int32_t dot) {
-  return !(closeness(query, row, dot) < query.floor);
+  return !(closeness(query, row, PGEXACT_CAST(float, dot)) < query.floor);
 }
 
-// For a search: the slot's candidate, or no_candidate if the slot is free.
-PGEXACT_PORTABLE Candidate candidate_for(BoundCoefficients query, RowCoefficients row, int32_t dot,
-                                         uint32_t slot) {
-  if (row.scale < 0) return no_candidate;
-  const float gap = query.coefficients.floor - closeness(query.coefficients, row, dot);
+// For a search: a gap rises with the slot's bound.
+PGEXACT_PORTABLE float gap_for(BoundCoefficients query, RowCoefficients row, float dot) {
+  return query.coefficients.floor - closeness(query.coefficients, row, dot);
+}
+
+PGEXACT_PORTABLE Candidate candidate_at(BoundCoefficients query, RowCoefficients row, float gap,
+                                        uint32_t slot) {
   if (query.is_product != 0) return make_candidate(gap, slot);
   return make_candidate(sqrtf(gap > 0 ? gap : 0) - (row.error + query.error), slot);
 }
 
-// The same, or no_candidate if the request leaves the slot out. `mask_word` is the slot's word of
-// its SlotMask.
+// The slot's candidate, or no_candidate if the slot is free.
+PGEXACT_PORTABLE Candidate candidate_for(BoundCoefficients query, RowCoefficients row, int32_t dot,
+                                         uint32_t slot) {
+  if (row.scale < 0) return no_candidate;
+  return candidate_at(query, row, gap_for(query, row, PGEXACT_CAST(float, dot)), slot);
+}
+
+// `mask_word` is the slot's word of the request's SlotMask.
+PGEXACT_PORTABLE bool is_left_out(RangeQuery query, uint32_t mask_word, uint32_t slot) {
+  return slot < query.first_slot || slot >= query.end_slot || (mask_word >> slot % 32 & 1) != 0;
+}
+
+// The same as candidate_for(), or no_candidate if the request leaves the slot out.
 PGEXACT_PORTABLE Candidate requested_candidate(RangeQuery query, Candidate from, uint32_t mask_word,
                                                RowCoefficients row, int32_t dot, uint32_t slot) {
   const Candidate candidate = candidate_for(query.coefficients, row, dot, slot);
-  const bool left_out = slot < query.first_slot || slot >= query.end_slot || candidate < from ||
-                        (mask_word >> slot % 32 & 1) != 0;
-  return left_out ? no_candidate : candidate;
+  return candidate < from || is_left_out(query, mask_word, slot) ? no_candidate : candidate;
 }
 
 PGEXACT_END_NAMESPACE

@@ -10,6 +10,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "codec/short/formulas.h"
+
 namespace pgexact {
 
 struct ShortLayout {
@@ -24,7 +26,7 @@ struct ShortLayout {
 
   std::array<size_t, sections> dims;
 
-  size_t coded_dims() const { return dims[0] + dims[1] + dims[2]; }
+  constexpr size_t coded_dims() const { return dims[0] + dims[1] + dims[2]; }
   size_t code_bytes() const {
     return (dims[0] * bits[0] + dims[1] * bits[1] + dims[2] * bits[2]) / 8;
   }
@@ -40,26 +42,13 @@ struct ShortRows {
   std::array<uint32_t, ShortLayout::block_rows> errors;
 };
 
-// What a block's rows share.
-struct ShortBlock {
-  std::array<float, ShortLayout::sections + 1> error_units;
-  float largest_error;  // of their bound coefficients
-  float largest_extent;
-};
-
 inline size_t ShortLayout::block_bytes() const {
   return sizeof(ShortRows) + block_rows * code_bytes();
 }
 
-// A query's int16 codes, rotated and rounded to bytes. For a row of length 1, their product with
-// its int8 codes is about `shift` plus each section's scale times its product of codes, and is at
-// most `margin` plus each length times the row's error more than that.
-struct ShortQuery {
+// A query's int16 codes, rotated and rounded to bytes.
+struct ShortQuery : ShortWeights {
   std::vector<int8_t> codes;
-  std::array<float, ShortLayout::sections> scales;
-  std::array<float, ShortLayout::sections + 1> lengths;
-  float shift;
-  float margin;
 };
 
 }  // namespace pgexact

@@ -21,10 +21,6 @@ constexpr size_t lanes = hn::MaxLanes(Ints());
 constexpr size_t line = ShortLayout::line_bytes;
 constexpr size_t prefetch_bytes = 4096;
 
-// A row is likely to pass if it still does without this share of the allowance for its errors. The
-// errors of a near row tend to add to its product, so that is less than all of it.
-constexpr float likely_share = 0.75F;
-
 HWY_INLINE IntVec load_words(const void* from) {
   return hn::LoadU(Ints(), static_cast<const int32_t*>(from));
 }
@@ -127,6 +123,11 @@ HWY_INLINE void mark(hn::Mask<Floats> mask, size_t first, RowBits& bits) {
   bits[first / 64] |= (uint64_t{bytes[0]} | uint64_t{bytes[1]} << 8) << first % 64;
 }
 
+void keep_block(size_t first, ShortScreen& out) {
+  out.kept[first / 64] |= uint64_t{0xffff} << first % 64;
+  std::fill_n(&out.closenesses[first], ShortLayout::block_rows, INFINITY);
+}
+
 HWY_INLINE void judge(const RowValues& rows, const ShortBlock& block, FloatVec estimate,
                       ShortScreen& out) {
   const Floats d;
@@ -149,7 +150,7 @@ HWY_INLINE void judge(const RowValues& rows, const ShortBlock& block, FloatVec e
   const FloatVec floor = hn::Set(d, out.cutoff.floor);
   const FloatVec most = closeness_at(hn::Add(estimate, allowance));
   const FloatVec guess =
-      closeness_at(hn::MulAdd(allowance, hn::Set(d, 1 - likely_share), estimate));
+      closeness_at(hn::MulAdd(allowance, hn::Set(d, guessed_error_share), estimate));
   hn::StoreU(most, d, &out.closenesses[rows.first]);
   mark(hn::Not(hn::Or(hn::Lt(most, floor), hn::Lt(rows.lengths, hn::Zero(d)))), rows.first,
        out.kept);
@@ -164,6 +165,12 @@ HWY_NOINLINE void screen_for(const ShortBlocks& in, ShortScreen* const* queries)
   size_t first = 0;
   for (size_t q = 0; q < count; ++q) queries[q]->kept = queries[q]->likely = {};
   for (const ShortBlock& block : in.blocks) {
+    if (is_stale(block)) {
+      for (size_t q = 0; q < count; ++q) keep_block(first, *queries[q]);
+      first += ShortLayout::block_rows;
+      start += layout.block_bytes();
+      continue;
+    }
     const auto& own = *reinterpret_cast<const ShortRows*>(start);
     for (size_t at = 0; prefetch && at < sizeof own; at += line) {
       __builtin_prefetch(start + prefetch_bytes + at);

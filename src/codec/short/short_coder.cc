@@ -9,11 +9,9 @@ namespace {
 
 constexpr size_t sections = ShortLayout::sections;
 constexpr size_t block_rows = ShortLayout::block_rows;
-constexpr double largest_query_code = 127;
 
 // In spreads: the steps that leave the least error in a normal distribution.
 float step_for(size_t bits) { return bits == 4 ? 0.335F : 0.996F; }
-float middle_code(size_t bits) { return static_cast<float>((1U << bits) - 1) / 2; }
 
 double squares_of(const float* values, size_t count) {
   return simd::sums(Sum::product, values, values, count).main;
@@ -51,7 +49,7 @@ ShortCoder::ShortCoder(const Axes& axes, const ShortLayout& layout)
       rounding_(std::sqrt(static_cast<double>(layout.coded_dims())) *
                     simd::product_rounding(axes.dims) +
                 0x1p-22) {
-  // The margin in encode_query() counts on spreads whose squares sum to about 1 at most.
+  // The margin in code_query() counts on spreads whose squares sum to about 1 at most.
   const auto most = static_cast<float>(
       1 / std::sqrt(std::max(1.0, squares_of(axes.spreads.data(), layout.coded_dims()))));
   for (size_t s = 0; s < sections; ++s) {
@@ -143,32 +141,10 @@ ShortQuery ShortCoder::encode_query(std::span<const int16_t> codes) const {
   const std::vector<float> values(codes.begin(), codes.end());
   std::vector<float> rotated(rotation_.columns);
   simd::multiply(values.data(), 1, rotation_, rotated.data());
-  const double squares = squares_of(values.data(), values.size());
-  ShortQuery query{std::vector<int8_t>(layout_.coded_dims()), {}, {}, 0, 0};
-  double shift = 0;
-  // For the two rotations, and for the float32 arithmetic of the kernel.
-  double margin = (3 * rounding_ + 1e-4) * std::sqrt(squares);
-  for (size_t s = 0, first = 0; s < sections; first += layout_.dims[s++]) {
-    const auto weight = [&](size_t i) { return double{rotated[first + i]} * steps_[first + i]; };
-    double largest = 1e-20;
-    for (size_t i = 0; i < layout_.dims[s]; ++i) largest = std::max(largest, std::abs(weight(i)));
-    const double scale = query.scales[s] = static_cast<float>(largest / largest_query_code);
-    double error_squares = 0;
-    for (size_t i = 0; i < layout_.dims[s]; ++i) {
-      const double code = std::rint(weight(i) / scale);
-      query.codes[first + i] = static_cast<int8_t>(code);
-      error_squares += (weight(i) - code * scale) * (weight(i) - code * scale);
-      shift -= code * scale * middle_code(ShortLayout::bits[s]);
-    }
-    margin += std::sqrt(error_squares) * reaches_[s];
-    query.lengths[s] = static_cast<float>(std::sqrt(squares_of(&rotated[first], layout_.dims[s])));
-  }
-  const double tail = squares - squares_of(rotated.data(), layout_.coded_dims());
-  query.lengths[sections] =
-      static_cast<float>(std::sqrt(std::max(tail, 0.0) + 3 * rounding_ * squares));
-  query.shift = static_cast<float>(shift);
-  query.margin = static_cast<float>(margin);
-  return query;
+  std::vector<int8_t> bytes(layout_.coded_dims());
+  const ShortWeights weights = code_query(OneThread(), query_coding(), rotated.data(),
+                                          squares_of(values.data(), values.size()), bytes.data());
+  return {weights, std::move(bytes)};
 }
 
 }  // namespace pgexact

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "codec/codec.h"
-#include "codec/short/layout.h"
+#include "codec/short/query_coding.h"
 #include "simd/product.h"
 
 namespace pgexact {
@@ -27,6 +27,9 @@ class ShortCoder {
   // The rows are a whole number of blocks, and may be free or damaged.
   void encode(const EncodedRows& rows, std::byte* out, ShortBlock* blocks) const;
   ShortQuery encode_query(std::span<const int16_t> codes) const;
+  // For a device that codes queries itself.
+  const simd::RightFactor& rotation() const { return rotation_; }
+  QueryCoding query_coding() const { return {layout_, steps_.data(), rounding_, reaches_}; }
 
  private:
   using Errors = std::array<float, ShortLayout::sections + 1>;
@@ -35,10 +38,10 @@ class ShortCoder {
 
   ShortLayout layout_;
   simd::RightFactor rotation_;
-  double rounding_;  // of a rotated vector of length 1, as a distance
+  double rounding_;
   std::vector<float> steps_;
-  // For each section. A query allows for its own rounding against codes this far from the middle
-  // code, and a row whose codes are farther adds that much times the weight to its error.
+  // For each section. A row whose codes are past its reach adds that much times the weight to its
+  // error.
   std::array<double, ShortLayout::sections> reaches_{};
   std::array<double, ShortLayout::sections> reach_weights_{};
 };

@@ -1,8 +1,9 @@
 // The cpu device's passes. It keeps rows as the codec encodes them, and so serves every codec.
 #include <mutex>
 
+#include "codec/short/short_pass.h"
 #include "device/cpu/cpu_device.h"
-#include "device/cpu/short_codes.h"
+#include "device/short/short_store.h"
 
 namespace pgexact {
 namespace {
@@ -12,12 +13,57 @@ constexpr size_t strip_bytes = size_t{12} << 10;
 constexpr size_t stretch_bytes = size_t{2} << 20;  // that a thread takes at a time
 constexpr size_t prefetch_bytes = 2048;
 
+class CpuShortStore final : public ShortStore {
+ public:
+  CpuShortStore(const ShortCoder& coder, const EncodedBuffer& rows, ThreadPool& pool,
+                Budget& memory)
+      : coder_(coder),
+        block_bytes_(coder.layout().block_bytes()),
+        rows_(rows),
+        pool_(pool),
+        memory_(memory) {}
+
+  void grow(size_t blocks) override {
+    Budget::Share share = memory_.take(blocks * (block_bytes_ + sizeof(ShortBlock)));
+    Array<std::byte> codes(blocks * block_bytes_);
+    std::copy_n(codes_.data(), blocks_.size() * block_bytes_, codes.data());
+    blocks_.resize(blocks);
+    codes_ = std::move(codes);
+    share_ = std::move(share);
+  }
+
+  void write(std::span<const uint32_t> numbers, std::span<const ShortBlock> blocks,
+             std::span<const std::byte> codes) override {
+    for (size_t i = 0; i < numbers.size(); ++i) {
+      blocks_[numbers[i]] = blocks[i];
+      if (codes.empty()) continue;
+      std::copy_n(&codes[i * block_bytes_], block_bytes_, &codes_[numbers[i] * block_bytes_]);
+    }
+  }
+
+  bool suits(std::span<const ScanRequest> /*requests*/) const override { return true; }
+
+  ShortBatches scan(std::span<const ScanRequest> requests) override {
+    std::vector<Batch> batches =
+        scan_short({coder_, rows_.rows(), codes_.data(), blocks_.data()}, requests, pool_);
+    return {std::make_move_iterator(batches.begin()), std::make_move_iterator(batches.end())};
+  }
+
+ private:
+  const ShortCoder& coder_;
+  size_t block_bytes_;
+  const EncodedBuffer& rows_;
+  ThreadPool& pool_;
+  Budget& memory_;
+  Budget::Share share_;
+  Array<std::byte> codes_;
+  std::vector<ShortBlock> blocks_;
+};
+
 class CpuPart final : public IndexPart {
  public:
   CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec)
-      : pool_(pool), memory_(memory), codec_(codec), size_(codec.row_size()), rows_(size_, 0) {
-    if (codec.spec().kind == CodecKind::int8) short_.emplace(rows_, pool, memory);
-  }
+      : pool_(pool), memory_(memory), codec_(codec), size_(codec.row_size()), rows_(size_, 0) {}
 
   void grow(size_t slots) override {
     Budget::Share share = memory_.take(slots * size_.total());
@@ -27,23 +73,21 @@ class CpuPart final : public IndexPart {
     codec_.mark_free(larger.space().from(kept.count), slots - kept.count);
     share_ = std::move(share);
     rows_ = std::move(larger);
-    if (short_) short_->grow();
   }
 
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
-    const size_t step = divide_up(stretch_bytes / 2, size_.code);
-    pool_.run(divide_up(slots.size(), step), [&](size_t part) {
-      for (size_t i = part * step; i < std::min(slots.size(), (part + 1) * step); ++i) {
-        rows_.space().from(slots[i]).store(rows.slice({i, 1}));
-      }
+    for_each_row(slots.size(), [&](size_t i) {
+      rows_.space().from(slots[i]).store(rows.slice({i, 1}));
     });
-    if (short_) short_->write(slots);
   }
 
-  void read(Range slots, RowSpace out) override { out.store(rows_.rows().slice(slots)); }
+  void read(std::span<const uint32_t> slots, RowSpace out) override {
+    for_each_row(slots.size(), [&](size_t i) {
+      out.from(i).store(rows_.rows().slice({slots[i], 1}));
+    });
+  }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    if (auto batches = short_ ? short_->scan(requests) : std::nullopt) return std::move(*batches);
     const std::vector<Stretch> stretches =
         cut_ranges(pass_ranges(requests), divide_up(stretch_bytes, size_.total()));
     // A thread keeps its pass from stretch to stretch, since its limits tighten as it goes.
@@ -62,10 +106,19 @@ class CpuPart final : public IndexPart {
     return take_batches(merged);
   }
 
-  std::function<void()> improve() override { return short_ ? short_->improve() : nullptr; }
-  size_t short_code_bytes() const override { return short_ ? short_->bytes() : 0; }
+  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
+    return std::make_unique<CpuShortStore>(coder, rows_, pool_, memory_);
+  }
 
  private:
+  template <class Copy>
+  void for_each_row(size_t count, const Copy& copy) const {
+    const size_t step = divide_up(stretch_bytes / 4, size_.code);
+    pool_.run(divide_up(count, step), [&](size_t part) {
+      for (size_t i = part * step; i < std::min(count, (part + 1) * step); ++i) copy(i);
+    });
+  }
+
   void scan_stretch(size_t range, Range slots, CpuPass& pass) const {
     const size_t strip = divide_up(strip_bytes, size_.code);
     for (size_t first = slots.first; first < slots.end(); first += strip) {
@@ -80,7 +133,6 @@ class CpuPart final : public IndexPart {
   RowSize size_;
   Budget::Share share_;
   EncodedBuffer rows_;
-  std::optional<ShortCodes> short_;
 };
 
 class CpuScans final : public ScanDevice {
@@ -88,7 +140,8 @@ class CpuScans final : public ScanDevice {
   CpuScans(ThreadPool& pool, Budget& memory) : pool_(pool), memory_(memory) {}
 
   PartLimits limits(const Codec& codec) const override {
-    return {codec.row_size().total(), max_slots};
+    return {codec.row_size().total(), max_slots,
+            codec.spec().kind == CodecKind::int8 ? 0 : SIZE_MAX};
   }
   std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
     return std::make_unique<CpuPart>(pool_, memory_, codec);

@@ -28,6 +28,18 @@ __global__ void write_rows(PartView part, const uint32_t* slots,
   }
 }
 
+// Each warp reads one row.
+__global__ void read_rows(PartView part, const uint32_t* slots, RowCoefficients* coefficients,
+                          int8_t* codes, size_t count) {
+  const size_t row = size_t{blockIdx.x} * warps + threadIdx.x / 32;
+  if (row >= count) return;
+  const unsigned lane = threadIdx.x % 32;
+  if (lane == 0) coefficients[row] = part.coefficients[slots[row]];
+  for (size_t dim = lane; dim < part.dims; dim += 32) {
+    codes[row * part.dims + dim] = part.codes[row_code_offset(slots[row], dim, part.code_dims)];
+  }
+}
+
 // Fetches the queries from the host. A block takes one query in one range.
 __global__ void pack_queries(Pass pass) {
   const unsigned query = blockIdx.x;
@@ -48,15 +60,6 @@ __global__ void pack_queries(Pass pass) {
   }
 }
 
-// Loads without filling the L1 cache, which is kept for the queries.
-__device__ __forceinline__ uint4 stream_load(const uint4* from) {
-  uint4 value;
-  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
-      : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
-      : "l"(from));
-  return value;
-}
-
 // A block takes a group of slots, and a warp 32 of them.
 template <int fragments>
 __global__ void __launch_bounds__(block_threads) compute_bounds(Pass pass) {
@@ -65,8 +68,7 @@ __global__ void __launch_bounds__(block_threads) compute_bounds(Pass pass) {
   const unsigned warp = threadIdx.x / 32;
   const uint32_t group_slot = blockIdx.x * slot_group;
   const uint32_t first_slot = group_slot + warp * 32;
-  unsigned range = pass.ranges - 1;
-  while (range > 0 && pass.coefficients[range * pass.queries].first_slot > group_slot) --range;
+  const unsigned range = pass.range_of(group_slot);
   const RangeQuery* coefficients = pass.coefficients + range * pass.queries;
 
   const auto code_dims = static_cast<unsigned>(pass.part.code_dims);
@@ -112,9 +114,7 @@ __global__ void __launch_bounds__(block_threads) compute_bounds(Pass pass) {
       const RangeQuery mine = coefficients[query];
       const Candidate from = pass.device_queries[query].from;
       uint32_t* bounds = pass.bounds + size_t{query} * pass.groups * slot_group;
-      const uint32_t mask_word =
-          pass.masks == nullptr ? 0
-                                : pass.masks[size_t{query} * pass.groups * warps + first_slot / 32];
+      const uint32_t mask_word = pass.mask_word(query, first_slot);
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const uint32_t slot = first_slot + i * 8 + lane / 4;
@@ -152,6 +152,13 @@ void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slo
   const auto blocks = static_cast<unsigned>(divide_up(rows.count, warps));
   write_rows<<<blocks, block_threads, 0, stream>>>(part, slots, coefficients_of(rows),
                                                    codes_of(rows), rows.count);
+}
+
+void launch_read(cudaStream_t stream, const PartView& part, const uint32_t* slots, size_t count,
+                 const RowSpace& out) {
+  read_rows<<<static_cast<unsigned>(divide_up(count, warps)), block_threads, 0, stream>>>(
+      part, slots, reinterpret_cast<RowCoefficients*>(out.headers),
+      reinterpret_cast<int8_t*>(out.codes), count);
 }
 
 void launch_bounds(cudaStream_t stream, const Pass& pass) {

@@ -7,9 +7,10 @@ namespace {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(int ordinal, const cudaDeviceProp& gpu, size_t memory_limit)
+  CudaDevice(int ordinal, const cudaDeviceProp& gpu, size_t memory_limit, size_t threads)
       : ordinal_(ordinal),
         name_(gpu.name),
+        pool_(threads),
         memory_(memory_limit),
         scans_(make_scans(ordinal, memory_)),
         joins_(make_joins(ordinal, static_cast<size_t>(gpu.multiProcessorCount), memory_)) {}
@@ -24,6 +25,7 @@ class CudaDevice final : public Device {
   Budget& memory() override { return memory_; }
   ScanDevice& scans() override { return *scans_; }
   JoinDevice& joins() override { return *joins_; }
+  ThreadPool& threads() override { return pool_; }
 
   std::shared_ptr<void> pin(std::span<std::byte> memory) override {
     check(cudaSetDevice(ordinal_));
@@ -37,6 +39,7 @@ class CudaDevice final : public Device {
  private:
   int ordinal_;
   std::string name_;
+  ThreadPool pool_;
   Budget memory_;
   std::unique_ptr<ScanDevice> scans_;
   std::unique_ptr<JoinDevice> joins_;
@@ -59,7 +62,7 @@ std::vector<size_t> usable_gpus() {
   return gpus;
 }
 
-std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit) try {
+std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit, size_t threads) try {
   cudaDeviceProp gpu{};
   check(cudaGetDeviceProperties(&gpu, ordinal));
   if (!new_enough(gpu)) {
@@ -74,8 +77,8 @@ std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit) try {
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total));
-  return std::make_unique<CudaDevice>(ordinal, gpu,
-                                      memory_limit > 0 ? memory_limit : free / 10 * 9);
+  return std::make_unique<CudaDevice>(ordinal, gpu, memory_limit > 0 ? memory_limit : free / 10 * 9,
+                                      threads);
 } catch (const OutOfDeviceMemory& error) {
   throw DeviceError(error.what());
 }

@@ -13,8 +13,9 @@ namespace pgexact::cuda {
 // The ordinals of the GPUs that are new enough. Throws DeviceError if there is none.
 std::vector<size_t> usable_gpus();
 
-// A `memory_limit` of 0 stands for most of what is free. Throws DeviceError.
-std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit);
+// A `memory_limit` of 0 stands for most of what is free. `threads` are the host's. Throws
+// DeviceError.
+std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit, size_t threads);
 
 // The two halves of such a device.
 std::unique_ptr<ScanDevice> make_scans(int ordinal, Budget& memory);

@@ -3,8 +3,8 @@
 
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/layout.h"
-#include "device/cuda/resources.h"
-#include "device/cuda/scan_kernels.h"
+#include "device/cuda/scan_stream.h"
+#include "device/short/seeded_pass.h"
 
 namespace pgexact::cuda {
 namespace {
@@ -12,71 +12,40 @@ namespace {
 // Limits the pinned memory for a pass's results.
 constexpr size_t max_pass_candidates = 2 * max_batch;
 
-// The stream that a device's index parts share, one call at a time, and its scratch memory.
-struct ScanStream : Stream {
-  ScanStream(int ordinal, Budget& memory) : Stream(ordinal, memory, Priority::high) {}
-
-  DeviceArray<uint32_t> slots;
-  DeviceArray<std::byte> row_headers;
-  DeviceArray<std::byte> row_codes;
-
-  PinnedArray<PassQuery> host_queries;
-  PinnedArray<RangeQuery> host_coefficients;
-  PinnedArray<int16_t> host_codes;
-  PinnedArray<PassResult> results;
-  PinnedArray<Candidate> out;
-  DeviceArray<uint32_t> masks;
-  DeviceArray<PassQuery> queries;
-  DeviceArray<RangeQuery> coefficients;
-  DeviceArray<int8_t> fragments;
-  DeviceArray<uint32_t> bounds;
-  DeviceArray<Candidate> minima;
-  DeviceArray<uint32_t> chosen;
-};
-
 class CudaPart final : public IndexPart {
  public:
   CudaPart(ScanStream& stream, size_t dims)
       : stream_(stream), dims_(dims), code_dims_(round_up(dims, chunk_dims)) {}
 
   void grow(size_t slots) override {
-    DeviceArray<int8_t> codes;
-    DeviceArray<RowCoefficients> coefficients;
-    codes.reserve(stream_, slots * code_dims_);
-    coefficients.reserve(stream_, slots);
+    DeviceArray<int8_t> codes = codes_.grown(stream_, slots * code_dims_);
+    DeviceArray<RowCoefficients> coefficients = coefficients_.grown(stream_, slots);
     const size_t kept = slots_ * code_dims_;
-    if (slots_ > 0) {
-      check(cudaMemcpyAsync(codes.data(), codes_.data(), kept, cudaMemcpyDefault, stream_.get()));
-      check(cudaMemcpyAsync(coefficients.data(), coefficients_.data(),
-                            slots_ * sizeof(RowCoefficients), cudaMemcpyDefault, stream_.get()));
-    }
     check(cudaMemsetAsync(codes.data() + kept, 0, slots * code_dims_ - kept, stream_.get()));
     launch_free_slots(stream_.get(), coefficients.data() + slots_, slots - slots_);
     stream_.finish();
     codes_ = std::move(codes);
     coefficients_ = std::move(coefficients);
     slots_ = slots;
+    view_ = {codes_.data(), coefficients_.data(), dims_, code_dims_};
   }
 
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
-    launch_write(stream_.get(), view(), stream_.slots.assign(stream_, slots),
+    launch_write(stream_.get(), view_, stream_.slots.assign(stream_, slots),
                  {rows.size, rows.count, stream_.row_headers.assign(stream_, rows.header_bytes()),
                   stream_.row_codes.assign(stream_, rows.code_bytes())});
     stream_.finish();
   }
 
-  void read(Range slots, RowSpace out) override {
-    const size_t skipped = slots.first % tile_rows;
-    std::vector<int8_t> tiles(round_up(skipped + slots.count, tile_rows) * code_dims_);
-    stream_.download(std::span(reinterpret_cast<RowCoefficients*>(out.headers), slots.count),
-                     coefficients_.data() + slots.first);
-    stream_.download<int8_t>(tiles, codes_.data() + (slots.first - skipped) * code_dims_);
+  void read(std::span<const uint32_t> slots, RowSpace out) override {
+    const std::span headers(out.headers, slots.size() * out.size.header);
+    const std::span codes(out.codes, slots.size() * out.size.code);
+    launch_read(stream_.get(), view_, stream_.slots.assign(stream_, slots), slots.size(),
+                {out.size, stream_.row_headers.reserve(stream_, headers.size()),
+                 stream_.row_codes.reserve(stream_, codes.size())});
+    stream_.download(headers, stream_.row_headers.data());
+    stream_.download(codes, stream_.row_codes.data());
     stream_.finish();
-    for (size_t row = skipped; row < skipped + slots.count; ++row) {
-      for (size_t dim = 0; dim < dims_; ++dim) {
-        *out.codes++ = static_cast<std::byte>(tiles[row_code_offset(row, dim, code_dims_)]);
-      }
-    }
   }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
@@ -100,51 +69,26 @@ class CudaPart final : public IndexPart {
     return batches;
   }
 
- private:
-  PartView view() const { return {codes_.data(), coefficients_.data(), dims_, code_dims_}; }
+  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
+    return cuda::make_short_store(stream_, view_, coder);
+  }
 
-  // Copies the requests to where the GPU can read them. Returns the room that their results need.
-  size_t stage(std::span<const ScanRequest> requests, Pass& pass) {
+ private:
+  void run_pass(std::span<const ScanRequest> requests, std::vector<Batch>& batches) {
     const size_t count = requests.size();
+    cudaStream_t stream = stream_.get();
+    Pass pass{stream_.stage(view_, requests)};
+    pass.width = static_cast<uint32_t>(std::max(fragment_queries, std::bit_ceil(count)));
     PassQuery* queries = stream_.host_queries.reserve(count);
-    RangeQuery* coefficients = stream_.host_coefficients.reserve(pass.ranges * count);
-    int16_t* codes = stream_.host_codes.reserve(pass.ranges * count * dims_);
+    pass.host_queries = queries;
     uint32_t room = 0;
     for (size_t i = 0; i < count; ++i) {
       queries[i] = {requests[i].from, static_cast<uint32_t>(requests[i].wanted), room};
       room += 2 * queries[i].wanted;
     }
-    const std::vector<Range> ranges = pass_ranges(requests);
-    for (size_t range = 0; range < ranges.size(); ++range) {
-      for (size_t i = 0; i < count; ++i) {
-        const Int8Query query(requests[i], range, dims_);
-        coefficients[range * count + i] = query.for_slots(ranges[range]);
-        std::ranges::copy(query.codes, codes + (range * count + i) * dims_);
-      }
-    }
-    pass.groups =
-        static_cast<uint32_t>(std::max<size_t>(1, divide_up(ranges.back().end(), slot_group)));
-    const std::vector<uint32_t> masks = pass_masks(requests, pass.groups * slot_group);
-    if (!masks.empty()) pass.masks = stream_.masks.assign(stream_, masks);
-    pass.host_queries = queries;
-    pass.host_coefficients = coefficients;
-    pass.host_codes = codes;
-    return room;
-  }
-
-  void run_pass(std::span<const ScanRequest> requests, std::vector<Batch>& batches) {
-    const size_t count = requests.size();
-    cudaStream_t stream = stream_.get();
-    Pass pass{};
-    pass.part = view();
-    pass.queries = static_cast<uint32_t>(count);
-    pass.width = static_cast<uint32_t>(std::max(fragment_queries, std::bit_ceil(count)));
-    pass.ranges = static_cast<uint32_t>(requests[0].ranges.size());
-    const size_t room = stage(requests, pass);
     pass.results = stream_.results.reserve(count);
     pass.out = stream_.out.reserve(room);
     pass.device_queries = stream_.queries.reserve(stream_, max_pass_queries);
-    pass.coefficients = stream_.coefficients.reserve(stream_, size_t{pass.ranges} * pass.width);
     pass.fragments = stream_.fragments.reserve(stream_, code_dims_ * 2 * pass.width * pass.ranges);
     pass.bounds = stream_.bounds.reserve(stream_, std::bit_ceil(count) * slots_);
     pass.minima = stream_.minima.reserve(stream_, std::bit_ceil(count) * slots_ / slot_group);
@@ -164,6 +108,7 @@ class CudaPart final : public IndexPart {
   size_t slots_ = 0;
   DeviceArray<int8_t> codes_;
   DeviceArray<RowCoefficients> coefficients_;
+  PartView view_{};
 };
 
 class CudaScans final : public ScanDevice {
@@ -173,7 +118,8 @@ class CudaScans final : public ScanDevice {
   PartLimits limits(const Codec& codec) const override {
     switch (codec.spec().kind) {
       case CodecKind::int8:
-        return {round_up(codec.spec().dims, chunk_dims) + sizeof(RowCoefficients), max_slots};
+        return {round_up(codec.spec().dims, chunk_dims) + sizeof(RowCoefficients), max_slots,
+                least_seeded_bytes / codec.spec().dims};
     }
     return {};
   }
@@ -187,6 +133,30 @@ class CudaScans final : public ScanDevice {
 };
 
 }  // namespace
+
+PassInput ScanStream::stage(const PartView& part, std::span<const ScanRequest> requests) {
+  const size_t count = requests.size();
+  const std::vector<Range> ranges = pass_ranges(requests);
+  RangeQuery* staged = host_coefficients.reserve(ranges.size() * count);
+  int16_t* codes = host_codes.reserve(ranges.size() * count * part.dims);
+  for (size_t range = 0; range < ranges.size(); ++range) {
+    for (size_t i = 0; i < count; ++i) {
+      const Int8Query query(requests[i], range, part.dims);
+      staged[range * count + i] = query.for_slots(ranges[range]);
+      std::ranges::copy(query.codes, codes + (range * count + i) * part.dims);
+    }
+  }
+  const size_t groups = std::max<size_t>(1, divide_up(ranges.back().end(), slot_group));
+  const std::vector<uint32_t> words = pass_masks(requests, groups * slot_group);
+  return {part,
+          static_cast<uint32_t>(count),
+          static_cast<uint32_t>(ranges.size()),
+          static_cast<uint32_t>(groups),
+          staged,
+          codes,
+          words.empty() ? nullptr : masks.assign(*this, words),
+          coefficients.reserve(*this, ranges.size() * max_pass_queries)};
+}
 
 std::unique_ptr<ScanDevice> make_scans(int ordinal, Budget& memory) {
   return std::make_unique<CudaScans>(ordinal, memory);

@@ -69,6 +69,16 @@ class DeviceArray {
     return data();
   }
 
+  // A longer array that starts with this one's elements.
+  DeviceArray grown(const Stream& stream, size_t count) const {
+    DeviceArray longer;
+    longer.reserve(stream, count);
+    if (count_ == 0) return longer;
+    check(cudaMemcpyAsync(longer.data(), data(), count_ * sizeof(T), cudaMemcpyDefault,
+                          stream.get()));
+    return longer;
+  }
+
   T* data() const { return static_cast<T*>(memory_.get()); }
 
  private:

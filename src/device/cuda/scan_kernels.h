@@ -30,35 +30,56 @@ struct PassResult {
   uint64_t count;
 };
 
-struct Pass {
+// What a pass of either kind starts from.
+struct PassInput {
   PartView part;
   uint32_t queries;
-  uint32_t width;  // queries, rounded up to 4, 8, 16 or 32
   uint32_t ranges;
   uint32_t groups;  // of slots, from slot 0
 
-  // In pinned host memory. Coefficients and codes are by range, then query; all of a range's
-  // coefficients have the same slots.
-  const PassQuery* host_queries;
+  // In pinned host memory, by range, then query. All of a range's coefficients have the same slots.
   const RangeQuery* host_coefficients;
   const int16_t* host_codes;
-  PassResult* results;
-  Candidate* out;
 
   // In device memory.
-  const uint32_t* masks;  // by query; null if none has one
-  PassQuery* device_queries;
-  RangeQuery* coefficients;
-  int8_t* fragments;  // 2 × width × code_dims bytes a range
-  uint32_t* bounds;   // by query, then slot
-  Candidate* minima;  // by query, then group
-  uint32_t* chosen;   // groups
+  const uint32_t* masks;     // by query; null if none has one
+  RangeQuery* coefficients;  // the first kernel copies them here
+
+#ifdef __CUDACC__
+  // The last range that starts at or before the slot, or else the first.
+  __device__ unsigned range_of(uint32_t slot) const {
+    unsigned range = ranges - 1;
+    while (range > 0 && coefficients[range * queries].first_slot > slot) --range;
+    return range;
+  }
+  __device__ uint32_t mask_word(unsigned query, uint32_t slot) const {
+    return masks == nullptr ? 0 : masks[(size_t{query} * groups * slot_group + slot) / 32];
+  }
+#endif
+};
+
+struct Pass : PassInput {
+  uint32_t width = 0;  // queries, rounded up to 4, 8, 16 or 32
+
+  // In pinned host memory.
+  const PassQuery* host_queries = nullptr;
+  PassResult* results = nullptr;
+  Candidate* out = nullptr;
+
+  // In device memory.
+  PassQuery* device_queries = nullptr;
+  int8_t* fragments = nullptr;  // 2 × width × code_dims bytes a range
+  uint32_t* bounds = nullptr;   // by query, then slot
+  Candidate* minima = nullptr;  // by query, then group
+  uint32_t* chosen = nullptr;   // groups
 };
 
 void launch_free_slots(cudaStream_t stream, RowCoefficients* coefficients, size_t count);
 // The slots and the rows are in device memory.
 void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slots,
                   const EncodedRows& rows);
+void launch_read(cudaStream_t stream, const PartView& part, const uint32_t* slots, size_t count,
+                 const RowSpace& out);
 
 // Computes every slot's bound, and every group's smallest candidate.
 void launch_bounds(cudaStream_t stream, const Pass& pass);

@@ -31,6 +31,23 @@ __device__ __forceinline__ void multiply_add(int (&sums)[4], const uint4& a, uin
 #endif
 }
 
+// Loads without filling the L1 cache, which is kept for the queries.
+__device__ __forceinline__ uint4 stream_load(const uint4* from) {
+  uint4 value;
+  asm("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
+      : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+      : "l"(from));
+  return value;
+}
+
+__device__ __forceinline__ uint2 stream_load(const uint2* from) {
+  uint2 value;
+  asm("ld.global.nc.L1::no_allocate.v2.u32 {%0,%1}, [%2];"
+      : "=r"(value.x), "=r"(value.y)
+      : "l"(from));
+  return value;
+}
+
 // Starts a copy from global to shared memory.
 __device__ __forceinline__ void start_copy(uint4* to, const uint4* from) {
 #if __CUDA_ARCH__ >= 800

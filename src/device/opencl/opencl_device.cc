@@ -13,8 +13,9 @@ class OpenclDevice final : public Device {
  public:
   OpenclDevice(cl_device_id id, size_t memory_limit, size_t threads)
       : context_(id, memory_limit),
+        pool_(threads),
         scans_(make_scans(context_)),
-        joins_(make_joins(context_, threads)) {}
+        joins_(make_joins(context_, pool_)) {}
 
   std::string kind() const override { return "opencl"; }
   std::string name() const override { return text_property(context_.device, CL_DEVICE_NAME); }
@@ -22,9 +23,11 @@ class OpenclDevice final : public Device {
   Budget& memory() override { return context_.memory; }
   ScanDevice& scans() override { return *scans_; }
   JoinDevice& joins() override { return *joins_; }
+  ThreadPool& threads() override { return pool_; }
 
  private:
   Context context_;
+  ThreadPool pool_;
   std::unique_ptr<ScanDevice> scans_;
   std::unique_ptr<JoinDevice> joins_;
 };

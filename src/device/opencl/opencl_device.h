@@ -13,7 +13,7 @@ struct Choice {
   std::vector<size_t> numbers;  // among the usable ones, over all platforms; none: all
   bool gpus_only;               // or else any device, if there is no GPU
   size_t memory_limit;          // 0: most of the device's
-  size_t threads;               // that quantise rows on the host
+  size_t threads;               // of the host's
 };
 
 // Throws DeviceError if there is none.
@@ -22,6 +22,6 @@ std::vector<std::unique_ptr<Device>> open_devices(const Choice& choice);
 // The two halves of such a device.
 struct Context;
 std::unique_ptr<ScanDevice> make_scans(Context& context);
-std::unique_ptr<JoinDevice> make_joins(Context& context, size_t threads);
+std::unique_ptr<JoinDevice> make_joins(Context& context, ThreadPool& pool);
 
 }  // namespace pgexact::opencl

@@ -15,9 +15,9 @@ struct Scratch {
 
 // The stream that all jobs share, one call at a time, and its scratch memory.
 struct JobStream : Queue, Scratch {
-  JobStream(Context& context, size_t threads) : Queue(context), pool(threads) {}
+  JobStream(Context& context, ThreadPool& threads) : Queue(context), pool(threads) {}
 
-  ThreadPool pool;
+  ThreadPool& pool;
   std::mutex turn;
   std::atomic<size_t> blocks = 0;  // the scratch memory is freed with the last block
 };
@@ -74,7 +74,7 @@ std::array<cl_uint, 7> describe(const Pairs& pairs) {
 
 class OpenclJoins final : public JoinDevice {
  public:
-  OpenclJoins(Context& context, size_t threads)
+  OpenclJoins(Context& context, ThreadPool& threads)
       : context_(context),
         units_(
             std::min<size_t>(property<cl_uint>(context.device, CL_DEVICE_MAX_COMPUTE_UNITS), 256)),
@@ -144,7 +144,7 @@ class OpenclJoins final : public JoinDevice {
 
 }  // namespace
 
-std::unique_ptr<JoinDevice> make_joins(Context& context, size_t threads) {
+std::unique_ptr<JoinDevice> make_joins(Context& context, ThreadPool& threads) {
   return std::make_unique<OpenclJoins>(context, threads);
 }
 

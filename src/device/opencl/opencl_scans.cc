@@ -1,20 +1,32 @@
 // The opencl device's passes. The host selects the candidates.
 #include <bit>
-#include <numeric>
 
 #include "codec/int8/int8_codec.h"
 #include "device/opencl/opencl_device.h"
-#include "device/opencl/queue.h"
+#include "device/opencl/scan_stream.h"
+#include "device/short/seeded_pass.h"
 
 namespace pgexact::opencl {
 namespace {
 
-// The stream that a device's index parts share, one call at a time, and its scratch memory.
-struct ScanStream : Queue {
-  using Queue::Queue;
-
-  Buffer slots, row_headers, row_codes, requests, masks, bounds, minima, groups, gathered;
-};
+// Appends a request as the kernels read it, a whole number of chunks long.
+void pack(const ScanRequest& request, std::span<const Range> ranges, size_t dims,
+          std::vector<int32_t>& out) {
+  const auto add_bytes = [&]<class T>(const T& value) {
+    out.resize(out.size() + sizeof(T) / 4);
+    std::memcpy(&out[out.size() - sizeof(T) / 4], &value, sizeof(T));
+  };
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    const std::span<const int16_t> codes = Int8Query(request, i, dims).codes;
+    out.insert(out.end(), codes.begin(), codes.end());
+    out.resize(round_up(out.size(), chunk_dims));
+  }
+  add_bytes(request.from);
+  for (size_t i = 0; i < ranges.size(); ++i) {
+    add_bytes(Int8Query(request, i, dims).for_slots(ranges[i]));
+  }
+  out.resize(round_up(out.size(), chunk_dims));
+}
 
 class OpenclPart final : public IndexPart {
  public:
@@ -44,11 +56,9 @@ class OpenclPart final : public IndexPart {
     move_rows(Direction::into_part, slots);
   }
 
-  void read(Range range, RowSpace out) override {
-    std::vector<uint32_t> slots(range.count);
-    std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(range.first));
-    const std::span headers(out.headers, range.count * out.size.header);
-    const std::span codes(out.codes, range.count * out.size.code);
+  void read(std::span<const uint32_t> slots, RowSpace out) override {
+    const std::span headers(out.headers, slots.size() * out.size.header);
+    const std::span codes(out.codes, slots.size() * out.size.code);
     stream_.row_headers.reserve(context_, headers.size());
     stream_.row_codes.reserve(context_, codes.size());
     move_rows(Direction::out_of_part, slots);
@@ -57,16 +67,18 @@ class OpenclPart final : public IndexPart {
   }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    const std::vector<Range> ranges = pass_ranges(requests);
     // The bounds take four bytes a slot for each query, and should stay well under the codes.
     const size_t width = std::clamp<size_t>(chunks_ / 6, 1, 8);
     std::vector<Batch> batches;
     for (size_t first = 0; first < requests.size(); first += width) {
-      std::ranges::move(
-          run_pass(requests.subspan(first, std::min(width, requests.size() - first)), ranges),
-          std::back_inserter(batches));
+      std::ranges::move(run_pass(requests.subspan(first, std::min(width, requests.size() - first))),
+                        std::back_inserter(batches));
     }
     return batches;
+  }
+
+  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
+    return opencl::make_short_store(stream_, {codes_, headers_, dims_}, coder);
   }
 
  private:
@@ -81,37 +93,11 @@ class OpenclPart final : public IndexPart {
     stream_.finish();
   }
 
-  // Appends a request as the `bounds` kernel reads it, a whole number of chunks long.
-  void pack(const ScanRequest& request, std::span<const Range> ranges,
-            std::vector<int32_t>& out) const {
-    const auto add_bytes = [&]<class T>(const T& value) {
-      out.resize(out.size() + sizeof(T) / 4);
-      std::memcpy(&out[out.size() - sizeof(T) / 4], &value, sizeof(T));
-    };
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      const std::span<const int16_t> codes = Int8Query(request, i, dims_).codes;
-      out.insert(out.end(), codes.begin(), codes.end());
-      out.resize(round_up(out.size(), chunk_dims));
-    }
-    add_bytes(request.from);
-    for (size_t i = 0; i < ranges.size(); ++i) {
-      add_bytes(Int8Query(request, i, dims_).for_slots(ranges[i]));
-    }
-    out.resize(round_up(out.size(), chunk_dims));
-  }
-
-  std::vector<Batch> run_pass(std::span<const ScanRequest> requests,
-                              std::span<const Range> ranges) {
-    const size_t groups = std::max<size_t>(1, divide_up(ranges.back().end(), slot_group));
-    std::vector<int32_t> packed;
-    for (const ScanRequest& request : requests) pack(request, ranges, packed);
-    const std::vector<uint32_t> masks = pass_masks(requests, groups * slot_group);
-    if (!masks.empty()) stream_.assign<uint32_t>(stream_.masks, masks);
-    std::vector<Candidate> minima(requests.size() * groups);
-    stream_.launch(Kernel::bounds, minima.size() * slot_group, codes_, headers_, chunks_,
-                   stream_.assign<int32_t>(stream_.requests, packed),
-                   packed.size() / requests.size() / chunk_dims, requests.size(), ranges.size(),
-                   !masks.empty(), stream_.masks.reserve(context_, 0),
+  std::vector<Batch> run_pass(std::span<const ScanRequest> requests) {
+    const PassShape pass = stream_.stage(requests, dims_);
+    std::vector<Candidate> minima(requests.size() * pass.groups);
+    stream_.launch(Kernel::bounds, minima.size() * slot_group, pass, stream_.requests,
+                   stream_.masks, codes_, headers_,
                    stream_.bounds.reserve(context_, requests.size() * slots_ * sizeof(uint32_t)),
                    stream_.minima.reserve(context_, minima.size() * sizeof(Candidate)));
     stream_.read<Candidate>(stream_.minima, minima);
@@ -143,7 +129,10 @@ class OpenclScans final : public ScanDevice {
         // The codes are an index part's largest buffer.
         const size_t code_bytes = round_up(codec.spec().dims, chunk_dims);
         const size_t groups = stream_.context().largest_buffer / code_bytes / slot_group;
-        return {code_bytes + sizeof(RowCoefficients), std::min(max_slots, groups * slot_group)};
+        const bool is_gpu = (property<cl_device_type>(stream_.context().device, CL_DEVICE_TYPE) &
+                             CL_DEVICE_TYPE_GPU) != 0;
+        return {code_bytes + sizeof(RowCoefficients), std::min(max_slots, groups * slot_group),
+                is_gpu ? least_seeded_bytes / code_bytes : 0};
       }
     }
     return {};
@@ -158,6 +147,24 @@ class OpenclScans final : public ScanDevice {
 };
 
 }  // namespace
+
+PassShape ScanStream::stage(std::span<const ScanRequest> given, size_t dims) {
+  const std::vector<Range> ranges = pass_ranges(given);
+  const size_t group_count = std::max<size_t>(1, divide_up(ranges.back().end(), slot_group));
+  std::vector<int32_t> packed;
+  for (const ScanRequest& request : given) pack(request, ranges, dims, packed);
+  assign<int32_t>(requests, packed);
+  const std::vector<uint32_t> words = pass_masks(given, group_count * slot_group);
+  masks.reserve(context(), 0);
+  if (!words.empty()) assign<uint32_t>(masks, words);
+  const auto narrow = [](size_t count) { return static_cast<uint32_t>(count); };
+  return {narrow(divide_up(dims, chunk_dims)),
+          narrow(packed.size() / given.size() / chunk_dims),
+          narrow(given.size()),
+          narrow(ranges.size()),
+          narrow(group_count),
+          words.empty() ? 0U : 1U};
+}
 
 std::unique_ptr<ScanDevice> make_scans(Context& context) {
   return std::make_unique<OpenclScans>(context);

@@ -9,8 +9,9 @@ constexpr const char* kernel_source =
 #include "opencl_kernels.inc"
     ;
 
-constexpr std::array kernel_names{"screen",    "verify", "dense", "add_rows",
-                                  "move_rows", "bounds", "gather"};
+constexpr std::array kernel_names{"screen",       "verify",     "dense",       "add_rows",
+                                  "move_rows",    "bounds",     "gather",      "write_blocks",
+                                  "short_bounds", "find_seeds", "find_limits", "refine"};
 
 // Calls a function whose last argument receives the status.
 template <class Create, class Release, class... Arguments>

@@ -42,7 +42,20 @@ class Buffer {
   Owned<cl_mem> memory_;
 };
 
-enum class Kernel { screen, verify, dense, add_rows, move_rows, bounds, gather };
+enum class Kernel {
+  screen,
+  verify,
+  dense,
+  add_rows,
+  move_rows,
+  bounds,
+  gather,
+  write_blocks,
+  short_bounds,
+  find_seeds,
+  find_limits,
+  refine
+};
 
 // An ordered queue, for one thread at a time. Copies to and from the host end before they return.
 class Queue {
@@ -105,7 +118,7 @@ class Queue {
 
   Context& context_;
   Owned<cl_command_queue> queue_;
-  std::array<Owned<cl_kernel>, 7> kernels_;
+  std::array<Owned<cl_kernel>, 12> kernels_;
 };
 
 }  // namespace pgexact::opencl

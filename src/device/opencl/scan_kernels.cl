@@ -23,46 +23,75 @@ KERNEL move_rows(uint inwards, global char* codes, global RowCoefficients* coeff
   }
 }
 
-// Writes each slot's bound and each group's smallest candidate. Neighbouring work groups take one
-// group of slots for each of the queries. `requests` has, for each query: the codes of each range
-// as ints, the candidate to start from, then a RangeQuery for each range.
-KERNEL bounds(global const char16* codes, global const RowCoefficients* row_coefficients, uint chunks,
-            global const int16* requests, uint request_size, uint queries, uint ranges,
-            uint masked, global const uint* masks, global uint* out, global ulong* minima) {
-  local ulong least[GROUP];
-  const uint lane = get_local_id(0);
-  const uint query = get_group_id(0) % queries;
-  const uint group = get_group_id(0) / queries;
-  const uint groups = get_num_groups(0) / queries;
-  const uint slot = group * GROUP + lane;
-  global const int16* request = requests + query * request_size;
-  global const ulong* from = (global const ulong*)(request + ranges * chunks);
-  global const RangeQuery* all = (global const RangeQuery*)(from + 1);
-  uint range = ranges - 1;
-  while (range > 0 && all[range].first_slot > group * GROUP) --range;
+// As in scan_stream.h.
+typedef struct {
+  uint chunks, request_size, queries, ranges, groups, masked;
+} PassShape;
 
+// One query, as it applies to one slot.
+typedef struct {
+  uint range;
+  global const int16* codes;
+  RangeQuery coefficients;
+  Candidate from;
+  uint mask_word;
+} SlotQuery;
+
+// `requests` has, for each query: the codes of each range as ints, the candidate to start from, then
+// a RangeQuery for each range.
+SlotQuery query_for(PassShape pass, global const int16* requests, global const uint* masks,
+                    uint query, uint slot) {
+  global const int16* request = requests + query * pass.request_size;
+  global const ulong* from = (global const ulong*)(request + pass.ranges * pass.chunks);
+  global const RangeQuery* all = (global const RangeQuery*)(from + 1);
+  uint range = pass.ranges - 1;
+  while (range > 0 && all[range].first_slot > slot) --range;
+  const SlotQuery found = {
+      range, request + range * pass.chunks, all[range], *from,
+      pass.masked ? masks[((ulong)query * pass.groups * GROUP + slot) / 32] : 0};
+  return found;
+}
+
+Candidate int8_candidate(SlotQuery query, uint chunks, global const char16* codes,
+                         global const RowCoefficients* row_coefficients, uint slot) {
   global const char16* row_codes = codes + chunk_at(slot, 0, chunks);
-  global const int16* query_codes = request + range * chunks;
   uint16 sums = 0;
 #pragma unroll 4
   for (uint chunk = 0; chunk < chunks; ++chunk) {
-    sums += as_uint16(convert_int16(row_codes[chunk * GROUP]) * query_codes[chunk]);
+    sums += as_uint16(convert_int16(row_codes[chunk * GROUP]) * query.codes[chunk]);
   }
   const uint8 eight = sums.lo + sums.hi;
   const uint4 four = eight.lo + eight.hi;
+  return requested_candidate(query.coefficients, query.from, query.mask_word,
+                             row_coefficients[slot], as_int(four.x + four.y + four.z + four.w),
+                             slot);
+}
 
-  const uint mask_word = masked ? masks[((ulong)query * groups * GROUP + slot) / 32] : 0;
-  const Candidate candidate =
-      requested_candidate(all[range], *from, mask_word, row_coefficients[slot],
-                          as_int(four.x + four.y + four.z + four.w), slot);
-  out[(ulong)query * groups * GROUP + slot] = candidate >> 32;
-
-  least[lane] = candidate;
-  for (uint step = GROUP / 2; step > 0; step /= 2) {
+// Leaves `kept` minima at the start of `least`, each over the work items whose numbers agree with its
+// own modulo `kept`.
+void fold_minima(local ulong* least, Candidate own, uint kept) {
+  const uint lane = get_local_id(0);
+  least[lane] = own;
+  for (uint step = GROUP / 2; step >= kept; step /= 2) {
     barrier(CLK_LOCAL_MEM_FENCE);
     if (lane < step) least[lane] = min(least[lane], least[lane + step]);
   }
-  if (lane == 0) minima[query * groups + group] = least[0];
+}
+
+// Writes each slot's bound and each group's smallest candidate. Neighbouring work groups take one
+// group of slots for each of the queries.
+KERNEL bounds(PassShape pass, global const int16* requests, global const uint* masks,
+              global const char16* codes, global const RowCoefficients* row_coefficients,
+              global uint* out, global ulong* minima) {
+  local ulong least[GROUP];
+  const uint query = get_group_id(0) % pass.queries;
+  const uint group = get_group_id(0) / pass.queries;
+  const uint slot = group * GROUP + get_local_id(0);
+  const Candidate candidate = int8_candidate(query_for(pass, requests, masks, query, slot),
+                                             pass.chunks, codes, row_coefficients, slot);
+  out[(ulong)query * pass.groups * GROUP + slot] = candidate >> 32;
+  fold_minima(least, candidate, 1);
+  if (get_local_id(0) == 0) minima[query * pass.groups + group] = least[0];
 }
 
 KERNEL gather(global const uint* bounds, global const uint* groups, global uint* out) {

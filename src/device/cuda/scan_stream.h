@@ -1,0 +1,48 @@
+// What the cuda device's passes over int8 codes and over short codes share.
+#pragma once
+
+#include "device/cuda/resources.h"
+#include "device/cuda/short_kernels.h"
+
+namespace pgexact::cuda {
+
+// The stream that a device's index parts share, one call at a time, and its scratch memory.
+struct ScanStream : Stream {
+  ScanStream(int ordinal, Budget& memory) : Stream(ordinal, memory, Priority::high) {}
+
+  // Copies up to max_pass_queries requests to where the GPU can read them.
+  PassInput stage(const PartView& part, std::span<const ScanRequest> requests);
+
+  DeviceArray<uint32_t> slots;
+  DeviceArray<std::byte> row_headers;
+  DeviceArray<std::byte> row_codes;
+
+  PinnedArray<RangeQuery> host_coefficients;
+  PinnedArray<int16_t> host_codes;
+  PinnedArray<Candidate> out;
+  DeviceArray<uint32_t> masks;
+  DeviceArray<RangeQuery> coefficients;
+  DeviceArray<int8_t> fragments;
+  DeviceArray<uint32_t> bounds;
+  DeviceArray<Candidate> minima;
+  DeviceArray<uint32_t> chosen;
+
+  // For a pass over int8 codes.
+  PinnedArray<PassQuery> host_queries;
+  PinnedArray<PassResult> results;
+  DeviceArray<PassQuery> queries;
+
+  // For a pass over short codes.
+  PinnedArray<SeededResult> seeded_results;
+  DeviceArray<int16_t> query_codes;
+  DeviceArray<float> rotated;
+  DeviceArray<ShortWeights> weights;
+  DeviceArray<Candidate> seeds;
+  DeviceArray<SeededResult> tallies;
+};
+
+// The part keeps its view up to date.
+std::unique_ptr<ShortStore> make_short_store(ScanStream& stream, const PartView& part,
+                                             const ShortCoder& coder);
+
+}  // namespace pgexact::cuda

@@ -1,0 +1,133 @@
+// The opencl device's short codes. The host codes the queries.
+#include "codec/int8/int8_codec.h"
+#include "device/opencl/scan_stream.h"
+#include "device/short/seeded_pass.h"
+
+namespace pgexact::opencl {
+namespace {
+
+// Each query takes five bytes of scratch memory a slot.
+constexpr size_t most_short_queries = 8;
+
+// As the kernels have it.
+struct ShortShape {
+  std::array<uint32_t, ShortLayout::sections> dims;
+  uint32_t block_words;
+  uint32_t query_words;
+};
+
+class OpenclShortStore final : public ShortStore {
+ public:
+  OpenclShortStore(ScanStream& stream, const PartView& part, const ShortCoder& coder)
+      : stream_(stream), context_(stream.context()), part_(part), coder_(coder) {
+    std::ranges::copy(coder.layout().dims, shape_.dims.begin());
+    shape_.block_words = static_cast<uint32_t>(coder.layout().block_bytes() / 4);
+    shape_.query_words = static_cast<uint32_t>(weight_words + coder.layout().coded_dims());
+  }
+
+  void grow(size_t count) override {
+    const size_t block_bytes = coder_.layout().block_bytes();
+    Buffer codes;
+    Buffer blocks;
+    stream_.copy(codes_, codes.reserve(context_, count * block_bytes), count_ * block_bytes);
+    stream_.copy(blocks_, blocks.reserve(context_, count * sizeof(ShortBlock)),
+                 count_ * sizeof(ShortBlock));
+    stream_.finish();
+    codes_ = std::move(codes);
+    blocks_ = std::move(blocks);
+    count_ = count;
+  }
+
+  void write(std::span<const uint32_t> numbers, std::span<const ShortBlock> blocks,
+             std::span<const std::byte> codes) override {
+    stream_.assign(stream_.slots, numbers);
+    scatter(std::as_bytes(blocks), numbers.size(), blocks_);
+    if (!codes.empty()) scatter(codes, numbers.size(), codes_);
+    stream_.finish();
+  }
+
+  bool suits(std::span<const ScanRequest> requests) const override {
+    return suits_seeded_pass(requests);
+  }
+
+  ShortBatches scan(std::span<const ScanRequest> requests) override {
+    ShortBatches batches;
+    while (batches.size() < requests.size()) {
+      const size_t count = std::min(most_short_queries, requests.size() - batches.size());
+      run_pass(requests.subspan(batches.size(), count), batches);
+    }
+    return batches;
+  }
+
+ private:
+  // A query's ShortWeights and its request's least(), padded to a whole chunk of ints.
+  static constexpr size_t weight_words = chunk_dims;
+
+  void scatter(std::span<const std::byte> bytes, size_t count, const Buffer& to) {
+    stream_.launch(Kernel::write_blocks, bytes.size() / 4, stream_.slots, count,
+                   bytes.size() / 4 / count, stream_.assign(stream_.row_codes, bytes), to);
+  }
+
+  void stage_queries(std::span<const ScanRequest> requests) {
+    std::vector<int32_t> words;
+    for (const ScanRequest& request : requests) {
+      for (size_t range = 0; range < request.ranges.size(); ++range) {
+        const ShortQuery query = coder_.encode_query(Int8Query(request, range, part_.dims).codes);
+        words.resize(words.size() + weight_words, static_cast<int32_t>(request.least()));
+        std::memcpy(&words[words.size() - weight_words], &static_cast<const ShortWeights&>(query),
+                    sizeof(ShortWeights));
+        words.insert(words.end(), query.codes.begin(), query.codes.end());
+      }
+    }
+    stream_.assign<int32_t>(stream_.short_queries, words);
+  }
+
+  void run_pass(std::span<const ScanRequest> requests, ShortBatches& batches) {
+    // For each query, a SeededResult and then its candidates.
+    constexpr size_t head = sizeof(SeededResult) / sizeof(Candidate);
+    constexpr size_t stride = head + most_seeded_candidates;
+    const PassShape pass = stream_.stage(requests, part_.dims);
+    stage_queries(requests);
+    const size_t items = requests.size() * pass.groups * slot_group;
+    const size_t room = requests.size() * count_ * ShortLayout::block_rows;
+    const size_t seeds = seeds_for(requests);
+    std::vector<Candidate> results(requests.size() * stride);
+    stream_.launch(Kernel::short_bounds, items, pass, stream_.requests, stream_.masks, shape_,
+                   stream_.short_queries, codes_, blocks_,
+                   stream_.bounds.reserve(context_, room * sizeof(uint32_t)),
+                   stream_.minima.reserve(context_, room / slots_per_guess * sizeof(Candidate)));
+    stream_.launch(
+        Kernel::find_seeds, requests.size() * seeds * slot_group, pass, stream_.requests,
+        stream_.masks, part_.codes, part_.headers, stream_.minima, seeds,
+        stream_.seeds.reserve(context_, most_short_queries * most_seeds * sizeof(Candidate)),
+        stream_.results.reserve(context_, results.size() * sizeof(Candidate)), stride);
+    stream_.launch(Kernel::find_limits, requests.size() * seeds, pass, shape_,
+                   stream_.short_queries, seeds, stream_.seeds, stream_.results, stride);
+    stream_.launch(Kernel::refine, items, pass, stream_.requests, stream_.masks, part_.codes,
+                   part_.headers, stream_.bounds, stream_.results, stride);
+    stream_.read<Candidate>(stream_.results, results);
+    for (size_t i = 0; i < requests.size(); ++i) {
+      const Candidate* own = &results[i * stride];
+      batches.push_back(
+          seeded_batch(requests[i], *reinterpret_cast<const SeededResult*>(own), own + head));
+    }
+  }
+
+  ScanStream& stream_;
+  Context& context_;
+  PartView part_;
+  const ShortCoder& coder_;
+  ShortShape shape_{};
+  size_t count_ = 0;
+  Buffer codes_;
+  Buffer blocks_;
+};
+
+}  // namespace
+
+std::unique_ptr<ShortStore> make_short_store(ScanStream& stream, const PartView& part,
+                                             const ShortCoder& coder) {
+  return std::make_unique<OpenclShortStore>(stream, part, coder);
+}
+
+}  // namespace pgexact::opencl

@@ -1,0 +1,87 @@
+// An index part that keeps short codes in step with its int8 rows, on any device.
+//
+// They are fitted and encoded in the background, a step at a time. A write only marks its block as
+// stale, so that its rows survive every pass until the block is encoded again. They are fitted anew
+// if the rows drift.
+#pragma once
+
+#include <deque>
+
+#include "device/device.h"
+#include "device/short/short_store.h"
+
+namespace pgexact {
+
+class ShortCodedPart final : public IndexPart {
+ public:
+  // `plain` is an empty part of the device. It gets no short codes with under `least_rows` rows.
+  ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size, size_t least_rows)
+      : device_(device), plain_(std::move(plain)), size_(size), least_rows_(least_rows) {}
+
+  void grow(size_t slots) override;
+  void write(std::span<const uint32_t> slots, const EncodedRows& rows) override;
+  void read(std::span<const uint32_t> slots, RowSpace out) override { plain_->read(slots, out); }
+  std::vector<Batch> scan(std::span<const ScanRequest> requests) override;
+  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
+    return plain_->make_short_store(coder);
+  }
+
+  // Takes a brief step towards complete short codes. Returns null if there is none to take; or else
+  // slower work, to run before the next step. That work needs no turn on the device, and may
+  // outlive the part.
+  std::function<void()> improve();
+  // Their memory, once they are complete. This alone may be called at any time.
+  size_t short_code_bytes() const { return complete_bytes_; }
+
+ private:
+  enum class State : uint8_t { unwritten, queued, encoding, fresh };
+
+  struct BlockState {
+    State state = State::unwritten;
+    uint16_t used = 0;  // a bit for each slot that has a row
+    float looseness = 0;
+  };
+
+  // What the slower work leaves for the next step, unless it failed.
+  struct Fit {
+    std::optional<ShortCoder> coder;
+  };
+  struct Encoding {
+    std::vector<uint32_t> numbers;
+    std::vector<ShortBlock> blocks;
+    Array<std::byte> codes;
+    bool done = false;
+  };
+
+  bool has_room(size_t bytes) const;
+  size_t store_bytes(size_t blocks) const;
+  void drop_store();
+  void grow_store(size_t old_blocks);
+  void mark_stale(std::span<const uint32_t> numbers);
+  bool needs_fit();
+  std::function<void()> begin_fit();
+  void end_fit(Fit& fit);
+  std::function<void()> begin_encoding();
+  void end_encoding(Encoding& encoding);
+  double looseness() const;
+  bool tries_short_codes(std::span<const ScanRequest> requests);
+
+  Device& device_;
+  std::unique_ptr<IndexPart> plain_;
+  RowSize size_;
+  size_t least_rows_;
+  std::vector<BlockState> blocks_;
+  std::deque<uint32_t> queue_;  // of stale blocks
+  std::shared_ptr<Fit> fit_;
+  std::shared_ptr<Encoding> encoding_;
+  std::shared_ptr<const ShortCoder> coder_;
+  std::unique_ptr<ShortStore> store_;
+  size_t written_ = 0;  // slots, since the rows were last looked at
+  size_t due_at_ = 0;   // of those, to look again
+  double fitted_looseness_ = 0;
+  size_t failures_ = 0;  // passes in a row in which short codes served no request
+  size_t rest_ = 0;      // passes to make without them
+  std::atomic<size_t> complete_bytes_ = 0;
+};
+
+}  // namespace pgexact
