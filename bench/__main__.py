@@ -18,6 +18,7 @@ SECTIONS = {
     "inserts": index.inserts,
     "resident": resident.resident,
     "embeddings": embeddings.from_files,
+    "embeddings-worker": embeddings.at_the_worker,
     "passes": resident.passes,
     "filters": shapes.filters,
     "lateral": shapes.lateral,
@@ -26,7 +27,15 @@ SECTIONS = {
     "loaded-join": tables.loaded_join,
     "contention": resident.scans_during_join,
 }
-NEED_PGVECTOR = set(SECTIONS) - {"join", "placement", "cancel", "breaker", "passes", "loaded-join"}
+NEED_PGVECTOR = set(SECTIONS) - {
+    "join",
+    "placement",
+    "cancel",
+    "breaker",
+    "passes",
+    "loaded-join",
+    "embeddings-worker",
+}
 
 SETTINGS = {
     "shared_buffers": "8GB",
@@ -71,7 +80,15 @@ def main() -> None:
         [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")
         print(f"PostgreSQL {db.value('SHOW server_version')}; worker on {device} ({name})")
         bench = Bench(
-            cluster, db, folder, device, has_pgvector(db), not arguments.no_hnsw, rows, queries
+            cluster,
+            db,
+            folder,
+            device,
+            has_pgvector(db),
+            not arguments.no_hnsw,
+            arguments.threads,
+            rows,
+            queries,
         )
         for section in arguments.sections or SECTIONS:
             if section in NEED_PGVECTOR and not bench.has_pgvector:

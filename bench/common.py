@@ -23,6 +23,7 @@ class Bench:
     device: str
     has_pgvector: bool
     with_hnsw: bool
+    threads: int
     rows_file: Path | None
     query_files: list[Path]
     loaded: str = ""  # the name of the set in "items", while that is unchanged and indexed

@@ -9,8 +9,9 @@ import numpy as np
 
 from bench import sets
 from bench.clients import searches
-from bench.common import Bench, duration, heading, optional_module, row, seconds
+from bench.common import Bench, duration, heading, optional_module, row, run_program, seconds
 from bench.index import create_hnsw, create_index, load, load_queries, top_ten
+from bench.tables import join_at_worker, vector_file
 from harness.data import Matrix
 
 CHECKED = 200  # queries whose answers are compared with the reference
@@ -59,7 +60,7 @@ def _load_resident(bench: Bench) -> str:
     bench.db.run("SELECT pgexact_evict('exact'), pgexact_prewarm('exact')")
     start = time.perf_counter()
     share = "SELECT short_code_bytes::float8 / (bytes - short_code_bytes) FROM pgexact_resident"
-    while bench.device == "cpu" and (waited := time.perf_counter() - start) < LONGEST_FIT:
+    while (waited := time.perf_counter() - start) < LONGEST_FIT:
         if added := bench.db.value(share):
             return f"{added:.0%} more memory, ready in {duration(waited)}"
         time.sleep(0.02)
@@ -71,6 +72,29 @@ def _each_query_set(bench: Bench, query_sets: dict[Path, Matrix]) -> Iterator[Pa
         load_queries(bench, queries)
         bench.db.run("ANALYZE queries")
         yield file
+
+
+def at_the_worker(bench: Bench) -> None:
+    if bench.rows_file is None:
+        print("skipped: embeddings-worker, which needs --rows and --queries")
+        return
+    rows = np.load(bench.rows_file).astype("f4")
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    queries = np.vstack([np.load(file) for file in bench.query_files]).astype("f4")
+    columns = "rows", "queries in a pass", "a query: int8", "short codes", "rows that survive"
+    heading(f"Passes over {bench.rows_file.stem}, with no SQL", *columns)
+    with vector_file(bench, queries, rows) as arguments:
+        for times in [1] if bench.device == "cpu" else [1, 10]:
+            command = bench.device, str(bench.threads), *arguments, str(times)
+            for line in run_program("short_bench", *command).splitlines():
+                width, noise, plain, short, share = map(float, line.split())
+                kind = f"{width:.0f}{', of noise' if noise else ''}"
+                row(
+                    f"{times * len(rows):,}", kind, duration(plain), duration(short), f"{share:.2%}"
+                )
+    chosen = np.zeros(len(rows), bool)
+    chosen[np.linspace(0, len(rows) - 1, min(10_000, len(rows) // 2), dtype=int)] = True
+    join_at_worker(bench, bench.rows_file.stem, rows[chosen], rows[~chosen])
 
 
 def from_files(bench: Bench) -> None:

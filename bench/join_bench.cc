@@ -1,5 +1,6 @@
-// Times a cosine top 10 with both sides already on the device. Prints the seconds, then the last
-// query's neighbours.
+// Times a cosine top 10 with both sides already on the device. Prints the seconds of the first
+// run, which may project the vectors; the best of three more; the dimensions that it screened on;
+// and the last query's neighbours.
 //
 //   join_bench DEVICE FILE DIMS QUERIES    the file has the float32 queries, then the rows
 #include <filesystem>
@@ -34,7 +35,8 @@ int main(int argc, char** argv) try {
 
   const std::vector<double> cutoffs(queries, INFINITY);
   StepResult result;
-  std::cout << best_time(3, [&] { result = job.run({{0, queries}, {0, spec.rows}, 10, cutoffs}); });
+  const auto run = [&] { result = job.run({{0, queries}, {0, spec.rows}, 10, cutoffs}); };
+  std::cout << best_time(1, run) << ' ' << best_time(3, run) << ' ' << job.screened_dims();
   std::vector<Neighbour> last;
   for (const Match& match : result.matches) {
     if (match.query == queries - 1) last.push_back({match.distance, match.row});

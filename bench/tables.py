@@ -1,5 +1,7 @@
 """The whole-table functions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -59,22 +61,34 @@ def whole_tables(bench: Bench) -> None:
 
 
 def loaded_join(bench: Bench) -> None:
-    """At the worker, with both sides on the device."""
     vectors = sets.synthetic(30_000 if bench.device == "cpu" else 1_000_000)
-    queries, path = sets.clustered(10_000, 2), bench.cluster.folder / "vectors"
+    join_at_worker(bench, vectors.name, sets.clustered(10_000, 2), vectors.rows)
+
+
+@contextmanager
+def vector_file(bench: Bench, queries: data.Matrix, rows: data.Matrix) -> Iterator[list[str]]:
+    """The arguments that describe the vectors to a benchmark in C++."""
+    path = bench.cluster.folder / "vectors"
     with open(path, "wb") as file:
         queries.tofile(file)
-        vectors.rows.tofile(file)
-    arguments = bench.device, str(path), str(queries.shape[1]), str(len(queries))
-    taken, *nearest = run_program("join_bench", *arguments).split()
+        rows.tofile(file)
+    yield [str(path), str(queries.shape[1]), str(len(queries))]
     path.unlink()
-    if [*map(int, nearest)] != np.argsort(-vectors.rows @ queries[-1])[:10].tolist():
+
+
+def join_at_worker(bench: Bench, title: str, queries: data.Matrix, rows: data.Matrix) -> None:
+    """Of unit vectors, with both sides on the device."""
+    with vector_file(bench, queries, rows) as arguments:
+        first, later, dims, *nearest = run_program("join_bench", bench.device, *arguments).split()
+    cosines = rows @ queries[-1]
+    if not np.allclose(cosines[[*map(int, nearest)]], -np.sort(-cosines)[:10], atol=1e-6):
         raise AssertionError("the join and NumPy disagree")
-    heading(f"Top 10 of {vectors.name} for 10,000 queries, data loaded", "", "time")
-    row("pgexact, exact", duration(float(taken)))
+    heading(f"Top 10 of {title} for {len(queries):,} queries, data loaded", "", "time")
+    row("pgexact, exact; the first run", duration(float(first)))
+    row(f"later runs, on {dims} dimensions", duration(float(later)))
     if bench.device != "cpu" and (torch := optional_module("torch")):
         for name, kind in {"float32": torch.float32, "float16, inexact": torch.float16}.items():
-            a, b = (torch.from_numpy(side).cuda().to(kind) for side in (queries, vectors.rows))
+            a, b = (torch.from_numpy(side).cuda().to(kind) for side in (queries, rows))
 
             def search(a: Any = a, b: Any = b) -> object:
                 return torch.cat([(part @ b.T).topk(10).indices for part in a.split(2000)]).cpu()

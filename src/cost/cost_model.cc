@@ -53,7 +53,7 @@ size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last) 
 }
 
 size_t enough_candidates(size_t expected, size_t last) {
-  return std::min(std::max({last * batch_growth, expected, size_t{24}}), max_batch);
+  return std::min(std::max({last * batch_growth, expected, least_short_batch}), max_batch);
 }
 
 bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming) {

@@ -9,7 +9,6 @@
 
 #include "device/join_device.h"
 #include "device/scan_device.h"
-#include "util/thread_pool.h"
 
 namespace pgexact {
 
@@ -30,8 +29,6 @@ class Device {
   virtual Budget& memory() = 0;
   virtual ScanDevice& scans() = 0;
   virtual JoinDevice& joins() = 0;
-  // For the part of its work that the host does.
-  virtual ThreadPool& threads() = 0;
 
   // Speeds up copies from this host memory until the result is dropped. Empty if it cannot.
   virtual std::shared_ptr<void> pin(std::span<std::byte> /*memory*/) { return nullptr; }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "codec/int8/formulas.h"
-#include "codec/int8/quantiser.h"
+#include "codec/int8/projection.h"
 
 namespace pgexact {
 
@@ -23,9 +23,12 @@ class VectorBlock {
  public:
   virtual ~VectorBlock() = default;
 
-  // Stores rows from `first` on. With a centre, also quantises them and fills in their CodeStats.
-  virtual void write(size_t first, const Rows& rows, const Centre* centre,
+  // Stores rows from `first` on. With a coding, also quantises them and fills in their CodeStats.
+  virtual void write(size_t first, const Rows& rows, const Coding* coding,
                      std::span<CodeStats> out) = 0;
+  virtual void read(Range rows, std::byte* out) = 0;
+  // Quantises stored rows again. A coding of other dimensions spoils the codes of all other rows.
+  virtual void encode(Range rows, const Coding& coding, std::span<CodeStats> out) = 0;
   virtual void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) = 0;
 };
 
@@ -44,6 +47,9 @@ struct Groups {
   std::span<const uint32_t> ends;  // of each group's members
 };
 
+// Kernels work best on a multiple of this many queries.
+inline constexpr size_t query_multiple = 192;
+
 // How much one call may do, so that it ends within a few milliseconds.
 struct SliceLimits {
   size_t queries;
@@ -51,6 +57,13 @@ struct SliceLimits {
   size_t full_work;   // the same, in full precision
   size_t matches;     // at least `queries`
   size_t streams;     // how many threads, taking turns at calls, keep the device busy
+};
+
+// What bears on projecting a job's vectors: rough ratios to the speed of screening.
+struct ProjectionCosts {
+  double rotation;  // a float32 multiplication on the device, in multiplications of codes
+  double fit;       // the same, on the host's threads
+  double verify;    // a pair in full, in screenings of a pair
 };
 
 // SliceLimits::matches for a device whose streams each keep a list of matches. It keeps those lists
@@ -64,16 +77,20 @@ class JoinDevice {
   virtual ~JoinDevice() = default;
 
   virtual SliceLimits limits() const = 0;
+  virtual ProjectionCosts projection_costs() const = 0;
+  // For the part of the device's work that the host does.
+  virtual ThreadPool& threads() = 0;
 
   virtual std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
                                                   bool coded) = 0;
 
   // Replaces `out` with the pairs whose distance is at or under their query's cutoff, in any
   // order. With `coefficients`, computes only the distances of pairs that may_match(). Both spans
-  // start at the first query of the range. May return false, but only for a slice of more than
-  // limits().matches pairs: try a smaller one.
-  virtual bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-                     std::span<const double> cutoffs, std::vector<Match>& out) = 0;
+  // start at the first query of the range. Returns how many distances that was. May return nothing,
+  // but only for a slice of more than limits().matches pairs: try a smaller one.
+  virtual std::optional<size_t> match(const Pairs& pairs,
+                                      std::span<const QueryCoefficients> coefficients,
+                                      std::span<const double> cutoffs, std::vector<Match>& out) = 0;
 
   // The metric's main sum for every pair, a query's pairs together. At most limits().matches.
   virtual void dense_sums(const Pairs& pairs, std::span<double> out) = 0;

@@ -16,8 +16,8 @@ bool Step::result_fits(Output output) const {
   return queries.count * rows.count * sizeof(float) <= max_step_bytes;
 }
 
-Job::Job(JoinDevice& device, const JobSpec& spec, Pause pause)
-    : device_(device), spec_(spec), pause_(std::move(pause)) {
+Job::Job(JoinDevice& device, const JobSpec& spec, Pause pause, const ProjectionCosts& costs)
+    : device_(device), spec_(spec), pause_(std::move(pause)), costs_(costs) {
   queries_.block = device.make_block(Side::queries, spec.shape, spec.queries, spec.coded());
   rows_.block = device.make_block(Side::candidates, spec.shape, spec.rows, spec.coded());
 }
@@ -25,23 +25,16 @@ Job::Job(JoinDevice& device, const JobSpec& spec, Pause pause)
 void Job::fill(const Fill& fill) {
   pause_();
   const Rows& rows = fill.added.rows;
-  Set& set = fill.side == Side::queries ? queries_ : rows_;
+  Set& set = set_of(fill.side);
   set.count = fill.first;
   set.tags.resize(fill.added.tags.empty() ? 0 : fill.first);
   set.tags.insert(set.tags.end(), fill.added.tags.begin(), fill.added.tags.end());
-  if (spec_.coded() && !centre_) centre_ = centre_for(spec_.metric, rows);
-  std::vector<CodeStats> stats(centre_ ? rows.count : 0);
-  set.block->write(fill.first, rows, centre_ ? &*centre_ : nullptr, stats);
-  if (centre_) {
-    if (fill.side == Side::queries) {
-      query_stats_.resize(fill.first);
-      query_stats_.insert(query_stats_.end(), stats.begin(), stats.end());
-    } else {
-      std::vector<RowCoefficients> coefficients(rows.count);
-      for (size_t i = 0; i < coefficients.size(); ++i)
-        coefficients[i] = row_coefficients(spec_.metric, stats[i]);
-      set.block->set_coefficients(fill.first, coefficients);
-    }
+  if (spec_.coded() && !coding_) coding_ = Coding{centre_for(spec_.metric, rows)};
+  std::vector<CodeStats> stats(coding_ ? rows.count : 0);
+  set.block->write(fill.first, rows, coding_ ? &*coding_ : nullptr, stats);
+  filled_ += static_cast<double>(rows.count);
+  if (coding_) {
+    take_stats(fill.side, fill.first, stats);
   } else if (!gives_matches(spec_.output) && spec_.metric == Metric::cosine) {
     set.squared_norms.resize(fill.first);
     for (size_t i = 0; i < rows.count; ++i) {
@@ -49,6 +42,18 @@ void Job::fill(const Fill& fill) {
     }
   }
   set.count += rows.count;
+}
+
+void Job::take_stats(Side side, size_t first, std::span<const CodeStats> stats) {
+  if (side == Side::queries) {
+    query_stats_.resize(first);
+    query_stats_.insert(query_stats_.end(), stats.begin(), stats.end());
+    return;
+  }
+  std::vector<RowCoefficients> coefficients(stats.size());
+  for (size_t i = 0; i < stats.size(); ++i)
+    coefficients[i] = row_coefficients(spec_.metric, stats[i]);
+  rows_.block->set_coefficients(first, coefficients);
 }
 
 size_t Job::pairs_per_call() const {

@@ -95,7 +95,9 @@ using Pause = std::function<void()>;
 
 class Job {
  public:
-  Job(JoinDevice& device, const JobSpec& spec, Pause pause);
+  Job(JoinDevice& device, const JobSpec& spec, Pause pause)
+      : Job(device, spec, std::move(pause), device.projection_costs()) {}
+  Job(JoinDevice& device, const JobSpec& spec, Pause pause, const ProjectionCosts& costs);
 
   // The first fill sets the centre for all rows and queries.
   void fill(const Fill& fill);
@@ -107,6 +109,8 @@ class Job {
   size_t size(Side side) const { return (side == Side::queries ? queries_ : rows_).count; }
   // The most pairs that a step should compare, so that it ends within a second or so.
   size_t most_pairs() const;
+  // How many dimensions it now screens on.
+  size_t screened_dims() const { return coding_ ? coding_->dims() : spec_.shape.dims; }
 
  private:
   struct Set {
@@ -116,7 +120,16 @@ class Job {
     std::vector<double> squared_norms;  // for cosine values
   };
   class Slice;
+  struct ProjectionFailed : std::exception {};
 
+  Set& set_of(Side side) { return side == Side::queries ? queries_ : rows_; }
+  void take_stats(Side side, size_t first, std::span<const CodeStats> stats);
+  void consider_projection(const Step& step);
+  // Counts a call's pairs, and those that it verified in vain. Any thread may call it.
+  bool projection_still_pays(size_t pairs, size_t needless);
+  void drop_projection();
+  void code_again();
+  StepResult run_slices(const Step& step);
   StepResult find_matches(const Step& step);
   void compute_values(Range queries, Range rows, float* out);
   float value_from(double sum, size_t query, size_t row) const;
@@ -125,7 +138,12 @@ class Job {
   JoinDevice& device_;
   JobSpec spec_;
   Pause pause_;
-  std::optional<Centre> centre_;
+  std::optional<Coding> coding_;
+  ProjectionCosts costs_;
+  double filled_ = 0;              // vectors, so far
+  double compared_ = 0;            // pairs, so far
+  double next_fit_ = 0;            // pairs, before another fit
+  std::atomic<double> saved_ = 0;  // by the projection, in screenings of a pair
   Set queries_;
   Set rows_;
   std::vector<CodeStats> query_stats_;

@@ -11,14 +11,14 @@ namespace {
 
 constexpr size_t row_multiple = 32;
 constexpr size_t most_call_rows = size_t{1} << 22;
-constexpr size_t least_stream_queries = 2048;
+constexpr size_t least_stream_queries = 6 * query_multiple;
 
 }  // namespace
 
 // Some of a step's queries, against all its rows, a range at a time.
 class Job::Slice {
  public:
-  Slice(const Job& job, const Step& step, Range queries)
+  Slice(Job& job, const Step& step, Range queries)
       : job_(job),
         step_(step),
         queries_(queries),
@@ -84,7 +84,10 @@ class Job::Slice {
                         queries_,
                         *job_.rows_.block,
                         {step_.rows.first + done_, count}};
-      if (job_.device_.match(pairs, coefficients_, cutoffs, found_)) {
+      if (const auto verified = job_.device_.match(pairs, coefficients_, cutoffs, found_)) {
+        if (!job_.projection_still_pays(queries_.count * count, *verified - found_.size())) {
+          throw ProjectionFailed();
+        }
         drop_equal_tags();
         done_ += count;
         return count;
@@ -110,7 +113,7 @@ class Job::Slice {
     std::erase_if(found_, [&](const Match& m) { return query_tags[m.query] == row_tags[m.row]; });
   }
 
-  const Job& job_;
+  Job& job_;
   const Step& step_;
   Range queries_;
   size_t most_rows_;
@@ -121,8 +124,18 @@ class Job::Slice {
 };
 
 StepResult Job::find_matches(const Step& step) {
+  consider_projection(step);
+  try {
+    return run_slices(step);
+  } catch (const ProjectionFailed&) {
+    drop_projection();
+    return run_slices(step);
+  }
+}
+
+StepResult Job::run_slices(const Step& step) {
   const SliceLimits limits = device_.limits();
-  const size_t share = round_up(divide_up(step.queries.count, limits.streams), 128);
+  const size_t share = round_up(divide_up(step.queries.count, limits.streams), query_multiple);
   const size_t width = std::min(limits.queries, std::max(share, least_stream_queries));
   const size_t slices = divide_up(step.queries.count, width);
   matches_.clear();

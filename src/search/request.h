@@ -18,6 +18,9 @@ inline constexpr size_t max_slots = (size_t{1} << 32) - 2 * slot_group;
 inline constexpr size_t max_ranges = 128;
 inline constexpr size_t max_batch = size_t{1} << 19;
 
+// A search asks for no fewer candidates, even where each one costs time, as with short codes.
+inline constexpr size_t least_short_batch = 24;
+
 // A bit for each slot, set if the pass is to leave it out. Slots past the end are kept.
 struct SlotMask {
   static constexpr size_t word_slots = 32;

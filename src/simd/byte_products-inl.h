@@ -9,6 +9,9 @@
 
 #include <hwy/highway.h>
 
+// Whether the target that is being compiled has the registers for simd/tiles.h.
+#define PGEXACT_MAY_HAVE_VNNI (HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3)
+
 #if HWY_TARGET != HWY_SCALAR
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {

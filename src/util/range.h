@@ -14,7 +14,7 @@ struct Range {
   size_t first = 0;
   size_t count = 0;
 
-  size_t end() const { return first + count; }
+  constexpr size_t end() const { return first + count; }
 
   // The numbers that are in both. An empty result still starts inside `other` or at its end.
   Range within(Range other) const {

@@ -73,7 +73,8 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice {
   Budget& memory() override { return real_->memory(); }
   ScanDevice& scans() override { return *this; }
   JoinDevice& joins() override { return *this; }
-  ThreadPool& threads() override { return real_->threads(); }
+  ThreadPool& threads() override { return real_->joins().threads(); }
+  ProjectionCosts projection_costs() const override { return real_->joins().projection_costs(); }
   std::shared_ptr<void> pin(std::span<std::byte> memory) override { return real_->pin(memory); }
 
   SliceLimits limits() const override { return real_->joins().limits(); }
@@ -82,10 +83,10 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice {
     misbehave(fault_);
     return real_->joins().make_block(side, shape, rows, coded);
   }
-  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-             std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, std::vector<Match>& out) override {
     misbehave(fault_);
-    const bool done = real_->joins().match(pairs, coefficients, cutoffs, out);
+    const std::optional<size_t> done = real_->joins().match(pairs, coefficients, cutoffs, out);
     if (fault_() == "blind") out.clear();
     return done;
   }

@@ -14,10 +14,9 @@ namespace {
 
 using Ranking = std::vector<std::pair<double, uint64_t>>;
 
-std::vector<Ranking> join(Device& device, Metric metric, const TaggedRows& queries,
-                          const TaggedRows& rows, size_t k, size_t tile_rows) {
+std::vector<Ranking> join(Job& job, const TaggedRows& queries, const TaggedRows& rows, size_t k) {
   const size_t count = queries.rows.count;
-  Job job(device.joins(), {Output::neighbours, metric, rows.rows.shape, count, tile_rows}, [] {});
+  const size_t tile_rows = job.spec().rows;
   job.fill({Side::queries, 0, queries});
   TopK best(count, k);
   for (size_t first = 0; first < rows.rows.count; first += tile_rows) {
@@ -37,6 +36,13 @@ std::vector<Ranking> join(Device& device, Metric metric, const TaggedRows& queri
     std::sort(rankings[query].begin(), rankings[query].end());
   }
   return rankings;
+}
+
+std::vector<Ranking> join(Device& device, Metric metric, const TaggedRows& queries,
+                          const TaggedRows& rows, size_t k, size_t tile_rows) {
+  Job job(device.joins(),
+          {Output::neighbours, metric, rows.rows.shape, queries.rows.count, tile_rows}, [] {});
+  return join(job, queries, rows, k);
 }
 
 // Ranks by distance(), which a job must match to the last bit. simd_test.cc checks distance().
@@ -85,6 +91,15 @@ void check_values(Device& device, Metric metric, Shape shape, size_t queries, si
   if (metric != Metric::inner_product) REQUIRE(result.values[0] == 0);  // a row and itself
 }
 
+// Returns how many dimensions the job ended up screening on.
+size_t check_projected_join(Device& device, Metric metric, const Rows& queries, const Rows& rows,
+                            size_t tile_rows, double verify_cost) {
+  Job job(device.joins(), {Output::neighbours, metric, rows.shape, queries.count, tile_rows}, [] {},
+          {0, 0, verify_cost});
+  REQUIRE((join(job, {queries}, {rows}, 3) == every_pair(metric, queries, rows, 3)));
+  return job.screened_dims();
+}
+
 constexpr DeviceCosts cpu_costs{2e-5, 1e-9, 2e-11, 2e-10, 1e-10, 0, 0};
 constexpr DeviceCosts gpu_costs{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0};
 
@@ -105,6 +120,70 @@ TEST_CASE("a join is exact on hostile data, on every device", "[device]") {
       }
     }
   });
+}
+
+TEST_CASE("a join is exact in long ranges of wide rows", "[device]") {
+  on_every_device([](Device& device) {
+    for (const size_t dims : {130U, 1200U}) {
+      check_join(device, Kind::gaussian, Metric::l2, {Element::float32, dims}, 203,
+                 dims < 200 ? 9000 : 1100, 2, 9000);
+    }
+  });
+}
+
+TEST_CASE("a projected join is exact on hostile data, on every device", "[device]") {
+  unsigned seed = 0;
+  for (const Kind kind : all_kinds) {
+    for (const Metric metric : coded_metrics) {
+      const Shape shape{++seed % 4 == 0 ? Element::float64 : Element::float32, 259};
+      CAPTURE(kind, metric);
+      const RowBuffer queries = make_rows(kind, shape, 20, 1);
+      const RowBuffer rows = make_rows(kind, shape, 150, 2);
+      on_every_device([&](Device& device) {
+        REQUIRE(check_projected_join(device, metric, queries.rows(), rows.rows(), 100, 0) == 128);
+      });
+    }
+  }
+}
+
+TEST_CASE("a join of structured rows screens on few dimensions", "[device]") {
+  const RowBuffer queries = structured_rows(200, 400, 0, 1);
+  const RowBuffer rows = structured_rows(3000, 400, 0, 2);
+  on_every_device([&](Device& device) {
+    for (const Metric metric : coded_metrics) {
+      REQUIRE(check_projected_join(device, metric, queries.rows(), rows.rows(), 1500, 20) == 128);
+    }
+  });
+}
+
+TEST_CASE("a join of rows with no structure screens on every dimension") {
+  CpuDevice device(1);
+  const RowBuffer rows = make_rows(Kind::gaussian, {Element::float32, 300}, 1100, 1);
+  REQUIRE(check_projected_join(device, Metric::l2, rows.rows().slice({0, 100}),
+                               rows.rows().slice({100, 1000}), 1000, 20) == 300);
+}
+
+TEST_CASE("a job drops its projection when other vectors come", "[device]") {
+  const Shape shape{Element::float32, 300};
+  const RowBuffer usual = structured_rows(600, shape.dims, 0, 1);
+  const RowBuffer other = make_rows(Kind::gaussian, shape, 600, 2);
+  on_every_device([&](Device& device) {
+    Job job(device.joins(), {Output::neighbours, Metric::l2, shape, 100, 500}, [] {}, {0, 0, 20});
+    for (const RowBuffer* all : {&usual, &other}) {
+      const Rows queries = all->rows().slice({0, 100});
+      const Rows rows = all->rows().slice({100, 500});
+      REQUIRE((join(job, {queries}, {rows}, 1) == every_pair(Metric::l2, queries, rows, 1)));
+      REQUIRE(job.screened_dims() == (all == &usual ? 128 : 300));
+    }
+  });
+}
+
+TEST_CASE("a small job does not look for a projection") {
+  CpuDevice device(1);
+  const RowBuffer rows = structured_rows(500, 400, 0, 1);
+  Job job(device.joins(), {Output::neighbours, Metric::l2, rows.rows().shape, 500, 500}, [] {});
+  join(job, {rows.rows()}, {rows.rows()}, 1);
+  REQUIRE(job.screened_dims() == 400);
 }
 
 TEST_CASE("a join of one query and one row of one dimension is exact", "[device]") {
@@ -150,7 +229,8 @@ TEST_CASE("a join is exact on every target") {
     for (const Metric metric : all_metrics) {
       for (const Kind kind : {Kind::gaussian, Kind::mixed_scales}) {
         check_join(device, kind, metric, {Element::float32, 67}, 29, 333, 5, 200);
-        check_join(device, kind, metric, {Element::float32, 197}, 13, 150, 5, 100);
+        check_join(device, kind, metric, {Element::float32, 197}, kind == Kind::gaussian ? 37 : 13,
+                   150, 5, 100);
       }
     }
   });

@@ -119,21 +119,6 @@ struct CodedRows {
   Array<std::byte> codes;
 };
 
-// Rows that vary mostly along the few dimensions from `first_axis` on, as embeddings do.
-RowBuffer structured_rows(size_t count, size_t dims, size_t first_axis, unsigned seed,
-                          float spread = 1) {
-  std::mt19937 random(seed);
-  std::normal_distribution<float> normal;
-  RowBuffer rows({Element::float32, dims}, count);
-  while (!rows.full()) {
-    auto* values = reinterpret_cast<float*>(rows.extend(1));
-    for (size_t i = 0; i < dims; ++i) {
-      values[(first_axis + i) % dims] = normal(random) * (i < 12 ? spread : 0.02F);
-    }
-  }
-  return rows;
-}
-
 class Part {
  public:
   static constexpr size_t dims = 256;
@@ -242,7 +227,7 @@ TEST_CASE("a pass over short codes gives the batches of the int8 codes, on every
       CAPTURE(metric, kind);
       const RowBuffer rows = make_rows(kind, {Element::float32, 64}, 6016, seed);
       const CodedRows coded(metric, rows.rows(), rows.rows().slice({0, 300}), layouts.at(seed % 4));
-      std::array<std::vector<std::byte>, 6> queries;
+      std::vector<std::vector<std::byte>> queries(seed % 2 == 0 ? 6 : 2);
       std::vector<ScanRequest> requests;
       for (std::vector<std::byte>& query : queries) {
         const size_t i = requests.size();

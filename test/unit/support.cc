@@ -71,6 +71,20 @@ RowBuffer make_rows(Kind kind, Shape shape, size_t count, unsigned seed) {
   return rows;
 }
 
+RowBuffer structured_rows(size_t count, size_t dims, size_t first_axis, unsigned seed,
+                          float spread) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  RowBuffer rows({Element::float32, dims}, count);
+  while (!rows.full()) {
+    auto* values = reinterpret_cast<float*>(rows.extend(1));
+    for (size_t i = 0; i < dims; ++i) {
+      values[(first_axis + i) % dims] = normal(random) * (i < 12 ? spread : 0.02F);
+    }
+  }
+  return rows;
+}
+
 double reference_distance(Metric metric, const Vector& a, const Vector& b) {
   const std::vector<double> xs = values_of(a);
   const std::vector<double> ys = values_of(b);

@@ -44,6 +44,10 @@ inline constexpr std::array all_kinds{
 // No row is zero.
 RowBuffer make_rows(Kind kind, Shape shape, size_t count, unsigned seed);
 
+// Rows that vary mostly along the 12 dimensions from `first_axis` on, as embeddings do.
+RowBuffer structured_rows(size_t count, size_t dims, size_t first_axis, unsigned seed,
+                          float spread = 1);
+
 inline std::unique_ptr<const Codec> int8_codec(Metric metric, size_t dims,
                                                Precision precision = Precision::float64) {
   return make_codec({CodecKind::int8, metric, precision, static_cast<uint32_t>(dims)});

@@ -3,10 +3,14 @@
 #include <array>
 #include <cmath>
 
+#include "simd/tiles.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/int8/packing_kernel.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "simd/byte_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
@@ -39,20 +43,30 @@ HWY_INLINE void narrow_run(const int16_t* codes, uint16_t raise, uint8_t* bytes)
   }
 }
 
-void pack_query_bytes(const int16_t* codes, size_t dims, int16_t* to) {
-  for (size_t first = 0; first < dims; first += run_dims, to += run_size) {
-    const std::array<int16_t, 2> sums = group_sums<false>(codes + first);
-    for (size_t i = 0; i < 2; ++i) to[i] = static_cast<int16_t>(-128 * sums[i]);  // may wrap
-    narrow_run(codes + first, 0, reinterpret_cast<uint8_t*>(to + 2));
+Packing quickest_packing() {
+#if PGEXACT_MAY_HAVE_VNNI
+  if (has_vnni()) return Packing::vnni;
+#endif
+  return Packing::int8;
+}
+
+void pack_query_bytes(Packing packing, const int16_t* codes, size_t dims, int16_t* to) {
+  for (size_t first = 0; first < dims; first += run_dims, to += run_dims / 2) {
+    if (packing == Packing::int8) {
+      // These may wrap.
+      for (const int16_t sum : group_sums<false>(codes + first))
+        *to++ = static_cast<int16_t>(-128 * sum);
+    }
+    narrow_run(codes + first, 0, reinterpret_cast<uint8_t*>(to));
   }
 }
 
-void pack_row_bytes(const int16_t* codes, size_t dims, int16_t* to) {
-  for (size_t first = 0; first < dims; first += run_dims, to += run_size * panel_rows) {
+void pack_row_bytes(Packing packing, const int16_t* codes, size_t dims, int16_t* to) {
+  for (size_t first = 0; first < dims; first += run_dims) {
+    if (packing == Packing::int8) to += 2 * panel_rows;
     uint8_t bytes[run_dims];
     narrow_run(codes + first, 128, bytes);
-    for (size_t i = 0; i < run_dims; i += 4)
-      std::memcpy(to + (2 + i / 2) * panel_rows, bytes + i, 4);
+    for (size_t i = 0; i < run_dims; i += 4, to += 2 * panel_rows) std::memcpy(to, bytes + i, 4);
   }
 }
 
@@ -74,14 +88,19 @@ namespace pgexact::simd {
 HWY_EXPORT(pack_query_bytes);
 HWY_EXPORT(pack_row_bytes);
 HWY_EXPORT(group_norm);
+HWY_EXPORT(quickest_packing);
+
+Packing byte_packing() { return HWY_DYNAMIC_DISPATCH(quickest_packing)(); }
 
 void pack_query(Packing packing, const int16_t* codes, size_t dims, int16_t* to) {
-  if (packing == Packing::int8) return HWY_DYNAMIC_DISPATCH(pack_query_bytes)(codes, dims, to);
+  if (packing != Packing::int16)
+    return HWY_DYNAMIC_DISPATCH(pack_query_bytes)(packing, codes, dims, to);
   std::copy_n(codes, packed_size(packing, dims), to);
 }
 
 void pack_row(Packing packing, const int16_t* codes, size_t dims, int16_t* to) {
-  if (packing == Packing::int8) return HWY_DYNAMIC_DISPATCH(pack_row_bytes)(codes, dims, to);
+  if (packing != Packing::int16)
+    return HWY_DYNAMIC_DISPATCH(pack_row_bytes)(packing, codes, dims, to);
   store_in_panel(codes, dims, to);
 }
 

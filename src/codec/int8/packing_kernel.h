@@ -4,6 +4,8 @@
 // products are summed in 16 bits over a run of 64 dimensions. Each half of a step has its own sum,
 // so a run has two groups: dimensions 0, 1, 4, 5, … and 2, 3, 6, 7, …. The caller must keep each
 // group's dot product within int16, and a query's codes within ±64.
+//
+// Where the CPU sums products of bytes in 32 bits, they need no groups and no such limits.
 #pragma once
 
 #include <algorithm>
@@ -11,9 +13,14 @@
 #include <cstdint>
 #include <cstring>
 
+#include "util/range.h"
+
 namespace pgexact::simd {
 
-enum class Packing { int16, int8 };
+enum class Packing { int16, int8, vnni };
+
+// The quicker of the last two, on this CPU.
+Packing byte_packing();
 
 inline constexpr size_t run_dims = 64;
 // Sizes and offsets here count int16s, whatever they hold. A run of int8 codes starts with a step
@@ -22,13 +29,18 @@ inline constexpr size_t run_dims = 64;
 inline constexpr size_t run_size = 2 + run_dims / 2;
 
 constexpr size_t packed_size(Packing packing, size_t dims) {
-  return packing == Packing::int16 ? dims + dims % 2 : (dims + run_dims - 1) / run_dims * run_size;
+  if (packing == Packing::int16) return dims + dims % 2;
+  return divide_up(dims, run_dims) * (packing == Packing::int8 ? run_size : run_dims / 2);
 }
 
-// Queries lie one after another. Rows lie in panels of 16, a step of each in turn, and storage is a
-// whole number of `panel_row_multiple` rows.
+// Queries lie one after another. Rows lie in panels of 16, a step of each in turn.
 inline constexpr size_t panel_rows = 16;
 inline constexpr size_t panel_row_multiple = 64;
+
+// How many to make room for, on either side, since the kernel reads whole tiles.
+constexpr size_t stored_rows(size_t rows) {
+  return round_up(rows, panel_row_multiple) + panel_row_multiple;
+}
 
 // Where a row's first step is.
 inline size_t panel_offset(size_t row, size_t size) {

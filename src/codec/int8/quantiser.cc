@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "codec/int8/packing_kernel.h"
-#include "simd/elements.h"
 
 namespace pgexact {
 
@@ -47,6 +46,18 @@ Centre centre_for(Metric metric, const Rows& rows) {
   return centre_around(metric, median_point(points, dims));
 }
 
+void quantise(std::span<const double> residual, const simd::Spread& spread,
+              const CodeLimits& limits, CodeStats& stats, int16_t* codes) {
+  const double length = limits.norm_of == NormOf::whole
+                            ? std::sqrt(spread.squares)
+                            : simd::largest_group_norm(residual.data(), residual.size());
+  stats.scale = code_scale(spread.largest, length, limits);
+  const simd::Rounding rounding =
+      simd::round_to_codes(residual.data(), residual.size(), stats.scale, codes);
+  stats.code_norm = stats.scale * std::sqrt(rounding.code_squares);
+  stats.error = std::sqrt(rounding.error_squares);
+}
+
 Quantiser::Quantiser(const Centre& centre, CodeLimits limits)
     : centre_(centre),
       limits_(limits),
@@ -57,7 +68,7 @@ Quantiser::Quantiser(const Centre& centre, CodeLimits limits)
 
 CodeStats Quantiser::shift(const Vector& vector) {
   CodeStats stats{};
-  const simd::Spread spread = with_elements(vector.shape.element, vector.data, [&](const auto* xs) {
+  spread_ = with_elements(vector.shape.element, vector.data, [&](const auto* xs) {
     double factor = 1;
     double amount = 1;
     if (centre_.metric == Metric::cosine) {
@@ -67,13 +78,8 @@ CodeStats Quantiser::shift(const Vector& vector) {
     }
     return simd::shift(xs, factor, centre_.point, amount, residual_.data());
   });
-  stats.norm = std::sqrt(spread.given_squares);
-  if (!can_be_coded(centre_.metric, stats.norm)) return unbounded_stats();
-  const double length = limits_.norm_of == NormOf::whole
-                            ? std::sqrt(spread.squares)
-                            : simd::largest_group_norm(residual_.data(), dims_);
-  stats.scale = code_scale(spread.largest, length, limits_);
-  return stats;
+  stats.norm = std::sqrt(spread_.given_squares);
+  return can_be_coded(centre_.metric, stats.norm) ? stats : unbounded_stats();
 }
 
 CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
@@ -82,9 +88,19 @@ CodeStats Quantiser::encode(const Vector& vector, int16_t* codes) {
     std::fill_n(codes, dims_, 0);
     return stats;
   }
-  const simd::Rounding rounding = simd::round_to_codes(residual_.data(), dims_, stats.scale, codes);
-  stats.code_norm = stats.scale * std::sqrt(rounding.code_squares);
-  stats.error = std::sqrt(rounding.error_squares);
+  quantise({residual_.data(), dims_}, spread_, limits_, stats, codes);
+  return stats;
+}
+
+CodeStats Quantiser::unit_residual(const Vector& vector, float* out) {
+  CodeStats stats = shift(vector);
+  if (std::isinf(stats.error)) {
+    std::fill_n(out, dims_, 0);
+    return stats;
+  }
+  stats.code_norm = std::sqrt(spread_.squares);
+  const double inverse = 1 / std::max(stats.code_norm, smallest_residual);
+  for (size_t i = 0; i < dims_; ++i) out[i] = static_cast<float>(residual_[i] * inverse);
   return stats;
 }
 

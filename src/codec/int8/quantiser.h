@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "codec/codec.h"
+#include "simd/elements.h"
 
 namespace pgexact {
 
@@ -20,6 +21,8 @@ namespace pgexact {
 // largest_coded_norm.
 inline constexpr double smallest_cosine_norm = 1e-15;
 inline constexpr double smallest_scale = 1e-30;
+// A residual that is shorter than this is far within every bound's allowance for underflow.
+inline constexpr double smallest_residual = 1e-100;
 
 // A centre for vectors that lie around `point`, which under cosine is a point among unit vectors.
 Centre centre_around(Metric metric, std::span<const double> point);
@@ -64,6 +67,10 @@ PGEXACT_PORTABLE double code_scale(double largest, double residual_norm, const C
   return static_cast<float>(fmax(scale, smallest_scale));
 }
 
+// Writes the codes of a residual, which zeros pad to whole runs, and sets its stats from them.
+void quantise(std::span<const double> residual, const simd::Spread& spread,
+              const CodeLimits& limits, CodeStats& stats, int16_t* codes);
+
 class Quantiser {
  public:
   // The centre must outlive the quantiser.
@@ -73,15 +80,19 @@ class Quantiser {
   CodeStats encode(const Vector& vector, int16_t* codes);
   // What encode() would have reported, had it chosen these codes and this scale.
   CodeStats measure(const Vector& vector, double scale, const int8_t* codes);
+  // Writes the residual scaled to length 1, or zeros. Its length takes the place of code_norm.
+  CodeStats unit_residual(const Vector& vector, float* out);
 
  private:
-  // Sets residual_, and all the stats but those of the codes; or returns unbounded_stats().
+  // Sets residual_, spread_, and all the stats but those of the codes; or returns
+  // unbounded_stats().
   CodeStats shift(const Vector& vector);
 
   const Centre& centre_;
   CodeLimits limits_;
   size_t dims_;
   Array<double> residual_;  // and a run of zeros
+  simd::Spread spread_{};
 };
 
 }  // namespace pgexact

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <optional>
+
+#include "simd/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/int8/screen_kernel.cc"
@@ -23,6 +27,7 @@ constexpr size_t lanes = hn::MaxLanes(Ints());
 constexpr size_t tile_queries = 6;
 constexpr size_t tile_vectors = lanes == panel_rows ? 4 : 2;
 constexpr size_t tile_rows = tile_vectors * lanes;
+constexpr size_t amx_queries = 2 * tile_lines;
 constexpr size_t query_block_bytes = size_t{256} * 1024;  // stays in L2
 
 // The dot products of one query with `lanes` rows, over one run of steps.
@@ -91,6 +96,50 @@ struct Dots<Packing::int8> {
 
 #endif
 
+#if PGEXACT_MAY_HAVE_VNNI
+
+template <>
+struct Dots<Packing::vnni> {
+  IntVec sums;
+
+  HWY_INLINE void start(const int16_t*) { sums = hn::Zero(Ints()); }
+  HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
+    asm("vpdpbusd %2, %1, %0"
+        : "+v"(sums.raw)
+        : "v"(hn::LoadU(Shorts(), rows).raw), "v"(broadcast(query).raw));
+  }
+  HWY_INLINE IntVec total() const { return sums; }
+};
+
+// As multiply() below, for amx_queries queries and a whole tile of rows.
+void multiply_tiles(const Tiles& tiles, const int16_t* queries, const int16_t* tile, size_t size,
+                    int32_t* out) {
+  constexpr size_t out_stride = tile_rows * sizeof(int32_t);
+  for (size_t row = 0; row < tile_rows; row += 2 * panel_rows) {
+    const int16_t* rows = tile + panel_offset(row, size);
+    tiles.zero<0>();
+    tiles.zero<1>();
+    tiles.zero<2>();
+    tiles.zero<3>();
+    for (size_t at = 0; at < size; at += run_dims / 2) {
+      tiles.load<4>(queries + at, size * sizeof(int16_t));
+      tiles.load<6>(rows + at * panel_rows, tile_line_bytes);
+      tiles.multiply_add<0, 4, 6>();
+      tiles.load<7>(rows + (size + at) * panel_rows, tile_line_bytes);
+      tiles.multiply_add<1, 4, 7>();
+      tiles.load<5>(queries + tile_lines * size + at, size * sizeof(int16_t));
+      tiles.multiply_add<2, 5, 6>();
+      tiles.multiply_add<3, 5, 7>();
+    }
+    tiles.store<0>(out + row, out_stride);
+    tiles.store<1>(out + row + panel_rows, out_stride);
+    tiles.store<2>(out + tile_lines * tile_rows + row, out_stride);
+    tiles.store<3>(out + tile_lines * tile_rows + row + panel_rows, out_stride);
+  }
+}
+
+#endif
+
 // The coefficients of one tile's rows, a lane a row.
 struct TileCoefficients {
   float scale[tile_rows];
@@ -138,76 +187,127 @@ auto multiply_for(Packing packing, size_t rows) {
   if constexpr (vectors < tile_vectors) {
     if (rows > vectors * lanes) return multiply_for<queries, vectors + 1>(packing, rows);
   }
+#if PGEXACT_MAY_HAVE_VNNI
+  if (packing == Packing::vnni) return &multiply<Packing::vnni, queries, vectors>;
+#endif
   return packing == Packing::int8 ? &multiply<Packing::int8, queries, vectors>
                                   : &multiply<Packing::int16, queries, vectors>;
 }
 
 // may_match(), a vector at a time. Sets a bit for each row of the tile that passes.
 HWY_INLINE uint64_t passing(const QueryCoefficients& query, const TileCoefficients& rows,
-                            const int32_t* dots) {
+                            const int32_t* dots, int32_t excess) {
   const Floats d;
-  uint64_t passed = 0;
+  hn::Mask<Floats> beyond[tile_vectors];
+  auto all = hn::FirstN(d, lanes);
+#pragma GCC unroll 4
   for (size_t i = 0; i < tile_rows; i += lanes) {
-    const auto dot = hn::ConvertTo(d, hn::LoadU(Ints(), dots + i));
+    const auto dot =
+        hn::ConvertTo(d, hn::Sub(hn::LoadU(Ints(), dots + i), hn::Set(Ints(), excess)));
 #define PGEXACT_OF_QUERY(name) hn::Set(d, query.name)
 #define PGEXACT_OF_ROW(name) hn::LoadU(d, rows.name + i)
     const auto value =
         PGEXACT_CLOSENESS(hn::MulAdd, hn::Mul, PGEXACT_OF_QUERY, PGEXACT_OF_ROW, dot);
 #undef PGEXACT_OF_QUERY
 #undef PGEXACT_OF_ROW
-    const auto beyond = hn::Lt(value, hn::Set(d, query.floor));
-    if (hn::AllTrue(d, beyond)) continue;
+    beyond[i / lanes] = hn::Lt(value, hn::Set(d, query.floor));
+    all = hn::And(all, beyond[i / lanes]);
+  }
+  if (hn::AllTrue(d, all)) return 0;
+  uint64_t passed = 0;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < tile_vectors; ++i) {
     uint8_t bits[8] = {};
-    hn::StoreMaskBits(d, hn::Not(beyond), bits);
-    passed |= (uint64_t{bits[0]} | uint64_t{bits[1]} << 8) << i;
+    hn::StoreMaskBits(d, hn::Not(beyond[i]), bits);
+    passed |= (uint64_t{bits[0]} | uint64_t{bits[1]} << 8) << i * lanes;
   }
   return passed;
 }
 
-void screen_tile(const ScreenTask& task, size_t first_query, size_t end_query, size_t row,
-                 std::vector<Pair>& out) {
-  TileCoefficients coefficients{};
-  uint64_t in_range = 0;
-  for (size_t i = 0; i < tile_rows; ++i) {
-    if (row + i < task.first_row || row + i >= task.first_row + task.rows) continue;
-    const RowCoefficients& from = task.row_coefficients[row + i];
-    coefficients.scale[i] = from.scale;
-    coefficients.error[i] = from.error;
-    coefficients.offset[i] = from.offset;
-    coefficients.extent[i] = from.extent;
-    in_range |= uint64_t{1} << i;
+class Screen {
+ public:
+  explicit Screen(const ScreenTask& task)
+      : task_(task), size_(packed_size(task.packing, task.dims)), excesses_(task.queries) {
+#if PGEXACT_MAY_HAVE_VNNI
+    if (task.packing != Packing::vnni) return;
+    for (size_t i = 0; i < task.queries; ++i) {
+      const auto* bytes = reinterpret_cast<const int8_t*>(query_codes(task.first_query + i));
+      excesses_[i] = 128 * std::accumulate(bytes, bytes + 2 * size_, 0);
+    }
+    if (task.queries > tile_queries && has_tiles()) tiles_.emplace();
+#endif
   }
-  const size_t rows = task.first_row + task.rows - row;
-  const size_t size = packed_size(task.packing, task.dims);
-  const int16_t* tile = task.row_codes + panel_offset(row, size);
-  int32_t dots[tile_queries * tile_rows] = {};  // those of rows out of range are read, and dropped
-  for (size_t q = first_query; q < end_query;) {
-    const size_t count = end_query - q >= tile_queries ? tile_queries : 1;
-    (count == 1 ? multiply_for<1>(task.packing, rows)
-                : multiply_for<tile_queries>(task.packing, rows))(task.query_codes + q * size, tile,
-                                                                  task.dims, dots);
-    for (size_t i = 0; i < count; ++i, ++q) {
-      uint64_t passed = in_range & passing(task.query_coefficients[q - task.first_query],
-                                           coefficients, dots + i * tile_rows);
-      for (; passed != 0; passed &= passed - 1) {
-        const size_t found = row + hwy::Num0BitsBelowLS1Bit_Nonzero64(passed);
-        out.push_back({static_cast<uint32_t>(q), static_cast<uint32_t>(found)});
+
+  void run(std::vector<Pair>& out) {
+    const size_t block =
+        round_up(divide_up(query_block_bytes, size_ * sizeof(int16_t)), 3 * amx_queries);
+    const size_t end_query = task_.first_query + task_.queries;
+    const size_t end_row = task_.first_row + task_.rows;
+    for (size_t q = task_.first_query; q < end_query; q += block) {
+      for (size_t row = task_.first_row / panel_rows * panel_rows; row < end_row;
+           row += tile_rows) {
+        screen_tile(q, std::min(q + block, end_query), row, out);
       }
     }
   }
-}
 
-void screen_all(const ScreenTask& task, std::vector<Pair>& out) {
-  const size_t tile_bytes = tile_queries * packed_size(task.packing, task.dims) * sizeof(int16_t);
-  const size_t block = std::max<size_t>(1, query_block_bytes / tile_bytes) * tile_queries;
-  const size_t end_query = task.first_query + task.queries;
-  const size_t end_row = task.first_row + task.rows;
-  for (size_t q = task.first_query; q < end_query; q += block) {
-    for (size_t row = task.first_row / panel_rows * panel_rows; row < end_row; row += tile_rows) {
-      screen_tile(task, q, std::min(q + block, end_query), row, out);
+ private:
+  const int16_t* query_codes(size_t query) const { return task_.query_codes + query * size_; }
+
+  // Sets dots_ for some of the `left` queries from this one on, and returns how many.
+  size_t multiply_some(size_t query, size_t left, size_t row) {
+    const int16_t* tile = task_.row_codes + panel_offset(row, size_);
+#if PGEXACT_MAY_HAVE_VNNI
+    if (tiles_ && left > tile_queries) {
+      multiply_tiles(*tiles_, query_codes(query), tile, size_, dots_);
+      return std::min(left, amx_queries);
+    }
+#endif
+    const size_t rows = task_.first_row + task_.rows - row;
+    const size_t count = left >= tile_queries ? tile_queries : 1;
+    (count == 1 ? multiply_for<1>(task_.packing, rows)
+                : multiply_for<tile_queries>(task_.packing, rows))(query_codes(query), tile,
+                                                                   task_.dims, dots_);
+    return count;
+  }
+
+  void screen_tile(size_t first_query, size_t end_query, size_t row, std::vector<Pair>& out) {
+    TileCoefficients coefficients{};
+    uint64_t in_range = 0;
+    for (size_t i = 0; i < tile_rows; ++i) {
+      if (row + i < task_.first_row || row + i >= task_.first_row + task_.rows) continue;
+      const RowCoefficients& from = task_.row_coefficients[row + i];
+      coefficients.scale[i] = from.scale;
+      coefficients.error[i] = from.error;
+      coefficients.offset[i] = from.offset;
+      coefficients.extent[i] = from.extent;
+      in_range |= uint64_t{1} << i;
+    }
+    for (size_t q = first_query; q < end_query;) {
+      const size_t count = multiply_some(q, end_query - q, row);
+      for (size_t i = 0; i < count; ++i, ++q) {
+        const size_t own = q - task_.first_query;
+        uint64_t passed = in_range & passing(task_.query_coefficients[own], coefficients,
+                                             dots_ + i * tile_rows, excesses_[own]);
+        for (; passed != 0; passed &= passed - 1) {
+          const size_t found = row + hwy::Num0BitsBelowLS1Bit_Nonzero64(passed);
+          out.push_back({static_cast<uint32_t>(q), static_cast<uint32_t>(found)});
+        }
+      }
     }
   }
-}
+
+  // Those of rows out of range are read, and dropped.
+  alignas(64) int32_t dots_[amx_queries * tile_rows] = {};
+  const ScreenTask task_;
+  size_t size_;
+  std::vector<int32_t> excesses_;  // what raising the rows' codes by 128 adds to a query's products
+#if PGEXACT_MAY_HAVE_VNNI
+  std::optional<Tiles> tiles_;
+#endif
+};
+
+void screen_all(const ScreenTask& task, std::vector<Pair>& out) { Screen(task).run(out); }
 
 }  // namespace pgexact::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

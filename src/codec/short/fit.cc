@@ -1,125 +1,38 @@
 #include "codec/short/fit.h"
 
 #include <numeric>
-#include <random>
 
 #include "codec/int8/int8_codec.h"
 
 namespace pgexact {
 namespace {
 
-constexpr size_t iterations = 6;
 constexpr size_t trial_queries = 64;
 constexpr size_t first_section_dims = 32;
-constexpr size_t most_axes = 1024;
-constexpr size_t usual_batch = 24;
 // Of a row's int8 bytes: the most that its short code may take, and what a survivor of the trial
 // costs. It is read out of order, and real queries are less like the rows than the trial's are.
 constexpr double most_memory = 0.35;
 constexpr double survivor_cost = 8;
 
-struct Matrix {
-  Matrix(size_t row_count, size_t column_count)
-      : rows(row_count), columns(column_count), values(rows * columns) {}
-
-  float* operator[](size_t row) { return &values[row * columns]; }
-  const float* operator[](size_t row) const { return &values[row * columns]; }
-
-  simd::RightFactor as_factor() const {
-    return {rows, columns, [&](size_t i, size_t j) { return (*this)[i][j]; }};
-  }
-  simd::RightFactor transposed_factor(size_t first_rows) const {
-    return {columns, first_rows, [&](size_t i, size_t j) { return (*this)[j][i]; }};
-  }
-
-  size_t rows;
-  size_t columns;
-  std::vector<float> values;
-};
-
-Matrix product(const Matrix& left, const simd::RightFactor& right, ThreadPool& pool) {
-  constexpr size_t step = 32;
-  Matrix out(left.rows, right.columns);
-  pool.run(divide_up(left.rows, step), [&](size_t part) {
-    const size_t first = part * step;
-    simd::multiply(left[first], std::min(step, left.rows - first), right, out[first]);
-  });
-  return out;
-}
-
-double dot(const float* a, const float* b, size_t count) {
-  return simd::sums(Sum::product, a, b, count).main;
-}
-
-// False if the vector is zero.
-bool normalise(float* values, size_t count) {
-  const double length = std::sqrt(dot(values, values, count));
-  for (size_t i = 0; length > 0 && i < count; ++i)
-    values[i] = static_cast<float>(values[i] / length);
-  return length > 0;
-}
-
-// Zeros pad each row to a whole number of panels.
-Matrix unit_rows(const EncodedRows& sample) {
+FloatMatrix unit_rows(const EncodedRows& sample) {
   const size_t dims = sample.size.code;
-  Matrix rows(sample.count, round_up(dims, simd::RightFactor::panel_columns));
+  FloatMatrix rows = padded_rows(sample.count, dims);
   for (size_t i = 0; i < sample.count; ++i) {
     std::copy_n(codes_of(sample) + i * dims, dims, rows[i]);
-    normalise(rows[i], dims);
+    scale_to_unit(rows[i], dims);
   }
   return rows;
-}
-
-// By Gram and Schmidt's method, which keeps each row's span with those before it.
-void orthonormalise(Matrix& axes, size_t dims) {
-  for (size_t i = 0; i < axes.rows; ++i) {
-    float* axis = axes[i];
-    if (!normalise(axis, dims)) continue;
-    for (size_t j = i + 1; j < axes.rows; ++j) {
-      float* later = axes[j];
-      const auto along = static_cast<float>(dot(later, axis, dims));
-      for (size_t dim = 0; dim < dims; ++dim) later[dim] -= along * axis[dim];
-    }
-  }
-}
-
-// Orthogonal iteration. It separates axes of unlike variance in a few rounds, and those of like
-// variance need no separating, so a full eigendecomposition would take longer and gain nothing.
-Matrix leading_axes(const Matrix& rows, size_t dims, size_t count, ThreadPool& pool) {
-  Matrix transposed(rows.columns, rows.rows);
-  pool.run(rows.columns / 16, [&](size_t part) {
-    for (size_t i = 0; i < rows.rows; ++i) {
-      for (size_t dim = part * 16; dim < part * 16 + 16; ++dim) transposed[dim][i] = rows[i][dim];
-    }
-  });
-  Matrix moments = product(transposed, rows.as_factor(), pool);
-  // Rows of low rank would otherwise leave the later axes to rounding errors.
-  for (size_t dim = 0; dim < dims; ++dim)
-    moments[dim][dim] += 1e-5F * static_cast<float>(rows.rows);
-  const simd::RightFactor factor = moments.as_factor();
-
-  Matrix axes(count, rows.columns);
-  std::minstd_rand random(1);
-  std::uniform_real_distribution<float> uniform(-1, 1);
-  for (size_t i = 0; i < count; ++i)
-    std::generate_n(axes[i], dims, [&] { return uniform(random); });
-  for (size_t round = 0; round < iterations; ++round) {
-    axes = product(axes, factor, pool);
-    orthonormalise(axes, dims);
-  }
-  orthonormalise(axes, dims);
-  return axes;
 }
 
 // The sample, rotated.
 struct Trial {
   Trial(const EncodedRows& sample, size_t count, ThreadPool& pool)
       : rows(unit_rows(sample)),
-        axes{sample.size.code, {}, std::vector<float>(count)},
+        axes{sample.size.code, leading_axes(rows, sample.size.code, count, {pool}),
+             std::vector<float>(count)},
         squares(0, 0) {
-    const Matrix found = leading_axes(rows, axes.dims, count, pool);
-    const Matrix rotated = product(rows, found.transposed_factor(count), pool);
-    squares = Matrix(rows.rows, count / ShortLayout::unit_dims + 1);
+    const FloatMatrix rotated = product(rows, axes.values.transposed_factor(count), {pool});
+    squares = FloatMatrix(rows.rows, count / ShortLayout::unit_dims + 1);
     for (size_t i = 0; i < rows.rows; ++i) {
       float sum = 0;
       for (size_t axis = 0; axis < count; ++axis) {
@@ -128,15 +41,12 @@ struct Trial {
         squares[i][axis / ShortLayout::unit_dims + 1] = sum += square;
       }
     }
-    for (size_t axis = 0; axis < count; ++axis) {
-      axes.spreads[axis] = std::sqrt(axes.spreads[axis]);
-      axes.values.insert(axes.values.end(), found[axis], found[axis] + axes.dims);
-    }
+    for (float& spread : axes.spreads) spread = std::sqrt(spread);
   }
 
   // The share of rows that the layout would let through, for some of the rows as queries. `cosines`
   // has each row's with each of those, and a cutoff is the cosine that ends a query's batch.
-  double survivors(const ShortLayout& layout, const Matrix& cosines,
+  double survivors(const ShortLayout& layout, const FloatMatrix& cosines,
                    std::span<const float> cutoffs) const {
     // The usual error of each section, and of the tail, as a share of its length.
     constexpr std::array error_shares{0.12F, 0.12F, 0.35F, 1.F};
@@ -168,9 +78,9 @@ struct Trial {
     return static_cast<double>(passed) / static_cast<double>(weights.size() * rows.rows);
   }
 
-  Matrix rows;
+  FloatMatrix rows;
   Axes axes;
-  Matrix squares;  // of each row's first 0, 16, 32, … rotated dimensions
+  FloatMatrix squares;  // of each row's first 0, 16, 32, … rotated dimensions
 };
 
 size_t row_bytes(const ShortLayout& layout) {
@@ -198,11 +108,12 @@ Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool) {
 std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t index_rows,
                                           ThreadPool& pool) {
   const size_t dims = sample.size.code;
-  const size_t count = std::min({dims, std::max<size_t>(512, dims / 2), most_axes}) /
+  const size_t count = std::min({dims, std::max<size_t>(512, dims / 2), ShortLayout::most_dims}) /
                        ShortLayout::unit_dims * ShortLayout::unit_dims;
   const Trial trial(sample, count, pool);
-  const Matrix cosines = product(trial.rows, trial.rows.transposed_factor(trial_queries), pool);
-  const auto rank = static_cast<ptrdiff_t>(usual_batch * sample.count / index_rows);
+  const FloatMatrix cosines =
+      product(trial.rows, trial.rows.transposed_factor(trial_queries), {pool});
+  const auto rank = static_cast<ptrdiff_t>(least_short_batch * sample.count / index_rows);
   std::vector<float> cutoffs;
   std::vector<float> others(sample.count - trial_queries);
   for (size_t q = 0; q < trial_queries; ++q) {

@@ -17,7 +17,8 @@ namespace pgexact {
 struct ShortLayout {
   static constexpr size_t sections = 3;
   static constexpr std::array<size_t, sections> bits{4, 4, 2};
-  static constexpr size_t unit_dims = 16;  // a section has a whole number of units
+  static constexpr size_t unit_dims = 16;    // a section has a whole number of units
+  static constexpr size_t most_dims = 1024;  // of all sections together
 
   // Rows lie in blocks. A block is a ShortRows, then lines of 64 bytes in which each row has 4:
   // byte j of a row's 4 holds dimensions j, j + 4, … of the line's 8 or 16, lowest bits first.

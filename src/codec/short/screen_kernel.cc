@@ -1,5 +1,9 @@
 #include "codec/short/screen_kernel.h"
 
+#include <utility>
+
+#include "simd/tiles.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/short/screen_kernel.cc"
 #include <hwy/foreach_target.h>
@@ -38,10 +42,6 @@ HWY_INLINE Unit load_unit(const std::byte* from) {
   return {{hn::And(first, mask), hn::And(hn::ShiftRight<bits>(first), mask), hn::And(second, mask),
            hn::And(hn::ShiftRight<bits>(second), mask)}};
 }
-
-// Whether this target has the registers for VNNI, which multiplies and adds four bytes at once.
-// Highway 1.0.3 can build no target with that instruction, so it is written in assembly.
-constexpr bool may_have_vnni = HWY_ARCH_X86 && lanes == 16;
 
 // A query's running products with the rows. Two sums hide the instructions' latency.
 template <bool vnni>
@@ -111,6 +111,19 @@ HWY_INLINE void add_section(const ShortLayout& layout, const std::byte*& from, s
 
 // What the rows of one vector have besides their codes.
 struct RowValues {
+  HWY_INLINE RowValues(const ShortRows& own, const ShortBlock& block, size_t row, size_t place)
+      : lengths(hn::LoadU(Floats(), &own.lengths[row])),
+        offsets(hn::LoadU(Floats(), &own.offsets[row])),
+        first(place) {
+    IntVec bytes = load_words(&own.errors[row]);
+#pragma GCC unroll 4
+    for (size_t i = 0; i <= ShortLayout::sections; ++i) {
+      errors[i] = hn::Mul(hn::ConvertTo(Floats(), hn::And(bytes, hn::Set(Ints(), 255))),
+                          hn::Set(Floats(), block.error_units[i]));
+      bytes = hn::ShiftRight<8>(bytes);
+    }
+  }
+
   FloatVec lengths;
   FloatVec offsets;
   FloatVec errors[ShortLayout::sections + 1];
@@ -149,11 +162,12 @@ HWY_INLINE void judge(const RowValues& rows, const ShortBlock& block, FloatVec e
   };
   const FloatVec floor = hn::Set(d, out.cutoff.floor);
   const FloatVec most = closeness_at(hn::Add(estimate, allowance));
+  const auto beyond = hn::Or(hn::Lt(most, floor), hn::Lt(rows.lengths, hn::Zero(d)));
+  if (hn::AllTrue(d, beyond)) return;
   const FloatVec guess =
       closeness_at(hn::MulAdd(allowance, hn::Set(d, guessed_error_share), estimate));
   hn::StoreU(most, d, &out.closenesses[rows.first]);
-  mark(hn::Not(hn::Or(hn::Lt(most, floor), hn::Lt(rows.lengths, hn::Zero(d)))), rows.first,
-       out.kept);
+  mark(hn::Not(beyond), rows.first, out.kept);
   mark(hn::Ge(guess, floor), rows.first, out.likely);
 }
 
@@ -185,14 +199,7 @@ HWY_NOINLINE void screen_for(const ShortBlocks& in, ShortScreen* const* queries)
       add_section<1, count, prefetch, vnni>(layout, from, dim, queries, estimates);
       add_section<2, count, prefetch, vnni>(layout, from, dim, queries, estimates);
 
-      RowValues rows{hn::LoadU(d, &own.lengths[row]), hn::LoadU(d, &own.offsets[row]), {}, first};
-      IntVec bytes = load_words(&own.errors[row]);
-#pragma GCC unroll 4
-      for (size_t i = 0; i <= ShortLayout::sections; ++i) {
-        rows.errors[i] = hn::Mul(hn::ConvertTo(d, hn::And(bytes, hn::Set(Ints(), 255))),
-                                 hn::Set(d, block.error_units[i]));
-        bytes = hn::ShiftRight<8>(bytes);
-      }
+      const RowValues rows(own, block, row, first);
 #pragma GCC unroll 4
       for (size_t q = 0; q < count; ++q) judge(rows, block, estimates[q], *queries[q]);
     }
@@ -216,13 +223,142 @@ void screen_all(const ShortBlocks& in, std::span<ShortScreen* const> queries) {
   }
 }
 
+#if PGEXACT_MAY_HAVE_VNNI
+
+// Screens for up to 16 queries at once. The lines of a block, unpacked, are the tiles that AMX
+// takes. A section need not end with a tile, since the queries' tiles are padded with zeros.
+class TileScreen {
+ public:
+  TileScreen(const ShortBlocks& in, std::span<ShortScreen* const> queries)
+      : in_(in), queries_(queries) {
+    for (size_t s = 0, first = 0, steps = 0; s < ShortLayout::sections;
+         first += in.layout.dims[s++]) {
+      for (size_t dim = 0; dim < in.layout.dims[s]; dim += tile_line_bytes, ++section_steps_[s]) {
+        const size_t step = steps++;
+        starts_[step] = first + dim;
+        const __mmask64 inside =
+            ~uint64_t{0} >> (64 - std::min<size_t>(64, in.layout.dims[s] - dim));
+        for (size_t q = 0; q < queries.size(); ++q) {
+          _mm512_store_si512(
+              query_tiles_[step][q],
+              _mm512_maskz_loadu_epi8(inside, &queries[q]->query->codes[first + dim]));
+        }
+      }
+    }
+  }
+
+  // Each block is unpacked one turn early, so that its stores are done when the tiles are loaded.
+  void run(const Tiles& tiles) {
+    for (ShortScreen* query : queries_) query->kept = query->likely = {};
+    unpack(0);
+    for (size_t block = 0; block < in_.blocks.size(); ++block) {
+      size_t step = 0;
+      multiply<0>(tiles, block, step);
+      multiply<1>(tiles, block, step);
+      multiply<2>(tiles, block, step);
+      if (block + 1 < in_.blocks.size()) unpack(block + 1);
+      tiles.store<0>(dots_[0], tile_line_bytes);
+      tiles.store<1>(dots_[1], tile_line_bytes);
+      tiles.store<2>(dots_[2], tile_line_bytes);
+      judge_block(block);
+    }
+  }
+
+ private:
+  static constexpr size_t most_steps =
+      ShortLayout::most_dims / tile_line_bytes + ShortLayout::sections;
+
+  const std::byte* start_of(size_t block) const {
+    return in_.rows + block * in_.layout.block_bytes();
+  }
+
+  template <size_t section>
+  HWY_INLINE void unpack_section(const std::byte*& from, int32_t*& to) const {
+    constexpr size_t bits = ShortLayout::bits[section];
+    for (size_t left = in_.layout.dims[section]; left > 0; left -= ShortLayout::unit_dims) {
+      __builtin_prefetch(from + 2 * prefetch_bytes);
+      if (bits == 4) __builtin_prefetch(from + 2 * prefetch_bytes + line);
+      const Unit unit = load_unit<bits>(std::exchange(from, from + line * bits / 2));
+#pragma GCC unroll 4
+      for (const IntVec codes : unit.codes) hn::Store(codes, Ints(), std::exchange(to, to + lanes));
+    }
+  }
+
+  void unpack(size_t block) {
+    for (size_t at = 0; at < sizeof(ShortRows); at += line) {
+      __builtin_prefetch(start_of(block) + 2 * prefetch_bytes + at);
+    }
+    const std::byte* from = start_of(block) + sizeof(ShortRows);
+    int32_t* to = row_lines_[block % 2][0];
+    unpack_section<0>(from, to);
+    unpack_section<1>(from, to);
+    unpack_section<2>(from, to);
+  }
+
+  template <int section>
+  HWY_INLINE void multiply(const Tiles& tiles, size_t block, size_t& step) const {
+    tiles.zero<section>();
+    for (const size_t end = step + section_steps_[section]; step < end; ++step) {
+      const int32_t* rows = row_lines_[block % 2][starts_[step] / 4];
+      // A tile cannot be loaded while it is in use, so two pairs take turns.
+      if (step % 2 == 0) {
+        tiles.load<4>(query_tiles_[step], tile_line_bytes);
+        tiles.load<5>(rows, tile_line_bytes);
+        tiles.multiply_add<section, 4, 5>();
+      } else {
+        tiles.load<6>(query_tiles_[step], tile_line_bytes);
+        tiles.load<7>(rows, tile_line_bytes);
+        tiles.multiply_add<section, 6, 7>();
+      }
+    }
+  }
+
+  void judge_block(size_t number) const {
+    const ShortBlock block = in_.blocks[number];
+    const size_t first = number * ShortLayout::block_rows;
+    if (is_stale(block)) {
+      for (ShortScreen* query : queries_) keep_block(first, *query);
+      return;
+    }
+    const RowValues rows(*reinterpret_cast<const ShortRows*>(start_of(number)), block, 0, first);
+    for (size_t q = 0; q < queries_.size(); ++q) {
+      const ShortQuery& query = *queries_[q]->query;
+      FloatVec estimate = hn::Set(Floats(), query.shift);
+#pragma GCC unroll 4
+      for (size_t s = 0; s < ShortLayout::sections; ++s) {
+        estimate = hn::MulAdd(hn::Set(Floats(), query.scales[s]),
+                              hn::ConvertTo(Floats(), load_words(dots_[s][q])), estimate);
+      }
+      judge(rows, block, estimate, *queries_[q]);
+    }
+  }
+
+  // Lines that are never written reach only sums that are dropped, or meet zeros.
+  alignas(64) int8_t query_tiles_[most_steps][tile_lines][tile_line_bytes];
+  alignas(64) int32_t row_lines_[2][ShortLayout::most_dims / 4 + tile_lines][lanes];
+  alignas(64) int32_t dots_[ShortLayout::sections][tile_lines][lanes];
+  const ShortBlocks& in_;
+  std::span<ShortScreen* const> queries_;
+  size_t starts_[most_steps];  // each step's first dimension
+  size_t section_steps_[ShortLayout::sections] = {};
+};
+
+#endif
+
 }  // namespace
 
 void screen_blocks(const ShortBlocks& in, std::span<ShortScreen* const> queries) {
-#if HWY_ARCH_X86
-  if (may_have_vnni && __builtin_cpu_supports("avx512vnni")) {
-    return screen_all<may_have_vnni>(in, queries);
+#if PGEXACT_MAY_HAVE_VNNI
+  constexpr size_t least_tile_queries = 3;
+  if (queries.size() >= least_tile_queries && has_tiles()) {
+    const Tiles tiles;
+    while (queries.size() >= least_tile_queries) {
+      const size_t count = std::min(queries.size(), tile_lines);
+      TileScreen(in, queries.first(count)).run(tiles);
+      queries = queries.subspan(count);
+    }
   }
+  if (has_vnni()) return screen_all<true>(in, queries);
 #endif
   screen_all<false>(in, queries);
 }

@@ -17,7 +17,7 @@ struct ShortScreen {
   const ShortQuery* query;
   QueryCoefficients cutoff;  // a row is ruled out if its closeness() is certainly under the floor
 
-  std::array<float, screen_rows> closenesses;  // upper bounds
+  std::array<float, screen_rows> closenesses;  // upper bounds; meaningful only where kept
   RowBits kept;                                // neither free nor ruled out
   RowBits likely;  // to pass the cutoff, and so to tighten it; meaningful only where kept
 };

@@ -13,28 +13,7 @@ constexpr size_t block_rows = ShortLayout::block_rows;
 // In spreads: the steps that leave the least error in a normal distribution.
 float step_for(size_t bits) { return bits == 4 ? 0.335F : 0.996F; }
 
-double squares_of(const float* values, size_t count) {
-  return simd::sums(Sum::product, values, values, count).main;
-}
-
-// The proof needs a rotation that lengthens no vector. The largest row sum of the axes' products
-// with each other is at least the square of what they lengthen by (Gershgorin), and the last factor
-// covers rounding each element again.
-simd::RightFactor rotation_onto(const Axes& axes, size_t count) {
-  const auto axis = [&](size_t i) { return &axes.values[i * axes.dims]; };
-  std::vector<double> sums(count);
-  for (size_t i = 0; i < count; ++i) {
-    for (size_t j = 0; j <= i; ++j) {
-      const double product = std::abs(simd::sums(Sum::product, axis(i), axis(j), axes.dims).main);
-      sums[i] += product;
-      if (j < i) sums[j] += product;
-    }
-  }
-  const double factor = (1 - 0x1p-23 * std::sqrt(static_cast<double>(count))) /
-                        std::sqrt(std::max(1.0, std::ranges::max(sums)));
-  return {axes.dims, count,
-          [&](size_t dim, size_t i) { return static_cast<float>(axis(i)[dim] * factor); }};
-}
+double squares_of(const float* values, size_t count) { return dot_product(values, values, count); }
 
 // A damaged row's NaN must reach the bound, which then rules nothing out.
 void raise_to(float& largest, float value) {
@@ -45,10 +24,8 @@ void raise_to(float& largest, float value) {
 
 ShortCoder::ShortCoder(const Axes& axes, const ShortLayout& layout)
     : layout_(layout),
-      rotation_(rotation_onto(axes, layout.coded_dims())),
-      rounding_(std::sqrt(static_cast<double>(layout.coded_dims())) *
-                    simd::product_rounding(axes.dims) +
-                0x1p-22) {
+      rotation_(rotation_onto(axes.values, axes.dims, layout.coded_dims())),
+      rounding_(rotation_rounding(axes.dims, layout.coded_dims())) {
   // The margin in code_query() counts on spreads whose squares sum to about 1 at most.
   const auto most = static_cast<float>(
       1 / std::sqrt(std::max(1.0, squares_of(axes.spreads.data(), layout.coded_dims()))));

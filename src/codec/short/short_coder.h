@@ -4,16 +4,16 @@
 // bounds. It does not change once it is made, so any number of threads may share it.
 #pragma once
 
+#include "codec/axes.h"
 #include "codec/codec.h"
 #include "codec/short/query_coding.h"
-#include "simd/product.h"
 
 namespace pgexact {
 
 // Unit vectors that are close to orthogonal, those along which the rows vary most first.
 struct Axes {
   size_t dims;
-  std::vector<float> values;   // an axis after another
+  FloatMatrix values;          // an axis in each row
   std::vector<float> spreads;  // along each: the root mean square of rows of length 1
 };
 

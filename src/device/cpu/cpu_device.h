@@ -26,7 +26,6 @@ class CpuDevice final : public Device {
   Budget& memory() override { return memory_; }
   ScanDevice& scans() override { return *scans_; }
   JoinDevice& joins() override { return *joins_; }
-  ThreadPool& threads() override { return pool_; }
 
  private:
   ThreadPool pool_;

@@ -9,6 +9,7 @@
 #include "codec/int8/screen_kernel.h"
 #include "simd/dense.h"
 #include "simd/elements.h"
+#include "simd/tiles.h"
 
 namespace pgexact {
 namespace {
@@ -16,7 +17,7 @@ namespace {
 // int8 codes let more pairs through, which rough_bound() turns down cheaply if they are float32. In
 // few dimensions, the products are a small part of a pair's cost anyway.
 simd::Packing packing_for(Shape shape) {
-  return shape.element == Element::float32 && shape.dims >= 128 ? simd::Packing::int8
+  return shape.element == Element::float32 && shape.dims >= 128 ? simd::byte_packing()
                                                                 : simd::Packing::int16;
 }
 
@@ -31,26 +32,36 @@ class CpuBlock final : public VectorBlock {
         side_(side),
         shape_(shape),
         packing_(packing_for(shape)),
-        code_size_(simd::packed_size(packing_, shape.dims)) {
-    const size_t coded_rows = coded ? round_up(rows, simd::panel_row_multiple) : 0;
+        code_dims_(shape.dims) {
+    const size_t code_size = simd::packed_size(packing_, shape.dims);
+    const size_t coded_rows = coded ? simd::stored_rows(rows) : 0;
     share_ = memory.take(rows * shape.row_bytes() +
-                         coded_rows * (code_size_ * sizeof(int16_t) + sizeof(RowCoefficients)));
+                         coded_rows * (code_size * sizeof(int16_t) + sizeof(RowCoefficients)));
     values_ = Array<std::byte>(rows * shape.row_bytes());
-    codes_ = Array<int16_t>(coded_rows * code_size_);
+    codes_ = Array<int16_t>(coded_rows * code_size);
     coefficients_ = Array<RowCoefficients>(coded_rows);
   }
 
-  void write(size_t first, const Rows& rows, const Centre* centre,
+  void write(size_t first, const Rows& rows, const Coding* coding,
              std::span<CodeStats> out) override {
     const auto keep = [&](size_t i, size_t count) {
       std::memcpy(&values_[(first + i) * shape_.row_bytes()], rows[i].data,
                   count * shape_.row_bytes());
     };
-    if (centre == nullptr) return keep(0, rows.count);
-    encode_rows(pool_, *centre, limits(), rows, out, [&](size_t i, const int16_t* codes) {
+    if (coding == nullptr) return keep(0, rows.count);
+    code_dims_ = coding->dims();
+    encode_rows(pool_, *coding, limits(), rows, out, [&](size_t i, const int16_t* codes) {
       keep(i, 1);
       store_codes(first + i, codes);
     });
+  }
+
+  void read(Range rows, std::byte* out) override { std::ranges::copy(stored(rows).bytes(), out); }
+
+  void encode(Range rows, const Coding& coding, std::span<CodeStats> out) override {
+    code_dims_ = coding.dims();
+    encode_rows(pool_, coding, limits(), stored(rows), out,
+                [&](size_t i, const int16_t* codes) { store_codes(rows.first + i, codes); });
   }
 
   void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) override {
@@ -61,19 +72,24 @@ class CpuBlock final : public VectorBlock {
   const int16_t* codes() const { return codes_.data(); }
   const RowCoefficients* coefficients() const { return coefficients_.data(); }
   size_t dims() const { return shape_.dims; }
+  size_t code_dims() const { return code_dims_; }
   simd::Packing packing() const { return packing_; }
 
  private:
+  Rows stored(Range rows) const { return Rows{values_.data(), rows.end(), shape_}.slice(rows); }
+
   CodeLimits limits() const {
+    if (packing_ == simd::Packing::vnni) return int8_limits;
     if (packing_ == simd::Packing::int16) return int16_limits;
     return side_ == Side::queries ? query_group_limits : row_group_limits;
   }
 
   void store_codes(size_t row, const int16_t* codes) {
+    const size_t size = simd::packed_size(packing_, code_dims_);
     if (side_ == Side::queries) {
-      simd::pack_query(packing_, codes, shape_.dims, &codes_[row * code_size_]);
+      simd::pack_query(packing_, codes, code_dims_, &codes_[row * size]);
     } else {
-      simd::pack_row(packing_, codes, shape_.dims, &codes_[simd::panel_offset(row, code_size_)]);
+      simd::pack_row(packing_, codes, code_dims_, &codes_[simd::panel_offset(row, size)]);
     }
   }
 
@@ -81,7 +97,7 @@ class CpuBlock final : public VectorBlock {
   Side side_;
   Shape shape_;
   simd::Packing packing_;
-  size_t code_size_;
+  size_t code_dims_;
   Budget::Share share_;
   Array<std::byte> values_;
   Array<int16_t> codes_;
@@ -96,14 +112,12 @@ struct Part {
   Range rows;
 };
 
-constexpr size_t part_queries = 120;
-
 // Cuts the pairs into a few parts a thread, none too small to be worth waking one for.
 std::vector<Part> split(const Pairs& pairs, size_t threads) {
   const size_t dims = own(pairs.row_block).dims();
   const size_t work = pairs.queries.count * pairs.rows.count * dims;
   const size_t wanted = threads == 1 ? 1 : std::clamp<size_t>(work >> 20, 1, 4 * threads);
-  const size_t query_step = wanted == 1 ? pairs.queries.count : part_queries;
+  const size_t query_step = wanted == 1 ? pairs.queries.count : query_multiple;
   const size_t row_parts = divide_up(wanted, divide_up(pairs.queries.count, query_step));
   const size_t row_step =
       round_up(divide_up(pairs.rows.count, row_parts), simd::panel_row_multiple);
@@ -117,9 +131,10 @@ std::vector<Part> split(const Pairs& pairs, size_t threads) {
   return parts;
 }
 
-void match_part(const Pairs& pairs, const Part& part,
-                std::span<const QueryCoefficients> coefficients, std::span<const double> cutoffs,
-                std::vector<Match>& out) {
+// Returns how many pairs it compared in full.
+size_t match_part(const Pairs& pairs, const Part& part,
+                  std::span<const QueryCoefficients> coefficients, std::span<const double> cutoffs,
+                  std::vector<Match>& out) {
   const CpuBlock& queries = own(pairs.query_block);
   const CpuBlock& rows = own(pairs.row_block);
   const Sum sum = sum_for(pairs.metric);
@@ -140,16 +155,23 @@ void match_part(const Pairs& pairs, const Part& part,
     for (size_t row = part.rows.first; row < part.rows.end(); ++row) {
       for (size_t q = part.queries.first; q < part.queries.end(); ++q) verify(q, row);
     }
-    return;
+    return part.queries.count * part.rows.count;
   }
   std::vector<Pair> passed;
   simd::screen({queries.codes(), &coefficients[part.queries.first - pairs.queries.first],
                 part.queries.first, part.queries.count, rows.codes(), rows.coefficients(),
-                part.rows.first, part.rows.count, rows.dims(), rows.packing()},
+                part.rows.first, part.rows.count, rows.code_dims(), rows.packing()},
                passed);
   for (const auto [q, row] : passed) {
     if (rows.packing() == simd::Packing::int16 || !roughly_beyond(q, row)) verify(q, row);
   }
+  return passed.size();
+}
+
+// How much faster than with AVX2 this host screens, roughly.
+size_t screening_speed() {
+  if (simd::byte_packing() != simd::Packing::vnni) return 1;
+  return simd::has_tiles() ? 8 : 2;
 }
 
 class CpuJoins final : public JoinDevice {
@@ -158,23 +180,34 @@ class CpuJoins final : public JoinDevice {
 
   SliceLimits limits() const override {
     const size_t threads = pool_.size();
-    return {part_queries * threads, threads << 27, threads << 25, threads << 18, 1};
+    return {query_multiple * threads, threads * screening_speed() << 27, threads << 25,
+            threads << 18, 1};
   }
+
+  ProjectionCosts projection_costs() const override {
+    const auto speed = static_cast<double>(screening_speed());
+    // Part of a fit runs on one thread.
+    return {5 * speed, speed * (5 + 2 * static_cast<double>(pool_.size())), 40 * speed};
+  }
+
+  ThreadPool& threads() override { return pool_; }
 
   std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
                                           bool coded) override {
     return std::make_unique<CpuBlock>(pool_, memory_, side, shape, rows, coded);
   }
 
-  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-             std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, std::vector<Match>& out) override {
     const std::vector<Part> parts = split(pairs, pool_.size());
     std::vector<std::vector<Match>> found(parts.size());
-    pool_.run(parts.size(),
-              [&](size_t i) { match_part(pairs, parts[i], coefficients, cutoffs, found[i]); });
+    std::atomic<size_t> verified = 0;
+    pool_.run(parts.size(), [&](size_t i) {
+      verified += match_part(pairs, parts[i], coefficients, cutoffs, found[i]);
+    });
     out.clear();
     for (const std::vector<Match>& some : found) out.insert(out.end(), some.begin(), some.end());
-    return out.size() <= limits().matches;
+    return out.size() <= limits().matches ? std::optional(verified.load()) : std::nullopt;
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {

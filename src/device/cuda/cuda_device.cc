@@ -13,7 +13,7 @@ class CudaDevice final : public Device {
         pool_(threads),
         memory_(memory_limit),
         scans_(make_scans(ordinal, memory_)),
-        joins_(make_joins(ordinal, static_cast<size_t>(gpu.multiProcessorCount), memory_)) {}
+        joins_(make_joins(ordinal, memory_, pool_)) {}
 
   std::string kind() const override { return "cuda"; }
   std::string name() const override { return name_; }
@@ -25,7 +25,6 @@ class CudaDevice final : public Device {
   Budget& memory() override { return memory_; }
   ScanDevice& scans() override { return *scans_; }
   JoinDevice& joins() override { return *joins_; }
-  ThreadPool& threads() override { return pool_; }
 
   std::shared_ptr<void> pin(std::span<std::byte> memory) override {
     check(cudaSetDevice(ordinal_));

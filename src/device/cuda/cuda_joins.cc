@@ -13,6 +13,8 @@ namespace {
 
 struct Scratch {
   DeviceArray<double> centre;
+  DeviceArray<float> rotation;
+  DeviceArray<float> residuals;
   DeviceArray<CodeStats> stats;
   DeviceArray<QueryCoefficients> coefficients;
   DeviceArray<double> cutoffs;
@@ -34,7 +36,7 @@ struct JobStream : Stream, Scratch {
 // one call's copies overlap another's kernels.
 class JobStreams {
  public:
-  static constexpr size_t count = 4;
+  static constexpr size_t count = 8;
 
   struct Turn {
     std::unique_lock<std::mutex> lock;
@@ -90,16 +92,24 @@ class CudaBlock final : public VectorBlock {
 
   ~CudaBlock() override { streams_.drop_block(); }
 
-  void write(size_t first, const Rows& rows, const Centre* centre,
+  void write(size_t first, const Rows& rows, const Coding* coding,
              std::span<CodeStats> out) override {
     const auto [lock, stream] = streams_.take();
     stream.upload(values_.data() + first * shape_.row_bytes(), rows.bytes());
-    if (centre != nullptr) {
-      launch_encode(stream.get(), view(), side_, {first, out.size()}, centre->metric,
-                    stream.centre.assign(stream, centre->point),
-                    stream.stats.reserve(stream, out.size()));
-      stream.download(out, stream.stats.data());
-    }
+    if (coding != nullptr) queue_encoding(stream, {first, rows.count}, *coding, out);
+    stream.finish();
+  }
+
+  void read(Range rows, std::byte* out) override {
+    const auto [lock, stream] = streams_.take();
+    stream.download(std::span(out, rows.count * shape_.row_bytes()),
+                    values_.data() + rows.first * shape_.row_bytes());
+    stream.finish();
+  }
+
+  void encode(Range rows, const Coding& coding, std::span<CodeStats> out) override {
+    const auto [lock, stream] = streams_.take();
+    queue_encoding(stream, rows, coding, out);
     stream.finish();
   }
 
@@ -114,6 +124,26 @@ class CudaBlock final : public VectorBlock {
   }
 
  private:
+  void queue_encoding(JobStream& stream, Range rows, const Coding& coding,
+                      std::span<CodeStats> out) {
+    code_dims_ = round_up(coding.dims(), chunk_dims);
+    const EncodeTask task{view(),
+                          side_,
+                          rows,
+                          coding.centre.metric,
+                          stream.centre.assign(stream, coding.centre.point),
+                          stream.stats.reserve(stream, rows.count)};
+    if (coding.projection) {
+      float* units = stream.residuals.reserve(stream, rows.count * (shape_.dims + code_dims_));
+      launch_project(stream.get(), task,
+                     {stream.rotation.assign(stream, coding.projection->rotation.values),
+                      coding.projection->rounding, units, units + rows.count * shape_.dims});
+    } else {
+      launch_encode(stream.get(), task);
+    }
+    stream.download(out, task.out);
+  }
+
   JobStreams& streams_;
   Side side_;
   Shape shape_;
@@ -128,23 +158,39 @@ PairsView view_of(const Pairs& pairs) {
           static_cast<const CudaBlock&>(pairs.row_block).view(), pairs.rows};
 }
 
+size_t attribute(int ordinal, cudaDeviceAttr name) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, name, ordinal));
+  return static_cast<size_t>(value);
+}
+
 class CudaJoins final : public JoinDevice {
  public:
-  CudaJoins(int ordinal, size_t processors, Budget& memory)
-      : processors_(processors), memory_(memory), jobs_(ordinal, memory) {}
+  CudaJoins(int ordinal, Budget& memory, ThreadPool& threads)
+      : processors_(attribute(ordinal, cudaDevAttrMultiProcessorCount)),
+        is_hopper_(attribute(ordinal, cudaDevAttrComputeCapabilityMajor) == 9),
+        memory_(memory),
+        threads_(threads),
+        jobs_(ordinal, memory) {}
 
   SliceLimits limits() const override {
-    return {16384, processors_ << 32, processors_ << 25, slice_matches(memory_, JobStreams::count),
-            JobStreams::count};
+    return {85 * query_multiple, processors_ << 32, processors_ << 25,
+            slice_matches(memory_, JobStreams::count), JobStreams::count};
   }
+
+  ProjectionCosts projection_costs() const override {
+    return {50, 100 * static_cast<double>(processors_), 700};
+  }
+
+  ThreadPool& threads() override { return threads_; }
 
   std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
                                           bool coded) override {
     return std::make_unique<CudaBlock>(jobs_, side, shape, rows, coded);
   }
 
-  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-             std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, std::vector<Match>& out) override {
     const auto [lock, stream] = jobs_.take();
     const PairsView view = view_of(pairs);
     const size_t capacity = std::min(limits().matches, pairs.queries.count * pairs.rows.count);
@@ -154,17 +200,20 @@ class CudaJoins final : public JoinDevice {
     List<Pair> screened{nullptr, counters, capacity};
     if (!coefficients.empty()) {
       screened.items = stream.screened.reserve(stream, capacity);
-      launch_screen(stream.get(), view, stream.coefficients.assign(stream, coefficients), screened);
+      const QueryCoefficients* given = stream.coefficients.assign(stream, coefficients);
+      if (!is_hopper_ || !launch_hopper_screen(stream.get(), view, given, screened)) {
+        launch_screen(stream.get(), view, given, screened);
+      }
     }
     const List<Match> matches{stream.matches.reserve(stream, capacity), counters + 1, capacity};
     launch_verify(stream.get(), view, screened, stream.cutoffs.assign(stream, cutoffs), matches);
     stream.download<unsigned long long>(counts, counters);
     stream.finish();
-    if (std::max(counts[0], counts[1]) > capacity) return false;
+    if (std::max(counts[0], counts[1]) > capacity) return {};
     out.resize(counts[1]);
     stream.download<Match>(out, matches.items);
     stream.finish();
-    return true;
+    return coefficients.empty() ? pairs.queries.count * pairs.rows.count : counts[0];
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {
@@ -186,14 +235,16 @@ class CudaJoins final : public JoinDevice {
 
  private:
   size_t processors_;
+  bool is_hopper_;
   Budget& memory_;
+  ThreadPool& threads_;
   JobStreams jobs_;
 };
 
 }  // namespace
 
-std::unique_ptr<JoinDevice> make_joins(int ordinal, size_t processors, Budget& memory) {
-  return std::make_unique<CudaJoins>(ordinal, processors, memory);
+std::unique_ptr<JoinDevice> make_joins(int ordinal, Budget& memory, ThreadPool& threads) {
+  return std::make_unique<CudaJoins>(ordinal, memory, threads);
 }
 
 }  // namespace pgexact::cuda

@@ -33,13 +33,35 @@ struct List {
   size_t capacity;
 };
 
-// What Quantiser::encode does, under int8_limits.
-void launch_encode(cudaStream_t stream, const BlockView& block, Side side, Range rows,
-                   Metric metric, const double* centre, CodeStats* out);
+struct EncodeTask {
+  BlockView block;
+  Side side;
+  Range rows;
+  Metric metric;
+  const double* centre;
+  CodeStats* out;
+  CodeLimits limits = int8_limits;
+};
+
+// A Projection onto the block's code_dims, and room for the task's rows on their way.
+struct ProjectionView {
+  const float* rotation;
+  double rounding;
+  float* units;
+  float* rotated;
+};
+
+// What encode_rows() does, without a projection and with one.
+void launch_encode(cudaStream_t stream, const EncodeTask& task);
+void launch_project(cudaStream_t stream, const EncodeTask& task, const ProjectionView& view);
 
 // Lists the pairs that may_match().
 void launch_screen(cudaStream_t stream, const PairsView& pairs,
                    const QueryCoefficients* coefficients, const List<Pair>& out);
+// The same, only for compute capability 9.0. False, with nothing queued, if the pairs do not suit
+// it.
+bool launch_hopper_screen(cudaStream_t stream, const PairsView& pairs,
+                          const QueryCoefficients* coefficients, const List<Pair>& out);
 
 // Lists the pairs within their query's cutoff, out of `screened`, or out of all pairs if its
 // `items` is null.

@@ -1,7 +1,7 @@
 // The int8 matrix product on tensor cores, with the cutoff test fused in: the products never
 // reach memory, which a library's GEMM could not avoid.
-#include "device/cuda/join_kernels.h"
 #include "device/cuda/layout.h"
+#include "device/cuda/screening.cuh"
 #include "device/cuda/warp.cuh"
 
 namespace pgexact::cuda {
@@ -77,19 +77,10 @@ __global__ void __launch_bounds__(block_threads, 2)
     }
   }
 
-  // Pairs outside the ranges get coefficients of zero here, and are dropped if they pass.
-  const auto row_wanted = [&](size_t i) {
-    return first_row + i - pairs.rows.first < pairs.rows.count;
-  };
-  const auto query_wanted = [&](size_t i) {
-    return first_query + i - pairs.queries.first < pairs.queries.count;
-  };
   __syncthreads();
-  shared.coefficients.rows[thread] =
-      row_wanted(thread) ? pairs.row_block.coefficients[first_row + thread] : RowCoefficients{};
+  shared.coefficients.rows[thread] = row_coefficients_at(pairs, first_row + thread);
   shared.coefficients.queries[thread] =
-      query_wanted(thread) ? query_coefficients[first_query + thread - pairs.queries.first]
-                           : QueryCoefficients{0, 0, 0, 0, INFINITY};
+      query_coefficients_at(pairs, query_coefficients, first_query + thread);
   __syncthreads();
 
   const auto row_of = [&](unsigned i) { return row_half * 64 + i * 8 + lane / 4; };
@@ -114,14 +105,8 @@ __global__ void __launch_bounds__(block_threads, 2)
     }
     for (; passed != 0; passed &= passed - 1) {
       const unsigned bit = __ffs(static_cast<int>(passed)) - 1;
-      const unsigned row = row_of(bit % 8);
-      const unsigned query = query_of(group * 4 + bit / 8);
-      if (!row_wanted(row) || !query_wanted(query)) continue;
-      const unsigned long long place = atomicAdd(out.count, 1ULL);
-      if (place < out.capacity) {
-        out.items[place] = {static_cast<uint32_t>(first_query + query),
-                            static_cast<uint32_t>(first_row + row)};
-      }
+      list_pair(pairs, first_query + query_of(group * 4 + bit / 8), first_row + row_of(bit % 8),
+                out);
     }
   }
 }

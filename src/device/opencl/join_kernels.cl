@@ -4,7 +4,7 @@
 enum { L2, COSINE, INNER_PRODUCT, L1 };
 
 typedef struct { uint query, row; double distance; } Match;
-typedef struct { uint metric, wide, dims, first_query, queries, first_row, rows; } Pairs;
+typedef struct { uint metric, wide, dims, code_dims, first_query, queries, first_row, rows; } Pairs;
 
 // A work item takes 4 queries × 4 rows. Floats are the quickest multiplier on every GPU, and add
 // 1,024 products of bytes exactly.
@@ -15,7 +15,7 @@ KERNEL screen(Pairs pairs, global const char4* queries, global const QueryCoeffi
   const uint query = get_global_id(0) % across * 4;
   const uint row = get_global_id(0) / across * 4;
   if (row >= pairs.rows) return;
-  const uint words = (pairs.dims + 15) / 16 * 4;
+  const uint words = pairs.code_dims / 4;
   global const char4* a[4];
   global const char4* b[4];
   for (uint i = 0; i < 4; ++i) {

@@ -23,7 +23,6 @@ class OpenclDevice final : public Device {
   Budget& memory() override { return context_.memory; }
   ScanDevice& scans() override { return *scans_; }
   JoinDevice& joins() override { return *joins_; }
-  ThreadPool& threads() override { return pool_; }
 
  private:
   Context context_;

@@ -38,17 +38,33 @@ struct OpenclBlock final : VectorBlock {
     if (--stream.blocks == 0) static_cast<Scratch&>(stream) = {};
   }
 
-  void write(size_t first, const Rows& rows, const Centre* centre,
+  void write(size_t first, const Rows& rows, const Coding* coding,
              std::span<CodeStats> out) override {
-    std::vector<int8_t> narrow(out.size() * code_dims);
-    if (centre != nullptr) {
-      encode_rows(stream.pool, *centre, int8_limits, rows, out, [&](size_t i, const int16_t* wide) {
-        std::copy_n(wide, shape.dims, &narrow[i * code_dims]);
-      });
-    }
+    if (coding != nullptr) write_codes(first, rows, *coding, out);
     const std::lock_guard lock(stream.turn);
     stream.write(values, first * shape.row_bytes(), rows.bytes());
-    if (centre != nullptr) stream.write<int8_t>(codes, first * code_dims, narrow);
+  }
+
+  void read(Range rows, std::byte* out) override {
+    const std::lock_guard lock(stream.turn);
+    stream.read(values, std::span(out, rows.count * shape.row_bytes()),
+                rows.first * shape.row_bytes());
+  }
+
+  void encode(Range rows, const Coding& coding, std::span<CodeStats> out) override {
+    RowBuffer held(shape, rows.count);
+    read(rows, held.extend(rows.count));
+    write_codes(rows.first, held.rows(), coding, out);
+  }
+
+  void write_codes(size_t first, const Rows& rows, const Coding& coding, std::span<CodeStats> out) {
+    code_dims = round_up(coding.dims(), chunk_dims);
+    std::vector<int8_t> narrow(rows.count * code_dims);
+    encode_rows(stream.pool, coding, int8_limits, rows, out, [&](size_t i, const int16_t* wide) {
+      std::copy_n(wide, coding.dims(), &narrow[i * code_dims]);
+    });
+    const std::lock_guard lock(stream.turn);
+    stream.write<int8_t>(codes, first * code_dims, narrow);
   }
 
   void set_coefficients(size_t first, std::span<const RowCoefficients> given) override {
@@ -65,11 +81,11 @@ struct OpenclBlock final : VectorBlock {
 const OpenclBlock& own(const VectorBlock& block) { return static_cast<const OpenclBlock&>(block); }
 
 // Packs the arguments as `struct Pairs` in join_kernels.cl.
-std::array<cl_uint, 7> describe(const Pairs& pairs) {
+std::array<cl_uint, 8> describe(const Pairs& pairs) {
   const Shape shape = own(pairs.row_block).shape;
   const auto narrow = [](auto... values) { return std::array{static_cast<cl_uint>(values)...}; };
-  return narrow(pairs.metric, shape.element, shape.dims, pairs.queries.first, pairs.queries.count,
-                pairs.rows.first, pairs.rows.count);
+  return narrow(pairs.metric, shape.element, shape.dims, own(pairs.row_block).code_dims,
+                pairs.queries.first, pairs.queries.count, pairs.rows.first, pairs.rows.count);
 }
 
 class OpenclJoins final : public JoinDevice {
@@ -84,13 +100,21 @@ class OpenclJoins final : public JoinDevice {
     return {4096, units_ << 26, units_ << 22, slice_matches(context_.memory, 1), 1};
   }
 
+  // The host rotates the vectors.
+  ProjectionCosts projection_costs() const override {
+    const auto units = static_cast<double>(units_);
+    return {3 * units / static_cast<double>(jobs_.pool.size()), units, 30};
+  }
+
+  ThreadPool& threads() override { return jobs_.pool; }
+
   std::unique_ptr<VectorBlock> make_block(Side /*side*/, Shape shape, size_t rows,
                                           bool coded) override {
     return std::make_unique<OpenclBlock>(jobs_, shape, rows, coded);
   }
 
-  bool match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-             std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, std::vector<Match>& out) override {
     const std::lock_guard lock(jobs_.turn);
     const OpenclBlock& queries = own(pairs.query_block);
     const OpenclBlock& rows = own(pairs.row_block);
@@ -106,17 +130,17 @@ class OpenclJoins final : public JoinDevice {
                    rows.codes, rows.coefficients, jobs_.screened, jobs_.counts, capacity);
       jobs_.read<cl_uint>(jobs_.counts, counts);
       listed = counts[0];
-      if (listed > capacity) return false;
+      if (listed > capacity) return {};
     }
     jobs_.launch(Kernel::verify, listed, describe(pairs), queries.values, rows.values,
                  jobs_.screened, !coefficients.empty(), listed,
                  jobs_.assign(jobs_.cutoffs, cutoffs),
                  jobs_.matches.reserve(context_, capacity * sizeof(Match)), jobs_.counts, capacity);
     jobs_.read<cl_uint>(jobs_.counts, counts);
-    if (counts[1] > capacity) return false;
+    if (counts[1] > capacity) return {};
     out.resize(counts[1]);
     jobs_.read<Match>(jobs_.matches, out);
-    return true;
+    return listed;
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {

@@ -76,10 +76,10 @@ class Queue {
     return to;
   }
   template <class T>
-  void read(const Buffer& from, std::span<T> values) const {
+  void read(const Buffer& from, std::span<T> values, size_t first = 0) const {
     if (values.empty()) return;
-    check(PGEXACT_CL(clEnqueueReadBuffer)(queue_.get(), from.get(), CL_TRUE, 0, values.size_bytes(),
-                                          values.data(), 0, nullptr, nullptr));
+    check(PGEXACT_CL(clEnqueueReadBuffer)(queue_.get(), from.get(), CL_TRUE, first * sizeof(T),
+                                          values.size_bytes(), values.data(), 0, nullptr, nullptr));
   }
   template <class T>
   void fill(const Buffer& to, size_t first, size_t count, const T& value) const {

@@ -94,7 +94,7 @@ std::function<void()> ShortCodedPart::improve() try {
 }
 
 std::function<void()> ShortCodedPart::begin_encoding() {
-  ThreadPool& pool = device_.threads();
+  ThreadPool& pool = device_.joins().threads();
   // Searches wait while the rows are read, so these are a millisecond's worth.
   const size_t bytes = std::min<size_t>(pool.size(), 16) << 19;
   const size_t count = std::min(queue_.size(), divide_up(bytes, block_rows * size_.code));
@@ -176,7 +176,7 @@ std::function<void()> ShortCodedPart::begin_fit() {
   const auto sample = std::make_shared<EncodedBuffer>(size_, slots.size());
   plain_->read(slots, sample->space());
   fit_ = std::make_shared<Fit>();
-  return [scratch, sample, count = used.size(), out = fit_, &pool = device_.threads()] {
+  return [scratch, sample, count = used.size(), out = fit_, &pool = device_.joins().threads()] {
     out->coder = fit_short_coder(sample->rows(), count, pool);
   };
 }
