@@ -26,16 +26,21 @@ class IndexPart {
   // One pass, over the pass_ranges() of requests that can share it.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
 
-  // Empty at first, and only if PartLimits::least_short_rows allows. The coder must outlive it.
+  // Empty at first, and only if PartLimits::short_codes allows. The coder must outlive it.
   virtual std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) = 0;
+};
+
+struct ShortCodeTerms {
+  size_t least_rows = SIZE_MAX;  // with fewer, they would make no pass quicker
+  // In rows of an int8 pass. It allows for real queries, which are less like the rows than a fit's.
+  double survivor_cost = 0;
 };
 
 struct PartLimits {
   size_t slot_bytes;
   // A multiple of slot_group; 0 if the device has no kernel for the codec.
   size_t most_slots;
-  // With fewer rows, short codes would make no pass quicker.
-  size_t least_short_rows = SIZE_MAX;
+  ShortCodeTerms short_codes{};
 };
 
 class ScanDevice {

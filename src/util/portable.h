@@ -51,5 +51,6 @@ PGEXACT_PORTABLE uint32_t as_uint(float value) {
 #define uint64_t ulong
 #define sqrtf sqrt
 #define fabsf fabs
+#define fmaxf fmax
 
 #endif

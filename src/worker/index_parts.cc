@@ -21,11 +21,10 @@ std::vector<IndexParts::Part> IndexParts::parts() const {
 
 IndexParts::Part IndexParts::make_part(size_t first) const {
   ScanDevice& scans = device_.device().scans();
-  return {
-      &device_,
-      {first, 0},
-      std::make_shared<ShortCodedPart>(device_.device(), scans.make_part(codec_), codec_.row_size(),
-                                       scans.limits(codec_).least_short_rows)};
+  return {&device_,
+          {first, 0},
+          std::make_shared<ShortCodedPart>(device_.device(), scans.make_part(codec_),
+                                           codec_.row_size(), scans.limits(codec_).short_codes)};
 }
 
 void IndexParts::grow(size_t slots) {

@@ -168,7 +168,7 @@ class Part {
 
   Part(Device& device, IndexPart* plain)
       : plain_(*plain),
-        part_(device, std::unique_ptr<IndexPart>(plain), shared_codec->row_size(), 0) {}
+        part_(device, std::unique_ptr<IndexPart>(plain), shared_codec->row_size(), {0, 10}) {}
 
   Centre centre_{Metric::l2, std::vector<double>(dims)};
   IndexPart& plain_;
@@ -254,16 +254,17 @@ TEST_CASE("a pass over short codes gives the batches of the int8 codes, on every
 TEST_CASE("every device's short codes give the batches of its int8 codes", "[device]") {
   const std::array<Range, 3> ranges{{{0, 1100}, {1152, 70}, {1280, 11'500}}};
   const std::vector<uint32_t> mask(100, 0x9249'F00FU);
-  unsigned seed = 0;
-  for (const Kind kind : all_kinds) {
-    ++seed;
+  for (unsigned seed = 0; seed < all_kinds.size() + 6; ++seed) {
     const Metric metric = coded_metrics.at(seed % 3);
     const size_t dims = seed % 2 == 0 ? 64 : 75;
-    CAPTURE(metric, kind);
-    const RowBuffer rows = make_rows(kind, {Element::float32, dims}, 12'800, seed);
+    const bool structured = seed >= all_kinds.size();
+    CAPTURE(seed);
+    const RowBuffer rows =
+        structured ? structured_rows(12'800, dims, 0, seed)
+                   : make_rows(all_kinds.at(seed), {Element::float32, dims}, 12'800, seed);
     const CodedRows coded(metric, rows.rows(), rows.rows().slice({0, 300}),
                           layouts.at(1 + seed / 3 % 3));
-    std::vector<std::vector<std::byte>> queries(seed % 4 == 0 ? 19 : 1 + seed % 3);
+    std::vector<std::vector<std::byte>> queries(std::array<size_t, 5>{1, 19, 3, 2, 7}.at(seed % 5));
     for (size_t i = 0; i < queries.size() * ranges.size(); ++i) {
       coded.codec->append_query(coded.centre, rows.rows()[i * 200], queries[i / ranges.size()]);
     }
@@ -277,7 +278,7 @@ TEST_CASE("every device's short codes give the batches of its int8 codes", "[dev
       REQUIRE(store->suits(requests));
       for (int pass = 0; pass < 2; ++pass) {
         const ShortBatches batches = store->scan(requests);
-        if (kind == Kind::gaussian) REQUIRE(batches.at(0));
+        if (structured) REQUIRE(std::ranges::all_of(batches, &std::optional<Batch>::has_value));
         for (size_t i = 0; i < requests.size(); ++i) {
           if (!batches.at(i)) continue;
           check_batch(*batches[i], *part, requests[i]);

@@ -7,12 +7,9 @@
 namespace pgexact {
 namespace {
 
-constexpr size_t trial_queries = 64;
+constexpr size_t trial_queries = 256;
 constexpr size_t first_section_dims = 32;
-// Of a row's int8 bytes: the most that its short code may take, and what a survivor of the trial
-// costs. It is read out of order, and real queries are less like the rows than the trial's are.
-constexpr double most_memory = 0.35;
-constexpr double survivor_cost = 8;
+constexpr double most_memory = 0.35;  // of a row's int8 bytes
 
 FloatMatrix unit_rows(const EncodedRows& sample) {
   const size_t dims = sample.size.code;
@@ -106,7 +103,7 @@ Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool) {
 }
 
 std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t index_rows,
-                                          ThreadPool& pool) {
+                                          double survivor_cost, ThreadPool& pool) {
   const size_t dims = sample.size.code;
   const size_t count = std::min({dims, std::max<size_t>(512, dims / 2), ShortLayout::most_dims}) /
                        ShortLayout::unit_dims * ShortLayout::unit_dims;
@@ -121,6 +118,12 @@ std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t inde
     std::ranges::nth_element(others, others.begin() + rank, std::greater());
     cutoffs.push_back(*(others.begin() + rank));
   }
+
+  // The sample of a large index is too small to have a batch's last row. Survivors grow more slowly
+  // than the batch: on embeddings, 5 to 6 times for a batch of 10 times.
+  const double excess = static_cast<double>((rank + 1) * index_rows) /
+                        static_cast<double>(least_short_batch * sample.count);
+  survivor_cost /= std::pow(excess, 0.7);
 
   const auto int8_bytes = static_cast<double>(sample.size.total());
   const std::vector<ShortLayout> layouts = layouts_within(count, most_memory * int8_bytes);

@@ -24,16 +24,18 @@ PGEXACT_STRUCT(ShortWeights) {
   float margin;
 };
 
-// One row's part of a ShortRows.
+// One row of a block. Its coefficients have its length for a scale, and the block's largest error
+// and extent.
 PGEXACT_STRUCT(ShortRow) {
-  float length;
-  float offset;
-  uint32_t errors;
+  RowCoefficients coefficients;
+  float errors[4];
 };
 
-PGEXACT_STRUCT(ShortCandidates) {
-  Candidate least;  // the slot's int8 candidate is not under this
-  Candidate guess;
+// Values for gap_for() to give. Both are NaN for a slot that is free, or that the request leaves
+// out.
+PGEXACT_STRUCT(ShortGaps) {
+  float least;  // that of the slot's int8 code is not under this
+  float guess;
 };
 
 // A guess allows for this share of a row's errors, since those of a near row tend to add to its
@@ -43,28 +45,34 @@ PGEXACT_CONSTANT float guessed_error_share = 0.25F;
 // Whether the block's int8 rows have changed since it was encoded. It then rules nothing out.
 PGEXACT_PORTABLE bool is_stale(ShortBlock block) { return block.largest_error < 0; }
 
-// Both are no_candidate for a slot that is free, or that the request leaves out.
-PGEXACT_PORTABLE ShortCandidates short_candidates(RangeQuery query, ShortWeights weights,
-                                                  uint32_t mask_word, ShortBlock block,
-                                                  ShortRow row, float estimate, uint32_t slot) {
-  ShortCandidates found = {no_candidate, no_candidate};
-  if (is_left_out(query, mask_word, slot)) return found;
-  if (is_stale(block)) found.least = make_candidate(-INFINITY, slot);
-  if (is_stale(block) || row.length < 0) return found;
+// From the row's entries in a ShortRows.
+PGEXACT_PORTABLE ShortRow short_row(ShortBlock block, float length, float offset, uint32_t errors) {
+  ShortRow row = {{length, block.largest_error, offset, block.largest_extent}, {0}};
+  for (int i = 0; i < 4; ++i)
+    row.errors[i] = PGEXACT_CAST(float, errors >> 8 * i & 255) * block.error_units[i];
+  if (is_stale(block)) row.coefficients.scale = NAN;
+  return row;
+}
+
+PGEXACT_PORTABLE ShortGaps short_gaps(BoundCoefficients query, ShortWeights weights, ShortRow row,
+                                      float estimate, bool left_out) {
   float allowance = weights.margin;
-  for (int i = 0; i < 4; ++i) {
-    const float error = PGEXACT_CAST(float, row.errors >> 8 * i & 255) * block.error_units[i];
-    allowance = multiply_add(weights.lengths[i], error, allowance);
-  }
-  const RowCoefficients widest = {row.length, block.largest_error, row.offset,
-                                  block.largest_extent};
-  const float gap = gap_for(query.coefficients, widest, estimate + allowance);
+  for (int i = 0; i < 4; ++i)
+    allowance = multiply_add(weights.lengths[i], row.errors[i], allowance);
+  const float least = gap_for(query, row.coefficients, estimate + allowance);
+  const float guess =
+      gap_for(query, row.coefficients, multiply_add(allowance, guessed_error_share, estimate));
+  const bool absent = left_out || row.coefficients.scale < 0;
+  const ShortGaps gaps = {absent ? NAN : fmaxf(least, -INFINITY), absent ? NAN : guess};
+  return gaps;
+}
+
+// Whether the int8 candidate of a slot with this least gap may be under the limit.
+PGEXACT_PORTABLE bool survives(BoundCoefficients query, ShortBlock block, float gap,
+                               Candidate limit) {
+  const RowCoefficients widest = {0, is_stale(block) ? INFINITY : block.largest_error, 0, 0};
   // The gap is narrowed for a square root that is not correctly rounded.
-  found.least = candidate_at(query.coefficients, widest, gap - fabsf(gap) * 0x1p-18F, slot);
-  found.guess = make_candidate(
-      gap_for(query.coefficients, widest, multiply_add(allowance, guessed_error_share, estimate)),
-      slot);
-  return found;
+  return gap >= -INFINITY && candidate_at(query, widest, gap - fabsf(gap) * 0x1p-18F, 0) <= limit;
 }
 
 PGEXACT_END_NAMESPACE

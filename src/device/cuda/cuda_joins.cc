@@ -82,7 +82,8 @@ class CudaBlock final : public VectorBlock {
     const auto [lock, stream] = streams_.take();
     values_.reserve(stream, rows * shape.row_bytes());
     if (coded) {
-      const size_t code_bytes = round_up(rows, tile_rows) * code_dims_;
+      // A kernel may read one chunk of 16 rows past the end.
+      const size_t code_bytes = round_up(rows, tile_rows) * code_dims_ + 16 * chunk_dims;
       check(cudaMemsetAsync(codes_.reserve(stream, code_bytes), 0, code_bytes, stream.get()));
       coefficients_.reserve(stream, rows);
     }

@@ -119,7 +119,7 @@ class CudaScans final : public ScanDevice {
     switch (codec.spec().kind) {
       case CodecKind::int8:
         return {round_up(codec.spec().dims, chunk_dims) + sizeof(RowCoefficients), max_slots,
-                least_seeded_bytes / codec.spec().dims};
+                seeded_terms(codec.spec().dims)};
     }
     return {};
   }

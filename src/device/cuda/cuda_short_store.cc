@@ -80,8 +80,9 @@ class CudaShortStore final : public ShortStore {
     pass.rotated = stream_.rotated.reserve(stream_, coded * view_.rotated_dims);
     pass.short_codes = stream_.fragments.reserve(stream_, coded * view_.rotated_dims);
     pass.weights = stream_.weights.reserve(stream_, coded);
-    pass.bounds = stream_.bounds.reserve(stream_, width * slots_);
-    pass.guesses = stream_.minima.reserve(stream_, width * slots_ / slots_per_guess);
+    pass.gaps = reinterpret_cast<float*>(
+        stream_.bounds.reserve(stream_, width * (slots_ + slots_ / slots_per_guess)));
+    pass.guesses = pass.gaps + width * slots_;
     pass.seeds = stream_.seeds.reserve(stream_, width * most_seeds);
     pass.survivors = stream_.chosen.reserve(stream_, width * pass.most_survivors);
     pass.tallies = stream_.tallies.reserve(stream_, max_pass_queries);

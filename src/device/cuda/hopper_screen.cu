@@ -16,8 +16,8 @@ constexpr unsigned block_threads = warpgroups * 128;
 constexpr unsigned panel = 64;  // rows of a warpgroup, and queries of one product
 constexpr unsigned step_fragments = 4;
 constexpr unsigned step_dims = 32 * step_fragments;
-// A search waits for a block to end, which takes about 60 µs at 768 dimensions.
-constexpr unsigned block_panels = 16 * warpgroups;
+// Of rows, for a block. A search waits for one to end, which takes about 70 µs at 768 dimensions.
+constexpr size_t most_block_panels = 16 * warpgroups;
 constexpr size_t most_query_bytes = 216 << 10;
 
 // sums += rows × the 64 queries that `queries` describes. It only starts the product.
@@ -43,7 +43,7 @@ __device__ __forceinline__ void pin(int (&sums)[panels][32]) {
     asm volatile("" : "+r"(sums[i / 32][i % 32])::"memory");
 }
 
-// Lays the queries out as the product reads them: for each 8, 128 bytes for each 16 dimensions.
+// Lays the queries out as the product reads them: for each 16 dimensions, 128 bytes for each 8.
 // Returns their description.
 __device__ uint64_t stage_queries(const PairsView& pairs, size_t first_query, unsigned count,
                                   unsigned padded_dims, uint32_t* out) {
@@ -60,21 +60,21 @@ __device__ uint64_t stage_queries(const PairsView& pairs, size_t first_query, un
                                                    query_code_offset(query, dim, code_dims)) +
                     lane);
     }
-    uint32_t* to = out + i * 128 + lane;
+    uint32_t* to = out + (dim / 16 * count + i / chunks * 8) * 4 + lane;
     to[0] = words.x;
-    to[32] = words.y;
-    to[64] = words.z;
-    to[96] = words.w;
+    to[4 * count] = words.y;
+    to[8 * count] = words.z;
+    to[12 * count] = words.w;
   }
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   // The address, the step to the next 16 dimensions and that to the next 8 queries, in 16 bytes.
-  return (__cvta_generic_to_shared(out) & 0x3ffff) / 16 | uint64_t{128 / 16} << 16 |
-         uint64_t{padded_dims * 8 / 16} << 32;
+  return (__cvta_generic_to_shared(out) & 0x3ffff) / 16 | uint64_t{count} << 16 | uint64_t{8} << 32;
 }
 
 template <unsigned panels>
 __global__ void __launch_bounds__(block_threads, 1)
-    screen(PairsView pairs, const QueryCoefficients* query_coefficients, List<Pair> out) {
+    screen(PairsView pairs, const QueryCoefficients* query_coefficients, List<Pair> out,
+           unsigned block_panels) {
   struct alignas(16) Padded {
     QueryCoefficients value;
   };
@@ -94,33 +94,38 @@ __global__ void __launch_bounds__(block_threads, 1)
   const unsigned lane = threadIdx.x % 32;
   const size_t start = (pairs.rows.first / panel + size_t{blockIdx.y} * block_panels) * panel;
   const size_t end = min(round_up(pairs.rows.end(), panel), start + block_panels * panel);
+  // Each warp has 16 of its warpgroup's rows. The shuffle tells the compiler that a warp's threads
+  // agree, so the loops' values stay uniform.
+  size_t row = start + __shfl_sync(whole_warp, threadIdx.x / 32, 0) * 16;
+  if (row >= end) return;
+  // A row's last step may go on into the next rows' codes, which then meet zeros.
+  const auto* from = reinterpret_cast<const uint4*>(pairs.row_block.codes + row * code_dims) + lane;
   uint4 next[step_fragments];
-  const auto load = [&](size_t row, unsigned dim) {
-    const auto* from =
-        reinterpret_cast<const uint4*>(pairs.row_block.codes + row * code_dims + dim * 16) + lane;
+  const auto load = [&] {
 #pragma unroll
-    for (unsigned i = 0; i < step_fragments; ++i) {
-      next[i] = row < end && dim + 32 * i < code_dims ? stream_load(from + 32 * i) : uint4{};
-    }
+    for (unsigned i = 0; i < step_fragments; ++i) next[i] = stream_load(from + 32 * i);
   };
-  // Each warp has 16 of its warpgroup's rows.
-  size_t row = start + threadIdx.x / 32 * 16;
-  load(row, 0);
+  load();
   for (; row < end; row += warpgroups * panel) {
+    const uint4* next_panel =
+        from + (row + warpgroups * panel < end ? warpgroups * panel / 16 * code_dims : 0);
     const size_t own_row = row + lane / 4;
     const RowCoefficients row_coefficients[2] = {row_coefficients_at(pairs, own_row),
                                                  row_coefficients_at(pairs, own_row + 8)};
     int dots[panels][32] = {};
-    for (unsigned dim = 0; dim < padded_dims; dim += step_dims) {
+    uint64_t step = queries;
+#pragma unroll 2
+    for (unsigned left = padded_dims; left > 0;
+         left -= step_dims, step += step_dims / 16 * panels * panel) {
       const uint4 rows[step_fragments] = {next[0], next[1], next[2], next[3]};
-      const bool last = dim + step_dims == padded_dims;
-      load(last ? row + warpgroups * panel : row, last ? 0 : dim + step_dims);
+      from = left == step_dims ? next_panel : from + 32 * step_fragments;
+      load();
       pin(dots);
       asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 #pragma unroll
       for (unsigned i = 0; i < step_fragments * panels; ++i) {
-        const unsigned offset = (dim + i / panels * 32) * 8 + i % panels * panel * padded_dims;
-        start_product(dots[i % panels], rows[i / panels], queries + offset / 16);
+        start_product(dots[i % panels], rows[i / panels],
+                      step + (i / panels * 2 * panels + i % panels) * panel);
       }
       asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 0;" ::
                        : "memory");
@@ -157,11 +162,15 @@ bool launch_hopper_screen(cudaStream_t stream, const PairsView& pairs,
   const auto kernel = panels == 3 ? screen<3> : screen<2>;
   check(
       cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most_query_bytes));
+  // A short range is cut finer, to keep the processors busy.
+  const auto block_panels = static_cast<unsigned>(
+      std::min(round_up(pairs.rows.count / panel / 8, warpgroups), most_block_panels));
   const dim3 grid(static_cast<unsigned>(
                       divide_up(pairs.queries.first % 8 + pairs.queries.count, panels * panel)),
                   static_cast<unsigned>(divide_up(pairs.rows.first % panel + pairs.rows.count,
                                                   block_panels * panel)));
-  kernel<<<grid, block_threads, panels * panel_bytes, stream>>>(pairs, coefficients, out);
+  kernel<<<grid, block_threads, panels * panel_bytes, stream>>>(pairs, coefficients, out,
+                                                                block_panels);
   return true;
 }
 

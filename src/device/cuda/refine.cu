@@ -11,7 +11,7 @@ namespace pgexact::cuda {
 namespace {
 
 constexpr unsigned block_threads = 256;
-constexpr unsigned thread_slots = 16;  // in list_survivors()
+constexpr unsigned thread_slots = ShortLayout::block_rows;  // in list_survivors()
 constexpr unsigned refining_blocks = 1024;
 
 // A whole warp reads the row. The mask was applied with the short codes.
@@ -45,11 +45,13 @@ __global__ void __launch_bounds__(block_threads)
   using Reduce = cub::BlockReduce<Candidate, block_threads>;
   __shared__ Reduce::TempStorage storage;
   const size_t count = size_t{pass.groups} * slot_group / slots_per_guess;
-  const Candidate* guesses = pass.guesses + blockIdx.y * count;
+  const float* guesses = pass.guesses + blockIdx.y * count;
   Candidate best = no_candidate;
 #pragma unroll 8
-  for (size_t i = threadIdx.x * pass.bins + blockIdx.x; i < count; i += block_threads * pass.bins) {
-    best = min(best, guesses[i]);
+  for (uint32_t i = threadIdx.x * pass.bins + blockIdx.x; i < count;
+       i += block_threads * pass.bins) {
+    const float guess = guesses[i];
+    if (!isnan(guess)) best = min(best, make_candidate(guess, guessed_slot(i, as_uint(guess))));
   }
   best = Reduce(storage).Reduce(best, [](Candidate a, Candidate b) { return min(a, b); });
   if (threadIdx.x >= 32) return;
@@ -84,13 +86,24 @@ __global__ void __launch_bounds__(block_threads)
   const Candidate limit = tally.limit;
   uint32_t kept = 0;
   if (first < slots) {
-    const auto* bounds = reinterpret_cast<const uint4*>(pass.bounds + blockIdx.y * slots + first);
+    float gaps[thread_slots];
 #pragma unroll
     for (unsigned i = 0; i < thread_slots; i += 4) {
-      const uint4 four = bounds[i / 4];
-      const uint32_t each[4] = {four.x, four.y, four.z, four.w};
+      const float4 four =
+          *reinterpret_cast<const float4*>(pass.gaps + blockIdx.y * slots + first + i);
+      memcpy(gaps + i, &four, sizeof four);
+    }
+    const ShortBlock block = pass.view.blocks[first / thread_slots];
+    const BoundCoefficients query =
+        pass.coefficients[pass.range_of(static_cast<uint32_t>(first)) * pass.queries + blockIdx.y]
+            .coefficients;
+    float least = NAN;
 #pragma unroll
-      for (unsigned j = 0; j < 4; ++j) kept |= (each[j] <= limit >> 32 ? 1U : 0U) << (i + j);
+    for (const float gap : gaps) least = fminf(least, gap);
+    if (survives(query, block, least, limit)) {
+#pragma unroll
+      for (unsigned i = 0; i < thread_slots; ++i)
+        kept |= (survives(query, block, gaps[i], limit) ? 1U : 0U) << i;
     }
   }
   if (limit == no_candidate) return;

@@ -1,5 +1,7 @@
 // Kernels that write short codes, code queries for them, and bound every slot by them. The blocks
 // lie as they do on the host, and go straight into tensor-core registers.
+#include <bit>
+
 #include "device/cuda/short_kernels.h"
 #include "device/cuda/warp.cuh"
 
@@ -11,11 +13,10 @@ constexpr unsigned block_rows = ShortLayout::block_rows;
 constexpr unsigned line_bytes = ShortLayout::line_bytes;
 constexpr unsigned panel_columns = simd::RightFactor::panel_columns;
 
-// A warp takes four blocks of rows and eight queries. A thread has two rows of each block, and two
-// of the queries.
+// A warp takes four blocks of rows, and a thread two rows of one of them.
 constexpr unsigned warp_blocks = 4;
 constexpr unsigned warp_rows = warp_blocks * block_rows;
-constexpr unsigned warp_queries = 8;
+constexpr unsigned most_pairs = 8;  // of queries, for a warp
 static_assert(2 * warp_blocks == slots_per_guess && slot_group % warp_rows == 0);
 
 __global__ void scatter(const uint32_t* numbers, size_t words, const uint32_t* from, size_t count,
@@ -31,17 +32,15 @@ __global__ void __launch_bounds__(1024) rotate_queries(const __grid_constant__ S
   __shared__ double sums[32][panel_columns + 1];
   const size_t dims = pass.part.dims;
   const size_t index = blockIdx.y;
+  const float* panel = pass.view.rotation + blockIdx.x * panel_columns * dims;
   for (size_t dim = threadIdx.x; dim < pass.part.code_dims; dim += blockDim.x) {
+    if (dim < dims) prefetch(panel + dim * panel_columns);
     codes[dim] = dim < dims ? pass.host_codes[index * dims + dim] : int16_t{0};
     if (blockIdx.x == 0) pass.query_codes[index * pass.part.code_dims + dim] = codes[dim];
-  }
-  if (blockIdx.x == 0 && threadIdx.x == blockDim.x - 1) {
-    pass.coefficients[index] = pass.host_coefficients[index];
   }
   __syncthreads();
   const unsigned lane = threadIdx.x % 32;
   const unsigned warp = threadIdx.x / 32;
-  const float* panel = pass.view.rotation + blockIdx.x * panel_columns * dims;
   double sum = 0;
 #pragma unroll 8
   for (size_t dim = warp; dim < dims; dim += 32) {
@@ -84,6 +83,7 @@ __global__ void __launch_bounds__(1024) code_queries(const __grid_constant__ Sho
   own = fold_sum<32>(own);
   if (threadIdx.x % 32 == 0) squares[threadIdx.x / 32] = own;
   __syncthreads();
+  if (threadIdx.x == 32) pass.coefficients[index] = pass.host_coefficients[index];
   if (threadIdx.x >= 32) return;
   QueryCoding coding = pass.view.coding;
   coding.steps = fetched + count;
@@ -95,109 +95,123 @@ __global__ void __launch_bounds__(1024) code_queries(const __grid_constant__ Sho
   if (index < pass.queries) pass.tallies[index] = {no_candidate, 0, 0};
 }
 
-// Multiplies one section, and moves `rows` and `query` past it. A step takes four lines, a thread
-// one of them. `rows` points at the thread's two words of a line.
-template <unsigned bits>
-__device__ __forceinline__ void multiply_section(unsigned dims, unsigned block_bytes,
-                                                 const std::byte*& rows, const int8_t*& query,
-                                                 int (&dots)[warp_blocks][4]) {
-  constexpr unsigned line_dims = 32 / bits;
-  constexpr uint32_t mask = 0x01010101U * ((1U << bits) - 1);
-  const unsigned lines = dims / line_dims;
+// A warp's products with `pairs` pairs of queries. A product of tensor cores has eight columns, and
+// a thread gets two of them. Each block meets the pair in two columns of its own and zeros in the
+// others, so that every thread ends up with other rows, however few the queries.
+template <unsigned pairs>
+struct Products {
+  // A step takes four lines, a thread one of them.
+  template <unsigned section>
+  __device__ __forceinline__ void add(const ShortView& view, const ShortWeights* weights,
+                                      unsigned last) {
+    constexpr unsigned bits = ShortLayout::bits[section];
+    constexpr unsigned line_dims = 32 / bits;
+    constexpr uint32_t mask = 0x01010101U * ((1U << bits) - 1);
+    const auto lines = static_cast<unsigned>(view.coding.layout.dims[section]) / line_dims;
+    int dots[pairs][4] = {};
 #pragma unroll 2
-  for (unsigned first = 0; first < lines; first += 4) {
-    const unsigned line = first + threadIdx.x % 4;
-    uint2 words[warp_blocks] = {};
-    uint2 factors[4 / bits] = {};
-    if (line < lines) {
+    for (unsigned first = 0; first < lines; first += 4) {
+      const bool inside = first + threadIdx.x % 4 < lines;
+      const unsigned line = inside ? first + threadIdx.x % 4 : first;
+      uint2 words[warp_blocks];
 #pragma unroll
       for (unsigned b = 0; b < warp_blocks; ++b) {
-        words[b] =
-            stream_load(reinterpret_cast<const uint2*>(rows + b * block_bytes + line * line_bytes));
+        words[b] = stream_load(
+            reinterpret_cast<const uint2*>(rows + b * view.block_bytes + line * line_bytes));
       }
 #pragma unroll
       for (unsigned i = 0; i < 4 / bits; ++i) {
-        factors[i] = __ldg(reinterpret_cast<const uint2*>(query + line * line_dims) + i);
+        uint2 factors[pairs];
+#pragma unroll
+        for (unsigned p = 0; p < pairs; ++p) {
+          factors[p] = __ldg(
+              reinterpret_cast<const uint2*>(codes + query_offsets[p] + line * line_dims) + i);
+        }
+#pragma unroll
+        for (unsigned b = 0; b < warp_blocks; ++b) {
+          const uint32_t even = words[b].x >> 4 * i;
+          const uint32_t odd = words[b].y >> 4 * i;
+          const uint4 unpacked{even & mask, odd & mask, even >> bits & mask, odd >> bits & mask};
+          const bool own = inside && threadIdx.x % 32 / 8 == b;
+#pragma unroll
+          for (unsigned p = 0; p < pairs; ++p) {
+            multiply_add(dots[p], unpacked, own ? factors[p].x : 0, own ? factors[p].y : 0);
+          }
+        }
       }
     }
+    rows += lines * line_bytes;
+    codes += lines * line_dims;
 #pragma unroll
-    for (unsigned i = 0; i < 4 / bits; ++i) {
-#pragma unroll
-      for (unsigned b = 0; b < warp_blocks; ++b) {
-        const uint32_t even = words[b].x >> 4 * i;
-        const uint32_t odd = words[b].y >> 4 * i;
-        multiply_add(dots[b], {even & mask, odd & mask, even >> bits & mask, odd >> bits & mask},
-                     factors[i].x, factors[i].y);
-      }
+    for (unsigned i = 0; i < 4 * pairs; ++i) {
+      float& estimate = estimates[i / 4 * 2 + i % 2][i / 2 % 2];
+      estimate = fmaf(__ldg(&weights[min(i / 4 * 2 + i % 2, last)].scales[section]),
+                      static_cast<float>(dots[i / 4][i % 4]), estimate);
     }
   }
-  rows += lines * line_bytes;
-  query += dims;
-}
+
+  const std::byte* rows;  // the thread's two words of the first block's next line
+  const int8_t* codes;
+  unsigned query_offsets[pairs];  // in `codes`, of the queries that the thread supplies
+  float estimates[2 * pairs][2];  // by query, then row
+};
 
 // Neighbouring blocks take the same rows for different queries.
+template <unsigned pairs>
 __global__ void __launch_bounds__(block_threads)
     short_bounds(const __grid_constant__ ShortPass pass) {
-  const unsigned tiles = (pass.queries + warp_queries - 1) / warp_queries;
-  const unsigned first_query = blockIdx.x % tiles * warp_queries;
+  const unsigned tiles = (pass.queries + 2 * pairs - 1) / (2 * pairs);
+  const unsigned first_query = blockIdx.x % tiles * 2 * pairs;
   const size_t slots = size_t{pass.groups} * slot_group;
   const size_t warp = size_t{blockIdx.x / tiles} * (block_threads / 32) + threadIdx.x / 32;
   if (warp * warp_rows >= slots) return;
-  const auto first_slot = static_cast<uint32_t>(warp * warp_rows);
-  const unsigned pair = threadIdx.x % 32 / 4;
-  const unsigned own_query = first_query + threadIdx.x % 4 * 2;
-  const unsigned range_start = pass.range_of(first_slot) * pass.queries;
-  const auto index_of = [&](unsigned query) { return range_start + min(query, pass.queries - 1); };
-
   const ShortView& view = pass.view;
-  const std::byte* heads =
-      view.codes + warp * warp_blocks * view.block_bytes + pair * sizeof(uint2);
-  // The four threads of a pair of rows each fetch one block's values, and then trade them.
-  const auto* head = reinterpret_cast<const uint2*>(heads + threadIdx.x % 4 * view.block_bytes);
-  const uint2 values[3] = {stream_load(head), stream_load(head + 8), stream_load(head + 16)};
-  const std::byte* rows = heads + sizeof(ShortRows);
-  const int8_t* query = pass.short_codes + index_of(first_query + pair) * view.rotated_dims;
-  const auto& dims = view.coding.layout.dims;
-  int dots[ShortLayout::sections][warp_blocks][4] = {};
-  multiply_section<4>(dims[0], view.block_bytes, rows, query, dots[0]);
-  multiply_section<4>(dims[1], view.block_bytes, rows, query, dots[1]);
-  multiply_section<2>(dims[2], view.block_bytes, rows, query, dots[2]);
+  const unsigned lane = threadIdx.x % 32;
+  const std::byte* start = view.codes + warp * warp_blocks * view.block_bytes;
+  for (unsigned at = lane * 128; at < warp_blocks * view.block_bytes; at += 32 * 128)
+    prefetch(start + at);
+  const uint32_t slot = guessed_slot(static_cast<uint32_t>(warp * 8 + lane / 4), lane % 4 * 2);
+  const auto* head = reinterpret_cast<const uint2*>(start + lane % 4 * view.block_bytes) + lane / 4;
+  const uint2 lengths = stream_load(head);
+  const uint2 offsets = stream_load(head + 8);
+  const uint2 errors = stream_load(head + 16);
+  const ShortBlock block = view.blocks[slot / block_rows];
 
+  const unsigned first = pass.range_of(slot) * pass.queries + first_query;
+  const unsigned last = min(2 * pairs, pass.queries - first_query) - 1;
+  Products<pairs> products{start + sizeof(ShortRows) + lane / 4 * sizeof(uint2),
+                           pass.short_codes + first * view.rotated_dims};
 #pragma unroll
-  for (unsigned j = 0; j < 2; ++j) {
-    if (first_query + j >= pass.queries) break;
-    const bool real = own_query + j < pass.queries;
-    const ShortWeights weights = pass.weights[index_of(own_query + j)];
-    const RangeQuery coefficients = pass.coefficients[index_of(own_query + j)];
-    Candidate guess = no_candidate;
+  for (unsigned p = 0; p < pairs; ++p)
+    products.query_offsets[p] = min(2 * p + lane / 4 % 2, last) * view.rotated_dims;
+  products.template add<0>(view, pass.weights + first, last);
+  products.template add<1>(view, pass.weights + first, last);
+  products.template add<2>(view, pass.weights + first, last);
+
+  const ShortRow rows[2] = {
+      short_row(block, __uint_as_float(lengths.x), __uint_as_float(offsets.x), errors.x),
+      short_row(block, __uint_as_float(lengths.y), __uint_as_float(offsets.y), errors.y)};
 #pragma unroll
-    for (unsigned b = 0; b < warp_blocks; ++b) {
-      const uint32_t slot = first_slot + b * block_rows + 2 * pair;
-      const ShortBlock block = view.blocks[slot / block_rows];
-      const uint32_t mask_word = real ? pass.mask_word(own_query + j, slot) : 0;
-      uint32_t bounds[2];
+  for (unsigned q = 0; q < 2 * pairs; ++q) {
+    if (q > last) break;
+    const ShortWeights weights = load_once(pass.weights + first + q);
+    const RangeQuery query = load_once(pass.coefficients + first + q);
+    const uint32_t mask_word = pass.mask_word(first_query + q, slot);
+    float least[2];
+    float guess = NAN;
 #pragma unroll
-      for (unsigned i = 0; i < 2; ++i) {
-        const auto value = [&](unsigned n) {
-          return __shfl_sync(whole_warp, i == 0 ? values[n].x : values[n].y, b, 4);
-        };
-        float estimate = weights.shift;
-#pragma unroll
-        for (unsigned s = 0; s < ShortLayout::sections; ++s) {
-          estimate = fmaf(weights.scales[s], static_cast<float>(dots[s][b][2 * i + j]), estimate);
-        }
-        const ShortCandidates found = short_candidates(
-            coefficients, weights, mask_word, block,
-            {__uint_as_float(value(0)), __uint_as_float(value(1)), value(2)}, estimate, slot + i);
-        bounds[i] = static_cast<uint32_t>(found.least >> 32);
-        guess = min(guess, found.guess);
-      }
-      if (real) {
-        *reinterpret_cast<uint2*>(pass.bounds + (own_query + j) * slots + slot) = {bounds[0],
-                                                                                   bounds[1]};
-      }
+    for (unsigned i = 0; i < 2; ++i) {
+      const ShortGaps gaps =
+          short_gaps(query.coefficients, weights, rows[i], weights.shift + products.estimates[q][i],
+                     is_left_out(query, mask_word, slot + i));
+      least[i] = gaps.least;
+      guess =
+          fminf(guess, __uint_as_float((__float_as_uint(gaps.guess) & ~7U) | (lane % 4 * 2 + i)));
     }
-    if (real) pass.guesses[((own_query + j) * slots + first_slot) / slots_per_guess + pair] = guess;
+    const size_t place = (first_query + q) * slots + slot;
+    *reinterpret_cast<float2*>(pass.gaps + place) = {least[0], least[1]};
+    guess = fold<4>(guess, [](float a, float b) { return fminf(a, b); });
+    if (lane % 4 == 0) pass.guesses[place / warp_rows * 8 + lane / 4] = guess;
   }
 }
 
@@ -216,9 +230,12 @@ void launch_short_bounds(cudaStream_t stream, const ShortPass& pass) {
   rotate_queries<<<dim3(pass.view.rotated_dims / panel_columns, coded), 1024,
                    pass.part.code_dims * sizeof(int16_t), stream>>>(pass);
   code_queries<<<coded, 1024, 2 * pass.view.rotated_dims * sizeof(float), stream>>>(pass);
+  const unsigned pairs = std::min(most_pairs, std::bit_ceil((pass.queries + 1) / 2));
+  const std::array kernels{short_bounds<1>, short_bounds<2>, short_bounds<4>, short_bounds<8>};
   const size_t blocks = divide_up(pass.groups * slot_group, warp_rows * block_threads / 32) *
-                        divide_up(pass.queries, warp_queries);
-  short_bounds<<<static_cast<unsigned>(blocks), block_threads, 0, stream>>>(pass);
+                        divide_up(pass.queries, 2 * pairs);
+  kernels.at(std::countr_zero(pairs))<<<static_cast<unsigned>(blocks), block_threads, 0, stream>>>(
+      pass);
 }
 
 }  // namespace pgexact::cuda

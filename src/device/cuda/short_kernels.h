@@ -34,18 +34,23 @@ struct ShortPass : PassInput {
   ShortWeights* weights = nullptr;
 
   // In device memory, by query.
-  uint32_t* bounds = nullptr;
-  Candidate* guesses = nullptr;
+  float* gaps = nullptr;
+  float* guesses = nullptr;  // the lowest bits say which of a warp's rows, as guessed_slot() does
   Candidate* seeds = nullptr;
   uint32_t* survivors = nullptr;
   SeededResult* tallies = nullptr;
 };
 
+// A warp has 64 slots, and keeps a guess for each pair of rows of its four blocks.
+PGEXACT_PORTABLE uint32_t guessed_slot(uint32_t index, uint32_t guess_bits) {
+  return index / 8 * 64 + guess_bits % 8 / 2 * 16 + index % 8 * 2 + guess_bits % 2;
+}
+
 // Copies `count` pieces of equal size to the places in `to` that their numbers give.
 void launch_scatter(cudaStream_t stream, const uint32_t* numbers, size_t count,
                     std::span<const std::byte> pieces, void* to);
 
-// Codes the queries, and computes every slot's bound and the guesses.
+// Codes the queries, and computes every slot's least gap and the guesses.
 void launch_short_bounds(cudaStream_t stream, const ShortPass& pass);
 // Makes each query's result from the output of launch_short_bounds().
 void launch_refine(cudaStream_t stream, const ShortPass& pass);

@@ -48,6 +48,23 @@ __device__ __forceinline__ uint2 stream_load(const uint2* from) {
   return value;
 }
 
+// Loads a struct that no thread of the running kernel writes, so that the load may be moved freely.
+template <class T>
+__device__ __forceinline__ T load_once(const T* from) {
+  T value;
+#pragma unroll
+  for (unsigned i = 0; i < sizeof(T) / 4; ++i) {
+    const uint32_t word = __ldg(reinterpret_cast<const uint32_t*>(from) + i);
+    memcpy(reinterpret_cast<char*>(&value) + 4 * i, &word, 4);
+  }
+  return value;
+}
+
+// Brings 128 bytes into the L2 cache.
+__device__ __forceinline__ void prefetch(const void* from) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
+
 // Starts a copy from global to shared memory.
 __device__ __forceinline__ void start_copy(uint4* to, const uint4* from) {
 #if __CUDA_ARCH__ >= 800

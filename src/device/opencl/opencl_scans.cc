@@ -131,8 +131,10 @@ class OpenclScans final : public ScanDevice {
         const size_t groups = stream_.context().largest_buffer / code_bytes / slot_group;
         const bool is_gpu = (property<cl_device_type>(stream_.context().device, CL_DEVICE_TYPE) &
                              CL_DEVICE_TYPE_GPU) != 0;
+        ShortCodeTerms terms = seeded_terms(code_bytes);
+        if (!is_gpu) terms.least_rows = 0;
         return {code_bytes + sizeof(RowCoefficients), std::min(max_slots, groups * slot_group),
-                is_gpu ? least_seeded_bytes / code_bytes : 0};
+                terms};
       }
     }
     return {};

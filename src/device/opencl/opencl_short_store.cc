@@ -22,7 +22,7 @@ class OpenclShortStore final : public ShortStore {
       : stream_(stream), context_(stream.context()), part_(part), coder_(coder) {
     std::ranges::copy(coder.layout().dims, shape_.dims.begin());
     shape_.block_words = static_cast<uint32_t>(coder.layout().block_bytes() / 4);
-    shape_.query_words = static_cast<uint32_t>(weight_words + coder.layout().coded_dims());
+    shape_.query_words = static_cast<uint32_t>(weight_words + coder.layout().coded_dims() / 2);
   }
 
   void grow(size_t count) override {
@@ -68,6 +68,19 @@ class OpenclShortStore final : public ShortStore {
                    bytes.size() / 4 / count, stream_.assign(stream_.row_codes, bytes), to);
   }
 
+  // As word_product() takes them: for each code in the lower half of a row's word, in turn.
+  void append_factors(const int8_t* codes, std::vector<int32_t>& out) const {
+    for (size_t s = 0; s < ShortLayout::sections; ++s) {
+      const size_t bits = ShortLayout::bits.at(s);
+      for (const int8_t* end = codes + shape_.dims.at(s); codes < end; codes += 32 / bits) {
+        for (size_t bit = 0; bit < 16; bit += bits) {
+          const size_t dim = bit / 8 + bit % 8 / bits * 4;
+          out.push_back(codes[dim] * 65536 + codes[dim + 2]);
+        }
+      }
+    }
+  }
+
   void stage_queries(std::span<const ScanRequest> requests) {
     std::vector<int32_t> words;
     for (const ScanRequest& request : requests) {
@@ -76,7 +89,7 @@ class OpenclShortStore final : public ShortStore {
         words.resize(words.size() + weight_words, static_cast<int32_t>(request.least()));
         std::memcpy(&words[words.size() - weight_words], &static_cast<const ShortWeights&>(query),
                     sizeof(ShortWeights));
-        words.insert(words.end(), query.codes.begin(), query.codes.end());
+        append_factors(query.codes.data(), words);
       }
     }
     stream_.assign<int32_t>(stream_.short_queries, words);
@@ -104,7 +117,7 @@ class OpenclShortStore final : public ShortStore {
     stream_.launch(Kernel::find_limits, requests.size() * seeds, pass, shape_,
                    stream_.short_queries, seeds, stream_.seeds, stream_.results, stride);
     stream_.launch(Kernel::refine, items, pass, stream_.requests, stream_.masks, part_.codes,
-                   part_.headers, stream_.bounds, stream_.results, stride);
+                   part_.headers, blocks_, stream_.bounds, stream_.results, stride);
     stream_.read<Candidate>(stream_.results, results);
     for (size_t i = 0; i < requests.size(); ++i) {
       const Candidate* own = &results[i * stride];

@@ -21,15 +21,22 @@ KERNEL write_blocks(global const uint* numbers, uint count, uint words, global c
   to[(ulong)numbers[block] * words + get_global_id(0) % words] = from[get_global_id(0)];
 }
 
-// Four codes of a word, from the bits at `shift` of each byte.
-int4 codes_at(uint word, uint shift, uint mask) {
-  return as_int4((uint4)(word) >> (uint4)(shift, shift + 8, shift + 16, shift + 24) & mask);
+// The product of a word's codes with the query's. A factor has two of those, the other way round,
+// so that one multiplication leaves the sum of two products in its upper half.
+int word_product(uint word, uint bits, global const uint4* factors) {
+  uint4 sums = 0;
+#pragma unroll
+  for (uint first = 0; first < 16; first += 4 * bits) {
+    const uint4 shifts = first + (uint4)(0, 1, 2, 3) * bits;
+    sums += ((uint4)(word) >> shifts & 0x10001U * ((1U << bits) - 1)) * *factors++;
+  }
+  return as_int(sums.x + sums.y + sums.z + sums.w + 0x8000U) >> 16;
 }
 
-// Writes each slot's bound, and the best guess of each row of a group's blocks.
+// Writes each slot's least gap, and the best guess of each row of a group's blocks.
 KERNEL short_bounds(PassShape pass, global const int16* requests, global const uint* masks,
                     ShortShape shape, global const int* short_queries, global const uint* codes,
-                    global const ShortBlock* blocks, global uint* out, global ulong* guesses) {
+                    global const ShortBlock* blocks, global float* out, global ulong* guesses) {
   local ulong least[GROUP];
   const uint query = get_group_id(0) % pass.queries;
   const uint group = get_group_id(0) / pass.queries;
@@ -37,31 +44,32 @@ KERNEL short_bounds(PassShape pass, global const int16* requests, global const u
   const SlotQuery mine = query_for(pass, requests, masks, query, slot);
   global const int* own = short_queries + (query * pass.ranges + mine.range) * shape.query_words;
   const ShortWeights weights = *(global const ShortWeights*)own;
-  global const int4* factors = (global const int4*)(own + WEIGHT_WORDS);
-  global const uint* words = codes + (ulong)(slot / BLOCK_ROWS) * shape.block_words + slot % BLOCK_ROWS;
-  const ShortRow row = {as_float(words[0]), as_float(words[BLOCK_ROWS]), words[2 * BLOCK_ROWS]};
+  global const uint4* factors = (global const uint4*)(own + WEIGHT_WORDS);
+  global const uint* words =
+      codes + (ulong)(slot / BLOCK_ROWS) * shape.block_words + slot % BLOCK_ROWS;
+  const ShortRow row = short_row(blocks[slot / BLOCK_ROWS], as_float(words[0]),
+                                 as_float(words[BLOCK_ROWS]), words[2 * BLOCK_ROWS]);
   words += 3 * BLOCK_ROWS;
 
   float estimate = weights.shift;
 #pragma unroll
   for (uint section = 0; section < 3; ++section) {
     const uint bits = section < 2 ? 4 : 2;
-    int4 sums = 0;
+    int sum = 0;
 #pragma unroll 4
-    for (uint line = 0; line < shape.dims[section] * bits / 32; ++line, words += BLOCK_ROWS) {
-      const uint word = *words;
-#pragma unroll
-      for (uint shift = 0; shift < 8; shift += bits) {
-        sums += codes_at(word, shift, (1U << bits) - 1) * *factors++;
-      }
+    for (uint line = 0; line < shape.dims[section] * bits / 32; ++line) {
+      sum += word_product(*words, bits, factors);
+      words += BLOCK_ROWS;
+      factors += 4 / bits;
     }
-    estimate += weights.scales[section] * (sums.x + sums.y + sums.z + sums.w);
+    estimate += weights.scales[section] * sum;
   }
-  const ShortCandidates found = short_candidates(mine.coefficients, weights, mine.mask_word,
-                                                 blocks[slot / BLOCK_ROWS], row, estimate, slot);
+  const ShortGaps gaps = short_gaps(mine.coefficients.coefficients, weights, row, estimate,
+                                    is_left_out(mine.coefficients, mine.mask_word, slot));
   const ulong place = (ulong)query * pass.groups + group;
-  out[place * GROUP + get_local_id(0)] = found.least >> 32;
-  fold_minima(least, found.guess, BLOCK_ROWS);
+  out[place * GROUP + get_local_id(0)] = gaps.least;
+  fold_minima(least, isnan(gaps.guess) ? no_candidate : make_candidate(gaps.guess, slot),
+              BLOCK_ROWS);
   if (get_local_id(0) < BLOCK_ROWS) {
     guesses[place * BLOCK_ROWS + get_local_id(0)] = least[get_local_id(0)];
   }
@@ -107,19 +115,21 @@ KERNEL find_limits(PassShape pass, ShortShape shape, global const int* short_que
 // A work item takes one slot. If all of them survive, this costs what an int8 pass does.
 KERNEL refine(PassShape pass, global const int16* requests, global const uint* masks,
               global const char16* codes, global const RowCoefficients* row_coefficients,
-              global const uint* bounds, global ulong* results, uint stride) {
+              global const ShortBlock* blocks, global const float* gaps, global ulong* results,
+              uint stride) {
   local uint survived;
   const uint query = get_group_id(0) % pass.queries;
   const uint slot = get_group_id(0) / pass.queries * GROUP + get_local_id(0);
   global SeededResult* result = (global SeededResult*)(results + query * stride);
   const Candidate limit = result->limit;
-  const Candidate bound = (Candidate)bounds[(ulong)query * pass.groups * GROUP + slot] << 32 | slot;
+  const float gap = gaps[(ulong)query * pass.groups * GROUP + slot];
+  const SlotQuery mine = query_for(pass, requests, masks, query, slot);
   if (get_local_id(0) == 0) survived = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (limit != no_candidate && bound < limit) {
+  if (limit != no_candidate &&
+      survives(mine.coefficients.coefficients, blocks[slot / BLOCK_ROWS], gap, limit)) {
     atomic_inc(&survived);
-    const Candidate candidate = int8_candidate(query_for(pass, requests, masks, query, slot),
-                                               pass.chunks, codes, row_coefficients, slot);
+    const Candidate candidate = int8_candidate(mine, pass.chunks, codes, row_coefficients, slot);
     if (candidate < limit) {
       const uint place = sizeof(SeededResult) / sizeof(ulong) + atomic_inc(&result->found);
       if (place < stride) results[query * stride + place] = candidate;

@@ -59,7 +59,7 @@ void ShortCodedPart::grow(size_t slots) {
 }
 
 void ShortCodedPart::write(std::span<const uint32_t> slots, const EncodedRows& rows) {
-  if (least_rows_ == SIZE_MAX) return plain_->write(slots, rows);
+  if (terms_.least_rows == SIZE_MAX) return plain_->write(slots, rows);
   written_ += slots.size();
   try {
     std::vector<uint32_t> spoilt;
@@ -161,7 +161,8 @@ std::function<void()> ShortCodedPart::begin_fit() {
   for (uint32_t slot = 0; slot < blocks_.size() * block_rows; ++slot) {
     if ((blocks_[slot / block_rows].used >> slot % block_rows & 1) != 0) used.push_back(slot);
   }
-  if (const size_t least = std::max(least_rows_, 2 * short_sample_rows); used.size() < least) {
+  if (const size_t least = std::max(terms_.least_rows, 2 * short_sample_rows);
+      used.size() < least) {
     due_at_ = least - used.size() - 1;
     return nullptr;
   }
@@ -176,8 +177,9 @@ std::function<void()> ShortCodedPart::begin_fit() {
   const auto sample = std::make_shared<EncodedBuffer>(size_, slots.size());
   plain_->read(slots, sample->space());
   fit_ = std::make_shared<Fit>();
-  return [scratch, sample, count = used.size(), out = fit_, &pool = device_.joins().threads()] {
-    out->coder = fit_short_coder(sample->rows(), count, pool);
+  return [scratch, sample, count = used.size(), cost = terms_.survivor_cost, out = fit_,
+          &pool = device_.joins().threads()] {
+    out->coder = fit_short_coder(sample->rows(), count, cost, pool);
   };
 }
 

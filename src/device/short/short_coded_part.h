@@ -14,9 +14,10 @@ namespace pgexact {
 
 class ShortCodedPart final : public IndexPart {
  public:
-  // `plain` is an empty part of the device. It gets no short codes with under `least_rows` rows.
-  ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size, size_t least_rows)
-      : device_(device), plain_(std::move(plain)), size_(size), least_rows_(least_rows) {}
+  // `plain` is an empty part of the device.
+  ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size,
+                 ShortCodeTerms terms)
+      : device_(device), plain_(std::move(plain)), size_(size), terms_(terms) {}
 
   void grow(size_t slots) override;
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override;
@@ -69,7 +70,7 @@ class ShortCodedPart final : public IndexPart {
   Device& device_;
   std::unique_ptr<IndexPart> plain_;
   RowSize size_;
-  size_t least_rows_;
+  ShortCodeTerms terms_;
   std::vector<BlockState> blocks_;
   std::deque<uint32_t> queue_;  // of stale blocks
   std::shared_ptr<Fit> fit_;
