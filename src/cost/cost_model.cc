@@ -37,8 +37,11 @@ double backend_pass_time(const Costs& costs, size_t pages, double rows) {
 }
 
 double worker_pass_time(const Costs& costs, size_t pages) {
+  // Short codes save most of a large pass, unless the rows have no structure.
+  constexpr size_t least_short_pages = 4096;
+  const double share = pages >= least_short_pages ? 0.5 : 1;
   return costs.round_trip + costs.worker.pass +
-         static_cast<double>(pages * page_bytes) * costs.worker.code;
+         static_cast<double>(pages * page_bytes) * share * costs.worker.code;
 }
 
 bool worker_scans_faster(const Costs& costs, size_t pages) {

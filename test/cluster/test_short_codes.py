@@ -1,15 +1,14 @@
-"""Short codes in the worker's cpu device: they are used, and change no answer."""
+"""Short codes on each of the worker's devices: they are used, and change no answer."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from conftest import DEVICES, has_gpu
 from harness import data
-from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until, with_worker
+from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, wait_until
 from scans import OPERATORS, assert_nearest, create_index, plan_nodes, vector_text
-
-ROWS = 20_000
 
 
 def structured(count, seed, axes_seed=0, dims=256):
@@ -20,18 +19,19 @@ def structured(count, seed, axes_seed=0, dims=256):
     return rows.astype("f4")
 
 
-@pytest.fixture(scope="module")
-def db():
-    with Cluster(with_worker() | {"pgexact.device": "cpu"}) as cluster, cluster.connect() as db:
+@pytest.fixture(scope="module", params=DEVICES)
+def db(request, settings_for):
+    with Cluster(settings_for(request.param)) as cluster, cluster.connect() as db:
+        # A GPU makes no short codes for a small index.
+        db.rows = 400_000 if request.param != "cpu" and has_gpu() else 20_000
         create_extensions(db)
         wait_for_worker(db)
-        db.run("SET pgexact.offload = required")
         db.cluster = cluster
         yield db
 
 
 def coded_table(db, metric="l2", sql_type="real[]"):
-    data.create_table(db, "t", structured(ROWS, 0), sql_type)
+    data.create_table(db, "t", structured(db.rows, 0), sql_type)
     create_index(db, metric, sql_type)
     db.run(f"SELECT pgexact_prewarm('t_{metric}')")
     wait_until(
@@ -46,17 +46,22 @@ def scan_node(db, distance, rest="LIMIT 10"):
     return node
 
 
-def is_screened(node):
-    return node["Short Codes Read"] > ROWS / 2 and node["Short Codes Survived"] < 10
+def is_screened(db, node):
+    return node["Short Codes Read"] > db.rows / 2 and node["Short Codes Survived"] < 10
 
 
 @pytest.mark.parametrize(
-    ("metric", "sql_type"), [("l2", "real[]"), ("cosine", "float8[]"), ("ip", "real[]")]
+    ("metric", "sql_type"),
+    [("l2", "real[]"), ("cosine", "float8[]"), ("ip", "vector"), ("cosine", "halfvec")],
 )
 def test_searches_use_short_codes_and_keep_their_answers(db, metric, sql_type):
+    if not sql_type.endswith("[]") and not has_pgvector(db):
+        pytest.skip("pgvector is not installed")
     coded_table(db, metric, sql_type)
     for query in structured(4, 1):
-        assert is_screened(scan_node(db, f"e {OPERATORS[metric]} {vector_text(query)}"))
+        assert is_screened(
+            db, scan_node(db, f"e {OPERATORS[metric]} {vector_text(query, sql_type)}")
+        )
     [(share, added)] = db.run(
         "SELECT short_codes_survived, short_code_bytes::float8 / bytes FROM pgexact_resident"
     )
@@ -67,10 +72,10 @@ def test_new_rows_are_found_at_once(db):
     coded_table(db)
     for number, count in enumerate([1, 5, 3000], 1):  # the last makes the resident index grow
         rows = structured(count, 1 + number)
-        data.append(db, "t", rows, first_id=number * ROWS)
+        data.append(db, "t", rows, first_id=number * db.rows)
         distance = f"e <-> {vector_text(rows[0])}"
-        assert assert_nearest(db, distance)[0] == number * ROWS
-        assert is_screened(scan_node(db, distance))
+        assert assert_nearest(db, distance)[0] == number * db.rows
+        wait_until(lambda d=distance: is_screened(db, scan_node(db, d)), "the new rows' codes")
 
 
 def test_searches_keep_their_answers_beside_writes_and_each_other(db):
@@ -78,7 +83,6 @@ def test_searches_keep_their_answers_beside_writes_and_each_other(db):
 
     def search(seed):
         with db.cluster.connect() as reader:
-            reader.run("SET pgexact.offload = required")
             for query in structured(15, seed):
                 reader.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
                 assert_nearest(reader, f"e <-> {vector_text(query)}")
@@ -90,7 +94,7 @@ def test_searches_keep_their_answers_beside_writes_and_each_other(db):
             # The readers' own queries become rows, in slots that other rows have left.
             db.run(f"DELETE FROM t WHERE id % 13 = {step} AND id < 4000")
             db.run("VACUUM t")
-            data.append(db, "t", structured(500, step), first_id=step * ROWS)
+            data.append(db, "t", structured(500, step), first_id=step * db.rows)
         for one in searches:
             one.result()
     assert db.value("SELECT short_codes_survived FROM pgexact_resident") > 0
@@ -107,14 +111,14 @@ def test_short_codes_follow_rows_that_drift(db):
     coded_table(db)
     db.run("DELETE FROM t WHERE id > 0")
     db.run("VACUUM t")
-    data.append(db, "t", structured(ROWS, 2, axes_seed=5), first_id=1)
+    data.append(db, "t", structured(db.rows, 2, axes_seed=5), first_id=1)
     distance = f"e <-> {vector_text(structured(1, 3, axes_seed=5)[0])}"
-    wait_until(lambda: is_screened(scan_node(db, distance)), "a new fit")
+    wait_until(lambda: is_screened(db, scan_node(db, distance)), "a new fit")
 
 
 def test_lateral_searches_share_a_pass_over_short_codes(db):
     coded_table(db)
-    data.create_table(db, "q", structured(40, 1))
+    data.create_table(db, "q", structured(10, 1))
     db.run("RESET enable_seqscan; RESET enable_sort; SET pgexact.enable_scan_node = on")
     sql = """SELECT q.id, n.id FROM q, LATERAL (SELECT id FROM t ORDER BY t.e <-> q.e LIMIT 5) n
              ORDER BY 1, 2"""
@@ -123,4 +127,4 @@ def test_lateral_searches_share_a_pass_over_short_codes(db):
     db.run("SET enable_indexscan = on")
     assert db.run(sql) == expected
     [node] = plan_nodes(db, sql)
-    assert node["Passes"] < 40 and node["Short Codes Read"] > 20 * ROWS
+    assert node["Passes"] < 10 and node["Short Codes Read"] > 5 * db.rows

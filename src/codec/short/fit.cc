@@ -119,12 +119,6 @@ std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t inde
     cutoffs.push_back(*(others.begin() + rank));
   }
 
-  // The sample of a large index is too small to have a batch's last row. Survivors grow more slowly
-  // than the batch: on embeddings, 5 to 6 times for a batch of 10 times.
-  const double excess = static_cast<double>((rank + 1) * index_rows) /
-                        static_cast<double>(least_short_batch * sample.count);
-  survivor_cost /= std::pow(excess, 0.7);
-
   const auto int8_bytes = static_cast<double>(sample.size.total());
   const std::vector<ShortLayout> layouts = layouts_within(count, most_memory * int8_bytes);
   std::vector<double> costs(layouts.size());

@@ -141,7 +141,7 @@ class CpuScans final : public ScanDevice {
 
   PartLimits limits(const Codec& codec) const override {
     return {codec.row_size().total(), max_slots,
-            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 16} : ShortCodeTerms{}};
+            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 12} : ShortCodeTerms{}};
   }
   std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
     return std::make_unique<CpuPart>(pool_, memory_, codec);

@@ -48,7 +48,7 @@ class CudaShortStore final : public ShortStore {
   }
 
   bool suits(std::span<const ScanRequest> requests) const override {
-    return requests.size() <= max_pass_queries && suits_seeded_pass(requests);
+    return requests.size() <= most_short_queries && suits_seeded_pass(requests);
   }
 
   ShortBatches scan(std::span<const ScanRequest> requests) override {
@@ -85,7 +85,7 @@ class CudaShortStore final : public ShortStore {
     pass.guesses = pass.gaps + width * slots_;
     pass.seeds = stream_.seeds.reserve(stream_, width * most_seeds);
     pass.survivors = stream_.chosen.reserve(stream_, width * pass.most_survivors);
-    pass.tallies = stream_.tallies.reserve(stream_, max_pass_queries);
+    pass.tallies = stream_.tallies.reserve(stream_, most_short_queries);
     return pass;
   }
 

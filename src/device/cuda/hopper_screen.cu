@@ -106,6 +106,11 @@ __global__ void __launch_bounds__(block_threads, 1)
     for (unsigned i = 0; i < step_fragments; ++i) next[i] = stream_load(from + 32 * i);
   };
   load();
+  // Warpgroups that started together would stay in step, and leave the tensor cores idle while they
+  // all test cutoffs. So each waits until the one before is halfway through its first product.
+  const auto group = static_cast<unsigned>((row - start) / panel);
+  if (group > 0) asm volatile("bar.sync %0, 256;" ::"r"(group) : "memory");
+  unsigned signal_at = group + 1 < warpgroups ? round_up(padded_dims / 2, step_dims) : 0;
   for (; row < end; row += warpgroups * panel) {
     const uint4* next_panel =
         from + (row + warpgroups * panel < end ? warpgroups * panel / 16 * code_dims : 0);
@@ -117,6 +122,7 @@ __global__ void __launch_bounds__(block_threads, 1)
 #pragma unroll 2
     for (unsigned left = padded_dims; left > 0;
          left -= step_dims, step += step_dims / 16 * panels * panel) {
+      if (left == signal_at) asm volatile("bar.arrive %0, 256;" ::"r"(group + 1) : "memory");
       const uint4 rows[step_fragments] = {next[0], next[1], next[2], next[3]};
       from = left == step_dims ? next_panel : from + 32 * step_fragments;
       load();
@@ -131,6 +137,8 @@ __global__ void __launch_bounds__(block_threads, 1)
                        : "memory");
       pin(dots);
     }
+
+    signal_at = 0;
 
     const auto query_of = [&](unsigned p, unsigned i) {
       return p * panel + i / 4 * 8 + lane % 4 * 2 + i % 2;

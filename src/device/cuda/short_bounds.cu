@@ -16,7 +16,7 @@ constexpr unsigned panel_columns = simd::RightFactor::panel_columns;
 // A warp takes four blocks of rows, and a thread two rows of one of them.
 constexpr unsigned warp_blocks = 4;
 constexpr unsigned warp_rows = warp_blocks * block_rows;
-constexpr unsigned most_pairs = 8;  // of queries, for a warp
+constexpr unsigned most_pairs = 4;  // of queries, for a warp
 static_assert(2 * warp_blocks == slots_per_guess && slot_group % warp_rows == 0);
 
 __global__ void scatter(const uint32_t* numbers, size_t words, const uint32_t* from, size_t count,
@@ -231,7 +231,7 @@ void launch_short_bounds(cudaStream_t stream, const ShortPass& pass) {
                    pass.part.code_dims * sizeof(int16_t), stream>>>(pass);
   code_queries<<<coded, 1024, 2 * pass.view.rotated_dims * sizeof(float), stream>>>(pass);
   const unsigned pairs = std::min(most_pairs, std::bit_ceil((pass.queries + 1) / 2));
-  const std::array kernels{short_bounds<1>, short_bounds<2>, short_bounds<4>, short_bounds<8>};
+  const std::array kernels{short_bounds<1>, short_bounds<2>, short_bounds<4>};
   const size_t blocks = divide_up(pass.groups * slot_group, warp_rows * block_threads / 32) *
                         divide_up(pass.queries, 2 * pairs);
   kernels.at(std::countr_zero(pairs))<<<static_cast<unsigned>(blocks), block_threads, 0, stream>>>(

@@ -7,6 +7,9 @@
 
 namespace pgexact::cuda {
 
+// More queries than this read the int8 codes once in less time than they read their survivors.
+inline constexpr size_t most_short_queries = 12;
+
 // A ShortCoder and its blocks, in device memory.
 struct ShortView {
   QueryCoding coding;
@@ -19,7 +22,7 @@ struct ShortView {
 
 struct ShortPass : PassInput {
   ShortView view{};
-  std::array<SeededQuery, max_pass_queries> requests{};
+  std::array<SeededQuery, most_short_queries> requests{};
   uint32_t bins = 0;
   uint32_t most_survivors = 0;  // of a query; one that has more is given up
 

@@ -10,7 +10,7 @@
 namespace pgexact {
 
 // Under 96 MB of int8 codes, a GPU has read them before these steps would be over.
-inline ShortCodeTerms seeded_terms(size_t dims) { return {(size_t{96} << 20) / dims, 10}; }
+inline ShortCodeTerms seeded_terms(size_t dims) { return {(size_t{96} << 20) / dims, 5}; }
 
 inline constexpr size_t slots_per_guess = 8;  // of which only the best is kept
 inline constexpr size_t most_seeds = 1024;
