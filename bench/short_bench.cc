@@ -36,7 +36,7 @@ class Index {
         codec_(make_codec({CodecKind::int8, Metric::cosine, Precision::float32,
                            static_cast<uint32_t>(rows.shape.dims)})),
         centre_(centre_for(Metric::cosine, rows)),
-        parts_(*codec_, queue_, device.scans().limits(*codec_).most_slots),
+        parts_(*codec_, 0, queue_, device.scans().limits(*codec_).most_slots),
         all_{0, rows.count * times} {
     parts_.grow(round_up(all_.count, slot_group));
     const std::vector<Stretch> stretches = cut_ranges({&all_, 1}, 4096);

@@ -13,7 +13,8 @@ endif()
 
 # The program that the driver compiles: the formulas that every device shares, then the kernels.
 set(kernels "")
-foreach(part util/portable.h search/candidate.h codec/int8/formulas.h codec/short/formulas.h
+foreach(part util/portable.h search/candidate.h search/sieve_formulas.h
+        codec/int8/formulas.h codec/short/formulas.h
         device/opencl/launch.cl device/opencl/join_kernels.cl device/opencl/scan_kernels.cl
         device/opencl/short_kernels.cl)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${part})

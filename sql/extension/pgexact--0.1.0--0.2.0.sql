@@ -180,3 +180,12 @@ CREATE FUNCTION pgexact_resident_indexes()
   LANGUAGE C VOLATILE ROWS 10;
 COMMENT ON FUNCTION pgexact_resident_indexes() IS 'implementation of pgexact_resident';
 CREATE OR REPLACE VIEW pgexact_resident AS SELECT * FROM pgexact_resident_indexes();
+
+-- Filter columns
+--
+-- An index's column needs an operator class. This one has no operator: the scan node reads the
+-- conditions itself.
+
+CREATE OPERATOR CLASS filter_ops DEFAULT FOR TYPE anyelement USING exact AS STORAGE anyelement;
+COMMENT ON OPERATOR CLASS filter_ops USING exact IS 'for a filter column';
+COMMENT ON OPERATOR FAMILY filter_ops USING exact IS 'for a filter column';

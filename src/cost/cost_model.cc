@@ -28,6 +28,23 @@ double distance_time(size_t dims, double share) {
          (is_out_of_line(dims) ? detoast_time + (1 - share) * seek_time : 0);
 }
 
+double table_scan_time(double rows, double pages, double filter_time) {
+  constexpr double page_time = 3e-7;
+  return rows * (tuple_time + filter_time) + pages * page_time;
+}
+
+double parallel_time(double serial_time, size_t workers, double setup_cost) {
+  const double launch_time = 4e-6 * setup_cost;
+  static const size_t cores = usable_cores();
+  return launch_time + 1.1 * serial_time / static_cast<double>(std::min(workers + 1, cores));
+}
+
+// A row that is read out of order takes longer, and only its code page has a slot's TID.
+double restricted_pass_share(double sifted, double listed) {
+  return std::min(
+      1.0, 0.05 + (listed < 1 ? 0.3 * std::min(1.0, 10 * sifted) : 0) + 1.5 * sifted * listed);
+}
+
 double backend_pass_time(const Costs& costs, size_t pages, double rows) {
   constexpr double typical_code_time = 6e-11;
   constexpr double buffer_time = 2e-7;

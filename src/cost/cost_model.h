@@ -31,8 +31,11 @@ struct Costs {
 
 namespace cost {
 
-inline constexpr double tuple_time = 5e-8;  // a row of a sequential scan; cpu_tuple_cost's unit
-inline constexpr double fetch_time = 6e-7;  // a candidate's TID and its heap tuple
+inline constexpr double tuple_time = 5e-8;     // a row of a sequential scan; cpu_tuple_cost's unit
+inline constexpr double fetch_time = 6e-7;     // a candidate's TID and its heap tuple
+inline constexpr double listing_time = 4e-8;   // a TID that another index puts in a bitmap
+inline constexpr double key_time = 1.5e-7;     // a row of a join's other side
+inline constexpr double lookup_time = 1.5e-6;  // a key in a b-tree
 inline constexpr double search_start_time = 2e-5;
 // Starting a sequential scan and a sort, which is also the least saving that is worth a fallback.
 inline constexpr double fallback_start_time = 1e-4;
@@ -49,6 +52,16 @@ inline constexpr double unknown_limit_sort_rows = 4096;  // for a fallback's bou
 double distance_time(size_t dims, double share = 0);
 // What PostgreSQL's own detoasting adds to that, since it opens the TOAST table for each value.
 double reopen_time(size_t dims);
+
+// Reading and filtering every row of a table.
+double table_scan_time(double rows, double pages, double filter_time);
+// Of work that takes one process so long, with the help of so many of PostgreSQL's workers.
+// `setup_cost` is the planner's figure for launching them.
+double parallel_time(double serial_time, size_t workers, double setup_cost);
+
+// How much of a pass's time remains if a sieve keeps these shares of the slots, by their filter
+// columns and by their TIDs.
+double restricted_pass_share(double sifted, double listed);
 
 // One pass over an index of this many pages and rows.
 double backend_pass_time(const Costs& costs, size_t pages, double rows = 0);

@@ -55,7 +55,7 @@ void measure_scan(Device& device, const Rows& sample, DeviceCosts& costs) {
   codec->encode_rows(centre, sample, rows.space());
   const size_t slots =
       round_up(std::min(size_t{32} << 20, device.memory().limit() / 4) / dims, sample.count);
-  const std::unique_ptr<IndexPart> part = device.scans().make_part(*codec);
+  const std::unique_ptr<IndexPart> part = device.scans().make_part(*codec, 0);
   part->grow(slots);
   std::vector<uint32_t> places(sample.count);
   for (uint32_t first = 0; first < slots; first += sample_rows) {

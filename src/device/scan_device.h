@@ -23,6 +23,9 @@ class IndexPart {
   virtual void write(std::span<const uint32_t> slots, const EncodedRows& rows) = 0;
   // Reads rows back as they were written. The code of a slot that was never written is undefined.
   virtual void read(std::span<const uint32_t> slots, RowSpace out) = 0;
+  // The same for the slots' values, which are given a slot after another.
+  virtual void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) = 0;
+  virtual void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) = 0;
   // One pass, over the pass_ranges() of requests that can share it.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
 
@@ -37,7 +40,7 @@ struct ShortCodeTerms {
 };
 
 struct PartLimits {
-  size_t slot_bytes;
+  size_t slot_bytes;  // without its values
   // A multiple of slot_group; 0 if the device has no kernel for the codec.
   size_t most_slots;
   ShortCodeTerms short_codes{};
@@ -48,8 +51,8 @@ class ScanDevice {
   virtual ~ScanDevice() = default;
 
   virtual PartLimits limits(const Codec& codec) const = 0;
-  // Empty at first. The codec must outlive it.
-  virtual std::unique_ptr<IndexPart> make_part(const Codec& codec) = 0;
+  // Empty at first. Each slot has so many values besides. The codec must outlive it.
+  virtual std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) = 0;
 };
 
 }  // namespace pgexact

@@ -19,7 +19,9 @@ bool within(Range range, size_t most_first, size_t most_count) {
 
 void check(const IndexState& index) {
   require(is_valid(index.id.codec), "unknown codec");
-  require(index.change >= 1 && index.slots <= max_slots, "index out of range");
+  require(index.change >= 1 && index.slots <= max_slots &&
+              index.id.filter_columns <= max_filter_columns,
+          "index out of range");
 }
 
 void check(const ReadRows& read) {
@@ -31,7 +33,8 @@ void check(const ScanIndex& scan) {
   check(scan.index);
   require(scan.queries <= max_scan_queries && scan.ranges <= max_ranges &&
               (scan.ranges >= 1 || scan.queries == 0) && scan.wanted >= 1 && scan.enough >= 1 &&
-              scan.wanted <= max_batch && scan.queries * scan.wanted <= max_batch,
+              scan.sieve_steps <= max_sieve_steps && scan.wanted <= max_batch &&
+              scan.queries * scan.wanted <= max_batch,
           "scan out of range");
 }
 

@@ -20,7 +20,7 @@
 
 namespace pgexact::ipc {
 
-inline constexpr uint32_t protocol_version = 2;
+inline constexpr uint32_t protocol_version = 3;
 
 // Relative to the data directory, where every process starts, so that the directory's own path may
 // be of any length. Backup tools skip names that begin with pgsql_tmp.
@@ -116,6 +116,7 @@ struct IndexId {
   uint32_t index;
   uint32_t file;
   CodecSpec codec;
+  uint64_t filter_columns;
   uint64_t build_id;
 
   bool operator==(const IndexId&) const = default;
@@ -129,8 +130,8 @@ struct IndexState {
   Text<128> path;  // of the index's file
 };
 
-// Searches that differ only in their query. Input: the slot ranges, the mask's words, then each
-// query's encodings. With no queries, it only makes the index resident.
+// Searches that differ only in their query. Input: the slot ranges, the mask's words, the sieve's
+// steps and words, then each query's encodings. With no queries, it only makes the index resident.
 // Reply, if done: the output holds, for each query, a BatchHead, its candidates, and if asked for,
 // their TIDs. If stale: `position` is the resident change count, and this connection must upload.
 struct ScanIndex {
@@ -142,16 +143,19 @@ struct ScanIndex {
   uint64_t with_tids;
   uint64_t mask_words;
   uint64_t enough;
+  uint64_t sieve_steps;
+  uint64_t sieve_words;
 };
 
 inline constexpr size_t max_scan_queries = 256;
 // This leaves room in the input area for the longest query.
-inline constexpr size_t max_mask_words = size_t{1} << 20;
+inline constexpr size_t max_mask_words = size_t{1} << 18;
 
 struct BatchHead {
   Candidate limit;
   uint64_t count;
   ShortCodeCounts short_codes;
+  uint64_t kept;
 };
 
 // Input: `count` rows, in a RowArea. The upload ends with a request whose `change` is not 0,

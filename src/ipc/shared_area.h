@@ -18,7 +18,10 @@ inline constexpr size_t input_bytes = size_t{8} << 20;
 inline constexpr size_t output_bytes = max_step_bytes;
 static_assert(max_tile_bytes + max_tile_rows * 8 + max_step_queries * 8 < input_bytes);
 
-static_assert(max_ranges * (2 * max_dims + 128) + max_mask_words * 4 < input_bytes);
+// What a ScanIndex has left for its queries and ranges.
+inline constexpr size_t max_query_bytes =
+    input_bytes - max_mask_words * 4 - max_sieve_words * 8 - 4096;
+static_assert(max_ranges * (2 * max_dims + 128) < max_query_bytes);
 static_assert(2 * max_batch * (sizeof(Candidate) + sizeof(Tid)) + max_scan_queries * 192 <=
               output_bytes);
 

@@ -1,6 +1,28 @@
 #include "search/request.h"
 
+#include <bit>
+
 namespace pgexact {
+
+size_t SlotMask::count_kept(Range slots) const {
+  size_t count = 0;
+  for (size_t first = slots.first; first < slots.end();) {
+    const size_t taken = std::min(slots.end() - first, word_slots - first % word_slots);
+    count += static_cast<size_t>(
+        std::popcount(~word_at(first) >> first % word_slots << (word_slots - taken)));
+    first += taken;
+  }
+  return count;
+}
+
+size_t SlotMask::next_kept(Range slots) const {
+  for (size_t first = slots.first; first < slots.end(); first += word_slots - first % word_slots) {
+    const uint32_t kept = ~word_at(first) >> first % word_slots;
+    if (kept != 0)
+      return std::min(first + static_cast<size_t>(std::countr_zero(kept)), slots.end());
+  }
+  return slots.end();
+}
 
 bool can_share_pass(const ScanRequest& a, const ScanRequest& b) {
   return std::ranges::equal(a.ranges, b.ranges, {}, &Range::first, &Range::first);
@@ -36,6 +58,28 @@ std::vector<uint32_t> pass_masks(std::span<const ScanRequest> requests, size_t s
     std::copy_n(own.begin(), std::min(words, own.size()), &masks[i * words]);
   }
   return masks;
+}
+
+bool has_sieves(std::span<const ScanRequest> requests) {
+  return std::ranges::any_of(requests, [](const ScanRequest& one) { return !one.sieve.empty(); });
+}
+
+std::vector<uint64_t> pack_sieves(std::span<const ScanRequest> requests) {
+  std::vector<uint64_t> packed(requests.size());
+  for (size_t i = 0; i < requests.size(); ++i) {
+    const Sieve& sieve = requests[i].sieve;
+    if (i > 0 && !sieve.empty() && sieve.steps.data() == requests[i - 1].sieve.steps.data()) {
+      packed[i] = packed[i - 1];
+      continue;
+    }
+    packed[i] = packed.size() | sieve.steps.size() << 32;
+    for (const SieveStep& step : sieve.steps) {
+      packed.push_back(step.kind | uint64_t{step.column} << 32);
+      packed.push_back(step.first | uint64_t{step.count} << 32);
+    }
+    packed.insert(packed.end(), sieve.words.begin(), sieve.words.end());
+  }
+  return packed;
 }
 
 }  // namespace pgexact

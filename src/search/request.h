@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "search/candidate.h"
-#include "util/range.h"
+#include "search/sieve.h"
 
 namespace pgexact {
 
@@ -27,10 +27,17 @@ struct SlotMask {
 
   std::span<const uint32_t> words;
 
-  bool leaves_out(size_t slot) const {
-    return slot / word_slots < words.size() &&
-           (words[slot / word_slots] >> slot % word_slots & 1) != 0;
+  uint32_t word_at(size_t slot) const {
+    return slot / word_slots < words.size() ? words[slot / word_slots] : 0;
   }
+  bool leaves_out(size_t slot) const { return (word_at(slot) >> slot % word_slots & 1) != 0; }
+  // For the 64 slots from a multiple of 32 on.
+  uint64_t kept_from(size_t slot) const {
+    return ~(word_at(slot) | uint64_t{word_at(slot + word_slots)} << word_slots);
+  }
+  size_t count_kept(Range slots) const;
+  // The first of them that is kept, or else their end.
+  size_t next_kept(Range slots) const;
   // The mask of slots numbered from `first`, a multiple of slot_group.
   SlotMask from(size_t first) const {
     return {words.subspan(std::min(words.size(), first / word_slots))};
@@ -45,6 +52,7 @@ struct ScanRequest {
   SlotMask mask{};
   // A pass whose time grows with the batch may stop at this many, which is not 0.
   size_t enough = SIZE_MAX;
+  Sieve sieve{};  // only an IndexPart runs it
 
   size_t least() const { return std::min(wanted, enough); }
   size_t slots() const {
@@ -62,12 +70,14 @@ struct ScanRequest {
 struct ShortCodeCounts {
   uint64_t screened = 0;
   uint64_t survived = 0;
+  uint64_t bypassed = 0;  // read in full without being judged
 
   // There must be screened slots.
   double share() const { return static_cast<double>(survived) / static_cast<double>(screened); }
   void operator+=(const ShortCodeCounts& other) {
     screened += other.screened;
     survived += other.survived;
+    bypassed += other.bypassed;
   }
 };
 
@@ -77,6 +87,7 @@ struct Batch {
   std::vector<Candidate> candidates;
   Candidate limit = no_candidate;
   ShortCodeCounts short_codes{};
+  uint64_t kept = 0;  // slots, by the request's sieve if it has one
 };
 
 // Requests can share a pass if their ranges start at the same slots.
@@ -96,5 +107,10 @@ std::vector<Stretch> cut_ranges(std::span<const Range> ranges, size_t most_slots
 
 // Each request's mask for the first `slots` slots, back to back; or nothing if none has a mask.
 std::vector<uint32_t> pass_masks(std::span<const ScanRequest> requests, size_t slots);
+
+bool has_sieves(std::span<const ScanRequest> requests);
+// A word for each request, with where its sieve starts and its number of steps; then each sieve's
+// steps and words.
+std::vector<uint64_t> pack_sieves(std::span<const ScanRequest> requests);
 
 }  // namespace pgexact

@@ -17,6 +17,7 @@
 #define PGEXACT_PORTABLE inline
 #endif
 #define PGEXACT_CONSTANT inline constexpr
+#define PGEXACT_GLOBAL
 #define PGEXACT_STRUCT(name) struct name
 #define PGEXACT_CAST(type, value) static_cast<type>(value)
 #define PGEXACT_BEGIN_NAMESPACE namespace pgexact {
@@ -40,6 +41,7 @@ PGEXACT_PORTABLE uint32_t as_uint(float value) {
 
 #define PGEXACT_PORTABLE
 #define PGEXACT_CONSTANT constant
+#define PGEXACT_GLOBAL global
 #define PGEXACT_STRUCT(name) \
   typedef struct name name;  \
   struct name

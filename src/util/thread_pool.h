@@ -13,6 +13,9 @@
 
 namespace pgexact {
 
+// That this process may run on.
+size_t usable_cores();
+
 class ThreadPool {
  public:
   // The caller counts as one of the threads, so a pool of one starts none.

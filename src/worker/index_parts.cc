@@ -23,7 +23,7 @@ IndexParts::Part IndexParts::make_part(size_t first) const {
   ScanDevice& scans = device_.device().scans();
   return {&device_,
           {first, 0},
-          std::make_shared<ShortCodedPart>(device_.device(), scans.make_part(codec_),
+          std::make_shared<ShortCodedPart>(device_.device(), scans.make_part(codec_, columns_),
                                            codec_.row_size(), scans.limits(codec_).short_codes)};
 }
 
@@ -41,7 +41,8 @@ void IndexParts::grow(size_t slots) {
   parts_ = std::move(grown);
 }
 
-void IndexParts::write(std::span<const uint32_t> slots, const EncodedRows& rows) {
+void IndexParts::write(std::span<const uint32_t> slots, const EncodedRows& rows,
+                       std::span<const uint64_t> values) {
   std::vector<uint32_t> own;
   for (size_t done = 0; done < slots.size(); done += own.size()) {
     const Part& part = parts_.at(slots[done] / part_slots_);
@@ -50,17 +51,26 @@ void IndexParts::write(std::span<const uint32_t> slots, const EncodedRows& rows)
       if (slot - part.slots.first >= part_slots_) break;
       own.push_back(static_cast<uint32_t>(slot - part.slots.first));
     }
-    part.device->change([&] { part.rows->write(own, rows.slice({done, own.size()})); });
+    part.device->change([&] {
+      part.rows->write(own, rows.slice({done, own.size()}));
+      if (columns_ > 0)
+        part.rows->write_values(own, values.subspan(done * columns_, own.size() * columns_));
+    });
   }
 }
 
-void IndexParts::read(Range slots, RowSpace out) const {
+void IndexParts::read(Range slots, RowSpace out, std::span<uint64_t> values) const {
   for (const Part& part : parts()) {
     const Range shared = slots.within(part.slots);
     if (shared.count == 0) continue;
     std::vector<uint32_t> own(shared.count);
     std::iota(own.begin(), own.end(), static_cast<uint32_t>(shared.first - part.slots.first));
-    part.device->change([&] { part.rows->read(own, out.from(shared.first - slots.first)); });
+    part.device->change([&] {
+      part.rows->read(own, out.from(shared.first - slots.first));
+      if (columns_ > 0)
+        part.rows->read_values(
+            own, values.subspan((shared.first - slots.first) * columns_, own.size() * columns_));
+    });
   }
 }
 
@@ -111,7 +121,7 @@ DeviceQueue::Answer IndexParts::scan_part(const Part& part, std::span<const Scan
     const size_t size = request.query(0).size();
     own.push_back({ranges, request.queries.subspan(skipped * size, ranges.size() * size),
                    shifted(request.from, -static_cast<int64_t>(first)), request.wanted,
-                   request.mask.from(first), request.enough});
+                   request.mask.from(first), request.enough, request.sieve});
   }
   DeviceQueue::Answer answer = part.device->scan(*part.rows, own);
   for (Batch& batch : answer.batches) {

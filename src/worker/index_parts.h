@@ -12,13 +12,14 @@ namespace pgexact {
 class IndexParts {
  public:
   // The codec must outlive this. `part_slots` is a multiple of slot_group.
-  IndexParts(const Codec& codec, DeviceQueue& device, size_t part_slots)
-      : codec_(codec), device_(device), part_slots_(part_slots) {}
+  IndexParts(const Codec& codec, size_t columns, DeviceQueue& device, size_t part_slots)
+      : codec_(codec), columns_(columns), device_(device), part_slots_(part_slots) {}
 
   // As ShortCodedPart's methods, with slots numbered as the index does.
   void grow(size_t slots);
-  void write(std::span<const uint32_t> slots, const EncodedRows& rows);
-  void read(Range slots, RowSpace out) const;
+  void write(std::span<const uint32_t> slots, const EncodedRows& rows,
+             std::span<const uint64_t> values = {});
+  void read(Range slots, RowSpace out, std::span<uint64_t> values = {}) const;
   DeviceQueue::Answer scan(std::span<const ScanRequest> requests) const;
   // The next step of the first part that has one.
   std::function<void()> improve();
@@ -36,6 +37,7 @@ class IndexParts {
   static DeviceQueue::Answer scan_part(const Part& part, std::span<const ScanRequest> requests);
 
   const Codec& codec_;
+  size_t columns_;
   DeviceQueue& device_;  // for new parts
   size_t part_slots_;
   mutable std::mutex mutex_;

@@ -40,6 +40,9 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   ipc::Cursor output = transfer_.output();
   const std::vector<Range> ranges = take_ranges(input, scan.ranges);
   const SlotMask mask{input.take<uint32_t>(scan.mask_words)};
+  const std::vector<SieveStep> steps = own_copy(input.take<SieveStep>(scan.sieve_steps));
+  const Sieve sieve{steps, input.take<uint64_t>(scan.sieve_words)};
+  require(sieve.is_valid(scan.index.id.filter_columns + 1), "sieve out of range");
   const size_t query_bytes = ranges.size() * ResidentIndexes::codec_of(*found.index).query_size();
   const Stopwatch scanning;
   bool alone = false;
@@ -48,13 +51,15 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
     if (first > 0) pause_();
     std::vector<ScanRequest> requests(std::min(DeviceQueue::most_merged, scan.queries - first));
     for (ScanRequest& request : requests) {
-      request = {ranges,     input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask,
-                 scan.enough};
+      request = {
+          ranges, input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask, scan.enough,
+          sieve};
     }
     const DeviceQueue::Answer answer = indexes_.scan(*found.index, requests);
     alone = answer.alone;
     for (const Batch& batch : answer.batches) {
-      output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size(), batch.short_codes};
+      output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size(), batch.short_codes,
+                                           batch.kept};
       output.put<Candidate>(batch.candidates);
       if (scan.with_tids == 0) continue;
       ResidentIndexes::find_tids(*found.index, batch.candidates,
@@ -68,14 +73,14 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
 
 Reply IndexRequests::on(const ipc::UploadRows& upload) {
   require(lease_ != nullptr, "upload without a lease");
-  const RowSize size = lease_->codec().row_size();
-  const ipc::RowArea area(transfer_.input(), size);
+  const ipc::RowArea area = lease_->rows_in(transfer_.input());
   require(upload.count <= area.slots.size(), "data does not fit the shared area");
   const std::vector<uint32_t> slots = own_copy(area.slots.first(upload.count));
   for (const uint32_t slot : slots) require(slot < upload.slots, "slot out of range");
-  transfer_.expect(upload.count * size.code);
+  transfer_.expect(upload.count * area.rows.size.code);
   const bool written = lease_->reserve(upload.slots, upload.when_full);
-  if (written) lease_->write(slots, area.rows.rows(upload.count), area.tids);
+  if (written)
+    lease_->write(slots, area.rows.rows(upload.count), area.values_of({0, upload.count}));
   if (written && upload.change != 0) lease_->finish(upload.change, upload.rows);
   if (!written || upload.change != 0) lease_.reset();
   return {written ? Outcome::done : Outcome::no_room};

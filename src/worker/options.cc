@@ -1,6 +1,5 @@
 #include "worker/options.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -68,16 +67,6 @@ size_t host_memory_bytes() {
   size_t container = 0;  // the file says "max" where there is no limit
   std::ifstream("/sys/fs/cgroup/memory.max") >> container;
   return container > 0 ? std::min(physical, container) : physical;
-}
-
-size_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
-  const auto allowed = static_cast<size_t>(CPU_COUNT(&cores));
-  size_t quota = 0;  // stays 0 if the file says "max"
-  size_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return quota > 0 && period > 0 ? std::clamp<size_t>(quota / period, 1, allowed) : allowed;
 }
 
 }  // namespace pgexact

@@ -23,6 +23,5 @@ struct Options {
 Options parse_options(std::span<char* const> arguments);
 
 size_t host_memory_bytes();
-size_t usable_cores();
 
 }  // namespace pgexact

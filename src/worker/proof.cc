@@ -31,7 +31,7 @@ bool scans_rightly(ScanDevice& device, const Rows& rows) {
   codec->encode_rows(centre, rows, encoded.space());
   std::vector<uint32_t> slots(rows.count);
   std::iota(slots.begin(), slots.end(), 0);
-  const std::unique_ptr<IndexPart> part = device.make_part(*codec);
+  const std::unique_ptr<IndexPart> part = device.make_part(*codec, 0);
   part->grow(rows.count);
   part->write(slots, encoded.rows());
 

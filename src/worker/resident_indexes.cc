@@ -29,9 +29,14 @@ struct ResidentIndexes::Index {
         device(home),
         codec(make_codec(id.codec)),
         limits(home.device().scans().limits(*codec)),
-        parts(*codec, home, limits.most_slots) {}
+        parts(*codec, columns(), home, limits.most_slots) {}
 
-  size_t bytes() const { return capacity * limits.slot_bytes + parts.short_code_bytes(); }
+  size_t columns() const { return id.filter_columns + 1; }
+  size_t slot_bytes() const { return limits.slot_bytes + columns() * sizeof(uint64_t); }
+  ipc::RowArea rows_in(ipc::Cursor area) const {
+    return {area, codec->row_size(), id.filter_columns};
+  }
+  size_t bytes() const { return capacity * slot_bytes() + parts.short_code_bytes(); }
 
   const ipc::IndexId id;
   const ipc::Text<128> path;
@@ -98,14 +103,13 @@ std::shared_ptr<ResidentIndexes::Index> ResidentIndexes::create(const ipc::Index
   auto index = std::make_shared<Index>(wanted, *std::ranges::max_element(devices_, {}, room));
   const size_t slots = capacity_for(wanted.slots);
   if (index->limits.most_slots == 0 || !make_room(*index, slots, wanted.when_full)) return nullptr;
-  index->promised_bytes = slots * index->limits.slot_bytes;
+  index->promised_bytes = slots * index->slot_bytes();
   return indexes_.emplace_back(index);
 }
 
 // Evicts nothing unless that makes enough room. A sixteenth of the device is left for scratch.
 bool ResidentIndexes::make_room(const Index& index, size_t slots, ipc::WhenFull when_full) {
-  const size_t needed =
-      slots * index.limits.slot_bytes + index.device.device().memory().limit() / 16;
+  const size_t needed = slots * index.slot_bytes() + index.device.device().memory().limit() / 16;
   size_t available = index.device.free_bytes();
   List victims;
   for (const auto& other : indexes_) {
@@ -147,13 +151,11 @@ bool ResidentIndexes::read(const ipc::IndexState& wanted, Range slots, ipc::Curs
   if (found == indexes_.end() || (*found)->change < wanted.change) return false;
   // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): it may be evicted meanwhile
   const std::shared_ptr<Index> index = *found;
-  const ipc::RowArea area(out, index->codec->row_size());
+  const ipc::RowArea area = index->rows_in(out);
   ipc::require(slots.end() <= index->capacity && slots.count <= area.slots.size(),
                "slot out of range");
   lock.unlock();
-  index->parts.read(slots, area.rows);
-  const std::shared_lock reading(index->tids_mutex);
-  std::ranges::copy(std::span(index->tids).subspan(slots.first, slots.count), area.tids.begin());
+  index->parts.read(slots, area.rows, area.values);
   return true;
 }
 
@@ -236,7 +238,9 @@ ResidentIndexes::Lease::~Lease() {
   owner_.lease_ended_.notify_all();
 }
 
-const Codec& ResidentIndexes::Lease::codec() const { return *index_->codec; }
+ipc::RowArea ResidentIndexes::Lease::rows_in(ipc::Cursor area) const {
+  return index_->rows_in(area);
+}
 
 bool ResidentIndexes::Lease::reserve(size_t slots, ipc::WhenFull when_full) {
   Index& index = *index_;
@@ -267,10 +271,11 @@ bool ResidentIndexes::Lease::reserve(size_t slots, ipc::WhenFull when_full) {
 }
 
 void ResidentIndexes::Lease::write(std::span<const uint32_t> slots, const EncodedRows& rows,
-                                   std::span<const Tid> tids) {
-  index_->parts.write(slots, rows);
+                                   std::span<const uint64_t> values) {
+  index_->parts.write(slots, rows, values);
   const std::lock_guard writing(index_->tids_mutex);
-  for (size_t i = 0; i < slots.size(); ++i) index_->tids[slots[i]] = tids[i];
+  for (size_t i = 0; i < slots.size(); ++i)
+    index_->tids[slots[i]] = tid_in(values[(i + 1) * index_->columns() - 1]);
 }
 
 void ResidentIndexes::Lease::finish(uint64_t change, uint64_t rows) {

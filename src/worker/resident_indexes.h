@@ -27,10 +27,11 @@ class ResidentIndexes {
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
 
-    const Codec& codec() const;
+    ipc::RowArea rows_in(ipc::Cursor area) const;
     // False, and the index is evicted, if the device has no room for that many slots.
     bool reserve(size_t slots, ipc::WhenFull when_full);
-    void write(std::span<const uint32_t> slots, const EncodedRows& rows, std::span<const Tid> tids);
+    void write(std::span<const uint32_t> slots, const EncodedRows& rows,
+               std::span<const uint64_t> values);
     void finish(uint64_t change, uint64_t rows);
 
    private:

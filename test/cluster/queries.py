@@ -11,6 +11,7 @@ import numpy as np
 
 from harness import data
 from scans import OPERATORS, create_index
+from typed_filters import ZONES, TypedConditions, create_typed_table
 
 DIMS = 5
 WRITABLE = ["t", "parted", "parent"]
@@ -129,14 +130,16 @@ def create_tables(db):
                 END$$""")
     for table in [*WRITABLE, "child"]:
         db.run(f"CREATE INDEX ON {table} (id); CREATE INDEX ON {table} (g)")
-        for metric in OPERATORS:
-            create_index(db, metric, table=table)
+        db.run(f"CREATE INDEX {table}_l2 ON {table} USING exact (e array_l2_ops, g, id)")
+        db.run(f"CREATE INDEX {table}_cosine ON {table} USING exact (g, e array_cosine_ops)")
+        create_index(db, "ip", table=table)
+    create_typed_table(db, DIMS)
     db.run("""ANALYZE t, q, parted, likes, kinds, arrivals; SET jit = off;
               SET min_parallel_table_scan_size = 0; SET parallel_tuple_cost = 0""")
 
 
 DROP_EXACT_INDEXES = "DROP INDEX " + ", ".join(
-    f"{table}_{metric}" for table in [*WRITABLE, "child"] for metric in OPERATORS
+    f"{table}_{metric}" for table in [*WRITABLE, "child", "typed"] for metric in OPERATORS
 )
 
 
@@ -153,9 +156,10 @@ class Distance:
 
 @dataclass
 class Case:
-    """Run `setup`, then each of `statements`, in one transaction."""
+    """Run these in order, in one transaction. The `settings` must not change the result."""
 
     settings: str
+    context: str
     setup: str
     explained: str
     statements: list[str]
@@ -169,19 +173,20 @@ class Generator:
         self.generic = self.chance.random() < 0.2
         self.parameters = []
         self.fixed_settings = ""
+        self.context = ""
 
     def case(self):
         shapes = [name for name in dir(self) if name.startswith("shape_")]
-        sql = getattr(self, self.pick(*shapes))()
+        sql = getattr(self, self.pick(*shapes, *["shape_typed_filter"] * 6))()
         settings = "; ".join(f"SET {name} = '{self.pick(*of)}'" for name, of in SETTINGS.items())
         settings += self.fixed_settings
         if sql.startswith("DECLARE"):
-            return Case(settings, sql, sql, [f"{move} c" for move in CURSOR_MOVES])
+            return Case(settings, self.context, sql, sql, [f"{move} c" for move in CURSOR_MOVES])
         if not self.parameters:
-            return Case(settings, "", sql, [sql])
+            return Case(settings, self.context, "", sql, [sql])
         types, values = (", ".join(part) for part in zip(*self.parameters, strict=True))
         prepare = f"SET plan_cache_mode = force_generic_plan; PREPARE p ({types}) AS {sql}"
-        return Case(settings, prepare, f"EXECUTE p ({values})", [f"EXECUTE p ({values})"])
+        return Case(settings, self.context, prepare, f"EXECUTE p ({values})", [f"EXECUTE p ({values})"])
 
     def pick(self, *choices):
         return self.chance.choice(choices)
@@ -246,6 +251,20 @@ class Generator:
 
     def shape_search(self):
         return self.search()
+
+    def shape_typed_filter(self):
+        operator = self.pick(*OPERATORS.values())
+        conditions = TypedConditions(self, operator)
+        self.context = f"SET TimeZone = '{self.pick(*ZONES)}'"
+        if self.chance.random() < 0.15:
+            self.context += f"; {conditions.update()}"
+        where = " AND ".join(conditions.condition() for _ in range(self.pick(1, 1, 2)))
+        query = self.pick(self.vector(), self.vector(), "o.e")
+        if query == "o.e":
+            where += self.pick("", " AND owner < o.id * 9", " AND i2 = o.g", " AND id > o.id")
+        search = f"""SELECT id, e {operator} {query} FROM typed WHERE {where}
+                     ORDER BY 2, 1 {self.pick("LIMIT 1", "LIMIT 7", "LIMIT 7", "LIMIT 90")}"""
+        return f"SELECT o.id, n.* FROM q o, LATERAL ({search}) n" if query == "o.e" else search
 
     def shape_set_operation(self):
         operation = self.pick("UNION ALL", "UNION", "INTERSECT", "EXCEPT")

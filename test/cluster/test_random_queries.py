@@ -14,6 +14,7 @@ SEQUENTIAL = "SET enable_indexscan = off; SET enable_bitmapscan = off"
 OUR_NODES = ["Exact Scan", "Exact Lookahead", "Index Scan"]
 # What must also turn up in plans that use an exact index.
 COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on", "Recursive"]
+COMPANIONS += ["Filter in Pass", "Join Key", "Bitmap Index Scan"]
 
 
 @pytest.fixture(params=["backend", "cpu"])
@@ -48,12 +49,12 @@ def differs(db, case, found):
     """Describes the difference from a plan with no exact index, if there is one."""
     if isinstance(found, DatabaseError):
         # The settings decide where PostgreSQL evaluates an expression, so compare under the same.
-        expected = outcome(db, case, f"{case.settings}; {DROP_EXACT_INDEXES}")[1]
+        expected = outcome(db, case, f"{case.settings}; {case.context}; {DROP_EXACT_INDEXES}")[1]
         same = found.sqlstate[:2] == "22" and isinstance(expected, DatabaseError)
         # A plain index scan computes its query and the distances before it filters, as any does.
         same |= found.sqlstate[:2] == "22" and "enable_scan_node = 'off'" in case.settings
     else:
-        features, expected = outcome(db, case, SEQUENTIAL)
+        features, expected = outcome(db, case, f"{SEQUENTIAL}; {case.context}")
         assert not features
         # An index may spare a query the rows on which it would fail.
         same = found == expected or isinstance(expected, DatabaseError)
@@ -65,11 +66,11 @@ def test_an_index_never_changes_an_answer(db, place):
     counts, differences = Counter(), []
     for number in range(COUNT):
         case = Generator(f"{SEED}{place} {number}").case()
-        features, found = outcome(db, case, case.settings)
+        features, found = outcome(db, case, f"{case.settings}; {case.context}")
         failed = isinstance(found, DatabaseError)
         counts.update([*features, "errors" if failed else "indexed" if features else "not indexed"])
         if (features or failed) and (difference := differs(db, case, found)):
-            statements = ";\n".join([case.settings, case.setup, *case.statements])
+            statements = ";\n".join([case.settings, case.context, case.setup, *case.statements])
             differences.append(f"-- query {number}\n{statements};\n{difference}\n")
     print(dict(counts))
     assert not differences, f"{len(differences)} differences:\n" + "\n".join(differences[:50])

@@ -50,6 +50,12 @@ class FaultyPart final : public IndexPart {
     real_->write(slots, altered.rows());
   }
   void read(std::span<const uint32_t> slots, RowSpace out) override { real_->read(slots, out); }
+  void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
+    real_->write_values(slots, values);
+  }
+  void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) override {
+    real_->read_values(slots, out);
+  }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     misbehave(fault_);
     return real_->scan(requests);
@@ -102,8 +108,8 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice {
   PartLimits limits(const Codec& codec) const override {
     return fault_() == "no_kernel" ? PartLimits{} : real_->scans().limits(codec);
   }
-  std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
-    return std::make_unique<FaultyPart>(real_->scans().make_part(codec), fault_);
+  std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
+    return std::make_unique<FaultyPart>(real_->scans().make_part(codec, columns), fault_);
   }
 
  private:

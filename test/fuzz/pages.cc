@@ -2,7 +2,7 @@
 #include <cstdlib>
 
 #include "codec/int8/formulas.h"
-#include "format/v1/pages.h"
+#include "format/pages.h"
 #include "seeds.h"
 
 namespace pgexact::format {
@@ -16,7 +16,7 @@ void require(bool condition) {
 
 void read_codes(const Meta& meta, size_t segment, const Page& page) {
   const size_t dims = meta.segments[segment].dims;
-  const Layout layout(dims);
+  const Layout layout = meta.layout(dims);
   const EncodedRows rows = page.codes(layout).rows.rows(layout.rows);
   if (layout.pages > 1) return;
   const std::unique_ptr<const Codec> codec = make_codec(meta.codec(dims));
@@ -45,7 +45,15 @@ void read(const Meta& meta, const Page& page, uint32_t probe) {
   check_meta(meta);
   CodePageId id{};
   size_t row = 0;
-  if (find_slot(meta, probe, id, row)) require(block_of(meta, id) < meta.blocks);
+  if (find_slot(meta, probe, id, row)) {
+    require(block_of(meta, id) < meta.blocks);
+    if (meta.filter_columns > 0) {
+      const FilterPlace place = filter_place(meta, id);
+      const size_t slots = meta.layout(meta.segments[id.segment].dims).run_slots();
+      require(place.block < block_of(meta, id) && place.row + row < slots &&
+              slots * meta.filter_columns * 8 <= body_bytes);
+    }
+  }
   if (find_code_page(meta, probe, id)) require(block_of(meta, id) == probe);
   if (page.tag().kind == Kind::list) {
     const uint32_t next = page.next_list_block();
@@ -62,6 +70,8 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   using namespace pgexact;
   for (const format::Kind kind : {format::Kind::codes, format::Kind::list}) {
     format::Meta meta{};
+    meta.filter_columns = kind == format::Kind::list ? 0 : 3;
+    meta.version = format::version_for(meta.filter_columns);
     meta.blocks = 6;
     meta.segment_count = 2;
     meta.segments = {{{1, 700, 0}, {3, 90, slot_group}}};

@@ -19,7 +19,7 @@ class Sample {
          size_t part_slots = max_slots)
       : queue(device),
         codec(int8_codec(metric, dims)),
-        parts(*codec, queue, part_slots),
+        parts(*codec, 0, queue, part_slots),
         rows_(make_rows(kind, {Element::float32, dims}, count, 1)),
         ranges_{{{0, count / 3}, {round_up(count / 3 + 1, slot_group), count - count / 3}}},
         centres_{centre_for(metric, rows_.rows().slice({0, 1})), centre_for(metric, rows_.rows())} {

@@ -97,7 +97,7 @@ struct CodedRows {
 
   // The same on a device, with some blocks stale.
   std::pair<std::unique_ptr<IndexPart>, std::unique_ptr<ShortStore>> on(Device& device) const {
-    std::unique_ptr<IndexPart> part = device.scans().make_part(*codec);
+    std::unique_ptr<IndexPart> part = device.scans().make_part(*codec, 0);
     part->grow(rows.rows().count);
     part->write(numbers({0, rows.rows().count}), rows.rows());
     std::unique_ptr<ShortStore> store = part->make_short_store(coder);
@@ -125,7 +125,7 @@ class Part {
   static constexpr size_t first_rows = 20'480;
 
   Part(Device& device, const RowBuffer& rows)
-      : Part(device, device.scans().make_part(*shared_codec).release()) {
+      : Part(device, device.scans().make_part(*shared_codec, 0).release()) {
     grow(first_rows);
     write(0, rows);
   }

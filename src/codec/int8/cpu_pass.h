@@ -15,7 +15,7 @@ namespace pgexact {
 // Never true for a NaN limit, which is the bound of no_candidate. docs/bounds.md has the margins.
 inline bool far_beyond(const BoundCoefficients& query, const RowCoefficients& row, int32_t dot,
                        float limit) {
-  const float gap = query.coefficients.floor - closeness(query.coefficients, row, dot);
+  const float gap = gap_for(query, row, static_cast<float>(dot));
   if (query.is_product != 0) return gap > limit;
   const float reach = std::abs(limit) + row.error + query.error;
   return gap > 1.001F * reach * reach + 1e-30F;

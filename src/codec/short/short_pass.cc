@@ -54,11 +54,13 @@ class SharedBatch {
     heap_.pop_back();
   }
 
-  Batch take() { return {std::move(heap_), limit(), {screened, survived}}; }
+  Batch take() { return {std::move(heap_), limit(), {screened, survived, bypassed}}; }
+  const SlotMask& mask() const { return request_.mask; }
 
   std::vector<PreparedQuery> queries;  // by range
   std::atomic<uint64_t> screened = 0;
   std::atomic<uint64_t> survived = 0;
+  std::atomic<uint64_t> bypassed = 0;
 
  private:
   const ScanRequest& request_;
@@ -79,6 +81,10 @@ class RangeSearch {
     if (query_.short_codes) screen_.query = &*query_.short_codes;
   }
 
+  bool wants_any(size_t group_start) const {
+    return (batch_.mask().kept_from(group_start) | batch_.mask().kept_from(group_start + 64)) != 0;
+  }
+
   // What to hand the kernel for the next group of slots; null if their int8 codes must be read.
   simd::ShortScreen* next_screen() {
     if (screen_.query == nullptr || !update_cutoff()) return nullptr;
@@ -93,6 +99,7 @@ class RangeSearch {
     if (count_ + slot_group > slots_.size()) make_room();
     for (size_t word = 0; word < screen_.kept.size(); ++word) {
       uint64_t kept = std::exchange(screen_.kept[word], 0);
+      kept &= batch_.mask().kept_from(slots.first + 64 * word);
       const size_t valid = Range{64 * word, 64}.within({0, slots.count}).count;
       if (valid < 64) kept &= (uint64_t{1} << valid) - 1;
       for (uint64_t bits = kept & ~screen_.likely[word]; bits != 0; bits &= bits - 1) {
@@ -118,7 +125,13 @@ class RangeSearch {
                batch_);
   }
 
+  void bypass(Range group, const void* upcoming) {
+    bypassed_ += group.count;
+    offer_int8(group, upcoming);
+  }
+
   void finish() {
+    batch_.bypassed += bypassed_;
     refine(likely_);
     drop_ruled_out();
     refine(std::span(slots_).first(count_));
@@ -189,6 +202,7 @@ class RangeSearch {
   size_t dropped_ = 0;
   size_t listed_before_ = 0;
   size_t refined_ = 0;
+  size_t bypassed_ = 0;
 };
 
 void search_stretch(const ShortCodedRows& index, Range slots, std::span<RangeSearch> searches) {
@@ -199,10 +213,11 @@ void search_stretch(const ShortCodedRows& index, Range slots, std::span<RangeSea
     const Range group = Range{first, slot_group}.within(slots);
     screens.clear();
     for (RangeSearch& search : searches) {
+      if (!search.wants_any(first)) continue;
       if (simd::ShortScreen* screen = search.next_screen()) {
         screens.push_back(screen);
       } else {
-        search.offer_int8(group, index.rows.slice(group).codes + prefetch_bytes);
+        search.bypass(group, index.rows.slice(group).codes + prefetch_bytes);
       }
     }
     const size_t block = first / ShortLayout::block_rows;

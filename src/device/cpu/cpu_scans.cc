@@ -3,6 +3,7 @@
 
 #include "codec/short/short_pass.h"
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/cpu_sieve.h"
 #include "device/short/short_store.h"
 
 namespace pgexact {
@@ -15,11 +16,12 @@ constexpr size_t prefetch_bytes = 2048;
 
 class CpuShortStore final : public ShortStore {
  public:
-  CpuShortStore(const ShortCoder& coder, const EncodedBuffer& rows, ThreadPool& pool,
-                Budget& memory)
+  CpuShortStore(const ShortCoder& coder, const EncodedBuffer& rows, const CpuSieve& sieve,
+                ThreadPool& pool, Budget& memory)
       : coder_(coder),
         block_bytes_(coder.layout().block_bytes()),
         rows_(rows),
+        sieve_(sieve),
         pool_(pool),
         memory_(memory) {}
 
@@ -44,8 +46,12 @@ class CpuShortStore final : public ShortStore {
   bool suits(std::span<const ScanRequest> /*requests*/) const override { return true; }
 
   ShortBatches scan(std::span<const ScanRequest> requests) override {
+    // Merged requests share most of a pass's work.
+    const size_t slots_per_row = 8 * std::min<size_t>(requests.size(), 3);
     std::vector<Batch> batches =
-        scan_short({coder_, rows_.rows(), codes_.data(), blocks_.data()}, requests, pool_);
+        sieve_.scan(requests, slots_per_row, [&](std::span<const ScanRequest> masked) {
+          return scan_short({coder_, rows_.rows(), codes_.data(), blocks_.data()}, masked, pool_);
+        });
     return {std::make_move_iterator(batches.begin()), std::make_move_iterator(batches.end())};
   }
 
@@ -53,6 +59,7 @@ class CpuShortStore final : public ShortStore {
   const ShortCoder& coder_;
   size_t block_bytes_;
   const EncodedBuffer& rows_;
+  const CpuSieve& sieve_;
   ThreadPool& pool_;
   Budget& memory_;
   Budget::Share share_;
@@ -62,15 +69,21 @@ class CpuShortStore final : public ShortStore {
 
 class CpuPart final : public IndexPart {
  public:
-  CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec)
-      : pool_(pool), memory_(memory), codec_(codec), size_(codec.row_size()), rows_(size_, 0) {}
+  CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec, size_t columns)
+      : pool_(pool),
+        memory_(memory),
+        codec_(codec),
+        size_(codec.row_size()),
+        rows_(size_, 0),
+        sieve_(codec, rows_, columns, pool) {}
 
   void grow(size_t slots) override {
-    Budget::Share share = memory_.take(slots * size_.total());
+    Budget::Share share = memory_.take(slots * (size_.total() + sieve_.slot_bytes()));
     EncodedBuffer larger(size_, slots);
     const EncodedRows kept = rows_.rows();
     larger.space().store(kept);
     codec_.mark_free(larger.space().from(kept.count), slots - kept.count);
+    sieve_.grow(slots);
     share_ = std::move(share);
     rows_ = std::move(larger);
   }
@@ -87,27 +100,20 @@ class CpuPart final : public IndexPart {
     });
   }
 
+  void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
+    sieve_.write(slots, values);
+  }
+  void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) override {
+    sieve_.read(slots, out);
+  }
+
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    const std::vector<Stretch> stretches =
-        cut_ranges(pass_ranges(requests), divide_up(stretch_bytes, size_.total()));
-    // A thread keeps its pass from stretch to stretch, since its limits tighten as it goes.
-    std::vector<Selector> merged = selectors_for(requests);
-    std::mutex merging;
-    std::atomic<size_t> next = 0;
-    pool_.run(std::min(stretches.size(), pool_.size()), [&](size_t /*thread*/) {
-      const std::unique_ptr<CpuPass> pass = codec_.begin_pass(requests);
-      for (size_t i = next++; i < stretches.size(); i = next++) {
-        scan_stretch(stretches[i].range, stretches[i].slots, *pass);
-      }
-      const std::vector<Batch> batches = pass->finish();
-      const std::lock_guard lock(merging);
-      for (size_t i = 0; i < merged.size(); ++i) merged[i].merge(batches[i]);
-    });
-    return take_batches(merged);
+    return sieve_.scan(requests, requests.size() == 1 ? 2 : 4,
+                       [&](std::span<const ScanRequest> masked) { return scan_rows(masked); });
   }
 
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
-    return std::make_unique<CpuShortStore>(coder, rows_, pool_, memory_);
+    return std::make_unique<CpuShortStore>(coder, rows_, sieve_, pool_, memory_);
   }
 
  private:
@@ -119,10 +125,34 @@ class CpuPart final : public IndexPart {
     });
   }
 
-  void scan_stretch(size_t range, Range slots, CpuPass& pass) const {
+  std::vector<Batch> scan_rows(std::span<const ScanRequest> requests) const {
+    const std::vector<Stretch> stretches =
+        cut_ranges(pass_ranges(requests), divide_up(stretch_bytes, size_.total()));
+    // A thread keeps its pass from stretch to stretch, since its limits tighten as it goes.
+    std::vector<Selector> merged = selectors_for(requests);
+    std::mutex merging;
+    std::atomic<size_t> next = 0;
+    pool_.run(std::min(stretches.size(), pool_.size()), [&](size_t /*thread*/) {
+      const std::unique_ptr<CpuPass> pass = codec_.begin_pass(requests);
+      for (size_t i = next++; i < stretches.size(); i = next++) {
+        scan_stretch(stretches[i].range, stretches[i].slots, requests, *pass);
+      }
+      const std::vector<Batch> batches = pass->finish();
+      const std::lock_guard lock(merging);
+      for (size_t i = 0; i < merged.size(); ++i) merged[i].merge(batches[i]);
+    });
+    return take_batches(merged);
+  }
+
+  void scan_stretch(size_t range, Range slots, std::span<const ScanRequest> requests,
+                    CpuPass& pass) const {
     const size_t strip = divide_up(strip_bytes, size_.code);
     for (size_t first = slots.first; first < slots.end(); first += strip) {
-      const EncodedRows rows = rows_.rows().slice(Range{first, strip}.within(slots));
+      const Range own = Range{first, strip}.within(slots);
+      if (std::ranges::none_of(
+              requests, [&](const ScanRequest& one) { return one.mask.count_kept(own) > 0; }))
+        continue;
+      const EncodedRows rows = rows_.rows().slice(own);
       pass.offer(range, first, rows, rows.codes + prefetch_bytes);
     }
   }
@@ -133,6 +163,7 @@ class CpuPart final : public IndexPart {
   RowSize size_;
   Budget::Share share_;
   EncodedBuffer rows_;
+  CpuSieve sieve_;
 };
 
 class CpuScans final : public ScanDevice {
@@ -143,8 +174,8 @@ class CpuScans final : public ScanDevice {
     return {codec.row_size().total(), max_slots,
             codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 12} : ShortCodeTerms{}};
   }
-  std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
-    return std::make_unique<CpuPart>(pool_, memory_, codec);
+  std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
+    return std::make_unique<CpuPart>(pool_, memory_, codec, columns);
   }
 
  private:

@@ -83,15 +83,16 @@ __global__ void __launch_bounds__(block_threads) compute_bounds(Pass pass) {
     row_coefficients[i] = pass.part.coefficients[first_slot + i * 8 + lane / 4];
 
   // The next chunk's loads are in flight while this one is multiplied.
-  const unsigned chunks = code_dims / chunk_dims;
-  uint4 next[4];
+  const unsigned chunks =
+      pass.all_leave_out(0, pass.queries, first_slot, 1) ? 0 : code_dims / chunk_dims;
+  uint4 next[4] = {};
   const auto load = [&](unsigned chunk) {
 #pragma unroll
     for (int i = 0; i < 4; ++i)
       next[i] = stream_load(rows + i / 2 * code_dims + chunk * 64 + i % 2 * 32);
   };
   int dots[2][fragments][4] = {};
-  load(0);
+  if (chunks > 0) load(0);
 #pragma unroll 2
   for (unsigned chunk = 0; chunk < chunks; ++chunk) {
     const uint4 a[4] = {next[0], next[1], next[2], next[3]};

@@ -1,5 +1,6 @@
 // The cuda device's passes.
 #include <bit>
+#include <numeric>
 
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/layout.h"
@@ -14,20 +15,26 @@ constexpr size_t max_pass_candidates = 2 * max_batch;
 
 class CudaPart final : public IndexPart {
  public:
-  CudaPart(ScanStream& stream, size_t dims)
-      : stream_(stream), dims_(dims), code_dims_(round_up(dims, chunk_dims)) {}
+  CudaPart(ScanStream& stream, size_t dims, size_t columns)
+      : stream_(stream), dims_(dims), columns_(columns), code_dims_(round_up(dims, chunk_dims)) {}
 
   void grow(size_t slots) override {
     DeviceArray<int8_t> codes = codes_.grown(stream_, slots * code_dims_);
     DeviceArray<RowCoefficients> coefficients = coefficients_.grown(stream_, slots);
+    DeviceArray<uint64_t> values = values_.grown(stream_, slots * columns_);
+    if (columns_ > 0) {
+      check(cudaMemsetAsync(values.data() + slots_ * columns_, no_value,
+                            (slots - slots_) * columns_ * sizeof(uint64_t), stream_.get()));
+    }
     const size_t kept = slots_ * code_dims_;
     check(cudaMemsetAsync(codes.data() + kept, 0, slots * code_dims_ - kept, stream_.get()));
     launch_free_slots(stream_.get(), coefficients.data() + slots_, slots - slots_);
     stream_.finish();
     codes_ = std::move(codes);
     coefficients_ = std::move(coefficients);
+    values_ = std::move(values);
     slots_ = slots;
-    view_ = {codes_.data(), coefficients_.data(), dims_, code_dims_};
+    view_ = {codes_.data(), coefficients_.data(), dims_, code_dims_, values_.data(), columns_};
   }
 
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
@@ -45,6 +52,21 @@ class CudaPart final : public IndexPart {
                  stream_.row_codes.reserve(stream_, codes.size())});
     stream_.download(headers, stream_.row_headers.data());
     stream_.download(codes, stream_.row_codes.data());
+    stream_.finish();
+  }
+
+  void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
+    launch_move_values(stream_.get(), view_, stream_.slots.assign(stream_, slots),
+                       {stream_.sieves.assign(stream_, values), values.size()},
+                       Direction::into_part);
+    stream_.finish();
+  }
+
+  void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) override {
+    launch_move_values(stream_.get(), view_, stream_.slots.assign(stream_, slots),
+                       {stream_.sieves.reserve(stream_, out.size()), out.size()},
+                       Direction::out_of_part);
+    stream_.download(out, stream_.sieves.data());
     stream_.finish();
   }
 
@@ -98,16 +120,21 @@ class CudaPart final : public IndexPart {
     stream_.finish();
     for (size_t i = 0; i < count; ++i) {
       const Candidate* found = pass.out + pass.host_queries[i].out_offset;
-      batches.push_back({{found, found + pass.results[i].count}, pass.results[i].limit});
+      batches.push_back({{found, found + pass.results[i].count},
+                         pass.results[i].limit,
+                         {},
+                         stream_.kept_by(requests[i], i)});
     }
   }
 
   ScanStream& stream_;
   size_t dims_;
+  size_t columns_;
   size_t code_dims_;
   size_t slots_ = 0;
   DeviceArray<int8_t> codes_;
   DeviceArray<RowCoefficients> coefficients_;
+  DeviceArray<uint64_t> values_;
   PartView view_{};
 };
 
@@ -124,8 +151,8 @@ class CudaScans final : public ScanDevice {
     return {};
   }
 
-  std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
-    return std::make_unique<CudaPart>(stream_, codec.spec().dims);
+  std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
+    return std::make_unique<CudaPart>(stream_, codec.spec().dims, columns);
   }
 
  private:
@@ -148,14 +175,32 @@ PassInput ScanStream::stage(const PartView& part, std::span<const ScanRequest> r
   }
   const size_t groups = std::max<size_t>(1, divide_up(ranges.back().end(), slot_group));
   const std::vector<uint32_t> words = pass_masks(requests, groups * slot_group);
+  uint32_t* mask_words = words.empty() ? nullptr : masks.assign(*this, words);
+  if (has_sieves(requests)) {
+    // Room for a power of 2, so that it seldom grows.
+    if (words.empty())
+      mask_words =
+          masks.reserve(*this, std::bit_ceil(count * groups * slot_group / SlotMask::word_slots));
+    launch_sift(get(), part,
+                {sieves.assign(*this, pack_sieves(requests)), static_cast<uint32_t>(count),
+                 groups * slot_group, !words.empty(), mask_words,
+                 kept.reserve(max_pass_queries * sifting_blocks)});
+  }
   return {part,
           static_cast<uint32_t>(count),
           static_cast<uint32_t>(ranges.size()),
           static_cast<uint32_t>(groups),
           staged,
           codes,
-          words.empty() ? nullptr : masks.assign(*this, words),
+          mask_words,
           coefficients.reserve(*this, ranges.size() * max_pass_queries)};
+}
+
+uint64_t ScanStream::kept_by(const ScanRequest& request, size_t number) {
+  if (request.sieve.empty()) return 0;
+  const uint32_t* counts =
+      kept.reserve(max_pass_queries * sifting_blocks) + number * sifting_blocks;
+  return std::reduce(counts, counts + sifting_blocks, uint64_t{0});
 }
 
 std::unique_ptr<ScanDevice> make_scans(int ordinal, Budget& memory) {

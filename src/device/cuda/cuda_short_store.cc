@@ -58,8 +58,9 @@ class CudaShortStore final : public ShortStore {
     stream_.finish();
     ShortBatches batches;
     for (size_t i = 0; i < requests.size(); ++i) {
-      batches.push_back(
-          seeded_batch(requests[i], pass.results[i], pass.out + i * most_seeded_candidates));
+      batches.push_back(seeded_batch(requests[i], pass.results[i],
+                                     pass.out + i * most_seeded_candidates,
+                                     stream_.kept_by(requests[i], i)));
     }
     return batches;
   }

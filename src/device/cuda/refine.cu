@@ -106,7 +106,6 @@ __global__ void __launch_bounds__(block_threads)
         kept |= (survives(query, block, gaps[i], limit) ? 1U : 0U) << i;
     }
   }
-  if (limit == no_candidate) return;
   uint32_t place = 0;
   uint32_t total = 0;
   Scan(storage).ExclusiveSum(static_cast<uint32_t>(__popc(kept)), place, total);
@@ -138,7 +137,7 @@ __global__ void __launch_bounds__(block_threads) refine(const __grid_constant__ 
 
 __global__ void publish(const __grid_constant__ ShortPass pass) {
   SeededResult result = pass.tallies[threadIdx.x];
-  if (result.survived > pass.most_survivors) result.limit = no_candidate;
+  if (result.survived > pass.most_survivors) result.found = UINT32_MAX;
   pass.results[threadIdx.x] = result;
 }
 

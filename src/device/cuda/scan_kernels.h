@@ -17,6 +17,21 @@ struct PartView {
   RowCoefficients* coefficients;
   size_t dims;
   size_t code_dims;
+  uint64_t* values;
+  size_t columns;
+};
+
+enum class Direction { into_part, out_of_part };
+
+inline constexpr size_t sifting_blocks = 256;  // for each query
+
+struct SiftTask {
+  const uint64_t* sieves;  // from pack_sieves()
+  uint32_t queries;
+  size_t slots;
+  bool has_masks;   // to which the sieves add; or else they are undefined
+  uint32_t* masks;  // by query
+  uint32_t* kept;   // in pinned host memory: by query, then block
 };
 
 struct PassQuery {
@@ -55,6 +70,14 @@ struct PassInput {
   __device__ uint32_t mask_word(unsigned query, uint32_t slot) const {
     return masks == nullptr ? 0 : masks[(size_t{query} * groups * slot_group + slot) / 32];
   }
+  // Whether all of these queries leave out so many words' slots. A whole warp must call it.
+  __device__ bool all_leave_out(unsigned first_query, unsigned count, uint32_t slot,
+                                unsigned words) const {
+    const unsigned lane = threadIdx.x % 32;
+    return masks != nullptr &&
+           __all_sync(0xffffffffU, mask_word(first_query + min(lane / words, count - 1),
+                                             slot + lane % words * 32) == UINT32_MAX);
+  }
 #endif
 };
 
@@ -80,6 +103,11 @@ void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slo
                   const EncodedRows& rows);
 void launch_read(cudaStream_t stream, const PartView& part, const uint32_t* slots, size_t count,
                  const RowSpace& out);
+
+// The slots and the values are in device memory.
+void launch_move_values(cudaStream_t stream, const PartView& part, const uint32_t* slots,
+                        std::span<uint64_t> plain, Direction direction);
+void launch_sift(cudaStream_t stream, const PartView& part, const SiftTask& task);
 
 // Computes every slot's bound, and every group's smallest candidate.
 void launch_bounds(cudaStream_t stream, const Pass& pass);

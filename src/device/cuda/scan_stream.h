@@ -10,8 +10,10 @@ namespace pgexact::cuda {
 struct ScanStream : Stream {
   ScanStream(int ordinal, Budget& memory) : Stream(ordinal, memory, Priority::high) {}
 
-  // Copies up to max_pass_queries requests to where the GPU can read them.
+  // Copies up to max_pass_queries requests to where the GPU can read them, and runs their sieves.
   PassInput stage(const PartView& part, std::span<const ScanRequest> requests);
+  // How many slots a request's sieve kept, once the pass has finished.
+  uint64_t kept_by(const ScanRequest& request, size_t number);
 
   DeviceArray<uint32_t> slots;
   DeviceArray<std::byte> row_headers;
@@ -20,6 +22,8 @@ struct ScanStream : Stream {
   PinnedArray<RangeQuery> host_coefficients;
   PinnedArray<int16_t> host_codes;
   PinnedArray<Candidate> out;
+  PinnedArray<uint32_t> kept;
+  DeviceArray<uint64_t> sieves;
   DeviceArray<uint32_t> masks;
   DeviceArray<RangeQuery> coefficients;
   DeviceArray<int8_t> fragments;

@@ -167,6 +167,15 @@ __global__ void __launch_bounds__(block_threads)
   if (warp * warp_rows >= slots) return;
   const ShortView& view = pass.view;
   const unsigned lane = threadIdx.x % 32;
+  const unsigned last = min(2 * pairs, pass.queries - first_query) - 1;
+  if (pass.all_leave_out(first_query, last + 1, static_cast<uint32_t>(warp * warp_rows), 2)) {
+    for (size_t q = first_query; q <= first_query + last; ++q) {
+      const size_t place = q * slots + warp * warp_rows;
+      reinterpret_cast<float2*>(pass.gaps + place)[lane] = {NAN, NAN};
+      if (lane < 8) pass.guesses[place / slots_per_guess + lane] = NAN;
+    }
+    return;
+  }
   const std::byte* start = view.codes + warp * warp_blocks * view.block_bytes;
   for (unsigned at = lane * 128; at < warp_blocks * view.block_bytes; at += 32 * 128)
     prefetch(start + at);
@@ -178,7 +187,6 @@ __global__ void __launch_bounds__(block_threads)
   const ShortBlock block = view.blocks[slot / block_rows];
 
   const unsigned first = pass.range_of(slot) * pass.queries + first_query;
-  const unsigned last = min(2 * pairs, pass.queries - first_query) - 1;
   Products<pairs> products{start + sizeof(ShortRows) + lane / 4 * sizeof(uint2),
                            pass.short_codes + first * view.rotated_dims};
 #pragma unroll

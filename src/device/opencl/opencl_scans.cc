@@ -30,10 +30,11 @@ void pack(const ScanRequest& request, std::span<const Range> ranges, size_t dims
 
 class OpenclPart final : public IndexPart {
  public:
-  OpenclPart(ScanStream& stream, size_t dims)
+  OpenclPart(ScanStream& stream, size_t dims, size_t columns)
       : stream_(stream),
         context_(stream.context()),
         dims_(dims),
+        columns_(columns),
         chunks_(divide_up(dims, chunk_dims)) {}
 
   void grow(size_t slots) override {
@@ -44,7 +45,13 @@ class OpenclPart final : public IndexPart {
                  slots_ * sizeof(RowCoefficients));
     stream_.fill(codes, code_bytes(slots_) / 4, code_bytes(slots - slots_) / 4, uint32_t{0});
     stream_.fill(headers, slots_, slots - slots_, free_slot);
+    Buffer values;
+    stream_.copy(values_, values.reserve(context_, slots * columns_ * sizeof(uint64_t)),
+                 slots_ * columns_ * sizeof(uint64_t));
+    if (columns_ > 0)
+      stream_.fill(values, slots_ * columns_, (slots - slots_) * columns_, no_value);
     stream_.finish();
+    values_ = std::move(values);
     codes_ = std::move(codes);
     headers_ = std::move(headers);
     slots_ = slots;
@@ -66,6 +73,17 @@ class OpenclPart final : public IndexPart {
     stream_.read(stream_.row_codes, codes);
   }
 
+  void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
+    stream_.assign(stream_.sieves, values);
+    move_values(Direction::into_part, slots);
+  }
+
+  void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) override {
+    stream_.sieves.reserve(context_, out.size_bytes());
+    move_values(Direction::out_of_part, slots);
+    stream_.read(stream_.sieves, out);
+  }
+
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     // The bounds take four bytes a slot for each query, and should stay well under the codes.
     const size_t width = std::clamp<size_t>(chunks_ / 6, 1, 8);
@@ -78,13 +96,22 @@ class OpenclPart final : public IndexPart {
   }
 
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
-    return opencl::make_short_store(stream_, {codes_, headers_, dims_}, coder);
+    return opencl::make_short_store(stream_, view(), coder);
   }
 
  private:
   enum class Direction { into_part, out_of_part };
 
   size_t code_bytes(size_t slots) const { return slots * chunks_ * chunk_dims; }
+
+  PartView view() const { return {codes_, headers_, values_, dims_, columns_}; }
+
+  void move_values(Direction direction, std::span<const uint32_t> slots) {
+    stream_.launch(Kernel::move_values, slots.size() * columns_, direction == Direction::into_part,
+                   values_, columns_, stream_.assign(stream_.slots, slots), slots.size() * columns_,
+                   stream_.sieves);
+    stream_.finish();
+  }
 
   void move_rows(Direction direction, std::span<const uint32_t> slots) {
     stream_.launch(Kernel::move_rows, slots.size() * chunks_, direction == Direction::into_part,
@@ -94,29 +121,34 @@ class OpenclPart final : public IndexPart {
   }
 
   std::vector<Batch> run_pass(std::span<const ScanRequest> requests) {
-    const PassShape pass = stream_.stage(requests, dims_);
+    const PassShape pass = stream_.stage(requests, view());
     std::vector<Candidate> minima(requests.size() * pass.groups);
     stream_.launch(Kernel::bounds, minima.size() * slot_group, pass, stream_.requests,
                    stream_.masks, codes_, headers_,
                    stream_.bounds.reserve(context_, requests.size() * slots_ * sizeof(uint32_t)),
                    stream_.minima.reserve(context_, minima.size() * sizeof(Candidate)));
     stream_.read<Candidate>(stream_.minima, minima);
-    return select_by_minima(
+    std::vector<Batch> batches = select_by_minima(
         requests, minima, [&](std::span<const uint32_t> chosen, std::span<uint32_t> out) {
           stream_.launch(Kernel::gather, out.size(), stream_.bounds,
                          stream_.assign(stream_.groups, chosen),
                          stream_.gathered.reserve(context_, std::bit_ceil(out.size_bytes())));
           stream_.read(stream_.gathered, out);
         });
+    const std::vector<uint32_t> kept = stream_.kept_by(requests);
+    for (size_t i = 0; i < batches.size(); ++i) batches[i].kept = kept[i];
+    return batches;
   }
 
   ScanStream& stream_;
   Context& context_;
   size_t dims_;
+  size_t columns_;
   size_t chunks_;
   size_t slots_ = 0;
   Buffer codes_;
   Buffer headers_;
+  Buffer values_;
 };
 
 class OpenclScans final : public ScanDevice {
@@ -140,8 +172,8 @@ class OpenclScans final : public ScanDevice {
     return {};
   }
 
-  std::unique_ptr<IndexPart> make_part(const Codec& codec) override {
-    return std::make_unique<OpenclPart>(stream_, codec.spec().dims);
+  std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
+    return std::make_unique<OpenclPart>(stream_, codec.spec().dims, columns);
   }
 
  private:
@@ -150,22 +182,36 @@ class OpenclScans final : public ScanDevice {
 
 }  // namespace
 
-PassShape ScanStream::stage(std::span<const ScanRequest> given, size_t dims) {
+PassShape ScanStream::stage(std::span<const ScanRequest> given, const PartView& part) {
+  const size_t dims = part.dims;
   const std::vector<Range> ranges = pass_ranges(given);
   const size_t group_count = std::max<size_t>(1, divide_up(ranges.back().end(), slot_group));
   std::vector<int32_t> packed;
   for (const ScanRequest& request : given) pack(request, ranges, dims, packed);
   assign<int32_t>(requests, packed);
   const std::vector<uint32_t> words = pass_masks(given, group_count * slot_group);
-  masks.reserve(context(), 0);
+  masks.reserve(context(), has_sieves(given) ? given.size() * group_count * slot_group / 8 : 0);
   if (!words.empty()) assign<uint32_t>(masks, words);
   const auto narrow = [](size_t count) { return static_cast<uint32_t>(count); };
-  return {narrow(divide_up(dims, chunk_dims)),
-          narrow(packed.size() / given.size() / chunk_dims),
-          narrow(given.size()),
-          narrow(ranges.size()),
-          narrow(group_count),
-          words.empty() ? 0U : 1U};
+  PassShape pass{narrow(divide_up(dims, chunk_dims)),
+                 narrow(packed.size() / given.size() / chunk_dims),
+                 narrow(given.size()),
+                 narrow(ranges.size()),
+                 narrow(group_count),
+                 words.empty() ? 0U : 1U};
+  if (!has_sieves(given)) return pass;
+  fill(kept.reserve(context(), given.size() * sizeof(uint32_t)), 0, given.size(), uint32_t{0});
+  launch(Kernel::sift, given.size() * divide_up(group_count, 8) * slot_group, pass,
+         assign<uint64_t>(sieves, pack_sieves(given)), part.values, part.columns, masks, kept);
+  pass.masked = 1;
+  return pass;
+}
+
+std::vector<uint32_t> ScanStream::kept_by(std::span<const ScanRequest> given) const {
+  std::vector<uint32_t> counts(given.size());
+  if (has_sieves(given)) read<uint32_t>(kept, counts);
+  for (size_t i = 0; i < given.size(); ++i) counts[i] *= given[i].sieve.empty() ? 0 : 1;
+  return counts;
 }
 
 std::unique_ptr<ScanDevice> make_scans(Context& context) {

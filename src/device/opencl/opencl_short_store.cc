@@ -99,7 +99,7 @@ class OpenclShortStore final : public ShortStore {
     // For each query, a SeededResult and then its candidates.
     constexpr size_t head = sizeof(SeededResult) / sizeof(Candidate);
     constexpr size_t stride = head + most_seeded_candidates;
-    const PassShape pass = stream_.stage(requests, part_.dims);
+    const PassShape pass = stream_.stage(requests, part_);
     stage_queries(requests);
     const size_t items = requests.size() * pass.groups * slot_group;
     const size_t room = requests.size() * count_ * ShortLayout::block_rows;
@@ -119,10 +119,11 @@ class OpenclShortStore final : public ShortStore {
     stream_.launch(Kernel::refine, items, pass, stream_.requests, stream_.masks, part_.codes,
                    part_.headers, blocks_, stream_.bounds, stream_.results, stride);
     stream_.read<Candidate>(stream_.results, results);
+    const std::vector<uint32_t> kept = stream_.kept_by(requests);
     for (size_t i = 0; i < requests.size(); ++i) {
       const Candidate* own = &results[i * stride];
-      batches.push_back(
-          seeded_batch(requests[i], *reinterpret_cast<const SeededResult*>(own), own + head));
+      batches.push_back(seeded_batch(requests[i], *reinterpret_cast<const SeededResult*>(own),
+                                     own + head, kept[i]));
     }
   }
 

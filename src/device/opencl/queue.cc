@@ -11,7 +11,8 @@ constexpr const char* kernel_source =
 
 constexpr std::array kernel_names{"screen",       "verify",     "dense",       "add_rows",
                                   "move_rows",    "bounds",     "gather",      "write_blocks",
-                                  "short_bounds", "find_seeds", "find_limits", "refine"};
+                                  "short_bounds", "find_seeds", "find_limits", "refine",
+                                  "move_values",  "sift"};
 
 // Calls a function whose last argument receives the status.
 template <class Create, class Release, class... Arguments>

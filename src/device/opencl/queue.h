@@ -54,7 +54,9 @@ enum class Kernel {
   short_bounds,
   find_seeds,
   find_limits,
-  refine
+  refine,
+  move_values,
+  sift
 };
 
 // An ordered queue, for one thread at a time. Copies to and from the host end before they return.
@@ -118,7 +120,7 @@ class Queue {
 
   Context& context_;
   Owned<cl_command_queue> queue_;
-  std::array<Owned<cl_kernel>, 12> kernels_;
+  std::array<Owned<cl_kernel>, 14> kernels_;
 };
 
 }  // namespace pgexact::opencl

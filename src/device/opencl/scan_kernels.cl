@@ -23,10 +23,47 @@ KERNEL move_rows(uint inwards, global char* codes, global RowCoefficients* coeff
   }
 }
 
+// The same for values. A work item takes one.
+KERNEL move_values(uint inwards, global ulong* values, uint columns, global const uint* slots,
+                   uint count, global ulong* plain) {
+  const uint i = get_global_id(0);
+  if (i >= count) return;
+  global ulong* held = values + value_place(slots[i / columns], i % columns, columns);
+  if (inwards) *held = plain[i];
+  if (!inwards) plain[i] = *held;
+}
+
 // As in scan_stream.h.
 typedef struct {
   uint chunks, request_size, queries, ranges, groups, masked;
 } PassShape;
+
+// Adds the slots that each query's sieve drops to its mask, and counts the others. A work group takes
+// 8 groups of slots for one query.
+KERNEL sift(PassShape pass, global const ulong* sieves, global const ulong* values, uint columns,
+            global uint* masks, global uint* counts) {
+  local uint dropped[8 * GROUP / 32];
+  const uint lane = get_local_id(0);
+  const uint query = get_group_id(0) % pass.queries;
+  const uint first = get_group_id(0) / pass.queries * 8;
+  const uint groups = min(8U, pass.groups - first);
+  if (lane < 8 * GROUP / 32) dropped[lane] = 0;
+  barrier(CLK_LOCAL_MEM_FENCE);
+  for (uint i = lane; i < groups * GROUP; i += GROUP) {
+    if (!sieve_keeps(sieves, query, values + value_place(first * GROUP + i, 0, columns), GROUP)) {
+      atomic_or(&dropped[i / 32], 1U << i % 32);
+    }
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);
+  if (lane < groups * GROUP / 32) {
+    global uint* word = masks + ((ulong)query * pass.groups + first) * GROUP / 32 + lane;
+    *word = (pass.masked ? *word : 0) | dropped[lane];
+  }
+  if (lane != 0) return;
+  uint kept = 0;
+  for (uint i = 0; i < groups * GROUP / 32; ++i) kept += popcount(~dropped[i]);
+  if (kept > 0) atomic_add(counts + query, kept);
+}
 
 // One query, as it applies to one slot.
 typedef struct {
@@ -54,6 +91,7 @@ SlotQuery query_for(PassShape pass, global const int16* requests, global const u
 
 Candidate int8_candidate(SlotQuery query, uint chunks, global const char16* codes,
                          global const RowCoefficients* row_coefficients, uint slot) {
+  if (is_left_out(query.coefficients, query.mask_word, slot)) return no_candidate;
   global const char16* row_codes = codes + chunk_at(slot, 0, chunks);
   uint16 sums = 0;
 #pragma unroll 4

@@ -15,22 +15,26 @@ struct PassShape {
   uint32_t masked;
 };
 
+// An index part's int8 rows and values.
+struct PartView {
+  const Buffer& codes;
+  const Buffer& headers;
+  const Buffer& values;
+  size_t dims;
+  size_t columns;
+};
+
 // The stream that a device's index parts share, one call at a time, and its scratch memory.
 struct ScanStream : Queue {
   using Queue::Queue;
 
-  // Fills `requests` and `masks`.
-  PassShape stage(std::span<const ScanRequest> given, size_t dims);
+  // Fills `requests` and `masks`, with the sieves' help.
+  PassShape stage(std::span<const ScanRequest> given, const PartView& part);
+  // How many slots each of those requests' sieves kept.
+  std::vector<uint32_t> kept_by(std::span<const ScanRequest> given) const;
 
   Buffer slots, row_headers, row_codes, requests, masks, bounds, minima, groups, gathered;
-  Buffer short_queries, seeds, results;
-};
-
-// An index part's int8 rows.
-struct PartView {
-  const Buffer& codes;
-  const Buffer& headers;
-  size_t dims;
+  Buffer short_queries, seeds, results, sieves, kept;
 };
 
 std::unique_ptr<ShortStore> make_short_store(ScanStream& stream, const PartView& part,

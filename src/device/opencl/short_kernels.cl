@@ -51,21 +51,22 @@ KERNEL short_bounds(PassShape pass, global const int16* requests, global const u
                                  as_float(words[BLOCK_ROWS]), words[2 * BLOCK_ROWS]);
   words += 3 * BLOCK_ROWS;
 
+  const bool left_out = is_left_out(mine.coefficients, mine.mask_word, slot);
   float estimate = weights.shift;
 #pragma unroll
   for (uint section = 0; section < 3; ++section) {
     const uint bits = section < 2 ? 4 : 2;
     int sum = 0;
 #pragma unroll 4
-    for (uint line = 0; line < shape.dims[section] * bits / 32; ++line) {
+    for (uint line = 0; line < (left_out ? 0 : shape.dims[section] * bits / 32); ++line) {
       sum += word_product(*words, bits, factors);
       words += BLOCK_ROWS;
       factors += 4 / bits;
     }
     estimate += weights.scales[section] * sum;
   }
-  const ShortGaps gaps = short_gaps(mine.coefficients.coefficients, weights, row, estimate,
-                                    is_left_out(mine.coefficients, mine.mask_word, slot));
+  const ShortGaps gaps =
+      short_gaps(mine.coefficients.coefficients, weights, row, estimate, left_out);
   const ulong place = (ulong)query * pass.groups + group;
   out[place * GROUP + get_local_id(0)] = gaps.least;
   fold_minima(least, isnan(gaps.guess) ? no_candidate : make_candidate(gaps.guess, slot),
@@ -126,8 +127,7 @@ KERNEL refine(PassShape pass, global const int16* requests, global const uint* m
   const SlotQuery mine = query_for(pass, requests, masks, query, slot);
   if (get_local_id(0) == 0) survived = 0;
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (limit != no_candidate &&
-      survives(mine.coefficients.coefficients, blocks[slot / BLOCK_ROWS], gap, limit)) {
+  if (survives(mine.coefficients.coefficients, blocks[slot / BLOCK_ROWS], gap, limit)) {
     atomic_inc(&survived);
     const Candidate candidate = int8_candidate(mine, pass.chunks, codes, row_coefficients, slot);
     if (candidate < limit) {

@@ -14,10 +14,11 @@ bool suits_seeded_pass(std::span<const ScanRequest> requests) {
 }
 
 std::optional<Batch> seeded_batch(const ScanRequest& request, const SeededResult& result,
-                                  const Candidate* found) {
-  if (result.limit == no_candidate || result.found > most_seeded_candidates) return {};
+                                  const Candidate* found, uint64_t kept) {
+  if (result.found > most_seeded_candidates) return {};
   Selector selector(request.from, request.wanted);
-  selector.merge({{found, found + result.found}, result.limit, {request.slots(), result.survived}});
+  selector.merge(
+      {{found, found + result.found}, result.limit, {request.slots(), result.survived}, kept});
   return selector.take();
 }
 

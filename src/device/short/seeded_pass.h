@@ -22,8 +22,9 @@ struct SeededQuery {
 };
 
 struct SeededResult {
-  Candidate limit;  // no_candidate if the pass gave the query up
-  uint32_t found;   // goes on counting past most_seeded_candidates
+  Candidate
+      limit;       // no_candidate if there were too few seeds; all the request's slots then survive
+  uint32_t found;  // over most_seeded_candidates if the pass gave the query up
   uint32_t survived;
 };
 
@@ -35,6 +36,6 @@ bool suits_seeded_pass(std::span<const ScanRequest> requests);
 
 // `found` has the result's candidates, if they fitted.
 std::optional<Batch> seeded_batch(const ScanRequest& request, const SeededResult& result,
-                                  const Candidate* found);
+                                  const Candidate* found, uint64_t kept);
 
 }  // namespace pgexact

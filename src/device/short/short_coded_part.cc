@@ -221,8 +221,10 @@ std::vector<Batch> ShortCodedPart::scan(std::span<const ScanRequest> requests) {
   bool served = false;
   for (size_t i = 0; i < requests.size(); ++i) {
     if (!found[i]) left.push_back(requests[i]);
-    const ShortCodeCounts counts = found[i] ? found[i]->short_codes : ShortCodeCounts{};
-    served = served || 2 * (counts.screened - counts.survived) > requests[i].slots();
+    // A sieve may have left them little to do.
+    const size_t read =
+        !found[i] ? SIZE_MAX : found[i]->short_codes.survived + found[i]->short_codes.bypassed;
+    served = served || read < requests[i].slots() / 2;
   }
   // Queries from elsewhere tend to come in runs, so they are tried less and less often.
   failures_ = served ? 0 : std::min<size_t>(failures_ + 1, 5);

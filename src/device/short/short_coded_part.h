@@ -22,6 +22,12 @@ class ShortCodedPart final : public IndexPart {
   void grow(size_t slots) override;
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override;
   void read(std::span<const uint32_t> slots, RowSpace out) override { plain_->read(slots, out); }
+  void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
+    plain_->write_values(slots, values);
+  }
+  void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) override {
+    plain_->read_values(slots, out);
+  }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override;
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
     return plain_->make_short_store(coder);

@@ -29,6 +29,11 @@ void explain_plan(const ScanContext& scan, List* ancestors, ExplainState* out) {
   if (List* thresholds = scan.thresholds.conditions()) {
     ExplainPropertyText("Threshold", text_of(make_ands_explicit(thresholds)), out);
   }
+  if (List* sifted = scan.restriction.sifted_conditions(out->analyze)) {
+    ExplainPropertyText("Filter in Pass", text_of(make_ands_explicit(sifted)), out);
+  }
+  if (scan.plan.has_join_keys())
+    ExplainPropertyText("Join Key", text_of(llast(plan->custom_exprs)), out);
 }
 
 void explain_counts(const ScanCounts& counts, ExplainState* out) {
@@ -47,14 +52,17 @@ void explain_counts(const ScanCounts& counts, ExplainState* out) {
     }
   };
   count("Passes", counts.passes, true);
+  if (counts.listed) count("Rows Listed by Other Indexes", *counts.listed, true);
+  if (counts.kept) count("Rows Kept in Pass", *counts.kept, true);
   count("Short Codes Read", counts.short_codes.screened, false);
   if (counts.short_codes.screened > 0) {
     ExplainPropertyFloat("Short Codes Survived", "%", 100 * counts.short_codes.share(), 2, out);
   }
   count("Candidates", counts.candidates, true);
   count("Rows Verified", counts.verified, true);
-  count("Finished by Other Index", counts.finished_by_probe, false);
+  count("Finished by Other Index", counts.finished_by_other_index, false);
   count("Finished Sequentially", counts.finished_sequentially, false);
+  count("Finished in Parallel", counts.finished_in_parallel, false);
   if (out->timing) ExplainPropertyFloat("Worker Wait", "ms", counts.worker_seconds * 1000, 3, out);
 }
 

@@ -1,16 +1,28 @@
 #include "extension/executor/fallback.h"
 
+#include "extension/pg/tids.h"
+
 namespace pgexact::node {
 
-Fallback::Fallback(ScanContext& scan, FilteredRows& filtered, Order order,
-                   std::vector<ItemPointerData> done)
-    : scan_(scan), filtered_(filtered), order_(order), done_(std::move(done)) {
+Fallback::Fallback(ScanContext& scan, Way way, Order order, std::vector<ItemPointerData> done)
+    : scan_(scan),
+      way_(way),
+      filtered_(scan,
+                way == Way::listed ? FilteredRows::Source::listed : FilteredRows::Source::table),
+      order_(order),
+      done_(std::move(done)) {
   // The LIMIT is only an estimate, so a bounded sort may have to be repeated.
   const bool repeatable = !scan.checks.filters_are_volatile() && scan.plan.sort_bound < 1e9;
   begin(repeatable ? static_cast<size_t>(scan.plan.sort_bound) : 0);
 }
 
 void Fallback::begin(size_t sort_bound) {
+  if (way_ == Way::parallel) {
+    sort_bound_ = sort_bound > 0 && scan_.plan.key_count > 0 ? sort_bound + done_.size() : 0;
+    taken_ = 0;
+    std::ranges::sort(skipped_ = done_, {}, number_of);
+    return scan_.parallel->begin(sort_bound_);
+  }
   std::vector<ItemPointerData> skipped = done_;
   fills_sort_ = order_ == Order::sorted;
   sort_bound_ = sort_bound;
@@ -24,9 +36,26 @@ void Fallback::begin(size_t sort_bound) {
 }
 
 std::optional<Hit> Fallback::next() {
+  if (way_ == Way::parallel) return next_from_workers();
   if (order_ == Order::sorted) return next_sorted();
   TupleTableSlot* ranked = next_passing();
   return ranked != nullptr ? std::optional(index::hit_of(ranked)) : std::nullopt;
+}
+
+// They find the queued rows again.
+std::optional<Hit> Fallback::next_from_workers() {
+  while (true) {
+    if (sort_bound_ > 0 && taken_++ == sort_bound_) begin(0);
+    std::optional<Hit> hit = scan_.parallel->next();
+    if (!hit) return {};
+    if (std::ranges::binary_search(skipped_, number_of(hit->tid), {}, number_of)) continue;
+    if (sort_bound_ > 0) done_.push_back(hit->tid);
+    if (scan_.plan.parallel.gives_distance) return hit;
+    fetch_again(scan_.node.ss, hit->tid);
+    ++verified_;
+    if (!scan_.checks.passes_filters(scan_.node.ss.ss_ScanTupleSlot)) continue;
+    if (TupleTableSlot* ranked = scan_.checks.verify()) return index::hit_of(ranked);
+  }
 }
 
 TupleTableSlot* Fallback::next_passing() {

@@ -4,6 +4,10 @@
 
 #include "extension/pg/tids.h"
 
+extern "C" {
+#include <access/htup_details.h>
+}
+
 namespace pgexact::node {
 
 void fetch_again(ScanState& node, ItemPointerData tid) {
@@ -20,81 +24,74 @@ void fetch_again(ScanState& node, ItemPointerData tid) {
   });
 }
 
-FilteredRows::FilteredRows(CustomScanState& node, RowChecks& checks)
-    : node_(node.ss),
-      checks_(checks),
-      probe_(node.custom_ps != NIL ? as<ScanState>(linitial(node.custom_ps)) : nullptr) {}
-
-void FilteredRows::probe() {
-  if (probe_ != nullptr) {
-    const InContext lasting(node_.ps.state->es_query_cxt);  // the probe's first run allocates
-    probed_all_ = pg([&] {
-      const TupleTableSlot* slot = ExecProcNode(&probe_->ps);
-      return TupIsNull(slot);
-    });
-  } else {
-    if (scan_ == nullptr) begin_scan();
-    probed_all_ = !scan_row();
-  }
-  if (probed_all_) return;
-  ++rows_probed_;
-  TupleTableSlot* row = (probe_ != nullptr ? *probe_ : node_).ss_ScanTupleSlot;
-  if (checks_.passes_filters(row)) found_.push_back(row->tts_tid);
-}
-
 void FilteredRows::begin(std::vector<ItemPointerData> skipped) {
   close();
   skipped_ = std::move(skipped);
   std::ranges::sort(skipped_, {}, number_of);
-  next_found_ = 0;
-  if (probed_all_) {
-    std::ranges::sort(found_, {}, number_of);
-  } else {
-    begin_scan();
-  }
-}
-
-bool FilteredRows::next() {
-  TupleTableSlot* slot = node_.ss_ScanTupleSlot;
-  do {
-    if (probed_all_) {
-      if (next_found_ == found_.size()) return false;
-      check_interrupts();
-      fetch_again(node_, found_[next_found_++]);
-    } else if (!scan_row()) {
-      return false;
-    }
-  } while (is_skipped(slot->tts_tid) || !checks_.passes_filters(slot));
-  return true;
-}
-
-void FilteredRows::begin_scan() {
-  scan_ = pg([&] {
-    return table_beginscan(node_.ss_currentRelation, node_.ps.state->es_snapshot, 0, nullptr);
+  next_listed_ = position_ = 0;
+  if (source_ == Source::listed) return;
+  table_scan_ = pg([&] {
+    return table_beginscan(scan_.node.ss.ss_currentRelation, scan_.snapshot(), 0, nullptr);
   });
 }
 
-bool FilteredRows::scan_row() {
-  check_interrupts();
-  if (scan_ != nullptr && pg([&] {
-        return table_scan_getnextslot(scan_, ForwardScanDirection, node_.ss_ScanTupleSlot);
-      })) {
-    return true;
+// Leaves the scan slot empty if the snapshot sees no row there.
+bool FilteredRows::next_listed() {
+  constexpr size_t at_once = 16;
+  const std::span<const ItemPointerData> rest =
+      std::span(scan_.restriction.listed()->tids).subspan(next_listed_);
+  if (rest.empty()) return false;
+  if (next_listed_ % at_once == 0 && position_ == 0) {
+    std::array<std::optional<ItemPointerData>, at_once> tids;
+    std::ranges::copy(rest.first(std::min(at_once, rest.size())), tids.begin());
+    scan_.rows->prefetch(tids);
   }
-  close();
+  ItemPointerData tid = rest[0];
+  const bool is_block = tid.ip_posid == 0;
+  if (is_block) tid.ip_posid = ++position_;
+  if (!is_block || position_ == MaxHeapTuplesPerPage) {
+    ++next_listed_;
+    position_ = 0;
+  }
+  TupleTableSlot* row = scan_.node.ss.ss_ScanTupleSlot;
+  if (is_block && !scan_.rows->if_in_table(tid)) {
+    pg([&] { ExecClearTuple(row); });
+  } else {
+    scan_.rows->fetch(tid, scan_.snapshot(), row);
+  }
+  return true;
+}
+
+std::optional<bool> FilteredRows::step() {
+  check_interrupts();
+  TupleTableSlot* row = scan_.node.ss.ss_ScanTupleSlot;
+  const bool has_more =
+      source_ == Source::listed
+          ? next_listed()
+          : table_scan_ != nullptr &&
+                pg([&] { return table_scan_getnextslot(table_scan_, ForwardScanDirection, row); });
+  if (!has_more) {
+    close();
+    return {};
+  }
+  return !TTS_EMPTY(row) &&
+         !std::ranges::binary_search(skipped_, number_of(row->tts_tid), {}, number_of) &&
+         scan_.checks.passes_filters(row);
+}
+
+bool FilteredRows::next() {
+  while (const std::optional<bool> passes = step()) {
+    if (*passes) return true;
+  }
   return false;
 }
 
 void FilteredRows::close() {
-  if (scan_ == nullptr) return;
+  if (table_scan_ == nullptr) return;
   pg([&] {
-    ExecClearTuple(node_.ss_ScanTupleSlot);  // it points into the scan
-    table_endscan(std::exchange(scan_, nullptr));
+    ExecClearTuple(scan_.node.ss.ss_ScanTupleSlot);  // it points into the scan
+    table_endscan(std::exchange(table_scan_, nullptr));
   });
-}
-
-bool FilteredRows::is_skipped(const ItemPointerData& tid) const {
-  return std::ranges::binary_search(skipped_, number_of(tid), {}, number_of);
 }
 
 }  // namespace pgexact::node

@@ -33,7 +33,12 @@ std::deque<FirstBatches::Kept>::const_iterator FirstBatches::find(const SearchQu
 }
 
 index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
+                                      const std::shared_ptr<const SieveMaker>& sieve,
                                       Placement& placement) {
+  // A sieve that changes from one search to the next will change again.
+  const bool sieve_changed = std::exchange(kept_sieve_, sieve) != sieve;
+  if (sieve_changed) kept_.clear();
+  if (std::exchange(has_searched_, true) && sieve_changed) most_ahead_ = 1;
   if (const auto found = find(query); found != kept_.end()) {
     kept_.erase(kept_.begin(), found);
     index::QueryCursor search = std::move(kept_.front().search);
@@ -47,6 +52,7 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
   const size_t most = std::min({std::exchange(most_ahead_, 16), passes_.most_queries(expected),
                                 most_kept_bytes / bytes_of(query).size()});
   std::vector<index::QueryCursor> searches{passes_.begin(query.vector)};
+  searches[0].sieve = sieve;
   std::vector<std::string> values;
   for (const NullableDatum& value : upcoming_queries(query.given)) {
     if (searches.size() >= most) break;
@@ -54,7 +60,7 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
     const InContext briefly(memory.get());
     if (const std::optional<SearchQuery> later = read(value)) {
       values.emplace_back(bytes_of(*later));
-      searches.push_back(passes_.begin(later->vector));
+      searches.emplace_back(passes_.begin(later->vector)).sieve = sieve;
     }
   }
   passes_.advance(searches, expected, placement);

@@ -2,7 +2,7 @@
 // by a look-ahead node.
 //
 // Kept batches are looked up by the query's value, so a wrong prediction costs only time. They are
-// valid only for the snapshot of the Passes, which must outlive this.
+// valid only for one sieve, and for the snapshot of the Passes, which must outlive this.
 #pragma once
 
 #include <deque>
@@ -26,8 +26,11 @@ class FirstBatches {
   // them, or raise its error. The result lives in the current memory context.
   std::optional<SearchQuery> read(NullableDatum value) const;
 
-  bool holds(const SearchQuery& query) const { return find(query) != kept_.end(); }
-  index::QueryCursor take(const SearchQuery& query, size_t expected, Placement& placement);
+  bool holds(const SearchQuery& query, const std::shared_ptr<const SieveMaker>& sieve) const {
+    return sieve == kept_sieve_ && find(query) != kept_.end();
+  }
+  index::QueryCursor take(const SearchQuery& query, size_t expected,
+                          const std::shared_ptr<const SieveMaker>& sieve, Placement& placement);
 
  private:
   struct Kept {
@@ -40,7 +43,9 @@ class FirstBatches {
   const index::Passes& passes_;
   Format format_;
   std::deque<Kept> kept_;
+  std::shared_ptr<const SieveMaker> kept_sieve_;
   Reason kept_reason_{};
+  bool has_searched_ = false;
   size_t most_ahead_ = 16;  // grows while predictions come true
 };
 

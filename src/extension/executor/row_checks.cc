@@ -79,7 +79,9 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     distance_ = ExecInitExpr(on_known, parent);
 
     List* conditions = scan->scan.plan.qual;
-    filters_ = ExecInitQual(take_until(conditions, contains_distance), parent);
+    for (Expr* filter : items<Expr>(take_until(conditions, contains_distance))) {
+      filters_.push_back({ExecInitQual(lappend(NIL, filter), parent)});
+    }
     before_distance_ = ExecInitQual(
         take_until(conditions, [&](Expr* condition) { return always_calls(condition, call); }),
         parent);
@@ -88,8 +90,9 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     defers_key_errors_ = plan.feeds_join && equal(output, scan->scan.plan.targetlist);
 
     Expr* tid = tid_of(scan->scan.scanrelid);
-    List* ranked =
-        as_targets(rewritten(lappend(lappend(list_copy_tail(scan->custom_exprs, 1), call), tid)));
+    List* keys =
+        list_truncate(list_copy_tail(scan->custom_exprs, 1), static_cast<int>(plan.key_count));
+    List* ranked = as_targets(rewritten(lappend(lappend(keys, call), tid)));
     ranked_ = ExecInitExtraTupleSlot(parent->state, ExecTypeFromTL(ranked), &TTSOpsVirtual);
     ranking_ = ExecBuildProjectionInfo(ranked, context_, ranked_, parent, nullptr);
     output_ = ExecBuildProjectionInfo(output, context_, parent->ps_ResultTupleSlot, parent,
@@ -114,10 +117,40 @@ bool RowChecks::passes(ExprState* conditions) {
   return false;
 }
 
-bool RowChecks::passes_filters(TupleTableSlot* row) {
+size_t RowChecks::run_filters(TupleTableSlot* row) {
   context_->ecxt_scantuple = row;
   ResetExprContext(context_);
-  return passes(filters_);
+  size_t passed = 0;
+  pg([&] {
+    for (Filter& filter : filters_) {
+      const bool holds = ExecQual(filter.condition, context_);
+      filter.reach = std::max(filter.reach, holds ? Reach::start : Reach::failed);
+      if (!holds) return;
+      ++passed;
+    }
+    has_passed_a_row_ = true;
+  });
+  return passed;
+}
+
+bool RowChecks::passes_filters(TupleTableSlot* row) {
+  if (run_filters(row) == filters_.size()) return true;
+  InstrCountFiltered1(&node_, 1);
+  return false;
+}
+
+void RowChecks::try_drawn_row(TupleTableSlot* row) {
+  const size_t passed = run_filters(row);
+  for (size_t i = 0; i < std::min(passed + 1, filters_.size()); ++i) {
+    ++filters_[i].tally.tried;
+    filters_[i].tally.passed += i < passed ? 1 : 0;
+  }
+}
+
+void RowChecks::forget_rows() {
+  for (Filter& filter : filters_) filter = {filter.condition};
+  has_passed_a_row_ = false;
+  draws_ = 0;
 }
 
 template <class Function>

@@ -11,6 +11,9 @@
 
 namespace pgexact::node {
 
+// How far rows have come with a condition, and so which of its parts the plan has evaluated.
+enum class Reach { none, start, failed };
+
 class RowChecks {
  public:
   // What it allocates lives in the current memory context.
@@ -18,7 +21,8 @@ class RowChecks {
 
   Expr* column() const { return column_; }
   bool filters_are_volatile() const { return volatile_; }
-  bool has_stable_filters() const { return filters_ != nullptr && !volatile_; }
+  bool has_stable_filters() const { return !filters_.empty() && !volatile_; }
+  size_t filter_count() const { return filters_.size(); }
 
   // The value of an expression that does not depend on the row. It lasts until the next row.
   NullableDatum evaluate(ExprState* expression) const;
@@ -28,6 +32,25 @@ class RowChecks {
   void set_query(NullableDatum query);
 
   bool passes_filters(TupleTableSlot* row);
+
+  // What rows have shown since forget_rows(). Conditions are numbered as in the plan, filters
+  // first.
+  Reach reach(size_t condition) const {
+    return condition < filters_.size() ? filters_[condition].reach : Reach::none;
+  }
+  bool has_passed_a_row() const { return has_passed_a_row_; }
+  void forget_rows();
+
+  // Rows that are drawn at random are tallied for each filter that they reach.
+  struct Tally {
+    size_t tried;
+    size_t passed;
+  };
+  size_t draws() const { return draws_; }
+  // Returns how many there were before.
+  size_t count_draws(size_t more) { return std::exchange(draws_, draws_ + more); }
+  void try_drawn_row(TupleTableSlot* row);
+  Tally tally(size_t filter) const { return filters_[filter].tally; }
 
   // Verifies the row that just passed the filters. Returns its slot for the Ranking, valid until
   // the next row, or null if a later condition rejects it.
@@ -43,6 +66,14 @@ class RowChecks {
   TupleTableSlot* project(TupleTableSlot* row, NullableDatum distance);
 
  private:
+  struct Filter {
+    ExprState* condition;
+    Reach reach = Reach::none;
+    Tally tally{};
+  };
+
+  // How many filters the row passes before it fails one.
+  size_t run_filters(TupleTableSlot* row);
   bool passes(ExprState* conditions);
   template <class Function>
   void compute_key(bool may_defer_error, Function function);
@@ -54,7 +85,9 @@ class RowChecks {
   bool defers_key_errors_ = false;
   bool key_failed_ = false;
   ExprState* query_ = nullptr;
-  ExprState* filters_ = nullptr;
+  std::vector<Filter> filters_;
+  bool has_passed_a_row_ = false;
+  size_t draws_ = 0;
   ExprState* before_distance_ = nullptr;
   ExprState* column_value_ = nullptr;
   ExprState* distance_ = nullptr;

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "extension/executor/first_batches.h"
+#include "extension/executor/parallel_rows.h"
+#include "extension/executor/restriction.h"
 #include "extension/executor/thresholds.h"
 #include "extension/pg/row_fetcher.h"
 
@@ -17,7 +19,10 @@ struct ScanCounts {
   ShortCodeCounts short_codes;
   uint64_t candidates = 0;
   uint64_t verified = 0;
-  uint64_t finished_by_probe = 0;
+  std::optional<uint64_t> kept;    // by the sieve of each search's last pass
+  std::optional<uint64_t> listed;  // by other indexes
+  uint64_t finished_by_other_index = 0;
+  uint64_t finished_in_parallel = 0;
   uint64_t finished_sequentially = 0;
   double worker_seconds = 0;
 };
@@ -35,11 +40,14 @@ struct OpenIndex {
 };
 
 struct ScanContext {
-  ScanContext(CustomScanState& state, const ScanPlan& scan_plan, const DistanceExpression& leading)
+  ScanContext(CustomScanState& state, const ScanPlan& scan_plan, const DistanceExpression& leading,
+              PlanState* bitmap, PlanState* keys)
       : node(state),
         plan(scan_plan),
         first_key(leading),
         checks(state.ss, plan),
+        early_query(checks.query(), state.ss.ps),
+        restriction(state.ss, plan, checks, bitmap, keys),
         thresholds(state.ss.ps, plan, checks),
         ranking(std::span(plan.keys).first(plan.key_count), checks.ranked_columns()) {}
 
@@ -49,12 +57,16 @@ struct ScanContext {
   const ScanPlan& plan;
   DistanceExpression first_key;  // or the distance itself, if the order is free
   RowChecks checks;
+  EarlyValue early_query;
+  Restriction restriction;
   Thresholds thresholds;
   index::Ranking ranking;
   ScanCounts counts;
   Relation index = nullptr;
   std::optional<RowFetcher> rows;
   std::optional<OpenIndex> open;
+  std::optional<ParallelRows> parallel;
+  bool lists_at_once = false;  // the last search's bitmap was worth its time
 };
 
 }  // namespace pgexact::node

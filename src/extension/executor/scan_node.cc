@@ -16,8 +16,9 @@ namespace pgexact::node {
 namespace {
 
 struct Running {
-  Running(CustomScanState& node, const ScanPlan& plan, const DistanceExpression& first_key)
-      : context(node, plan, first_key) {}
+  Running(CustomScanState& node, const ScanPlan& plan, const DistanceExpression& first_key,
+          PlanState* bitmap, PlanState* keys)
+      : context(node, plan, first_key, bitmap, keys) {}
 
   ScanContext context;
   std::optional<SearchDriver> search;
@@ -55,17 +56,26 @@ void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
   auto& state = *as<ExactScan>(node);
   const auto* plan = as<CustomScan>(node->ss.ps.plan);
   use_table_slot(node->ss, executor);
-  for (Plan* probe : items<Plan>(plan->custom_plans)) {
-    node->custom_ps = lappend(node->custom_ps, ExecInitNode(probe, executor, flags));
-  }
+  const ScanPlan& scan_plan = unpack(plan->custom_private);
+  const auto begin_child = [&](int number) {
+    PlanState* child =
+        ExecInitNode(as<Plan>(list_nth(plan->custom_plans, number)), executor, flags);
+    node->custom_ps = lappend(node->custom_ps, child);
+    return child;
+  };
+  PlanState* bitmap = scan_plan.has_bitmap ? begin_child(0) : nullptr;
+  PlanState* keys =
+      scan_plan.has_join_keys() ? begin_child(list_length(plan->custom_plans) - 1) : nullptr;
   state.search_memory =
       AllocSetContextCreate(executor->es_query_cxt, "pgexact search", 0, 8192, 1048576);
-  const ScanPlan& scan_plan = unpack(plan->custom_private);
   const DistanceExpression first_key =
       *as_distance(as<Expr>(list_nth(plan->custom_exprs, scan_plan.key_count > 0 ? 1 : 0)));
-  state.running =
-      entry([&] { return make_in<Running>(executor->es_query_cxt, *node, scan_plan, first_key); });
+  state.running = entry([&] {
+    return make_in<Running>(executor->es_query_cxt, *node, scan_plan, first_key, bitmap, keys);
+  });
   ScanContext& context = state.running->context;
+  if (scan_plan.parallel.workers > 0)
+    context.parallel.emplace(*node, as<Plan>(llast(plan->custom_plans)), flags);
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) != 0) return;
 
   // Freed slots are reused at once, which is safe only under an MVCC snapshot.
@@ -82,7 +92,7 @@ std::optional<Hit> next_hit(ExactScan& state) {
     if (!context.open) {
       pg([&] { PredicateLockRelation(context.index, state.node.ss.ps.state->es_snapshot); });
       context.open.emplace(
-          context.index, index::format_of(context.index),
+          context.index, index::columns_of(context.index).format,
           context.checks.has_stable_filters() ? index::Hints::tids : index::Hints::none);
     }
     pg([&] { pgstat_count_index_scan(context.index); });
@@ -143,15 +153,21 @@ void end_search(ExactScan& state) {
 void ExactScan::rescan(CustomScanState* node) {
   auto& state = *as<ExactScan>(node);
   end_search(state);
-  entry([&] { state.running->stale_subplans.note(node->ss.ps); });
-  rescan_children(node);
+  entry([&] {
+    state.running->stale_subplans.note(node->ss.ps);
+    state.running->context.restriction.note_changes(node->ss.ps.chgParam);
+  });
+  // A child is rescanned only when it is needed, since that evaluates the user's expressions.
+  for (PlanState* child : items<PlanState>(node->custom_ps)) {
+    if (node->ss.ps.chgParam != nullptr) UpdateChangedParamSet(child, node->ss.ps.chgParam);
+  }
   ExecScanReScan(&node->ss);
 }
 
 void ExactScan::end(CustomScanState* node) {
   auto& state = *as<ExactScan>(node);
   end_search(state);
-  for (PlanState* probe : items<PlanState>(node->custom_ps)) ExecEndNode(probe);
+  for (PlanState* child : items<PlanState>(node->custom_ps)) ExecEndNode(child);
   ScanContext& context = state.running->context;
   if (context.index == nullptr) return;
   entry([&] { context.rows->close(); });

@@ -1,5 +1,6 @@
 #include "extension/executor/search_driver.h"
 
+#include "extension/executor/witness.h"
 #include "extension/pg/expression_safety.h"
 
 extern "C" {
@@ -21,17 +22,15 @@ SearchDriver::SearchDriver(ScanContext& scan)
     : scan_(scan),
       plan_(scan.plan),
       index_(scan.open->reader),
-      filtered_(scan.node, scan.checks),
+      ways_(scan),
       order_(plan_.key_count > 0 ? Fallback::Order::sorted : Fallback::Order::any),
-      distance_time_(cost::distance_time(index_.dims())),
-      table_rows_(std::max(plan_.table_rows, real(index_.rows()))),
       run_until_(static_cast<size_t>(std::min(plan_.wanted, real(longest_run)))) {
-  // Without the index, the query and the limits are computed only for a row that passes the
-  // filters.
-  const bool runs_user_code = !is_evaluated(scan.node.ss.ps.state, scan.checks.query()) ||
-                              scan.thresholds.need_evaluating();
-  if (runs_user_code && !scan.checks.filters_are_volatile() && !some_row_passes()) return;
-  NullableDatum value = scan.checks.evaluate_query();
+  way_ = ways_.choose(!plan_.wants_all);
+  const std::optional<NullableDatum> computed =
+      scan.restriction.keeps_nothing() ? std::nullopt : compute_query();
+  is_empty_ = !computed;
+  if (is_empty_) return;
+  NullableDatum value = *computed;
   query_ = scan.open->first_batches.read(value);
   if (!value.isnull) {
     value.value = query_ ? query_->plain
@@ -39,36 +38,39 @@ SearchDriver::SearchDriver(ScanContext& scan)
   }
   scan.checks.set_query(value);
   if (value.isnull && plan_.key_count == 1) order_ = Fallback::Order::any;  // every row ties
-  if (!query_ || plan_.wants_all) return;
+  if (!query_ && way_ == Way::search) way_ = ways_.choose(false);
+  is_empty_ = scan.restriction.keeps_nothing();
+  if (way_ != Way::search) return;
 
   scan.thresholds.begin_search(query_->plain);
-  pass_time_ = expected_pass_time(index_.pages(), real(index_.rows()));
+  sieve_ = scan.restriction.sieve();
   search_.emplace(
       index::Search::Inputs{*this, scan.open->passes, *scan.rows, scan.ranking, placement_},
       index::SearchOrder{scan.first_key.rises, plan_.key_count > 0 && plan_.keys[0].nulls_first});
 }
 
-// Whether any row passes the filters. The probe alone would tell, but reaches such rows late if
-// they are stored together, so rows are also sampled from all over the index.
-bool SearchDriver::some_row_passes() {
-  constexpr uint32_t golden_ratio = 0x9e3779b9;
-  constexpr size_t probes_per_draw = 4;
-  for (uint32_t place = 0; filtered_.rows_found() == 0; place += golden_ratio) {
-    if (filtered_.probed_all()) return false;
-    const std::optional<ItemPointerData> tid = index_.tid_at(place * index_.slots() >> 32);
-    if (tid && fetch(*tid)) break;
-    for (size_t i = 0; i < probes_per_draw && !filtered_.probed_all(); ++i) filtered_.probe();
+// Without the index, the query and the limits are computed only for a row that passes the filters.
+// Empty if there is none.
+std::optional<NullableDatum> SearchDriver::compute_query() {
+  RowChecks& checks = scan_.checks;
+  if (checks.filters_are_volatile() || checks.has_passed_a_row()) return checks.evaluate_query();
+  if (!scan_.thresholds.need_evaluating()) {
+    if (plan_.query_is_sure || is_evaluated(scan_.node.ss.ps.state, checks.query()))
+      return checks.evaluate_query();
+    if (const std::optional<NullableDatum> value = scan_.early_query.compute(false)) return value;
   }
-  return true;
+  return some_row_passes(scan_, ways_, placement_) ? std::optional(checks.evaluate_query())
+                                                   : std::nullopt;
 }
 
 std::optional<Hit> SearchDriver::next() {
+  if (is_empty_) return {};
   std::optional<Hit> hit = search_ && !fallback_ ? search_->next() : std::nullopt;
   if (hit) {
     done_.push_back(hit->tid);
     if (++returned_ >= run_until_) run_until_ = returned_ + std::min(returned_, longest_run);
   } else if (!search_ || search_->has_fallen_back()) {
-    if (!fallback_) fallback_.emplace(scan_, filtered_, order_, std::move(done_));
+    if (!fallback_) fallback_.emplace(scan_, way_, order_, std::move(done_));
     hit = fallback_->next();
   }
   scan_.checks.end_run();
@@ -78,20 +80,20 @@ std::optional<Hit> SearchDriver::next() {
 }
 
 index::QueryCursor SearchDriver::first_batch(size_t expected) {
-  return scan_.open->first_batches.take(*query_, expected, placement_);
+  return scan_.open->first_batches.take(*query_, expected, sieve_, placement_);
 }
 
 bool SearchDriver::first_batch_needs_pass() const {
-  return !scan_.open->first_batches.holds(*query_);
+  return !scan_.open->first_batches.holds(*query_, sieve_);
 }
 
 // How many more candidates the LIMIT will take, by the plan at first and then by what has passed.
 size_t SearchDriver::expected_candidates() const {
   const double missing =
       std::max(plan_.wanted - real(found_), plan_.wanted > 0 ? 0 : cost::usual_limit);
-  const size_t candidates = search_->candidates();
+  const size_t candidates = search_->candidates() - sifted_since_;
   const double per_row =
-      candidates == 0 ? 1 / plan_.least_selectivity : real(candidates) / real(found_ + 1);
+      candidates == 0 ? 1 / ways_.passing_share() : real(candidates) / real(found_ + 1);
   return static_cast<size_t>(std::min(cost::candidates_per_row * missing * per_row, most_expected));
 }
 
@@ -115,6 +117,7 @@ TupleTableSlot* SearchDriver::verify() {
     note_refused();
   } else {
     ++found_;
+    last_found_at_ = search_->candidates();
     scan_.thresholds.note_passing_row();
   }
   return ranked;
@@ -125,75 +128,52 @@ void SearchDriver::note_refused() {
   if (scan_.checks.filters_are_volatile()) done_.push_back(scan_.node.ss.ss_ScanTupleSlot->tts_tid);
 }
 
+// Without a LIMIT, or past it, that is taken to be twice the work so far.
+double SearchDriver::time_ahead(double spent) const {
+  constexpr double most = 8;  // early on, the rows found say little about those to come
+  const double candidates = real(search_->candidates());
+  double times = 2;
+  if (plan_.wanted > 0 && real(found_) <= plan_.wanted) {
+    // The rows that pass may all lie near the query.
+    const bool has_stalled =
+        (candidates - real(last_found_at_)) * real(found_) > 4 * real(last_found_at_) + 64;
+    times = has_stalled ? most : std::min((plan_.wanted - real(found_)) / real(found_ + 1), most);
+  }
+  const double left =
+      real(search_->kept().value_or(index_.rows())) - (candidates - real(sifted_since_));
+  return std::min(std::max(times, 1 / 1.5) * spent, spent / (candidates + 1) * std::max(left, 0.0));
+}
+
+// Sets a tighter sieve, if one can be had for less than the work ahead.
+bool SearchDriver::restricts_further(double ahead) {
+  Restriction& restriction = scan_.restriction;
+  if (ahead < ways_.pass_time() / 2) return false;
+  if (restriction.may_tighten()) restriction.update(ahead);
+  if (restriction.sieve() == sieve_ && ways_.listing_time().value_or(INFINITY) < ahead)
+    restriction.list();
+  if (restriction.sieve() == sieve_) return false;
+  search_->set_sieve(sieve_ = restriction.sieve());
+  sifted_since_ = search_->candidates();
+  return true;
+}
+
 // The search falls back when its remaining work looks costlier than the fallback, or once it has
-// spent 1.5 times the fallback's cost. Without a LIMIT, the remaining work is taken to be twice the
-// work so far.
+// spent 1.5 times the fallback's cost.
 bool SearchDriver::falls_back(bool pass_is_next) {
-  if (scan_.ranking.outgrew_work_mem()) return true;
-  if (pass_is_next && !search_->has_first_batch()) return probe_finds_all();
   const size_t candidates = search_->candidates();
-  if (!pass_is_next && candidates % 16 != 15) return false;
-  const double rows = real(index_.rows());
-  const double candidate_time = cost::fetch_time + plan_.filter_time;
+  const bool is_full = scan_.ranking.outgrew_work_mem();
+  if (!is_full && (!search_->has_first_batch() || (!pass_is_next && candidates % 16 != 15)))
+    return false;
   const double later_passes = std::max(0.0, real(search_->passes()) - (pass_is_next ? 0 : 1));
-  const double spent = real(candidates) * candidate_time + later_passes * pass_time_ +
-                       real(verified_) * distance_time_;
-  const bool limited = plan_.wanted > 0 && real(found_) <= plan_.wanted;
-  const double missing = plan_.wanted - real(found_);
-
-  if (filtered_.probed_all()) {
-    const double passing = real(filtered_.rows_found());
-    const double ahead =
-        limited ? 1.5 * missing * rows / (passing + 1) * candidate_time : 2 * spent;
-    return std::max(ahead, spent / 1.5) > passing * (candidate_time + distance_time_);
-  }
-  // Early on, the rows found say little about those to come.
-  const double ahead = limited ? std::min(missing / real(found_ + 1), 8.0) * spent : 2 * spent;
-  const double worth = std::max(ahead, spent / 1.5) - cost::fallback_start_time;
-  const double share = real(verified_) / real(candidates + 1);
-  const double verifying = rows * share * cost::distance_time(index_.dims(), share);
-  if (verifying < 2 * worth) probe_for(2 * worth);
-  return !filtered_.probed_all() &&
-         worth > table_rows_ * (cost::tuple_time + plan_.filter_time) + verifying;
-}
-
-// Before the first pass, tries to find every row that passes the filters in less time than that
-// would take. It tries for longer if the plan expects few such rows.
-bool SearchDriver::probe_finds_all() {
-  if (std::exchange(has_probed_, true)) return filtered_.probed_all();
-  const double by_index =
-      cost::candidates_per_row * plan_.wanted / plan_.selectivity * cost::fetch_time;
-  const double by_probe = plan_.selectivity * real(index_.rows()) * distance_time_;
-  probe_for(std::max(pass_time_ / 2, cost::fallback_start_time) +
-            (by_probe < 2 * by_index ? by_index : 0));
-  probe_table();
-  return filtered_.probed_all();
-}
-
-// Probes the other index until a fallback through it would take `allowance` seconds.
-void SearchDriver::probe_for(double allowance) {
-  while (filtered_.has_other_index() && !filtered_.probed_all() &&
-         plan_.probe_start_time +
-                 real(filtered_.rows_probed()) * (cost::fetch_time + plan_.filter_time) +
-                 real(filtered_.rows_found()) * distance_time_ <
-             allowance) {
-    filtered_.probe();
-  }
-}
-
-// A table whose vectors are out of line may be quicker to filter than the index is to scan. Probes
-// it until so many rows pass that verifying them would cancel the saving.
-void SearchDriver::probe_table() {
-  const double spare = pass_time_ - table_rows_ * (cost::tuple_time + plan_.filter_time);
-  if (spare <= 0 || filtered_.has_other_index() || !scan_.checks.has_stable_filters()) return;
-  constexpr size_t least_evidence = 32;
-  const auto too_many = [&] {
-    const double seen = std::min(1.0, real(filtered_.rows_probed()) / table_rows_);
-    return filtered_.rows_found() > least_evidence &&
-           real(filtered_.rows_found()) * distance_time_ > spare * seen;
-  };
-  while (!filtered_.probed_all() && !too_many()) filtered_.probe();
-  filtered_.close();
+  const double spent = real(candidates) * ways_.candidate_time() +
+                       later_passes * ways_.pass_time() + real(verified_) * ways_.distance_time();
+  const double ahead = time_ahead(spent);
+  const double reach = real(search_->kept().value_or(index_.rows()));
+  const bool is_tighter = !is_full && restricts_further(ahead);
+  const Estimate fallback = ways_.fallback(reach * real(verified_) / real(candidates + 1));
+  way_ = fallback.way;
+  return is_full || (is_tighter ? ways_.pass_time() / 2 : ahead - cost::fallback_start_time) >
+                        fallback.seconds;
 }
 
 void SearchDriver::add_to(ScanCounts& counts) const {
@@ -203,14 +183,21 @@ void SearchDriver::add_to(ScanCounts& counts) const {
   counts.verified += rows_verified();
   counts.short_codes += placement_.short_codes;
   counts.worker_seconds += placement_.worker_seconds();
-  const bool by_probe = filtered_.probed_all() && filtered_.has_other_index();
-  if (fallback_) ++(by_probe ? counts.finished_by_probe : counts.finished_sequentially);
+  if (const std::optional<uint64_t> kept = search_ ? search_->kept() : std::nullopt)
+    counts.kept = counts.kept.value_or(0) + *kept;
+  if (const std::optional<ListedRows>& listed = scan_.restriction.listed()) {
+    counts.listed = counts.listed.value_or(0) + static_cast<uint64_t>(listed->count);
+  }
+  if (!fallback_) return;
+  if (fallback_->way() == Way::listed) ++counts.finished_by_other_index;
+  if (fallback_->way() == Way::table) ++counts.finished_sequentially;
+  if (fallback_->way() == Way::parallel) ++counts.finished_in_parallel;
 }
 
 void SearchDriver::close() {
   add_to(scan_.counts);
   counters(Operation::index_scan).rows_verified += rows_verified();
-  filtered_.close();
+  if (fallback_) fallback_->close();
   scan_.ranking.clear();
 }
 

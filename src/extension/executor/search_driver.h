@@ -34,28 +34,28 @@ class SearchDriver final : index::SearchClient {
   bool reads_ahead() const override { return found_ < run_until_; }
   bool falls_back(bool pass_is_next) override;
 
-  bool some_row_passes();
+  std::optional<NullableDatum> compute_query();
   void note_refused();
-  bool probe_finds_all();
-  void probe_for(double allowance);
-  void probe_table();
+  double time_ahead(double spent) const;
+  bool restricts_further(double ahead);
   size_t rows_verified() const { return verified_ + (fallback_ ? fallback_->rows_verified() : 0); }
 
   ScanContext& scan_;
   const ScanPlan& plan_;
   const index::IndexReader& index_;
   Placement placement_{Operation::index_scan};
-  FilteredRows filtered_;
+  Ways ways_;
+  Way way_ = Way::table;  // for a fallback
+  bool is_empty_ = false;
   std::optional<SearchQuery> query_;
   std::optional<index::Search> search_;  // empty if the index cannot help
   std::optional<Fallback> fallback_;
   Fallback::Order order_;
   std::vector<ItemPointerData> done_;  // for the fallback to skip
 
-  double distance_time_;
-  double table_rows_;
-  double pass_time_ = 0;
-  bool has_probed_ = false;
+  std::shared_ptr<const SieveMaker> sieve_;
+  size_t sifted_since_ = 0;   // candidates, when the sieve was set
+  size_t last_found_at_ = 0;  // candidates
   size_t verified_ = 0;
   size_t found_ = 0;
   size_t returned_ = 0;

@@ -62,9 +62,8 @@ class Verification {
     visible_.resize(reader_.slots());
     const auto on_row = [](Relation index, ItemPointer tid, Datum* values, bool* nulls,
                            bool /*alive*/, void* self) {
-      index_entry(index, [&] {
-        static_cast<Verification*>(self)->compare_row(*tid, {values[0], nulls[0]});
-      });
+      index_entry(index,
+                  [&] { static_cast<Verification*>(self)->compare_row(*tid, values, nulls); });
     };
     pg([&] {
       Relation table = table_open(index_->rd_index->indrelid, NoLock);
@@ -113,17 +112,17 @@ class Verification {
             hint};
   }
 
-  void compare_row(const ItemPointerData& tid, NullableDatum value) {
+  void compare_row(const ItemPointerData& tid, const Datum* values, const bool* nulls) {
     ++rows_;
     row_memory_.reset();
     const InContext for_row(row_memory_.get());
     const auto found = std::ranges::equal_range(entries_, number_of(tid), {}, &Entry::tid);
-    if (found.size() != 1 || !holds(found[0].slot, value)) ++wrong_rows_;
+    if (found.size() != 1 || !holds(found[0].slot, columns_.row_of(values, nulls))) ++wrong_rows_;
   }
 
-  bool holds(uint32_t slot, NullableDatum value) {
-    if (value.isnull) return slot == null_slot;
-    const Vector vector = read_vector(toast_.fetch(value.value), format_of(index_));
+  bool holds(uint32_t slot, const IndexedRow& row) {
+    if (!row.vector) return slot == null_slot;
+    const Vector vector = read_vector(toast_.fetch(*row.vector), columns_.format);
     if (reader_.metric() == Metric::cosine && max_magnitude(vector) == 0) return slot == zero_slot;
     const std::optional<Segment> segment = reader_.segment_of(slot);
     if (!segment || segment->dims != vector.shape.dims) return false;
@@ -132,22 +131,27 @@ class Verification {
     reader_.read({segment->number, segment->dims, {slot, 1}}, [&](const StoredRows& stored) {
       same = codecs_[segment->number]->describes(centres_[segment->number], stored.rows, vector);
     });
-    return same;
+    const std::vector<uint64_t> values =
+        values_of(reader_, {segment->number, segment->dims, {slot, 1}});
+    return same && std::equal(values.begin(), values.end() - 1, row.filter_values.begin());
   }
 
   void compare_segment(ipc::Client& client, const Segment& segment, size_t& wrong,
                        size_t& rows) const {
     const Codec& codec = *codecs_[segment.number];
-    const size_t step = std::min<size_t>(1024, ipc::RowArea::capacity(codec.row_size()));
+    const size_t step = std::min<size_t>(1024, ipc::input_bytes / 2 / codec.row_size().total());
     for (size_t first = segment.slots.first; first < segment.slots.end(); first += step) {
       const Range slots = Range{first, step}.within(segment.slots);
       const ipc::RowArea resident = read_resident(client, reader_, codec, slots);
+      std::vector<uint64_t> values = values_of(reader_, {segment.number, segment.dims, slots});
       reader_.read({segment.number, segment.dims, slots}, [&](const StoredRows& stored) {
         for (size_t i = 0; i < stored.rows.count; ++i) {
           if (!visible_[stored.first_slot + i]) continue;
           const size_t at = stored.first_slot + i - first;
           ++rows;
-          if (resident.tids[at] != stored.tids[i] ||
+          const auto own = std::span(values).subspan(at * resident.columns, resident.columns);
+          own.back() = value_of(stored.tids[i]);
+          if (!std::ranges::equal(resident.values_of({at, 1}), own) ||
               resident.rows.from(at).rows(1) != stored.rows.slice({i, 1})) {
             ++wrong;
           }
@@ -159,6 +163,7 @@ class Verification {
   Relation index_;
   std::string name_ = std::string(RelationGetRelationName(index_)) + ": ";
   IndexReader reader_;
+  Columns columns_ = columns_of(index_);
   // By segment.
   std::vector<Centre> centres_;
   std::vector<std::unique_ptr<const Codec>> codecs_;

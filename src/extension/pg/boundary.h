@@ -27,7 +27,7 @@ struct SqlError {
 namespace boundary {
 
 void call_postgres(void (*function)(void*), void* argument);
-bool call_arithmetic(void (*function)(void*), void* argument);
+bool call_catching(void (*function)(void*), void* argument, bool any_input_error);
 // Within a handler: turns the exception into data that outlives it.
 ErrorData* capture_exception() noexcept;
 [[noreturn]] void raise(ErrorData* error);
@@ -53,8 +53,15 @@ auto pg(Function function) {
 // follows, so the code must only compute: it may take no lock, pin or other resource.
 template <class Function>
 bool pg_arithmetic(Function function) {
-  return boundary::call_arithmetic([](void* call) { (*static_cast<Function*>(call))(); },
-                                   &function);
+  return boundary::call_catching([](void* call) { (*static_cast<Function*>(call))(); }, &function,
+                                 false);
+}
+
+// The same, also for a name that is unknown or refused, and for a value that is too large.
+template <class Function>
+bool pg_attempt(Function function) {
+  return boundary::call_catching([](void* call) { (*static_cast<Function*>(call))(); }, &function,
+                                 true);
 }
 
 // Runs C++ code from PostgreSQL.

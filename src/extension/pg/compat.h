@@ -22,6 +22,7 @@ extern "C" {
 #include <commands/vacuum.h>
 #include <nodes/nodeFuncs.h>
 #include <nodes/pathnodes.h>
+#include <nodes/tidbitmap.h>
 #include <optimizer/paths.h>
 #include <storage/bufmgr.h>
 #include <utils/acl.h>
@@ -67,6 +68,34 @@ inline IndexScanDesc begin_toast_scan(Relation table, Relation index, Snapshot s
 #else
   init_toast_snapshot(snapshot);
   return index_beginscan(table, index, snapshot, 1, 0);
+#endif
+}
+
+inline IndexScanDesc begin_bitmap_scan(Relation index, Snapshot snapshot, int keys) {
+#if PG_VERSION_NUM >= 180000
+  return index_beginscan_bitmap(index, snapshot, nullptr, keys);
+#else
+  return index_beginscan_bitmap(index, snapshot, keys);
+#endif
+}
+
+// Calls use(block, positions, count) for each block in order. The count is negative if the bitmap
+// knows only the block.
+template <class Use>
+void for_each_block(TIDBitmap* bitmap, Use&& use) {
+#if PG_VERSION_NUM >= 180000
+  TBMPrivateIterator* iterator = tbm_begin_private_iterate(bitmap);
+  OffsetNumber positions[TBM_MAX_TUPLES_PER_PAGE];
+  for (TBMIterateResult page; tbm_private_iterate(iterator, &page);) {
+    use(page.blockno, positions,
+        page.lossy ? -1 : tbm_extract_page_tuple(&page, positions, lengthof(positions)));
+  }
+  tbm_end_private_iterate(iterator);
+#else
+  TBMIterator* iterator = tbm_begin_iterate(bitmap);
+  while (const TBMIterateResult* page = tbm_iterate(iterator))
+    use(page->blockno, page->offsets, page->ntuples);
+  tbm_end_iterate(iterator);
 #endif
 }
 

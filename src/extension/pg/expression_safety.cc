@@ -3,8 +3,10 @@
 #include <algorithm>
 
 extern "C" {
+#include <catalog/pg_class.h>
 #include <optimizer/clauses.h>
 #include <optimizer/optimizer.h>
+#include <optimizer/pathnode.h>
 #include <utils/lsyscache.h>
 }
 
@@ -27,6 +29,30 @@ bool has_hashed_subplan(Node* node, void* /*context*/) {
 bool is_correlated(const PlannerInfo* root) {
   const PlannerInfo* outer = root->parent_root;
   return outer != nullptr && (outer->plan_params != NIL || is_correlated(outer));
+}
+
+bool is_sure_subquery(PlannerInfo* subquery) {
+  const Query* query = subquery->parse;
+  int number = 0;
+  if (query->hasSubLinks || query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs ||
+      query->groupingSets != NIL || query->havingQual != nullptr || query->rowMarks != NIL ||
+      query->limitOffset != nullptr || query->limitCount != nullptr ||
+      query->setOperations != nullptr ||
+      !bms_get_singleton_member(subquery->all_baserels, &number)) {
+    return false;
+  }
+  const RangeTblEntry* table = subquery->simple_rte_array[number];
+  RelOptInfo* rel = find_base_rel(subquery, number);
+  const auto is_harmless = [](const RestrictInfo* condition) {
+    return cannot_fail(as<Node>(condition->clause));
+  };
+  return table->rtekind == RTE_RELATION && table->relkind == RELKIND_RELATION && !table->inh &&
+         table->tablesample == nullptr &&
+         std::ranges::all_of(items<RestrictInfo>(rel->baserestrictinfo), is_harmless) &&
+         std::ranges::all_of(
+             items<TargetEntry>(query->targetList),
+             [](const TargetEntry* target) { return IsA(without_relabel(target->expr), Var); }) &&
+         relation_has_unique_index_for(subquery, rel, NIL, NIL, NIL);
 }
 
 }  // namespace
@@ -61,6 +87,18 @@ bool is_evaluated(const EState* executor, Expr* expression) {
   const auto* parameter = as<Param>(expression);
   return parameter->paramkind == PARAM_EXTERN ||
          executor->es_param_exec_vals[parameter->paramid].execPlan == nullptr;
+}
+
+bool is_sure_value(const PlannerInfo* root, Expr* expression) {
+  const auto* parameter = as<Param>(without_relabel(expression));
+  if (!IsA(parameter, Param) || parameter->paramkind != PARAM_EXEC) return false;
+  for (const SubPlan* subplan : items<SubPlan>(root->init_plans)) {
+    if (!list_member_int(subplan->setParam, parameter->paramid)) continue;
+    auto* subquery = as<PlannerInfo>(list_nth(root->glob->subroots, subplan->plan_id - 1));
+    return subplan->subLinkType == EXPR_SUBLINK && subquery != nullptr &&
+           is_sure_subquery(subquery);
+  }
+  return false;
 }
 
 Expr* without_relabel(Expr* expression) {

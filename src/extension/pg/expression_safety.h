@@ -24,6 +24,10 @@ bool children_share_hashed_subplan(const PlannerInfo* root, const RelOptInfo* re
 // Whether the executor already has its value, so that evaluating it runs none of the user's code.
 bool is_evaluated(const EState* executor, Expr* expression);
 
+// Whether it is a subquery that cannot fail, since it reads a column of the one row that a unique
+// key picks.
+bool is_sure_value(const PlannerInfo* root, Expr* expression);
+
 Expr* without_relabel(Expr* expression);
 
 }  // namespace pgexact

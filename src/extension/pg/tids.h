@@ -3,7 +3,7 @@
 #pragma once
 
 #include "extension/pg/base.h"
-#include "util/tid.h"
+#include "search/sieve.h"
 
 namespace pgexact {
 
@@ -16,8 +16,6 @@ inline ItemPointerData item_pointer(const Tid& tid) {
 }
 
 // The numbers order as the TIDs do.
-inline uint64_t number_of(const ItemPointerData& tid) {
-  return uint64_t{tid.ip_blkid.bi_hi} << 32 | uint64_t{tid.ip_blkid.bi_lo} << 16 | tid.ip_posid;
-}
+inline uint64_t number_of(const ItemPointerData& tid) { return value_of(stored_tid(tid)); }
 
 }  // namespace pgexact

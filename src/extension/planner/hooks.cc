@@ -51,7 +51,9 @@ PlannedStmt* on_planning(Query* query, const char* text, int options, ParamListI
 void on_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
              JoinType type, JoinPathExtraData* extra) {
   if (next_join_hook != nullptr) next_join_hook(root, join, outer, inner, type, extra);
-  if (enabled()) add_lookaheads(root, join);
+  if (!enabled()) return;
+  add_keyed_joins(root, join, outer, inner, type, extra);
+  add_lookaheads(root, join);
 }
 
 }  // namespace

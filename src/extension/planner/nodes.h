@@ -19,6 +19,10 @@ void install();
 // scan_paths.cc
 void add_scan_paths(PlannerInfo* root, RelOptInfo* rel, const RangeTblEntry* table);
 
+// join_keys.cc
+void add_keyed_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
+                     JoinType type, const JoinPathExtraData* extra);
+
 // scan_plan.cc
 extern const CustomPathMethods scan_path_methods;
 

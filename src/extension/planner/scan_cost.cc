@@ -4,12 +4,11 @@
 
 #include <algorithm>
 
-#include "extension/index/am/methods.h"
 #include "extension/offload/placement.h"
 #include "extension/pg/expression_safety.h"
+#include "extension/planner/child_paths.h"
 
 extern "C" {
-#include <catalog/pg_am.h>
 #include <optimizer/cost.h>
 #include <optimizer/optimizer.h>
 #include <optimizer/pathnode.h>
@@ -23,59 +22,11 @@ namespace {
 Cost own_cost(Cost cost) { return fmod(cost, disable_cost); }
 double time_of(Cost cost) { return own_cost(cost) * cost::tuple_time / cpu_tuple_cost; }
 
-// The path as a probe, or null. Prefers a plain b-tree scan, since a bitmap is built whole first.
-Path* as_probe(Path* path) {
-  Path* inner = IsA(path, BitmapHeapPath) ? as<BitmapHeapPath>(path)->bitmapqual : path;
-  if (!IsA(inner, IndexPath)) return path;
-  const auto* scan = as<IndexPath>(inner);
-  const IndexOptInfo* used = scan->indexinfo;
-  if (index::is_exact_index(*used) || scan->indexorderbys != NIL ||
-      (scan->indexclauses == NIL && used->indpred == NIL)) {
-    return nullptr;
-  }
-  if (used->relam != BTREE_AM_OID && inner != path) return path;
-  IndexPath* copy = makeNode(IndexPath);
-  *copy = *scan;
-  copy->path.pathtype = T_IndexScan;
-  return &copy->path;
-}
-
-// Whether a probe's conditions are unsafe to repeat. The scan node evaluates each of them again.
-bool uses_subplan(const Path* path) {
-  const auto any_of = [](const List* paths) {
-    return std::ranges::any_of(items<Path>(paths), uses_subplan);
-  };
-  if (IsA(path, BitmapHeapPath)) return uses_subplan(as<BitmapHeapPath>(path)->bitmapqual);
-  if (IsA(path, BitmapAndPath)) return any_of(as<BitmapAndPath>(path)->bitmapquals);
-  if (IsA(path, BitmapOrPath)) return any_of(as<BitmapOrPath>(path)->bitmapquals);
-  return std::ranges::any_of(
-      items<IndexClause>(as<IndexPath>(path)->indexclauses),
-      [](const IndexClause* used) { return !is_repeatable(as<Node>(used->rinfo->clause)); });
-}
-
-// Makes the index paths afresh: the planner has dropped some by estimates that may be wrong.
-Path* find_probe(PlannerInfo* root, RelOptInfo* rel) {
-  if (list_length(rel->indexlist) < 2 || rel->baserestrictinfo == NIL) return nullptr;
-  for (RestrictInfo* condition : items<RestrictInfo>(rel->baserestrictinfo)) {
-    if (may_be_volatile(root, as<Node>(condition->clause))) return nullptr;
-  }
-  List* paths = std::exchange(rel->pathlist, NIL);
-  List* partial_paths = std::exchange(rel->partial_pathlist, NIL);
-  create_index_paths(root, rel);
-  rel->partial_pathlist = partial_paths;
-  for (Path* path : items<Path>(std::exchange(rel->pathlist, paths))) {
-    if (path->param_info != nullptr) continue;
-    if (Path* probe = as_probe(path); probe != nullptr && !uses_subplan(probe)) return probe;
-  }
-  return nullptr;
-}
-
-double probe_rows(Path* probe) {
+double listed_rows(Path* bitmap) {
   Cost cost = 0;
   Selectivity share = 0;
-  cost_bitmap_tree_node(IsA(probe, IndexPath) ? probe : as<BitmapHeapPath>(probe)->bitmapqual,
-                        &cost, &share);
-  return share * probe->parent->tuples;
+  cost_bitmap_tree_node(as<BitmapHeapPath>(bitmap)->bitmapqual, &cost, &share);
+  return share * bitmap->parent->tuples;
 }
 
 // The share of the table's rows that its joins keep. Other plans compute no distance for the rest.
@@ -91,17 +42,20 @@ double kept_by_joins(PlannerInfo* root, RelOptInfo* rel) {
   return std::max(kept, 1 / rel->rows);
 }
 
-// Where the planner has no statistics, it assumes that a filter keeps very few rows. If it keeps
-// many, the other plans are far slower than this one; if few, this one is not much slower. So such
-// a filter counts as keeping a tenth. Returns how many times the planner's estimate that is.
-double doubt_about(Selectivity share) {
-  for (const double guess : {DEFAULT_EQ_SEL, DEFAULT_MATCHING_SEL}) {
-    if (std::abs(share - guess) < 1e-9) return cost::unknown_filter_selectivity / guess;
-  }
-  return 1;
+// What the planner assumes where it has no statistics.
+bool is_guess(Selectivity share) {
+  return std::ranges::any_of(
+      std::array{DEFAULT_EQ_SEL, DEFAULT_MATCHING_SEL, DEFAULT_INEQ_SEL, 0.5},
+      [&](double guess) { return std::abs(share - guess) < 1e-6; });
 }
 
-// Sets the filters' time and selectivity. Returns the factor by which it raised the planner's.
+bool has_parameter(Node* node, void* /*context*/) {
+  if (node == nullptr) return false;
+  return IsA(node, Param) || IsA(node, SubPlan) ||
+         expression_tree_walker(node, compat::callback(has_parameter), nullptr);
+}
+
+// Sets the filters' time, and returns the share of the rows that they keep.
 double estimate_filters(PlannerInfo* root, const Path& path, ScanPlan& plan) {
   const RelOptInfo* rel = path.parent;
   const auto share_of = [&](List* conditions) {
@@ -109,27 +63,36 @@ double estimate_filters(PlannerInfo* root, const Path& path, ScanPlan& plan) {
                                   nullptr);
   };
   List* filters = NIL;
-  double doubt = 1;
+  plan.is_sure = path.param_info == nullptr;
   for (RestrictInfo* condition : items<RestrictInfo>(
            list_concat_copy(rel->baserestrictinfo,
                             path.param_info != nullptr ? path.param_info->ppi_clauses : NIL))) {
     if (contains_distance(condition->clause)) continue;
     filters = lappend(filters, condition);
-    doubt *= doubt_about(share_of(lappend(NIL, condition)));
+    auto* clause = as<Node>(condition->clause);
+    plan.is_sure = plan.is_sure && !is_guess(share_of(lappend(NIL, condition))) &&
+                   !has_parameter(clause, nullptr) && !contain_mutable_functions(clause);
   }
   QualCost cost{};
   cost_qual_eval(&cost, filters, root);
   plan.filter_time = time_of(cost.per_tuple);
-  const Selectivity share = share_of(filters);
-  doubt = std::max(doubt, doubt_about(share));  // a range takes two conditions
-  plan.selectivity = doubt * share;
-  return doubt;
+  return share_of(filters);
+}
+
+// The planner's estimate may be far too low: for a value that it does not know, or from statistics
+// that are stale. The other plans are then far slower than this one, which finds its way when it
+// runs, and is not much slower if the estimate is right. So this is the share to compare them at.
+double share_to_allow_for(PlannerInfo* root, RelOptInfo* rel, double planned,
+                          const ScanPlan& plan) {
+  if (plan.wants_all || relation_has_unique_index_for(root, rel, NIL, NIL, NIL)) return planned;
+  if (!plan.feeds_join) return 1;
+  return plan.is_sure ? planned : std::max(planned, cost::unknown_filter_selectivity);
 }
 
 }  // namespace
 
 Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel) {
-  Rivals rivals{disable_cost, find_probe(root, rel)};
+  Rivals rivals{disable_cost, find_bitmap(root, rel)};
   for (const Path* path : items<Path>(rel->pathlist)) {
     if (path->param_info == nullptr) {
       rivals.cheapest = std::min(rivals.cheapest, own_cost(path->total_cost));
@@ -144,24 +107,22 @@ void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const R
   const bool ordered = plan.key_count > 0;
   const double kept = ordered ? kept_by_joins(root, rel) : 1;
   plan.table_rows = std::max(1.0, rel->tuples);
-  const double doubt = estimate_filters(root, path, plan);
-  const double indexed = std::max(1.0, index->tuples);
-  const double matching = std::clamp(plan.selectivity * plan.table_rows, 1.0, indexed);
-  plan.selectivity = matching / indexed;
-  plan.least_selectivity = plan.selectivity / std::min(doubt, 10.0);
+  plan.table_pages = std::max<double>(1, rel->pages);
   plan.wants_all = root->tuple_fraction <= 0 && !has_threshold;
+  const double planned = std::max(estimate_filters(root, path, plan), 1 / plan.table_rows);
+  const double doubt = share_to_allow_for(root, rel, planned, plan) / planned;
+  const double indexed = std::max(1.0, index->tuples);
+  const double matching = std::clamp(doubt * planned * plan.table_rows, 1.0, indexed);
   plan.wanted = ordered ? std::max(0.0, root->limit_tuples) / kept : 0;
   if (root->parse->limitCount != nullptr) {
     plan.sort_bound = plan.wanted > 0 ? 2 * plan.wanted + 64 : cost::unknown_limit_sort_rows;
   }
 
   const double candidate = cost::fetch_time + plan.filter_time;
-  double filtering = plan.table_rows * (cost::tuple_time + plan.filter_time);
-  if (rivals.probe != nullptr) {
-    plan.probe_start_time = time_of(rivals.probe->startup_cost);
-    filtering = std::min(filtering, doubt * probe_rows(rivals.probe) * candidate);
-  }
-  const double own_distance = cost::distance_time(dims, plan.selectivity * kept);
+  double filtering = cost::table_scan_time(plan.table_rows, plan.table_pages, plan.filter_time);
+  if (rivals.bitmap != nullptr)
+    filtering = std::min(filtering, doubt * listed_rows(rivals.bitmap) * candidate);
+  const double own_distance = cost::distance_time(dims, matching / indexed * kept);
   const double rival_time = filtering + matching * kept * (own_distance + cost::reopen_time(dims));
   // As the inner side of a join, the rival is a comparison with each of the table's rows.
   Cost rival_cost =
@@ -172,8 +133,35 @@ void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const R
   const double rest = (indexed * candidate + matching * cost::distance_time(dims)) *
                       (has_threshold ? cost::threshold_selectivity : 1) /
                       (root->limit_tuples > 0 ? doubt : 1);
-  path.startup_cost = first * rival_cost / rival_time;
-  path.total_cost = (first + rest) * rival_cost / rival_time;
+  plan.cost_per_second = rival_cost / rival_time;
+  path.startup_cost = first * plan.cost_per_second;
+  path.total_cost = (first + rest) * plan.cost_per_second;
+}
+
+void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys, Path& path,
+                    ScanPlan& plan) {
+  const double share = std::min(1.0, join.rows / path.rows);
+  // The node gives the keys up if they take long, and then does as well as it would without them.
+  const double reading = keys.rows * cost::key_time;
+  const double finding = filter_columns_of(index_of(as<CustomPath>(&path))) != NIL
+                             ? 0
+                             : keys.rows * cost::lookup_time + join.rows * cost::listing_time;
+  const double spared = plan.wanted * cost::candidates_per_row *
+                        (cost::fetch_time + cost::key_time + 2 * cost::lookup_time);
+  const bool pays = reading + finding < spared;
+  plan.join.seconds = pays ? reading + finding : 0;
+  const Cost rest = path.total_cost - path.startup_cost;
+  path.startup_cost = (path.startup_cost + plan.join.seconds * plan.cost_per_second) * 0.98;
+  path.total_cost = path.startup_cost + rest * (pays ? share : 0.98);
+  if (!pays) return;
+  // There may be far more keys than the planner expects, so this should beat any plan that starts
+  // from them.
+  if (root->tuple_fraction > 0 && path.total_cost > keys.total_cost) {
+    path.startup_cost *= keys.total_cost / path.total_cost;
+    path.total_cost = keys.total_cost;
+  }
+  path.rows = clamp_row_est(path.rows * share);
+  plan.wanted = std::min(plan.wanted, std::max(root->limit_tuples, plan.wanted * share));
 }
 
 }  // namespace pgexact::node

@@ -9,12 +9,16 @@ namespace pgexact::node {
 // What the table's other plans cost, before any scan node is among them.
 struct Rivals {
   Cost cheapest;
-  Path* probe;  // through another index, for the table's filters; or null
+  Path* bitmap;  // through its other indexes, for the table's filters; or null
 };
 
 Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel);
 
 void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const Rivals& rivals,
               bool has_threshold, Path& path, ScanPlan& plan);
+
+// Revises those of a copy of such a path, which these keys of the join now restrict.
+void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys, Path& path,
+                    ScanPlan& plan);
 
 }  // namespace pgexact::node

@@ -3,6 +3,7 @@
 
 #include "extension/index/am/methods.h"
 #include "extension/pg/expression_safety.h"
+#include "extension/planner/child_paths.h"
 #include "extension/planner/scan_cost.h"
 
 extern "C" {
@@ -121,9 +122,17 @@ class PathMaker {
     path.pathkeys = list_truncate(list_copy(root_->query_pathkeys), list_length(keys));
     estimate(root_, index_, dims_, *rivals_, has_threshold, path, plan);
     scan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-    if (rivals_->probe != nullptr) scan->custom_paths = lappend(NIL, rivals_->probe);
-    scan->custom_private = lcons(pack(plan), keys);
     scan->methods = &scan_path_methods;
+    list_btrees(rel_, plan);
+    plan.has_bitmap = rivals_->bitmap != nullptr;
+    if (plan.has_bitmap) scan->custom_paths = lappend(NIL, rivals_->bitmap);
+    scan->custom_private = lcons(pack(plan), list_copy(keys));
+    Expr* distance = leading_distance(root_, scan, plan.column_argument).call;
+    if (Path* parallel = parallel_path(root_, path, distance, keys, plan)) {
+      scan->custom_paths = lappend(scan->custom_paths, parallel);
+      linitial(scan->custom_private) = pack(plan);
+      path.parallel_safe = false;
+    }
     add_path(rel_, &path);
   }
 

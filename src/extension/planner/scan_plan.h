@@ -10,7 +10,9 @@ namespace pgexact::node {
 using index::SortKey;
 
 // Travels as the bytes of a constant, first in a path's or a plan's private list. A path's list
-// goes on with its sort keys. A plan's expressions are the distance call, then the sort keys.
+// goes on with its sort keys. A plan's expressions are the distance call, the sort keys and the
+// index's filter columns. Both end with the join's key column, if there is one. The children are
+// the bitmap scan, and then the join's keys or the parallel plan, as far as there are such.
 struct ScanPlan {
   static constexpr size_t max_keys = 8;
 
@@ -21,16 +23,45 @@ struct ScanPlan {
   std::array<SortKey, max_keys> keys;
   bool feeds_join;  // which may drop any row that the scan returns
   bool has_volatile_conditions;
+  bool query_is_sure;  // computing it raises no error
+  size_t filter_columns;
+  bool has_bitmap;
+
+  // The table's b-trees, by their first column. Unused entries have no index.
+  struct Btree {
+    Oid index;
+    AttrNumber column;
+  };
+  std::array<Btree, 8> btrees;
+
+  struct {
+    Oid operation;  // with the key column on its left
+    Oid collation;
+    double seconds;  // an estimate, for reading the keys and finding their rows
+  } join;
+  bool has_join_keys() const { return join.operation != InvalidOid; }
+
+  struct {
+    size_t workers;  // 0 if there is no parallel plan
+    bool gives_distance;
+  } parallel;
 
   // Estimates. No result depends on them.
   bool wants_all;  // the query reads every row that passes the filters
   double wanted;   // rows that the LIMIT needs; 0 if unknown
   double sort_bound;
-  double selectivity;        // of the filters, among the index's rows
-  double least_selectivity;  // that the first batch should allow for
   double table_rows;
+  double table_pages;
   double filter_time;
-  double probe_start_time;
+  double cost_per_second;  // that the path's costs were scaled by
+  bool is_sure;            // the conditions' values and their columns' statistics were at hand
+
+  // The first of the plan's conditions.
+  struct Condition {
+    double share;  // that it keeps, of the rows that pass those before it
+    bool is_in_bitmap;
+  };
+  std::array<Condition, 16> conditions;
 };
 
 Const* pack(const ScanPlan& plan);
@@ -38,6 +69,9 @@ const ScanPlan& unpack(const List* custom_private);
 
 // The index of a path that add_scan_paths() made.
 IndexOptInfo* index_of(const CustomPath* path);
+
+// The expressions of an exact index's filter columns.
+List* filter_columns_of(const IndexOptInfo* index);
 
 // Which argument is the index's column, if the other is the same for all of the table's rows.
 std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,

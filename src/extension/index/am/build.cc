@@ -17,17 +17,19 @@ enum Phase : int64 { quantising = PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1, lo
 
 struct Build {
   IndexInfo* info;
+  Columns columns;
   BulkBuilder builder;
   OwnedContext row_memory{};
   ToastReader toast{};
   int64 rows = 0;
 
-  void add(const ItemPointerData& tid, Datum value, bool is_null, bool alive) {
+  void add(const ItemPointerData& tid, const Datum* values, const bool* nulls, bool alive) {
     row_memory.reset();
     const InContext for_row(row_memory.get());
     try {
-      builder.add(tid, is_null ? std::nullopt : std::optional(toast.fetch(value)),
-                  alive ? Liveness::alive : Liveness::dead);
+      IndexedRow row = columns.row_of(values, nulls);
+      if (row.vector) row.vector = toast.fetch(*row.vector);
+      builder.add(tid, row, alive ? Liveness::alive : Liveness::dead);
     } catch (const SqlError& error) {
       // A bad vector that was deleted must not fail the build. Snapshots that still see it are
       // kept off the index, as they are for a broken HOT chain.
@@ -42,14 +44,14 @@ struct Build {
 };
 
 void add_row(Relation index, ItemPointer tid, Datum* values, bool* nulls, bool alive, void* build) {
-  index_entry(index, [&] { static_cast<Build*>(build)->add(*tid, values[0], nulls[0], alive); });
+  index_entry(index, [&] { static_cast<Build*>(build)->add(*tid, values, nulls, alive); });
 }
 
 }  // namespace
 
 IndexBuildResult* build(Relation table, Relation index, IndexInfo* info) {
   return index_entry(index, [&] {
-    Build state{info, BulkBuilder(index, table)};
+    Build state{info, columns_of(index), BulkBuilder(index, table)};
     auto* result = allocate<IndexBuildResult>(1);
     pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, quantising);
     result->heap_tuples = pg([&] {

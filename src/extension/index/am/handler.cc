@@ -29,12 +29,13 @@ bytea* parse_options(Datum options, bool validate) {
   return nullptr;
 }
 
-// An operator class has exactly one operator: a distance, for ORDER BY.
+// A vector's operator class has exactly one operator: a distance, for ORDER BY. That of the filter
+// columns has none.
 bool validate(Oid opclass) {
   CatCList* members =
       SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(get_opclass_family(opclass)));
-  bool valid = members->n_members == 1;
-  if (valid) {
+  bool valid = members->n_members == (is_vector_class(get_opclass_input_type(opclass)) ? 1 : 0);
+  if (valid && members->n_members == 1) {
     const auto* member = reinterpret_cast<Form_pg_amop>(GETSTRUCT(&members->members[0]->tuple));
     valid = member->amoppurpose == AMOP_ORDER &&
             member->amoplefttype == get_opclass_input_type(opclass) &&
@@ -54,6 +55,8 @@ PGEXACT_FUNCTION(index_handler) {
   IndexAmRoutine* method = pg([] { return makeNode(IndexAmRoutine); });
   method->amstrategies = strategy_count;
   method->amcanorderbyop = true;
+  method->amcanmulticol = true;
+  method->amcaninclude = true;
   method->amoptionalkey = true;
   method->amparallelvacuumoptions = VACUUM_OPTION_PARALLEL_BULKDEL;
   method->ambuild = build;

@@ -1,5 +1,7 @@
 #include "extension/index/am/indexed_values.h"
 
+#include "extension/index/storage/column.h"
+
 extern "C" {
 #include <access/tableam.h>
 #include <catalog/index.h>
@@ -9,12 +11,13 @@ extern "C" {
 
 namespace pgexact::index {
 
-IndexedValues::IndexedValues(IndexScanDesc scan) : scan_(scan), rows_(scan->heapRelation) {
+IndexedValues::IndexedValues(IndexScanDesc scan)
+    : scan_(scan), column_(columns_of(scan->indexRelation).vector), rows_(scan->heapRelation) {
   pg([&] {
     row_memory_ = AllocSetContextCreate(CurrentMemoryContext, "pgexact row", 0, Size{16} * 1024,
                                         ALLOCSET_DEFAULT_MAXSIZE);
     slot_ = table_slot_create(scan->heapRelation, nullptr);
-    if (scan->indexRelation->rd_index->indkey.values[0] != 0) return;
+    if (scan->indexRelation->rd_index->indkey.values[column_] != 0) return;
     info_ = BuildIndexInfo(scan->indexRelation);
     executor_ = CreateExecutorState();
     GetPerTupleExprContext(executor_)->ecxt_scantuple = slot_;
@@ -33,11 +36,14 @@ NullableDatum IndexedValues::value() {
   pg([&] {
     MemoryContextReset(row_memory_);
     if (executor_ == nullptr) {
-      const AttrNumber column = scan_->indexRelation->rd_index->indkey.values[0];
+      const AttrNumber column = scan_->indexRelation->rd_index->indkey.values[column_];
       found.value = slot_getattr(slot_, column, &found.isnull);
     } else {
       ResetPerTupleExprContext(executor_);
-      FormIndexDatum(info_, slot_, executor_, &found.value, &found.isnull);
+      std::array<Datum, 1 + max_filter_columns> values{};
+      std::array<bool, 1 + max_filter_columns> nulls{};
+      FormIndexDatum(info_, slot_, executor_, values.data(), nulls.data());
+      found = {values.at(column_), nulls.at(column_)};
     }
   });
   if (!found.isnull && ++run_length_ >= shortest_run) found.value = toast_.fetch(found.value);

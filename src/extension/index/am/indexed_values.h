@@ -32,6 +32,7 @@ class IndexedValues {
 
  private:
   IndexScanDesc scan_;
+  size_t column_;  // of the index: the vector
   MemoryContext row_memory_ = nullptr;
   RowFetcher rows_;
   TupleTableSlot* slot_ = nullptr;

@@ -9,7 +9,7 @@ bool insert(Relation index, Datum* values, bool* nulls, ItemPointer tid, Relatio
   index_entry(index, [&] {
     const OwnedContext memory;
     const InContext for_row(memory.get());
-    Inserter(index, table).add(*tid, nulls[0] ? std::nullopt : std::optional(values[0]));
+    Inserter(index, table).add(*tid, columns_of(index).row_of(values, nulls));
   });
   return false;
 }

@@ -15,7 +15,7 @@ OrderedScan::OrderedScan(IndexScanDesc scan, IndexedValues& values)
     // A NULL query puts every row at NULL, and a zero one under cosine at NaN.
     if ((key.sk_flags & SK_ISNULL) != 0) continue;
     key.sk_argument = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(key.sk_argument)); });
-    const Vector query = read_vector(key.sk_argument, format_of(scan->indexRelation));
+    const Vector query = read_vector(key.sk_argument, columns_of(scan->indexRelation).format);
     if (check_finite(query) == 0 && index_.metric() == Metric::cosine) continue;
     if (keys_.empty()) query_ = query;
     keys_.push_back(key);

@@ -29,6 +29,13 @@ std::optional<ItemPointerData> Candidates::next(size_t expected) {
   return tid;
 }
 
+void Candidates::set_sieve(std::shared_ptr<const SieveMaker> sieve) {
+  cursor_.sieve = std::move(sieve);
+  if (!batch_is_spent()) cursor_.next.from = cursor_.found[taken_].candidate;
+  cursor_.found.resize(taken_);
+  cursor_.next.wanted = cursor_.next.enough = 0;
+}
+
 bool Candidates::confirm() const {
   const auto [candidate, hint] = cursor_.found[taken_ - 1];
   if (!hint.used()) return true;

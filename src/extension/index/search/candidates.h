@@ -24,6 +24,12 @@ class Candidates {
   // Whether next() will make a pass.
   bool batch_is_spent() const { return taken_ == cursor_.found.size(); }
 
+  // How many slots the last pass's sieve kept, if it had one.
+  std::optional<uint64_t> kept() const { return cursor_.kept; }
+  // For later passes. It must keep every row that the search may still return. The rest of the
+  // batch is dropped, so that a pass comes next.
+  void set_sieve(std::shared_ptr<const SieveMaker> sieve);
+
   // If the batch is spent, makes a pass and returns nothing. Otherwise takes a slot, and returns
   // its row if it has one. `expected` is a guess at how many more will be taken.
   std::optional<ItemPointerData> next(size_t expected);

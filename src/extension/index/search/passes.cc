@@ -1,5 +1,6 @@
 #include "extension/index/search/passes.h"
 
+#include "extension/index/search/backend_pass.h"
 #include "extension/offload/settings.h"
 
 namespace pgexact::index {
@@ -22,7 +23,7 @@ void note_seen(QueryCursor& cursor, size_t slots) {
 }
 
 FoundBatch without_hints(const Batch& batch) {
-  FoundBatch made{{}, batch.limit};
+  FoundBatch made{{}, batch.limit, batch.short_codes, batch.kept};
   made.found.reserve(batch.candidates.size());
   for (const Candidate candidate : batch.candidates) made.found.push_back({candidate, {}});
   return made;
@@ -58,8 +59,8 @@ QueryCursor Passes::begin(const Vector& query) const {
 size_t Passes::most_queries(size_t expected) const {
   const size_t bytes = ranges_.size() * (sizeof(Range) + codec_->query_size()) + 128;
   return std::clamp<size_t>(
-      std::min(ipc::input_bytes / bytes, max_batch / cost::batch_size(false, 2, expected, 0)), 1,
-      ipc::max_scan_queries);
+      std::min(ipc::max_query_bytes / bytes, max_batch / cost::batch_size(false, 2, expected, 0)),
+      1, ipc::max_scan_queries);
 }
 
 void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement& placement) const {
@@ -71,11 +72,16 @@ void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement&
   const Placement::Timer timer = placement.time_backend();
   if (!batches) {
     position = next_position(cursors[0].next, 0, cursors.size(), expected);
-    batches = run_here(requests_for(cursors, position));
+    batches.emplace();
+    for (const Batch& batch :
+         scan_pages(index_, *codec_, segments_, requests_for(cursors, position))) {
+      batches->push_back(without_hints(batch));
+    }
   }
   for (size_t i = 0; i < cursors.size(); ++i) {
     FoundBatch& batch = (*batches)[i];
     placement.short_codes += batch.short_codes;
+    cursors[i].kept = cursors[0].sieve ? std::optional(batch.kept) : std::nullopt;
     if (!other_segments_.empty()) add_other_dimensions(batch, position);
     // The resident index may be newer than the reader, with slots past its end; and a slot that the
     // snapshot cannot see may have got a new row, and so a new bound.
@@ -100,7 +106,8 @@ std::vector<ScanRequest> Passes::requests_for(std::span<const QueryCursor> curso
                         position.from,
                         position.wanted,
                         {std::span(cursor.seen).first(words)},
-                        position.enough});
+                        position.enough,
+                        cursors[0].sieve ? cursors[0].sieve->sieve() : Sieve{}});
   }
   return requests;
 }
@@ -127,18 +134,6 @@ std::optional<std::vector<FoundBatch>> Passes::run_in_worker(std::span<const Que
     placement.fall_back(error);
     return {};
   }
-}
-
-std::vector<FoundBatch> Passes::run_here(std::span<const ScanRequest> requests) const {
-  const std::unique_ptr<CpuPass> pass = codec_->begin_pass(requests);
-  for (size_t i = 0; i < segments_.size(); ++i) {
-    index_.read(segments_[i], [&](const StoredRows& stored) {
-      pass->offer(i, stored.first_slot, stored.rows, stored.upcoming);
-    });
-  }
-  std::vector<FoundBatch> batches;
-  for (const Batch& batch : pass->finish()) batches.push_back(without_hints(batch));
-  return batches;
 }
 
 // Rows of other dimensions have no bound. Most are dead; a visible one makes the operator raise its

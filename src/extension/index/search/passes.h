@@ -24,6 +24,9 @@ struct QueryCursor {
   std::vector<Found> found{};  // in any order
   Position next{};
   std::vector<uint32_t> seen{};  // a SlotMask's words, for the batches before `found`
+  std::shared_ptr<const SieveMaker>
+      sieve{};                     // for the next pass, or null; one for TIDs is its last step
+  std::optional<uint64_t> kept{};  // slots, by that of the last pass
 };
 
 class Passes {
@@ -41,7 +44,7 @@ class Passes {
   size_t most_queries(size_t expected) const;
 
   // Gives each cursor its next batch, larger than the last and with no slot that it has had.
-  // Several cursors may share only their first pass.
+  // Several cursors may share only their first pass, and the first one's sieve serves all.
   void advance(std::span<QueryCursor> cursors, size_t expected, Placement& placement) const;
 
  private:
@@ -50,7 +53,6 @@ class Passes {
   std::optional<std::vector<FoundBatch>> run_in_worker(std::span<const QueryCursor> cursors,
                                                        size_t expected, Placement& placement,
                                                        Position& position) const;
-  std::vector<FoundBatch> run_here(std::span<const ScanRequest> requests) const;
   void add_other_dimensions(FoundBatch& batch, const Position& position) const;
 
   const IndexReader& index_;

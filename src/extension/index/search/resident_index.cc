@@ -29,7 +29,7 @@ class Upload {
         dims_(codec.spec().dims),
         since_(since),
         when_full_(when_full),
-        area_(client.shared_area().input(), codec.row_size()) {}
+        area_(client.shared_area().input(), codec.row_size(), index_.filter_columns()) {}
 
   void run() {
     for (const Segment& segment : changed_) {
@@ -46,11 +46,16 @@ class Upload {
          run.slots.first = run.slots.end()) {
       if (capacity - count_ <= capacity / 8) send(0);
       run.slots = Range{run.slots.first, capacity - count_}.within(segment.slots);
+      const std::vector<uint64_t> values = values_of(index_, run);
       index_.read(run, [&](const StoredRows& stored) {
         if (stored.change <= since_) return;
         const std::span<uint32_t> slots = area_.slots.subspan(count_, stored.rows.count);
         std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(stored.first_slot));
-        std::copy_n(stored.tids, slots.size(), &area_.tids[count_]);
+        const std::span<uint64_t> to = area_.values_of({count_, slots.size()});
+        std::copy_n(&values[(stored.first_slot - run.slots.first) * area_.columns], to.size(),
+                    to.begin());
+        for (size_t i = 0; i < slots.size(); ++i)
+          to[(i + 1) * area_.columns - 1] = value_of(stored.tids[i]);
         area_.rows.from(count_).store(stored.rows);
         count_ += slots.size();
       });
@@ -58,7 +63,7 @@ class Upload {
   }
 
   void send(uint64_t change) {
-    client_.traffic.sent += count_ * ipc::RowArea::bytes_per_row(area_.rows.size);
+    client_.traffic.sent += count_ * area_.row_bytes(area_.rows.size);
     const ipc::UploadRows request{index_.slots(), std::exchange(count_, 0), change, index_.rows(),
                                   when_full_};
     if (client_.call(request).outcome == Outcome::done) return;
@@ -79,7 +84,7 @@ class Upload {
 ipc::IndexState state_of(const IndexReader& index, const Codec& codec, ipc::WhenFull when_full) {
   Relation relation = index.relation();
   ipc::IndexState state{{this_database(), RelationGetRelid(relation), compat::file_number(relation),
-                         codec.spec(), index.build_id()},
+                         codec.spec(), index.filter_columns(), index.build_id()},
                         index.change(),
                         index.slots(),
                         when_full,
@@ -100,13 +105,27 @@ std::vector<FoundBatch> read_batches(ipc::Client& client, std::span<const ScanRe
     std::vector<Found> found(candidates.size());
     for (size_t i = 0; i < found.size(); ++i)
       found[i] = {candidates[i], with_hints ? hints[i] : Tid{}};
-    batches.push_back({std::move(found), head.limit, head.short_codes});
+    batches.push_back({std::move(found), head.limit, head.short_codes, head.kept});
   }
   client.traffic.received += output.used();
   return batches;
 }
 
 }  // namespace
+
+std::vector<uint64_t> values_of(const IndexReader& index, const Segment& segment) {
+  const size_t columns = index.filter_columns();
+  std::vector<uint64_t> values(segment.slots.count * (columns + 1));
+  if (columns == 0) return values;
+  index.read_values(segment, [&](size_t first_slot, const SlotValues& stored) {
+    uint64_t* to = &values[(first_slot - segment.slots.first) * (columns + 1)];
+    for (size_t i = 0; i < stored.count; ++i, to += columns + 1) {
+      for (size_t column = 0; column < columns; ++column)
+        to[column] = stored.values[column * stored.stride + i];
+    }
+  });
+  return values;
+}
 
 ipc::DatabaseId this_database() {
   return pg([] {
@@ -131,12 +150,16 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
                                first.wanted,
                                hints == Hints::tids ? 1U : 0U,
                                first.mask.words.size(),
-                               first.enough};
+                               first.enough,
+                               first.sieve.steps.size(),
+                               first.sieve.words.size()};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.shared_area().input();
     input.put(first.ranges);
     input.put(first.mask.words);
+    input.put(first.sieve.steps);
+    input.put(first.sieve.words);
     for (const ScanRequest& request : requests) input.put(request.queries);
     client.traffic.sent += input.used();
     const ipc::Reply reply = client.call(message);
@@ -166,7 +189,7 @@ ipc::RowArea read_resident(ipc::Client& client, const IndexReader& index, const 
   const ipc::ReadRows request{state_of(index, codec, ipc::WhenFull::give_up), slots};
   ipc::require(client.call(request).outcome == Outcome::done, "the index was evicted",
                ipc::Cause::no_room);
-  return {client.shared_area().output(), codec.row_size()};
+  return {client.shared_area().output(), codec.row_size(), index.filter_columns()};
 }
 
 }  // namespace pgexact::index

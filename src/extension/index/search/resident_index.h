@@ -20,6 +20,7 @@ struct FoundBatch {
   std::vector<Found> found;
   Candidate limit;
   ShortCodeCounts short_codes{};
+  uint64_t kept = 0;
 };
 
 // Hints are for a search that will turn most rows down without verifying them.
@@ -34,6 +35,9 @@ enum class Urgency {
 
 ipc::DatabaseId this_database();
 
+// The slots' values as a RowArea has them, but with no_value for each TID.
+std::vector<uint64_t> values_of(const IndexReader& index, const Segment& segment);
+
 // One pass for requests that differ only in their query. With none, it only makes the segments of
 // the codec's dimensions resident.
 std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& index,
@@ -42,7 +46,7 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
 
 bool is_resident(ipc::Client& client, Relation index);
 
-// The resident rows of up to RowArea::capacity() slots, valid until the client's next request.
+// The resident rows of no more slots than a RowArea has, valid until the client's next request.
 ipc::RowArea read_resident(ipc::Client& client, const IndexReader& index, const Codec& codec,
                            Range slots);
 

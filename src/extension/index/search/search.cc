@@ -27,7 +27,7 @@ std::optional<Hit> Search::next() {
       has_fallen_back_ = true;
       return {};
     }
-    if (makes_pass) ++passes_;
+    if (pass_is_next()) ++passes_;
     const std::optional<ItemPointerData> tid = next_candidate();
     if (!tid) continue;
     ++candidates_;

@@ -34,7 +34,7 @@ class SearchClient {
   // Whether to verify more rows, though one is ready to be returned.
   virtual bool reads_ahead() const { return false; }
   // Whether to stop searching; asked before each candidate or pass. The client then takes over the
-  // Ranking, and finishes with a fallback.
+  // Ranking, and finishes with a fallback. Otherwise it may set another sieve.
   virtual bool falls_back(bool /*pass_is_next*/) { return false; }
 };
 
@@ -61,6 +61,12 @@ class Search {
   bool has_fallen_back() const { return has_fallen_back_; }
 
   bool has_first_batch() const { return coded_.has_value(); }
+  // As Candidates'. Before the first batch they do nothing.
+  std::optional<uint64_t> kept() const { return coded_ ? coded_->kept() : std::nullopt; }
+  void set_sieve(std::shared_ptr<const SieveMaker> sieve) {
+    if (coded_) coded_->set_sieve(std::move(sieve));
+  }
+
   size_t passes() const { return passes_; }
   size_t candidates() const { return candidates_; }
 

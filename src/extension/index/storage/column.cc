@@ -1,7 +1,6 @@
 #include "extension/index/storage/column.h"
 
 extern "C" {
-#include <catalog/pg_type.h>
 #include <utils/builtins.h>
 #include <utils/lsyscache.h>
 }
@@ -9,44 +8,99 @@ extern "C" {
 namespace pgexact::index {
 namespace {
 
-Metric metric_of(Relation index) {
-  const Oid left = index->rd_opcintype[0];
+Metric metric_of(Relation index, size_t column) {
+  const Oid left = index->rd_opcintype[column];
   const Oid right = left == ANYARRAYOID ? FLOAT8ARRAYOID : left;
   for (int16 strategy = 1; strategy <= strategy_count; ++strategy) {
     const Oid found =
-        pg([&] { return get_opfamily_member(index->rd_opfamily[0], left, right, strategy); });
+        pg([&] { return get_opfamily_member(index->rd_opfamily[column], left, right, strategy); });
     if (found != InvalidOid) return static_cast<Metric>(strategy - 1);
   }
   throw SqlError{ERRCODE_INVALID_OBJECT_DEFINITION, "operator class has no distance operator"};
 }
 
-}  // namespace
+Oid type_of(Relation index, size_t column) {
+  return TupleDescAttr(RelationGetDescr(index), static_cast<int>(column))->atttypid;
+}
 
-CodecSpec codec_for(Relation index) {
-  const Oid column = TupleDescAttr(RelationGetDescr(index), 0)->atttypid;
+std::string name_of(Oid type) {
+  return pg([&] { return format_type_be(type); });
+}
+
+size_t vector_column(Relation index) {
+  const std::span classes(index->rd_opcintype,
+                          static_cast<size_t>(IndexRelationGetNumberOfKeyAttributes(index)));
+  const auto count = std::ranges::count_if(classes, is_vector_class);
+  if (count == 1)
+    return static_cast<size_t>(std::ranges::find_if(classes, is_vector_class) - classes.begin());
+  throw SqlError{ERRCODE_DATATYPE_MISMATCH,
+                 count == 0 ? "an exact index needs a vector column"
+                            : "an exact index cannot have two vector columns",
+                 "",
+                 count == 0
+                     ? "Name an operator class after it, such as array_cosine_ops or vector_l2_ops."
+                     : "Create an index for each of them."};
+}
+
+FilterType filter_type_of(Relation index, size_t column) {
+  const std::optional<FilterType> type = pg([&] { return filter_type(type_of(index, column)); });
+  if (type && type->kind != FilterKind::name) return *type;
+  throw SqlError{
+      ERRCODE_DATATYPE_MISMATCH,
+      "a filter column of an exact index cannot have type " + name_of(type_of(index, column)),
+      "It takes integers, floats, numeric, boolean, date, timestamp, timestamptz, text, "
+      "varchar, uuid, enums, and arrays of those.",
+      "Index an expression of one of those types, or leave the column out: conditions on it still "
+      "work."};
+}
+
+Columns read_columns(Relation index) {
+  const size_t position = vector_column(index);
+  const Oid column = type_of(index, position);
   const std::optional<VectorType> type = vector_type(column);
   const Oid element = pg([&] { return get_base_element_type(column); });
   if (!type || (element != InvalidOid && element != FLOAT4OID && element != FLOAT8OID)) {
     throw SqlError{ERRCODE_DATATYPE_MISMATCH,
-                   std::string("cannot build an exact index on type ") +
-                       pg([&] { return format_type_be(column); }),
+                   "cannot build an exact index on type " + name_of(column),
                    "It takes real[], double precision[], vector and halfvec."};
   }
-  return {CodecKind::int8, metric_of(index),
-          type->format == Format::array ? Precision::float64 : Precision::float32, 0};
+  Columns columns{position,
+                  type->format,
+                  {CodecKind::int8, metric_of(index, position),
+                   type->format == Format::array ? Precision::float64 : Precision::float32, 0},
+                  static_cast<size_t>(IndexRelationGetNumberOfAttributes(index) - 1),
+                  {}};
+  if (columns.filter_count > max_filter_columns) {
+    throw SqlError{ERRCODE_TOO_MANY_COLUMNS, "an exact index cannot have more than " +
+                                                 std::to_string(max_filter_columns) +
+                                                 " filter columns"};
+  }
+  for (size_t i = 0; i < columns.filter_count; ++i) {
+    columns.filter_types.at(i) = filter_type_of(index, i < position ? i : i + 1);
+  }
+  return columns;
 }
 
-Format format_of(Relation index) {
-  if (index->rd_opcintype[0] == ANYARRAYOID) return Format::array;
-  // Recognising pgvector's types takes a catalog scan, so the relation cache keeps the answer.
-  if (index->rd_amcache == nullptr) {
-    const std::optional<VectorType> type = vector_type(index->rd_opcintype[0]);
-    if (!type)
-      throw SqlError{ERRCODE_INVALID_OBJECT_DEFINITION, "operator class is not for a vector type"};
-    const InContext lasting(index->rd_indexcxt);
-    index->rd_amcache = new (allocate<Format>(1)) Format(type->format);
+}  // namespace
+
+IndexedRow Columns::row_of(const Datum* values, const bool* nulls) const {
+  IndexedRow row{nulls[vector] ? std::nullopt : std::optional(values[vector]), {}};
+  for (size_t i = 0; i < filter_count; ++i) {
+    const size_t at = i < vector ? i : i + 1;
+    row.filter_values.at(i) = pg([&] {
+      return filter_value(filter_types.at(i), {values[at], nulls[at]});
+    });
   }
-  return *static_cast<const Format*>(index->rd_amcache);
+  return row;
+}
+
+// Recognising pgvector's types takes a catalog scan, so the relation cache keeps the answer.
+Columns columns_of(Relation index) {
+  if (index->rd_amcache != nullptr) return *static_cast<const Columns*>(index->rd_amcache);
+  const Columns columns = read_columns(index);
+  const InContext lasting(index->rd_indexcxt);
+  index->rd_amcache = new (allocate<Columns>(1)) Columns(columns);
+  return columns;
 }
 
 }  // namespace pgexact::index

@@ -1,18 +1,41 @@
-// What an index's definition says about its column. It comes from the catalogs and never from the
+// What an index's definition says about its columns. It comes from the catalogs and never from the
 // index's pages, so it is available before a build. An unsuitable definition throws SqlError.
 #pragma once
 
 #include "codec/codec.h"
+#include "extension/index/storage/filter_values.h"
 #include "extension/types/values.h"
+
+extern "C" {
+#include <catalog/pg_type.h>
+}
 
 namespace pgexact::index {
 
 // An operator's strategy number is its Metric plus one.
 inline constexpr uint16 strategy_count = 3;
 
-// The codec for its rows, with no dimensions yet. Raises 42804 if the column does not hold vectors.
-CodecSpec codec_for(Relation index);
+// The default operator class takes any type, and marks a filter column.
+inline bool is_vector_class(Oid input_type) { return input_type != ANYELEMENTOID; }
 
-Format format_of(Relation index);
+// One row, as the index takes it.
+struct IndexedRow {
+  std::optional<Datum> vector;  // empty for NULL
+  std::array<uint64_t, max_filter_columns> filter_values;
+};
+
+struct Columns {
+  // From the values that PostgreSQL passes to an access method.
+  IndexedRow row_of(const Datum* values, const bool* nulls) const;
+
+  size_t vector;  // its position; the other columns are the filter columns, in order
+  Format format;
+  CodecSpec codec;  // with no dimensions yet
+  size_t filter_count;
+  std::array<FilterType, max_filter_columns> filter_types;
+};
+
+// Raises 42804 unless there is one vector column, and the others suit a sieve.
+Columns columns_of(Relation index);
 
 }  // namespace pgexact::index

@@ -4,7 +4,7 @@
 
 #include "extension/pg/boundary.h"
 #include "extension/pg/tids.h"
-#include "format/v1/pages.h"
+#include "format/pages.h"
 
 namespace pgexact::index {
 

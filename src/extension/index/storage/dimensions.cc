@@ -31,7 +31,7 @@ void check_no_other_dimensions(Relation index, Relation table, const format::Met
   const IndexReader reader(index, meta);
   for (const Segment& segment : reader.segments()) {
     if (segment.dims == dims) continue;
-    const size_t step = format::Layout(segment.dims).rows;
+    const size_t step = meta.layout(segment.dims).rows;
     for (size_t first = segment.slots.first; first < segment.slots.end(); first += step) {
       reader.read({segment.number, segment.dims, {first, step}}, [&](const StoredRows& stored) {
         for (const Tid& tid : std::span(stored.tids, stored.rows.count)) {

@@ -15,6 +15,21 @@ struct WideRow {
   Tid tid{};
 };
 
+// The slots of a code page that lie in the segment's range.
+StoredRows rows_in(const format::Page& page, const format::Layout& layout, size_t page_slot,
+                   Range wanted) {
+  const format::Page::Codes in = page.codes(layout);
+  const Range slots = wanted.within({page_slot, layout.rows});
+  const size_t skipped = slots.first - page_slot;
+  return {page.block(),      page.tag().change,
+          slots.first,       in.rows.from(skipped).rows(slots.count),
+          in.tids + skipped, in.rows.codes};
+}
+
+size_t codes_offset(const format::Layout& layout) {
+  return format::body_offset + layout.rows * (layout.size.header + sizeof(Tid));
+}
+
 void prefetch_start(const char* page, size_t bytes) {
   for (size_t at = 0; at < std::min<size_t>(bytes, 512); at += 64) __builtin_prefetch(page + at);
 }
@@ -43,7 +58,7 @@ IndexReader IndexReader::with_changes(Relation index, uint64_t since,
       throw DamagedPage(format::meta_block, "Its ring names no code page.");
     }
     Segment& part = changed.emplace_back(reader.segment(page.segment));
-    const size_t rows = format::Layout(part.dims).rows;
+    const size_t rows = reader.meta_.layout(part.dims).rows;
     part.slots = {part.slots.first + page.index * rows, rows};
   }
   return reader;
@@ -85,20 +100,39 @@ Centre IndexReader::centre(size_t segment) const {
   return centre;
 }
 
-void IndexReader::read(const Segment& segment, const Visit& visit) const {
+Locked IndexReader::lock(uint32_t block) const {
+  const Buffer pinned = pg([&] {
+    Buffer buffer = BufferGuesses::lookup_is_due() ? InvalidBuffer : guesses_.pin(block);
+    if (buffer == InvalidBuffer) {
+      buffer = ReadBuffer(index_, block);
+      guesses_.remember(block, buffer);
+    }
+    return buffer;
+  });
+  return {pinned, block, BUFFER_LOCK_SHARE};
+}
+
+void IndexReader::read(const Segment& segment, const Visit& visit, SlotMask mask) const {
   if (segment.slots.count == 0) return;
-  const format::Layout layout(segment.dims);
+  const format::Layout layout = meta_.layout(segment.dims);
+  if (!mask.words.empty() && layout.pages == 1 &&
+      mask.count_kept(segment.slots) < segment.slots.count / 2) {
+    return read_scattered(segment, visit, mask);
+  }
   const size_t base = meta_.segments[segment.number].first_slot;
-  const size_t first_page = (segment.slots.first - base) / layout.rows;
-  const uint32_t first_block = format::block_of(meta_, {segment.number, first_page});
-  const auto blocks = static_cast<uint32_t>(
-      (divide_up(segment.slots.end() - base, layout.rows) - first_page) * layout.pages);
+  size_t next_page = (segment.slots.first - base) / layout.rows;
+  const size_t last_page = (segment.slots.end() - 1 - base) / layout.rows;
+  const uint32_t first_block = format::block_of(meta_, {segment.number, next_page});
+  const size_t skipped_blocks = layout.block_of(next_page);
+  const auto blocks =
+      static_cast<uint32_t>(layout.block_of(last_page) + layout.pages - skipped_blocks);
   // An index too large to stay cached is read through a small ring of buffers.
   const bool too_large = meta_.blocks > static_cast<uint32_t>(NBuffers) / 4 * 3;
   BlockStream stream(index_, first_block, blocks, too_large);
   std::optional<WideRow> wide;
   if (layout.pages > 1) wide.emplace(WideRow{{layout.size, 1}});
   StoredRows stored{};
+  size_t next_head = 0;  // the blocks before it are overflow and filter pages
 
   Buffer upcoming = stream.next();
   for (uint32_t i = 0; i < blocks; ++i) {
@@ -106,27 +140,25 @@ void IndexReader::read(const Segment& segment, const Visit& visit) const {
     const Buffer current = std::exchange(upcoming, i + 1 < blocks ? stream.next() : upcoming);
     const Locked locked(current, first_block + i, BUFFER_LOCK_SHARE);
     const format::Page page = locked.page();
-    if (wide && i % 2 == 1) {
-      std::memcpy(wide->row.space().codes + layout.head_codes, page.overflow(),
-                  layout.size.code - layout.head_codes);
-      if (stored.rows.count > 0) visit(stored);
-    } else if (page.tag().kind == format::Kind::list) {
-      stored.rows.count = 0;
-    } else {
-      const format::Page::Codes in = page.codes(layout);
-      const size_t page_slot = base + (first_page + i / layout.pages) * layout.rows;
-      const Range slots = segment.slots.within({page_slot, layout.rows});
-      const size_t skipped = slots.first - page_slot;
-      const auto codes_offset =
-          static_cast<size_t>(reinterpret_cast<char*>(in.rows.codes) - BufferGetPage(current));
-      prefetch_start(BufferGetPage(upcoming), codes_offset);
-      stored = {page.block(),      page.tag().change,
-                slots.first,       in.rows.from(skipped).rows(slots.count),
-                in.tids + skipped, BufferGetPage(upcoming) + codes_offset};
+    if (i < next_head) {
+      if (wide && stored.rows.count > 0) {
+        std::memcpy(wide->row.space().codes + layout.head_codes, page.overflow(),
+                    layout.size.code - layout.head_codes);
+        visit(std::exchange(stored, {}));
+      }
+      locked.release();
+      continue;
+    }
+    const size_t page_slot = base + next_page * layout.rows;
+    next_head = layout.block_of(++next_page) - skipped_blocks;
+    if (page.tag().kind != format::Kind::list) {
+      prefetch_start(BufferGetPage(upcoming), codes_offset(layout));
+      stored = rows_in(page, layout, page_slot, segment.slots);
+      stored.upcoming = BufferGetPage(upcoming) + codes_offset(layout);
       if (wide) {
         wide->tid = *std::exchange(stored.tids, &wide->tid);
         wide->row.space().store(
-            {{layout.size.header, layout.head_codes}, 1, in.rows.headers, in.rows.codes});
+            {{layout.size.header, layout.head_codes}, 1, stored.rows.headers, stored.rows.codes});
         stored.rows = wide->row.rows();
       } else {
         visit(stored);
@@ -137,11 +169,59 @@ void IndexReader::read(const Segment& segment, const Visit& visit) const {
   stream.close();
 }
 
+// Reads only the pages that have a kept slot, and prefetches only those slots.
+void IndexReader::read_scattered(const Segment& segment, const Visit& visit, SlotMask mask) const {
+  constexpr size_t ahead = 4;
+  const format::Layout layout = meta_.layout(segment.dims);
+  const size_t base = meta_.segments[segment.number].first_slot;
+  std::vector<size_t> pages;
+  for (size_t slot = mask.next_kept(segment.slots); slot < segment.slots.end();) {
+    const size_t end = base + (pages.emplace_back((slot - base) / layout.rows) + 1) * layout.rows;
+    slot = mask.next_kept(segment.slots.within({end, max_slots}));
+  }
+  const auto block_at = [&](size_t i) {
+    return block_of(meta_, {segment.number, pages[std::min(i, pages.size() - 1)]});
+  };
+  for (size_t i = 0; i < pages.size(); ++i) {
+    check_interrupts();
+    guesses_.prefetch(block_at(i + ahead), BLCKSZ / 2);
+    const char* next = i + 1 < pages.size() ? guesses_.likely_page(block_at(i + 1)) : nullptr;
+    for (size_t row = 0; next != nullptr && row < layout.rows; ++row) {
+      if (mask.leaves_out(base + pages[i + 1] * layout.rows + row)) continue;
+      __builtin_prefetch(next + format::body_offset + row * layout.size.header);
+      for (size_t at = 0; at < layout.size.code; at += 64) {
+        __builtin_prefetch(next + codes_offset(layout) + row * layout.size.code + at, 0, 2);
+      }
+    }
+    const Locked locked = lock(block_at(i));
+    if (locked.page().tag().kind != format::Kind::list) {
+      visit(rows_in(locked.page(), layout, base + pages[i] * layout.rows, segment.slots));
+    }
+    locked.release();
+  }
+}
+
+void IndexReader::read_values(const Segment& segment,
+                              const std::function<void(size_t, const SlotValues&)>& visit) const {
+  const format::Layout layout = meta_.layout(segment.dims);
+  const size_t base = meta_.segments[segment.number].first_slot;
+  for (size_t first = segment.slots.first; first < segment.slots.end();) {
+    check_interrupts();
+    const size_t row = (first - base) % layout.run_slots();
+    const size_t count = std::min(layout.run_slots() - row, segment.slots.end() - first);
+    const Locked locked =
+        lock(filter_place(meta_, {segment.number, (first - base) / layout.rows}).block);
+    visit(std::exchange(first, first + count),
+          {locked.page().filter_values() + row, layout.run_slots(), count});
+    locked.release();
+  }
+}
+
 void IndexReader::prefetch_tid(size_t slot) const {
   format::CodePageId page{};
   size_t row = 0;
   if (!find_slot(meta_, slot, page, row)) return;
-  const format::Layout layout(meta_.segments[page.segment].dims);
+  const format::Layout layout = meta_.layout(meta_.segments[page.segment].dims);
   guesses_.prefetch(block_of(meta_, page),
                     format::body_offset + layout.rows * layout.size.header + row * sizeof(Tid));
 }
@@ -151,18 +231,10 @@ std::optional<ItemPointerData> IndexReader::tid_at(size_t slot) const {
   size_t row = 0;
   if (!find_slot(meta_, slot, page, row)) return {};
   const uint32_t block = block_of(meta_, page);
-  const Buffer pinned = pg([&] {
-    Buffer buffer = BufferGuesses::lookup_is_due() ? InvalidBuffer : guesses_.pin(block);
-    if (buffer == InvalidBuffer) {
-      buffer = ReadBuffer(index_, block);
-      guesses_.remember(block, buffer);
-    }
-    return buffer;
-  });
-  const Locked locked(pinned, block, BUFFER_LOCK_SHARE);
+  const Locked locked = lock(block);
   Tid tid{};
   if (locked.page().tag().kind != format::Kind::list) {
-    tid = locked.page().codes(format::Layout(meta_.segments[page.segment].dims)).tids[row];
+    tid = locked.page().codes(meta_.layout(meta_.segments[page.segment].dims)).tids[row];
   }
   locked.release();
   if (!tid.used()) return {};

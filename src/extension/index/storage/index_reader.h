@@ -29,6 +29,8 @@ struct StoredRows {
   const void* upcoming;  // the next page's codes, to prefetch
 };
 
+class Locked;
+
 // Why a row has no slot.
 using format::Uncoded;
 
@@ -52,6 +54,7 @@ class IndexReader {
   uint64_t rows() const { return meta_.rows; }      // that have slots
   size_t slots() const { return meta_.slots(); }
   size_t pages() const { return meta_.blocks; }
+  size_t filter_columns() const { return meta_.filter_columns; }
   Metric metric() const { return meta_.metric; }
   // Of the live rows; 0 before the first. Only dead rows have other dimensions.
   size_t dims() const { return meta_.dims(); }
@@ -61,8 +64,12 @@ class IndexReader {
   std::optional<Segment> segment_of(size_t slot) const;
   Centre centre(size_t segment) const;
 
-  // Visits a segment's slots in order, with read-ahead; the caller may have narrowed its range.
-  void read(const Segment& segment, const Visit& visit) const;
+  // Visits a segment's slots in order, with read-ahead; the caller may have narrowed its range. It
+  // may skip a page whose slots the mask leaves out.
+  void read(const Segment& segment, const Visit& visit, SlotMask mask = {}) const;
+  // The same for the values of its filter columns, of which it must have some.
+  void read_values(const Segment& segment,
+                   const std::function<void(size_t first_slot, const SlotValues&)>& visit) const;
 
   // The row that the slot holds now. If VACUUM has freed the slot since the snapshot was taken, it
   // is empty or holds a row that is too new to be visible.
@@ -76,6 +83,8 @@ class IndexReader {
   friend class UncodedRows;
 
   Segment segment(size_t number) const;
+  Locked lock(uint32_t block) const;
+  void read_scattered(const Segment& segment, const Visit& visit, SlotMask mask) const;
 
   Relation index_;
   format::Meta meta_;
@@ -98,7 +107,7 @@ class UncodedRows {
 
 // About how many pages an index of such rows has.
 inline size_t pages_for(size_t rows, size_t dims) {
-  return divide_up(rows, format::Layout(dims).rows);
+  return divide_up(rows, format::Layout(dims, 0).rows);
 }
 
 }  // namespace pgexact::index

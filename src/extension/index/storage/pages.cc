@@ -46,12 +46,13 @@ Locked Locked::unused(Relation index, uint32_t block, BufferAccessStrategy strat
 
 format::MetaBody& checked_meta(Relation index, const Locked& metapage) {
   format::MetaBody& body = metapage.page().meta_body();
-  if (body.meta.version != format::version) {
-    throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED,
-                   "index " + quoted_name(index) + " has unknown format version " +
-                       std::to_string(body.meta.version),
-                   "This pgexact reads version " + std::to_string(format::version) + ".",
-                   "Upgrade pgexact, or REINDEX the index."};
+  if (body.meta.version == 0 || body.meta.version > format::newest_version) {
+    throw SqlError{
+        ERRCODE_FEATURE_NOT_SUPPORTED,
+        "index " + quoted_name(index) + " has unknown format version " +
+            std::to_string(body.meta.version),
+        "This pgexact reads versions 1 to " + std::to_string(format::newest_version) + ".",
+        "Upgrade pgexact, or REINDEX the index."};
   }
   format::check_meta(body.meta);
   return body;
@@ -103,6 +104,12 @@ void clear_page(void* page) {
   PageInit(static_cast<::Page>(page), BLCKSZ, 0);
   // WAL leaves out what lies between pd_lower and pd_upper.
   static_cast<PageHeader>(page)->pd_lower = BLCKSZ;
+}
+
+void set_filter_values(const format::Page& page, const format::Layout& layout, size_t row,
+                       std::span<const uint64_t> values) {
+  for (size_t i = 0; i < values.size(); ++i)
+    page.filter_values()[i * layout.run_slots() + row] = values[i];
 }
 
 void count_change(format::MetaBody& meta, const format::Page& code_page) {

@@ -70,6 +70,10 @@ class Edit {
 // Zeroes a page and marks it as having no free space, so that WAL keeps all of it.
 void clear_page(void* page);
 
+// Sets one slot's values in a filter page.
+void set_filter_values(const format::Page& page, const format::Layout& layout, size_t row,
+                       std::span<const uint64_t> values);
+
 // Counts a change to a code page, in that page and in the metapage's ring, so that a resident index
 // can catch up.
 void count_change(format::MetaBody& meta, const format::Page& code_page);

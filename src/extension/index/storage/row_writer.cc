@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "extension/index/storage/column.h"
 #include "extension/index/storage/dimensions.h"
 #include "extension/index/storage/index_reader.h"
 
@@ -28,7 +27,7 @@ const Meta& meta_in(const Locked& metapage) { return metapage.page().meta_body()
 
 Locked lock_metapage(Relation index) {
   const Locked metapage(index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
-  if (checked_meta(index, metapage).meta.slots() + Layout(1).rows + slot_group <= max_slots)
+  if (checked_meta(index, metapage).meta.slots() + Layout(1, 0).rows + slot_group <= max_slots)
     return metapage;
   metapage.release();
   throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
@@ -38,7 +37,7 @@ Locked lock_metapage(Relation index) {
 struct NewCodePage {
   NewCodePage(Relation index, const Meta& meta, BufferAccessStrategy ring)
       : head(Locked::unused(index, meta.blocks, ring)) {
-    if (Layout(meta.dims()).pages > 1) tail = Locked::unused(index, meta.blocks + 1, ring);
+    if (meta.layout(meta.dims()).pages > 1) tail = Locked::unused(index, meta.blocks + 1, ring);
   }
 
   // Returns the overflow area, if there is one.
@@ -61,20 +60,20 @@ struct NewCodePage {
 
 }  // namespace
 
-void RowWriter::add(const ItemPointerData& tid, std::optional<Datum> value, Liveness liveness) {
-  if (!value) {
+void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness) {
+  if (!given.vector) {
     const Locked metapage = lock_metapage(index_);
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::null});
     metapage.release();
     return;
   }
-  const Vector vector = read_vector(*value, format_of(index_));
+  const Vector vector = read_vector(*given.vector, columns_of(index_).format);
   const bool zero = check_finite(vector) == 0;
   const Locked metapage = lock_for(vector, liveness);
   if (zero && meta_in(metapage).metric == Metric::cosine) {
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
   } else {
-    add_coded(metapage, {stored_tid(tid), vector});
+    add_coded(metapage, {stored_tid(tid), vector, given.filter_values});
   }
   metapage.release();
 }
@@ -124,7 +123,7 @@ bool RowWriter::add_to_code_page(const Locked& metapage, uint32_t block, const R
   format::CodePageId id{};
   if (!find_code_page(meta, block, id) || meta.segments[id.segment].dims != meta.dims())
     return false;
-  const Layout layout(meta.dims());
+  const Layout layout = meta.layout(meta.dims());
   const Locked head(index_, block, BUFFER_LOCK_EXCLUSIVE);
   size_t place = layout.rows;
   if (head.page().tag().kind != Kind::list) {
@@ -137,9 +136,7 @@ bool RowWriter::add_to_code_page(const Locked& metapage, uint32_t block, const R
     if (layout.pages > 1) tail.emplace(index_, block + 1, BUFFER_LOCK_EXCLUSIVE);
     Edit edit = begin_edit();
     const format::Page page = edit.change(head);
-    store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, id.segment, place,
-          row);
-    edit.commit();
+    store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, id, place, row);
     if (tail) tail->release();
   }
   head.release();
@@ -147,27 +144,28 @@ bool RowWriter::add_to_code_page(const Locked& metapage, uint32_t block, const R
 }
 
 void RowWriter::add_to_new_code_page(const Locked& metapage, const Row& row) {
+  open_run(metapage);
   const Meta& meta = meta_in(metapage);
+  const format::CodePageId id{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)};
   const NewCodePage added(index_, meta, build_ring_);
   Edit edit = begin_edit();
   std::byte* overflow = added.claim(edit, edit.change(metapage).meta_body().meta);
   const format::Page page = edit.overwrite(added.head);
-  const Layout layout(meta.dims());
+  const Layout layout = meta.layout(meta.dims());
   page.initialise(Kind::codes);
   codec_->mark_free(page.codes(layout).rows, layout.rows);
-  store(edit, metapage, page, overflow, meta.segment_count - 1, 0, row);
-  edit.commit();
+  store(edit, metapage, page, overflow, id, 0, row);
   added.release();
 }
 
 void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& page,
-                      std::byte* overflow, size_t segment, size_t place, const Row& row) {
+                      std::byte* overflow, format::CodePageId id, size_t place, const Row& row) {
   format::MetaBody& body = edit.change(metapage).meta_body();
-  const Layout layout(row.vector.shape.dims);
+  const Layout layout = body.meta.layout(row.vector.shape.dims);
   const format::Page::Codes to = page.codes(layout);
   const RowSpace slot = to.rows.from(place);
   code_.resize(layout.size.code);
-  codec_->encode_rows(centre_of(body.meta, segment), Rows::of(row.vector),
+  codec_->encode_rows(centre_of(body.meta, id.segment), Rows::of(row.vector),
                       {layout.size, slot.headers, code_.data()});
   to.tids[place] = row.tid;
   std::memcpy(slot.codes, code_.data(), layout.head_codes);
@@ -178,6 +176,27 @@ void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& pa
   ++body.meta.rows_added;
   body.meta.open_code_page = page.block();
   count_change(body, page);
+  if (body.meta.filter_columns == 0) return edit.commit();
+  const format::FilterPlace start = filter_place(body.meta, id);
+  const Locked filters(index_, start.block, BUFFER_LOCK_EXCLUSIVE);
+  set_filter_values(edit.change(filters), layout, start.row + place,
+                    row.filter_values.first(body.meta.filter_columns));
+  edit.commit();
+  filters.release();
+}
+
+// Adds a filter page, if the next code page starts a run.
+void RowWriter::open_run(const Locked& metapage) {
+  const Meta& meta = meta_in(metapage);
+  if (meta.filter_columns == 0 || meta.segment_count == 0) return;
+  const size_t segment = meta.segment_count - 1;
+  if (filter_place(meta, {segment, meta.code_pages(segment)}).block < meta.blocks) return;
+  const Locked added = Locked::unused(index_, meta.blocks, build_ring_);
+  Edit edit = begin_edit();
+  ++edit.change(metapage).meta_body().meta.blocks;
+  edit.overwrite(added).initialise(Kind::filters);
+  edit.commit();
+  added.release();
 }
 
 void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
@@ -200,6 +219,7 @@ void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
   }
   // A list page takes the place of a code page and its overflow page, so that slots can be counted
   // from block numbers.
+  open_run(metapage);
   const NewCodePage added(index_, meta_in(metapage), build_ring_);
   Edit edit = begin_edit();
   Meta& meta = edit.change(metapage).meta_body().meta;
@@ -219,7 +239,7 @@ void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
   if (meta.rows_added < meta.next_review || meta.segment_count >= most_drift_segments) return;
   const IndexReader reader(index_, meta);
   const Segment segment = reader.segments().back();
-  const Layout layout(segment.dims);
+  const Layout layout = meta.layout(segment.dims);
   const size_t pages = meta.code_pages(segment.number);
   // Samples the segment's latest third evenly, so as to see several clusters of a sorted table.
   const size_t recent = std::max(pages / 3, std::min(pages, review_samples));

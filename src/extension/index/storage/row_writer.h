@@ -6,6 +6,7 @@
 
 #include <optional>
 
+#include "extension/index/storage/column.h"
 #include "extension/index/storage/pages.h"
 
 namespace pgexact::index {
@@ -19,20 +20,23 @@ class RowWriter {
   RowWriter(Relation index, Relation table, BufferAccessStrategy build_ring)
       : index_(index), table_(table), build_ring_(build_ring) {}
 
-  void add(const ItemPointerData& tid, std::optional<Datum> value, Liveness liveness);
+  void add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness);
 
  private:
   struct Row {
     Tid tid;
     const Vector& vector;
+    std::span<const uint64_t> filter_values;
   };
 
   Locked lock_for(const Vector& vector, Liveness liveness);
   void add_coded(const Locked& metapage, const Row& row);
   bool add_to_code_page(const Locked& metapage, uint32_t block, const Row& row);
   void add_to_new_code_page(const Locked& metapage, const Row& row);
+  // Commits the edit.
   void store(Edit& edit, const Locked& metapage, const format::Page& page, std::byte* overflow,
-             size_t segment, size_t place, const Row& row);
+             format::CodePageId id, size_t place, const Row& row);
+  void open_run(const Locked& metapage);
   void add_uncoded(const Locked& metapage, format::ListEntry entry);
   void review_centre(const Locked& metapage, const Vector& next);
   void open_segment(const Locked& metapage, const Centre& centre);

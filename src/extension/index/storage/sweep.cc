@@ -24,20 +24,20 @@ class Sweep {
     for (uint32_t block = 1; block < meta.blocks; ++block) {
       pg(compat::vacuum_delay);
       format::CodePageId page{};
-      const size_t dims = find_code_page(meta, block, page) ? meta.segments[page.segment].dims : 0;
-      sweep_page(block, dims);
+      sweep_page(meta, block,
+                 find_code_page(meta, block, page) ? std::optional(page) : std::nullopt);
     }
   }
 
  private:
-  // `dims` is 0 where no code page can be.
-  void sweep_page(uint32_t block, size_t dims) {
+  // `id` is empty where no code page can be.
+  void sweep_page(const format::Meta& meta, uint32_t block, std::optional<format::CodePageId> id) {
     const Locked locked(info_.index, block, BUFFER_LOCK_SHARE, info_.strategy);
     const format::Page page = locked.page();
-    const bool codes = dims > 0 && page.tag().kind != Kind::list;
+    const bool codes = id && page.tag().kind != Kind::list;
     tids_.clear();
     if (codes) {
-      const format::Layout layout(dims);
+      const format::Layout layout = meta.layout(meta.segments[id->segment].dims);
       const Tid* tids = page.codes(layout).tids;
       tids_.assign(tids, tids + layout.rows);
     } else if (page.tag().kind == Kind::list) {
@@ -57,34 +57,49 @@ class Sweep {
         ++live;
       }
     }
-    if (!dead_.empty()) free_places(block, codes ? dims : 0);
+    if (!dead_.empty()) free_places(block, codes ? id : std::nullopt);
     stats_.num_index_tuples += static_cast<double>(live);
     stats_.tuples_removed += static_cast<double>(dead_.size());
     if (codes && live < tids_.size()) pg([&] { RecordFreeIndexPage(info_.index, block); });
   }
 
-  void free_places(uint32_t block, size_t dims) {
+  void free_places(uint32_t block, std::optional<format::CodePageId> id) {
     const Locked metapage(info_.index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
     const Locked locked(info_.index, block, BUFFER_LOCK_EXCLUSIVE, info_.strategy);
     Edit edit(info_.index, true);
     format::MetaBody& body = edit.change(metapage).meta_body();
     const format::Page page = edit.change(locked);
-    if (dims == 0) {
+    std::optional<Locked> filters;
+    if (!id) {
       for (const size_t place : dead_) page.entries()[place] = {};
       body.meta.open_list = std::min(body.meta.open_list, block);
     } else {
+      const size_t dims = body.meta.segments[id->segment].dims;
       const std::unique_ptr<const Codec> codec = make_codec(body.meta.codec(dims));
-      const format::Page::Codes codes = page.codes(format::Layout(dims));
+      const format::Page::Codes codes = page.codes(body.meta.layout(dims));
       for (const size_t place : dead_) {
         codec->mark_free(codes.rows.from(place), 1);
         codes.tids[place] = {};
       }
       body.meta.rows -= dead_.size();
       count_change(body, page);
+      if (body.meta.filter_columns > 0) filters = clear_filter_values(edit, body.meta, *id);
     }
     edit.commit();
+    if (filters) filters->release();
     locked.release();
     metapage.release();
+  }
+
+  Locked clear_filter_values(Edit& edit, const format::Meta& meta, format::CodePageId id) const {
+    const format::FilterPlace start = filter_place(meta, id);
+    const Locked locked(info_.index, start.block, BUFFER_LOCK_EXCLUSIVE);
+    const format::Page page = edit.change(locked);
+    const std::vector<uint64_t> none(meta.filter_columns, no_value);
+    for (const size_t place : dead_) {
+      set_filter_values(page, meta.layout(meta.segments[id.segment].dims), start.row + place, none);
+    }
+    return locked;
   }
 
   IndexVacuumInfo& info_;

@@ -9,11 +9,12 @@ extern "C" {
 namespace pgexact::index {
 namespace {
 
-format::Meta empty_meta(const CodecSpec& codec) {
+format::Meta empty_meta(const Columns& columns) {
   format::Meta meta{};
-  meta.version = format::version;
-  meta.metric = codec.metric;
-  meta.precision = codec.precision;
+  meta.version = format::version_for(columns.filter_count);
+  meta.filter_columns = static_cast<uint32_t>(columns.filter_count);
+  meta.metric = columns.codec.metric;
+  meta.precision = columns.codec.precision;
   meta.blocks = 1;
   if (!pg_strong_random(&meta.build_id, sizeof meta.build_id)) {
     throw SqlError{ERRCODE_INTERNAL_ERROR, "could not generate a random number"};
@@ -22,7 +23,7 @@ format::Meta empty_meta(const CodecSpec& codec) {
 }
 
 void write_metapage(Relation index, ForkNumber fork) {
-  const format::Meta meta = empty_meta(codec_for(index));
+  const format::Meta meta = empty_meta(columns_of(index));
   const Locked locked(
       pg([&] { return ReadBufferExtended(index, fork, P_NEW, RBM_NORMAL, nullptr); }),
       format::meta_block, BUFFER_LOCK_EXCLUSIVE);

@@ -1,6 +1,6 @@
 // The two ways of adding rows to an index. Both hide the page format.
 //
-// A value is empty for NULL. A bad vector raises the errors that the SQL functions do, and leaves
+// A bad vector raises the errors that the SQL functions do, and leaves
 // the index as it was.
 #pragma once
 
@@ -13,8 +13,8 @@ class Inserter {
  public:
   Inserter(Relation index, Relation table) : writer_(index, table, nullptr) {}
 
-  void add(const ItemPointerData& tid, std::optional<Datum> value) {
-    writer_.add(tid, value, Liveness::alive);
+  void add(const ItemPointerData& tid, const IndexedRow& row) {
+    writer_.add(tid, row, Liveness::alive);
   }
 
  private:
@@ -27,8 +27,8 @@ class BulkBuilder {
  public:
   BulkBuilder(Relation index, Relation table);
 
-  void add(const ItemPointerData& tid, std::optional<Datum> value, Liveness liveness) {
-    writer_.add(tid, value, liveness);
+  void add(const ItemPointerData& tid, const IndexedRow& row, Liveness liveness) {
+    writer_.add(tid, row, liveness);
   }
   void finish();
 

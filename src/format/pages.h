@@ -14,7 +14,9 @@
 namespace pgexact::format {
 
 inline constexpr uint32_t magic = 0x54434158;  // "XACT"
-inline constexpr uint32_t version = 1;
+// Version 2 adds filter columns. An index with none is still written as version 1.
+inline constexpr uint32_t newest_version = 2;
+constexpr uint32_t version_for(size_t filter_columns) { return filter_columns == 0 ? 1 : 2; }
 
 inline constexpr size_t page_bytes = 8192;
 inline constexpr size_t tag_offset = 24;  // after PostgreSQL's page header
@@ -31,7 +33,7 @@ struct DamagedPage : std::runtime_error {
   uint32_t block;
 };
 
-enum class Kind : uint32_t { meta = 1, centre, codes, overflow, list };
+enum class Kind : uint32_t { meta = 1, centre, codes, overflow, list, filters };
 
 struct Tag {
   uint32_t magic;
@@ -50,14 +52,24 @@ struct ListEntry {
 };
 
 // How the rows of some dimensions lie in a code page. A row that is too long for one has an
-// overflow page after it. This version stores the int8 codec's rows only.
+// overflow page after it. With filter columns, code pages come in runs, each after a filter page
+// that has the values of its slots. Both versions store the int8 codec's rows only.
 struct Layout {
-  explicit Layout(size_t dims);
+  Layout(size_t dims, size_t filter_columns);
+
+  size_t run_slots() const { return run_pages * rows; }
+  // From the segment's first block.
+  size_t block_of(size_t code_page) const;
+  size_t filter_block_of(size_t code_page) const {
+    return code_page / run_pages * (run_pages * pages + 1);
+  }
+  size_t code_pages_in(size_t blocks) const;
 
   RowSize size;
   size_t rows;
-  size_t pages;       // 2 with an overflow page
-  size_t head_codes;  // how many bytes of a row's code are in the code page
+  size_t pages;          // 2 with an overflow page
+  size_t head_codes;     // how many bytes of a row's code are in the code page
+  size_t run_pages = 0;  // code pages; 0 with no filter columns
 };
 
 // The pages of a centre, then the code pages whose rows use it.
@@ -73,7 +85,7 @@ struct Meta {
   uint32_t version;
   Metric metric;
   Precision precision;
-  uint32_t unused;
+  uint32_t filter_columns;
   uint64_t build_id;  // random
   uint64_t change;    // counts changes to code pages
   uint64_t rows;      // in code pages now
@@ -91,6 +103,7 @@ struct Meta {
   CodecSpec codec(size_t for_dims) const {
     return {CodecKind::int8, metric, precision, static_cast<uint32_t>(for_dims)};
   }
+  Layout layout(size_t for_dims) const { return {for_dims, filter_columns}; }
   size_t code_pages(size_t segment) const;  // and the list pages among them
   size_t end_slot(size_t segment) const;
   size_t slots() const { return segment_count == 0 ? 0 : end_slot(segment_count - 1); }
@@ -111,6 +124,12 @@ struct CodePageId {
 };
 
 uint32_t block_of(const Meta& meta, CodePageId page);
+// Where the values of a code page's slots start.
+struct FilterPlace {
+  uint32_t block;
+  size_t row;
+};
+FilterPlace filter_place(const Meta& meta, CodePageId page);
 // False for a block that is not the place of a code page.
 bool find_code_page(const Meta& meta, uint32_t block, CodePageId& page);
 // False for a slot that no code page holds. `row` is its place in the page.
@@ -133,6 +152,8 @@ class Page {
   std::span<double> centre() const { return {body<double>(Kind::centre), body_bytes / 8}; }
   std::span<ListEntry> entries() const { return {body<ListEntry>(Kind::list), body_bytes / 8}; }
   std::byte* overflow() const { return body<std::byte>(Kind::overflow); }
+  // Layout::run_slots() for each column in turn.
+  uint64_t* filter_values() const { return body<uint64_t>(Kind::filters); }
   // 0 at the end of the list.
   uint32_t next_list_block() const;
 

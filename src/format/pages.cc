@@ -1,4 +1,4 @@
-#include "format/v1/pages.h"
+#include "format/pages.h"
 
 #include <algorithm>
 
@@ -19,35 +19,63 @@ uint32_t end_block(const Meta& meta, size_t segment) {
 
 }  // namespace
 
-Layout::Layout(size_t dims)
+Layout::Layout(size_t dims, size_t filter_columns)
     : size{header_bytes, dims},
       rows(std::max<size_t>(1, body_bytes / (dims + row_overhead))),
       pages(dims + row_overhead > body_bytes ? 2 : 1),
-      head_codes(std::min(dims, body_bytes - row_overhead)) {}
+      head_codes(std::min(dims, body_bytes - row_overhead)) {
+  if (filter_columns == 0) return;
+  // A run has whole code pages and leaves part of its filter page empty, or else it has one code
+  // page more and leaves part of each empty: whichever takes fewer blocks a slot.
+  const size_t room = body_bytes / sizeof(uint64_t) / filter_columns;
+  run_pages = room / rows;
+  const size_t fewer_rows = room / (run_pages + 1);
+  if ((run_pages + 1) * fewer_rows * (run_pages * pages + 1) >
+      run_slots() * ((run_pages + 1) * pages + 1)) {
+    rows = fewer_rows;
+    ++run_pages;
+  }
+}
+
+size_t Layout::block_of(size_t code_page) const {
+  return code_page * pages + (run_pages == 0 ? 0 : code_page / run_pages + 1);
+}
+
+size_t Layout::code_pages_in(size_t blocks) const {
+  return (blocks - (run_pages == 0 ? 0 : divide_up(blocks, run_pages * pages + 1))) / pages;
+}
 
 uint32_t Segment::first_block() const {
   return centre_block + static_cast<uint32_t>(divide_up(dims * sizeof(double), body_bytes));
 }
 
 size_t Meta::code_pages(size_t segment) const {
-  return (end_block(*this, segment) - segments[segment].first_block()) /
-         Layout(segments[segment].dims).pages;
+  return layout(segments[segment].dims)
+      .code_pages_in(end_block(*this, segment) - segments[segment].first_block());
 }
 
 size_t Meta::end_slot(size_t segment) const {
-  return segments[segment].first_slot + code_pages(segment) * Layout(segments[segment].dims).rows;
+  return segments[segment].first_slot + code_pages(segment) * layout(segments[segment].dims).rows;
 }
 
 uint32_t block_of(const Meta& meta, CodePageId page) {
   const Segment& segment = meta.segments[page.segment];
-  return segment.first_block() + static_cast<uint32_t>(page.index * Layout(segment.dims).pages);
+  return segment.first_block() +
+         static_cast<uint32_t>(meta.layout(segment.dims).block_of(page.index));
+}
+
+FilterPlace filter_place(const Meta& meta, CodePageId page) {
+  const Segment& segment = meta.segments[page.segment];
+  const Layout layout = meta.layout(segment.dims);
+  return {segment.first_block() + static_cast<uint32_t>(layout.filter_block_of(page.index)),
+          page.index % layout.run_pages * layout.rows};
 }
 
 bool find_code_page(const Meta& meta, uint32_t block, CodePageId& page) {
   for (size_t i = meta.segment_count; i-- > 0;) {
     const Segment& segment = meta.segments[i];
     if (block < segment.first_block()) continue;
-    page = {i, (block - segment.first_block()) / Layout(segment.dims).pages};
+    page = {i, meta.layout(segment.dims).code_pages_in(block - segment.first_block())};
     return page.index < meta.code_pages(i) && block_of(meta, page) == block;
   }
   return false;
@@ -57,7 +85,7 @@ bool find_slot(const Meta& meta, size_t slot, CodePageId& page, size_t& row) {
   for (size_t i = meta.segment_count; i-- > 0;) {
     const Segment& segment = meta.segments[i];
     if (slot < segment.first_slot) continue;
-    const size_t rows = Layout(segment.dims).rows;
+    const size_t rows = meta.layout(segment.dims).rows;
     page = {i, (slot - segment.first_slot) / rows};
     row = (slot - segment.first_slot) % rows;
     return slot < meta.end_slot(i);
@@ -98,6 +126,8 @@ void check_meta(const Meta& meta) {
     require(condition, meta_block, "A field of the metapage is out of range.");
   };
   expect(meta.metric <= Metric::inner_product && meta.precision <= Precision::float64);
+  expect(meta.filter_columns <= max_filter_columns &&
+         meta.version == version_for(meta.filter_columns));
   expect(meta.blocks >= 1 && meta.blocks < UINT32_MAX - 64 && meta.segment_count <= max_segments);
   expect(std::max({meta.open_code_page, meta.first_list, meta.open_list}) < meta.blocks);
   expect((meta.first_list == 0) == (meta.open_list == 0));

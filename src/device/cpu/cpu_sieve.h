@@ -1,0 +1,45 @@
+// The values of one of the cpu device's index parts, and the start of a pass that has sieves.
+//
+// Where a sieve keeps few slots, their rows are read at once. The slots that it keeps elsewhere
+// become the request's mask, for the pass proper.
+#pragma once
+
+#include "device/scan_device.h"
+#include "util/thread_pool.h"
+
+namespace pgexact {
+
+class CpuSieve {
+ public:
+  using Pass = std::function<std::vector<Batch>(std::span<const ScanRequest>)>;
+
+  // The references are the part's.
+  CpuSieve(const Codec& codec, const EncodedBuffer& rows, size_t columns, ThreadPool& pool)
+      : codec_(codec), rows_(rows), columns_(columns), pool_(pool) {}
+
+  size_t slot_bytes() const { return columns_ * sizeof(uint64_t); }
+  // As IndexPart's.
+  void grow(size_t slots);
+  void write(std::span<const uint32_t> slots, std::span<const uint64_t> values);
+  void read(std::span<const uint32_t> slots, std::span<uint64_t> out) const;
+
+  // `pass` gets requests that have no sieve. Reading one row out of order costs as much as it does
+  // for `slots_per_row` slots.
+  std::vector<Batch> scan(std::span<const ScanRequest> requests, size_t slots_per_row,
+                          const Pass& pass) const;
+
+ private:
+  struct Sifted;
+
+  void sift(const Stretch& stretch, const ScanRequest& request, Sifted& sifted,
+            size_t slots_per_row, std::unique_ptr<CpuPass>& gathering) const;
+
+  const Codec& codec_;
+  const EncodedBuffer& rows_;
+  size_t columns_;
+  ThreadPool& pool_;
+  size_t slots_ = 0;
+  Array<uint64_t> values_;  // as value_place() says
+};
+
+}  // namespace pgexact

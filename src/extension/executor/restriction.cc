@@ -1,0 +1,177 @@
+#include "extension/executor/restriction.h"
+
+#include "extension/pg/expression_safety.h"
+#include "extension/pg/tids.h"
+
+extern "C" {
+#include <optimizer/clauses.h>
+#include <utils/lsyscache.h>
+}
+
+namespace pgexact::node {
+
+Restriction::Restriction(ScanState& node, const ScanPlan& plan, RowChecks& checks,
+                         PlanState* bitmap, PlanState* keys)
+    : node_(node), plan_(plan), checks_(checks), bitmap_(bitmap) {
+  const auto* scan = as<CustomScan>(node.ps.plan);
+  const std::span<Expr* const> expressions =
+      items<Expr>(scan->custom_exprs).subspan(1 + plan.key_count);
+  for (Expr* column : expressions.first(plan.filter_columns)) {
+    columns_.push_back(
+        {column, *pg([&] { return index::filter_type(exprType(as<Node>(column))); })});
+  }
+  const ColumnTest::Context context{node.ps, columns_, keys_};
+  for (Expr* condition : items<Expr>(scan->scan.plan.qual)) {
+    add_lookup(conditions_.emplace_back(Condition{condition, {condition, context}}),
+               Keys::of_subquery(condition, node.ps));
+  }
+  if (keys != nullptr) {
+    const Oid type = TupleDescAttr(ExecGetResultType(keys), 0)->atttypid;
+    auto joined = std::make_unique<Keys>(
+        Keys::Comparison{expressions.back(), plan.join.operation, plan.join.collation, type}, keys);
+    conditions_.push_back({nullptr, {*joined, context}});
+    add_lookup(conditions_.back(), std::move(joined));
+  }
+  pg([&] {
+    parameters_ = pull_paramids(as<Expr>(scan->scan.plan.qual));
+    for (const SubPlanState* subquery : items<SubPlanState>(node.ps.subPlan)) {
+      parameters_ = bms_add_members(parameters_, subquery->planstate->plan->extParam);
+    }
+    for (const PlanState* child : {bitmap, keys}) {
+      if (child != nullptr) parameters_ = bms_add_members(parameters_, child->plan->extParam);
+    }
+  });
+}
+
+// A b-tree runs the operator on rows that the user may not see, so that must be leakproof.
+void Restriction::add_lookup(Condition& condition, std::unique_ptr<Keys> keys) {
+  if (keys == nullptr) return;
+  const auto* column = as<Var>(without_relabel(keys->comparison().column));
+  if (!condition.test.tests_a_column() && IsA(column, Var) &&
+      pg([&] { return get_func_leakproof(get_opcode(keys->comparison().operation)); })) {
+    for (const ScanPlan::Btree& btree : plan_.btrees) {
+      if (btree.index == InvalidOid || btree.column != column->varattno) continue;
+      condition.keys = keys.get();
+      condition.btree = btree.index;
+    }
+  }
+  keys_.push_back(std::move(keys));
+}
+
+void Restriction::note_changes(const Bitmapset* parameters) {
+  if (!bms_overlap(parameters, parameters_)) return;
+  for (const std::unique_ptr<Keys>& keys : keys_) keys->reset();
+  for (Condition& condition : conditions_) {
+    condition.steps = {};
+    condition.is_listed = false;
+  }
+  checks_.forget_rows();
+  has_run_bitmap_ = keeps_nothing_ = false;
+  listed_.reset();
+  sieve_.reset();
+}
+
+void Restriction::update(double allowance) {
+  for (size_t i = 0; i < conditions_.size() && !keeps_nothing_; ++i) {
+    Condition& condition = conditions_[i];
+    if (condition.steps.is_whole || condition.is_listed) continue;
+    const Reach reach = condition.expression == nullptr ? Reach::start : checks_.reach(i);
+    if (condition.keys != nullptr) {
+      condition.is_listed =
+          reach != Reach::none && condition.keys->look_up(condition.btree, allowance);
+      if (condition.is_listed) take_rows(condition.keys->rows());
+    } else if (condition.test.tests_a_column()) {
+      const InContext briefly(node_.ps.ps_ExprContext->ecxt_per_tuple_memory);
+      Steps steps = condition.test.steps(reach, allowance);
+      if (steps.sieve != condition.steps.sieve) sieve_.reset();
+      keeps_nothing_ = steps.keeps == Steps::Keeps::nothing;
+      condition.was_used = condition.was_used || steps.keeps != Steps::Keeps::all;
+      condition.steps = std::move(steps);
+    }
+  }
+}
+
+bool Restriction::may_tighten() const {
+  return std::ranges::any_of(conditions_, [](const Condition& condition) {
+    return !condition.steps.is_whole && !condition.is_listed &&
+           (condition.keys != nullptr || condition.test.tests_a_column());
+  });
+}
+
+void Restriction::list() {
+  has_run_bitmap_ = true;
+  const InContext lasting(node_.ps.state->es_query_cxt);
+  auto* rows = pg([&] {
+    ExecReScan(bitmap_);
+    return as<TIDBitmap>(MultiExecProcNode(bitmap_));
+  });
+  take_rows(rows);
+  pg([&] { tbm_free(rows); });
+  for (size_t i = 0; i < std::min(plan_.conditions.size(), conditions_.size()); ++i) {
+    conditions_[i].is_listed = conditions_[i].is_listed || plan_.conditions.at(i).is_in_bitmap;
+  }
+}
+
+// Keeps the rows that are in this list and in the last.
+void Restriction::take_rows(TIDBitmap* rows) {
+  ListedRows found;
+  const double block_rows = plan_.table_rows / plan_.table_pages;
+  const std::span<const ItemPointerData> before =
+      listed_ ? std::span(listed_->tids) : std::span<ItemPointerData>();
+  const auto add = [&](BlockNumber block, OffsetNumber position) {
+    const ItemPointerData tid{{static_cast<uint16>(block >> 16), static_cast<uint16>(block)},
+                              position};
+    const auto has = [&](uint64_t number) {
+      return std::ranges::binary_search(before, number, {}, number_of);
+    };
+    if (listed_ && position != 0 && !has(number_of(tid)) && !has(number_of(tid) - position)) return;
+    found.tids.push_back(tid);
+    found.count += position == 0 ? block_rows : 1;
+  };
+  pg([&] {
+    compat::for_each_block(rows, [&](BlockNumber block, const OffsetNumber* positions, int count) {
+      CHECK_FOR_INTERRUPTS();
+      if (count < 0) add(block, 0);
+      for (int i = 0; i < count; ++i) add(block, positions[i]);
+    });
+  });
+  keeps_nothing_ = keeps_nothing_ || found.tids.empty();
+  listed_ = std::move(found);
+  sieve_.reset();
+}
+
+std::shared_ptr<const SieveMaker> Restriction::sieve() {
+  if (sieve_) return *sieve_;
+  SieveMaker all;
+  for (const Condition& condition : conditions_) {
+    const SieveMaker& own = condition.steps.sieve;
+    // This leaves room for the listed rows.
+    if (all.steps.size() + own.steps.size() < max_sieve_steps &&
+        all.words.size() + own.words.size() <= 2 * max_set_words) {
+      all.append(own);
+    }
+  }
+  if (listed_ && !listed_->tids.empty()) {
+    const std::vector<ItemPointerData>& tids = listed_->tids;
+    RowList rows(size_t{ItemPointerGetBlockNumberNoCheck(&tids.back())} + 1,
+                 size_t{std::ranges::max(tids, {}, &ItemPointerData::ip_posid).ip_posid} + 1);
+    for (const ItemPointerData& tid : tids)
+      rows.add(ItemPointerGetBlockNumberNoCheck(&tid), tid.ip_posid);
+    all.add(sieve_rows, columns_.size(), rows.words());
+  }
+  return *(sieve_ =
+               all.steps.empty() ? nullptr : std::make_shared<const SieveMaker>(std::move(all)));
+}
+
+List* Restriction::sifted_conditions(bool only_used) const {
+  List* found = NIL;
+  for (const Condition& condition : conditions_) {
+    if (condition.expression != nullptr &&
+        (only_used ? condition.was_used : condition.test.tests_a_column())) {
+      found = lappend(found, condition.expression);
+    }
+  }
+  return found;
+}
+
+}  // namespace pgexact::node

@@ -1,0 +1,64 @@
+#include "extension/executor/witness.h"
+
+#include "extension/executor/filtered_rows.h"
+#include "extension/index/search/candidates.h"
+
+namespace pgexact::node {
+namespace {
+
+// Searches for any vector at all. Empty if that does not tell, in less time than a table scan
+// takes.
+std::optional<bool> some_kept_row_passes(ScanContext& scan, const Ways& ways,
+                                         Placement& placement) {
+  const index::IndexReader& index = scan.open->reader;
+  TupleTableSlot* row = scan.node.ss.ss_ScanTupleSlot;
+  double left = ways.fallback(0).seconds / 2;
+  const auto passes = [&](ItemPointerData tid) {
+    left -= ways.candidate_time();
+    return scan.rows->fetch(tid, scan.snapshot(), row) && scan.checks.passes_filters(row);
+  };
+  const std::vector<float> ones(index.dims(), 1);
+  index::QueryCursor cursor =
+      scan.open->passes.begin({ones.data(), {Element::float32, ones.size()}});
+  cursor.sieve = scan.restriction.sieve();
+  scan.open->passes.advance({&cursor, 1}, 1, placement);
+  for (index::Candidates coded(scan.open->passes, std::move(cursor), *scan.rows, placement);
+       coded.bound();) {
+    if (coded.batch_is_spent()) left -= ways.pass_time();
+    if (left < 0) return {};
+    check_interrupts();
+    const std::optional<ItemPointerData> tid = coded.next(1);
+    if (tid && coded.confirm() && passes(*tid)) return true;
+  }
+  for (const index::Uncoded reason : {index::Uncoded::null, index::Uncoded::zero_vector}) {
+    for (index::UncodedRows listed(index, reason); const auto tid = listed.next();) {
+      if (left < 0) return {};
+      if (passes(*tid)) return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+bool some_row_passes(ScanContext& scan, Ways& ways, Placement& placement) {
+  if (!scan.checks.has_passed_a_row() && scan.checks.draws() < 8)
+    ways.draw(scan.checks.filter_count() == 0 ? 1 : 8);
+  if (scan.checks.has_passed_a_row()) return true;
+  const bool is_listed = scan.restriction.listed().has_value();
+  if (!is_listed && scan.restriction.sieve() != nullptr && scan.open->reader.dims() > 0) {
+    if (const std::optional<bool> found = some_kept_row_passes(scan, ways, placement))
+      return *found;
+  }
+  // A scan alone would reach such rows late if they are stored together, so more are drawn too.
+  constexpr size_t steps_per_draws = 64;
+  FilteredRows rows(scan, is_listed ? FilteredRows::Source::listed : FilteredRows::Source::table);
+  rows.begin({});
+  for (size_t steps = 1; !scan.checks.has_passed_a_row() && rows.step().has_value(); ++steps) {
+    if (steps % steps_per_draws == 0 && !is_listed && steps < 100'000) ways.draw(8);
+  }
+  rows.close();
+  return scan.checks.has_passed_a_row();
+}
+
+}  // namespace pgexact::node

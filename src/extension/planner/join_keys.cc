@@ -1,0 +1,129 @@
+// Offers joins whose outer side is a scan node that the inner side's keys restrict.
+//
+// The join still runs as it would. The node only reads the inner side's rows once more, to skip
+// those of its own that the join would drop.
+#include <algorithm>
+
+#include "extension/pg/expression_safety.h"
+#include "extension/planner/scan_cost.h"
+
+extern "C" {
+#include <catalog/pg_class.h>
+#include <optimizer/clauses.h>
+#include <optimizer/cost.h>
+#include <optimizer/optimizer.h>
+#include <optimizer/pathnode.h>
+#include <optimizer/tlist.h>
+#include <utils/lsyscache.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+const CustomPath* ordered_scan_of(const RelOptInfo* rel) {
+  for (const auto* path : items<CustomPath>(rel->pathlist)) {
+    if (IsA(path, CustomPath) && path->methods == &scan_path_methods &&
+        path->path.pathkeys != NIL && path->path.param_info == nullptr) {
+      return path;
+    }
+  }
+  return nullptr;
+}
+
+// Whether all its rows may be read, once more, with no effect and no new error.
+bool may_read_again(const PlannerInfo* root, const RelOptInfo* rel) {
+  const auto is_harmless = [](const RestrictInfo* condition) {
+    return is_repeatable(as<Node>(condition->clause)) &&
+           !contain_leaked_vars(as<Node>(condition->clause));
+  };
+  for (int i = -1; (i = bms_next_member(rel->relids, i)) >= 0;) {
+    const RangeTblEntry* table = root->simple_rte_array[i];
+    const RelOptInfo* member = root->simple_rel_array[i];
+    if (member == nullptr || table->rtekind != RTE_RELATION ||
+        table->relkind == RELKIND_FOREIGN_TABLE || table->inh || table->tablesample != nullptr ||
+        !std::ranges::all_of(items<RestrictInfo>(member->baserestrictinfo), is_harmless) ||
+        !std::ranges::all_of(items<RestrictInfo>(member->joininfo), is_harmless)) {
+      return false;
+    }
+  }
+  return root->placeholder_list == NIL && rel->cheapest_total_path->param_info == nullptr;
+}
+
+struct JoinKey {
+  Expr* column;
+  Expr* key;
+  Oid operation;
+  Oid collation;
+};
+
+std::optional<JoinKey> key_of(const RestrictInfo* condition, const RelOptInfo* outer,
+                              const RelOptInfo* inner) {
+  if (condition->mergeopfamilies == NIL) return {};
+  const auto* test = as<OpExpr>(condition->clause);
+  const bool outer_first = bms_equal(condition->left_relids, outer->relids);
+  const std::span<Expr* const> sides = items<Expr>(test->args);
+  const JoinKey found{sides[outer_first ? 0 : 1], sides[outer_first ? 1 : 0],
+                      outer_first ? test->opno : get_commutator(test->opno), test->inputcollid};
+  const bool spans_both =
+      bms_equal(outer_first ? condition->left_relids : condition->right_relids, outer->relids) &&
+      bms_is_subset(outer_first ? condition->right_relids : condition->left_relids, inner->relids);
+  if (!spans_both || found.operation == InvalidOid || !IsA(without_relabel(found.key), Var))
+    return {};
+  return found;
+}
+
+// Whether a sieve or a b-tree may find the rows that have such keys.
+bool can_find(Expr* column, const CustomPath* scan) {
+  column = without_relabel(column);
+  const auto is_on_column = [&](const ScanPlan::Btree& btree) {
+    return btree.index != InvalidOid && IsA(column, Var) &&
+           btree.column == as<Var>(column)->varattno;
+  };
+  return std::ranges::any_of(unpack(scan->custom_private).btrees, is_on_column) ||
+         std::ranges::any_of(items<Expr>(filter_columns_of(index_of(scan))),
+                             [&](Expr* one) { return equal(without_relabel(one), column); });
+}
+
+Path* keyed_scan(PlannerInfo* root, const CustomPath* plain, const RelOptInfo* join,
+                 RelOptInfo* inner, const JoinKey& key) {
+  PathTarget* target = create_empty_pathtarget();
+  add_column_to_pathtarget(target, key.key, 0);
+  Path* keys = &create_projection_path(root, inner, inner->cheapest_total_path,
+                                       set_pathtarget_cost_width(root, target))
+                    ->path;
+  CustomPath* scan = makeNode(CustomPath);
+  *scan = *plain;
+  ScanPlan plan = unpack(plain->custom_private);
+  plan.join = {key.operation, key.collation, 0};
+  estimate_keyed(root, *join, *keys, scan->path, plan);
+  scan->path.parallel_safe = scan->path.parallel_safe && keys->parallel_safe;
+  scan->custom_paths = lappend(list_copy(plain->custom_paths), keys);
+  scan->custom_private =
+      lappend(lcons(pack(plan), list_copy_tail(plain->custom_private, 1)), key.column);
+  return &scan->path;
+}
+
+}  // namespace
+
+void add_keyed_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
+                     JoinType type, const JoinPathExtraData* extra) {
+  if ((type != JOIN_INNER && type != JOIN_SEMI) || outer->reloptkind != RELOPT_BASEREL ||
+      root->rowMarks != NIL)
+    return;
+  const CustomPath* plain = ordered_scan_of(outer);
+  if (plain == nullptr || unpack(plain->custom_private).has_join_keys() ||
+      !may_read_again(root, inner))
+    return;
+  for (const RestrictInfo* condition : items<RestrictInfo>(extra->restrictlist)) {
+    const std::optional<JoinKey> key = key_of(condition, outer, inner);
+    if (!key || !can_find(key->column, plain)) continue;
+    // The planner makes the joins, as if the table had no other path.
+    List* paths =
+        std::exchange(outer->pathlist, lappend(NIL, keyed_scan(root, plain, join, inner, *key)));
+    add_paths_to_joinrel(root, join, outer, inner, type, extra->sjinfo, extra->restrictlist);
+    outer->pathlist = paths;
+    return;
+  }
+}
+
+}  // namespace pgexact::node
