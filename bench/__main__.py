@@ -2,7 +2,7 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import breaker, embeddings, index, joins, pairs, resident, shapes, tables
+from bench import breaker, embeddings, index, joins, pairs, resident, shapes, tables, tenants
 from bench.common import Bench
 from harness import data
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
@@ -21,6 +21,7 @@ SECTIONS = {
     "embeddings-worker": embeddings.at_the_worker,
     "passes": resident.passes,
     "filters": shapes.filters,
+    "tenants": tenants.filtered_searches,
     "lateral": shapes.lateral,
     "kmeans": tables.fashion_kmeans,
     "tables": tables.whole_tables,

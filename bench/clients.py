@@ -38,11 +38,17 @@ def pgbench(bench: Bench, name: str, sql: str, settings: str, *options: str) -> 
     return np.array([counts, latencies / 1e6, whole + micros / 1e6])
 
 
-def searches(bench: Bench, settings: str, clients: int, warm_up: int = sets.QUERIES) -> Load:
+def searches(
+    bench: Bench,
+    settings: str,
+    clients: int,
+    warm_up: int = sets.QUERIES,
+    sql: str = top_ten("cosine", ":n"),
+) -> Load:
     """Leaves out the warm-up, in which a new backend takes a page fault for each buffer it uses."""
     total = (3 if clients > 1 else 6) * warm_up
     options = f"-c{clients}", f"-j{min(clients, 4)}", f"-t{total}"
-    counts, latencies, ends = pgbench(bench, "search", top_ten("cosine", ":n"), settings, *options)
+    counts, latencies, ends = pgbench(bench, "search", sql, settings, *options)
     # While all the clients are warm and none has finished.
     start, end = ends[counts == warm_up].max(), ends[counts == counts.max()].min()
     kept = latencies[(ends > start) & (ends <= end)]

@@ -55,7 +55,7 @@ def _panorama(rows: Matrix, query_sets: dict[Path, Matrix]) -> None:
         row(name, duration(mean), duration(p99), "", "")
 
 
-def _load_resident(bench: Bench) -> str:
+def load_resident(bench: Bench) -> str:
     """Waits for the short codes too, if the device makes any."""
     bench.db.run("SELECT pgexact_evict('exact'), pgexact_prewarm('exact')")
     start = time.perf_counter()
@@ -118,7 +118,7 @@ def from_files(bench: Bench) -> None:
     heading(f"Top 10 of {name}, through pgbench", "", *columns)
     notes = []
     for file in _each_query_set(bench, query_sets):
-        short_codes = _load_resident(bench)
+        short_codes = load_resident(bench)
         _measure(bench, f"{file.stem}: pgexact", "pgexact.offload=required", references[file])
         if survived := bench.db.value("SELECT short_codes_survived FROM pgexact_resident"):
             short_codes += f"; {survived:.1%} of the rows survive"

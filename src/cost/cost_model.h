@@ -33,7 +33,7 @@ namespace cost {
 
 inline constexpr double tuple_time = 5e-8;     // a row of a sequential scan; cpu_tuple_cost's unit
 inline constexpr double fetch_time = 6e-7;     // a candidate's TID and its heap tuple
-inline constexpr double listing_time = 4e-8;   // a TID that another index puts in a bitmap
+inline constexpr double listing_time = 7e-8;   // a TID that another index puts in a bitmap
 inline constexpr double key_time = 1.5e-7;     // a row of a join's other side
 inline constexpr double lookup_time = 1.5e-6;  // a key in a b-tree
 inline constexpr double search_start_time = 2e-5;

@@ -71,15 +71,11 @@ struct SieveMaker {
 // The words of a sieve_rows step.
 class RowList {
  public:
-  // For TIDs under these limits.
-  RowList(size_t blocks, size_t positions);
+  // For TIDs up to this block and this position.
+  RowList(size_t last_block, size_t last_position);
 
   // Position 0 stands for all the rows of the block.
-  void add(uint32_t block, uint16_t position) {
-    const uint64_t bit =
-        listed_bit(words_[0], static_cast<uint32_t>(words_.size()), block, position);
-    words_[bit / 64] |= uint64_t{1} << bit % 64;
-  }
+  void add(const Tid& tid);
   std::span<const uint64_t> words() const { return words_; }
 
  private:

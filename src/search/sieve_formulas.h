@@ -43,20 +43,17 @@ PGEXACT_PORTABLE uint64_t set_bits(uint64_t hash) {
   return 1UL << (hash >> 26 & 63) | 1UL << (hash >> 32 & 63) | 1UL << (hash >> 38 & 63);
 }
 
-// The first word is how many bits a table block has. The others hold those bits, and start again
-// from the first when they run out. A block's bit 0 stands for all its rows.
-PGEXACT_PORTABLE uint64_t listed_bit(uint64_t block_bits, uint32_t count, uint64_t block,
-                                     uint64_t position) {
-  return 64 + ((block * block_bits + position) & (64UL * (count - 1) - 1));
+// The first word is how many bits a table block has, and a block's last bit stands for all later
+// positions too. The other words hold those bits, and start again from the first when they run out.
+PGEXACT_PORTABLE uint64_t listed_bit(uint64_t block_bits, uint32_t count, uint64_t tid) {
+  const uint64_t position = (tid & 0xffff) < block_bits ? tid & 0xffff : block_bits - 1;
+  return 64 + (((tid >> 16) * block_bits + position) & (64UL * (count - 1) - 1));
 }
 
 PGEXACT_PORTABLE bool may_be_listed(PGEXACT_GLOBAL const uint64_t* words, uint32_t count,
                                     uint64_t tid) {
-  const uint64_t position = tid & 0xffff;
-  const uint64_t whole = listed_bit(words[0], count, tid >> 16, 0);
-  const uint64_t own = listed_bit(words[0], count, tid >> 16, position < words[0] ? position : 0);
-  return tid != no_value &&
-         ((words[whole / 64] >> whole % 64 | words[own / 64] >> own % 64) & 1) != 0;
+  const uint64_t bit = listed_bit(words[0], count, tid);
+  return (words[bit / 64] >> bit % 64 & 1) != 0;
 }
 
 // For a step that tests a value. `words` starts at the step's first.

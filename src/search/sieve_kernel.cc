@@ -33,7 +33,7 @@ HWY_INLINE uint64_t one_by_one(SieveStep step, const uint64_t* words,
   step.kind = kind;
   uint64_t bits = 0;
   for (size_t i = values.size(); i-- > 0;)
-    bits = 2 * bits + (step_keeps(step, words, values[i]) ? 1 : 0);
+    bits = 2 * bits + uint64_t{step_keeps(step, words, values[i])};
   return bits;
 }
 

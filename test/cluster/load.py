@@ -10,16 +10,26 @@ import numpy as np
 from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
 from reference import assert_no_trouble, distances, gaussian
-from scans import FORCE_INDEX, create_index, vector_text
+from scans import FORCE_INDEX, vector_text
 
 ROWS, QUERIES = gaussian(6000, 200, 1), gaussian(40, 200, 2)
-NEAREST = np.argsort(distances(QUERIES, ROWS, "l2"))[:, :5].tolist()
+ORDERS = np.argsort(distances(QUERIES, ROWS, "l2")).tolist()
+NEAREST = [order[:5] for order in ORDERS]
 
 
 def search(db, turn):
     query = vector_text(QUERIES[turn % len(QUERIES)])
     found = db.column(f"SELECT id FROM t ORDER BY e <-> {query} LIMIT 5")
     assert found == NEAREST[turn % len(QUERIES)]
+
+
+def filtered_search(db, turn):
+    query, tenant = turn % len(QUERIES), turn % 7
+    where = f"id % 7 = {tenant} AND id >= 0"
+    found = db.column(
+        f"SELECT id FROM t WHERE {where} ORDER BY e <-> {vector_text(QUERIES[query])} LIMIT 5"
+    )
+    assert found == [row for row in ORDERS[query] if row % 7 == tenant][:5]
 
 
 def write_and_search(db, turn):
@@ -41,7 +51,7 @@ def join(db, turn):
 class Load:
     def __init__(self, cluster):
         self.cluster, self.stopping = cluster, threading.Event()
-        self.turns = dict.fromkeys([search, write_and_search, join], 0)
+        self.turns = dict.fromkeys([search, filtered_search, write_and_search, join], 0)
         self.sessions = []
 
     def repeat(self, step):
@@ -71,7 +81,7 @@ def tables_in(cluster: Cluster):
         create_extensions(db)
         data.create_table(db, "t", ROWS)
         data.create_table(db, "q", QUERIES)
-        create_index(db)
+        db.run("CREATE INDEX t_l2 ON t USING exact (e array_l2_ops, (id % 7))")
         db.run("CREATE INDEX ON t (id)")
         db.cluster = cluster
         yield db

@@ -186,7 +186,9 @@ class Generator:
             return Case(settings, self.context, "", sql, [sql])
         types, values = (", ".join(part) for part in zip(*self.parameters, strict=True))
         prepare = f"SET plan_cache_mode = force_generic_plan; PREPARE p ({types}) AS {sql}"
-        return Case(settings, self.context, prepare, f"EXECUTE p ({values})", [f"EXECUTE p ({values})"])
+        return Case(
+            settings, self.context, prepare, f"EXECUTE p ({values})", [f"EXECUTE p ({values})"]
+        )
 
     def pick(self, *choices):
         return self.chance.choice(choices)

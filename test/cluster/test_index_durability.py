@@ -1,6 +1,7 @@
 """Crashes, standbys, dumps and damaged pages, on real clusters."""
 
 import os
+import re
 import signal
 import struct
 
@@ -27,10 +28,14 @@ def make_tables(cluster):
     """A narrow table and one whose rows span pages. Returns their distances as SQL."""
     with cluster.connect() as db:
         create_extensions(db)
-        return {
+        tables = {
             ("t", 40): indexed_table(db, 1500, 40, "cosine"),
             ("wide", 9000): indexed_table(db, 20, 9000, "l2", "wide"),
         }
+        for table, _ in tables:
+            db.run(f"""CREATE INDEX {table}_filtered ON {table}
+                       USING exact (e array_ip_ops, id, (id % 3), (id % 5), (id % 7), (-id))""")
+        return tables
 
 
 def churn(db, tables, seed):
@@ -43,6 +48,9 @@ def churn(db, tables, seed):
 
 
 def check(db, tables):
+    for (table, _), distance in tables.items():
+        by_product = re.sub("<[-=]>", "<#>", distance)
+        assert_nearest(db, by_product, "LIMIT 5", f"{table} WHERE id % 3 = 1 AND id > 4")
     return [assert_nearest(db, distance, "", table) for (table, _), distance in tables.items()]
 
 

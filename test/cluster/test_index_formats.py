@@ -10,7 +10,7 @@ import struct
 from pathlib import Path
 
 from harness.cluster import Cluster
-from scans import OPERATORS, assert_nearest, create_index
+from scans import OPERATORS, assert_nearest, assert_same_rows, create_index, plan_nodes
 
 FORMATS = Path(__file__).with_name("formats")
 # The rows lie far from the first, so that the index starts a second segment.
@@ -21,20 +21,36 @@ ROWS = """SELECT id, CASE id WHEN 0 THEN array_fill(0, '{8}') WHEN 1 THEN array_
 QUERY = "'{9,30,40,50,60,70,80,90}'"
 
 
+# A filter column's values must stay as they were written, whatever its type.
+FILTERS = {
+    "id": "id > 100",
+    "(id / 8::real)": "id / 8::real < 20",
+    "(id % 2 = 0)": "id % 2 = 0",
+    "(date '2026-01-01' + id)": "date '2026-01-01' + id > '2026-05-01'",
+    "((id % 5)::text)": "(id % 5)::text = '3'",
+    "(md5((id % 3)::text)::uuid)": "md5((id % 3)::text)::uuid = md5('1')::uuid",
+    "(id % 4 * 0.50)": "id % 4 * 0.50 = 1",
+    "(ARRAY[id % 9, id % 7])": "ARRAY[id % 9, id % 7] && '{2}'",
+}
+
+
 def make_table(db, table):
     """Returns each index's file. The table is unlogged, so its pages refer to no WAL position."""
     db.run(f"CREATE UNLOGGED TABLE {table} WITH (autovacuum_enabled = off) AS {ROWS}")
     for metric in OPERATORS:
         create_index(db, metric, table=table)
+    columns = ", ".join(["e array_l2_ops", *FILTERS])
+    db.run(f"CREATE INDEX {table}_filters ON {table} USING exact ({columns})")
     db.run(f"DELETE FROM {table} WHERE id % 10 = 5")
     db.run(f"VACUUM (INDEX_CLEANUP on) {table}")
-    return {m: db.value(f"SELECT pg_relation_filepath('{table}_{m}')") for m in OPERATORS}
+    names = [*OPERATORS, "filters"]
+    return {name: db.value(f"SELECT pg_relation_filepath('{table}_{name}')") for name in names}
 
 
 def keep_if_new(cluster, files):
-    for metric, path in files.items():
+    for name, path in files.items():
         content = (cluster.data / path).read_bytes()
-        kept = FORMATS / str(struct.unpack_from("=I", content, 48)[0]) / f"{metric}.xz"
+        kept = FORMATS / str(struct.unpack_from("=I", content, 48)[0]) / f"{name}.xz"
         if os.environ.get("PGEXACT_ACCEPT") and not kept.exists():
             kept.parent.mkdir(parents=True, exist_ok=True)
             kept.write_bytes(lzma.compress(content))
@@ -50,15 +66,21 @@ def test_files_of_every_version_can_be_searched_and_written():
         cluster.stop()
         keep_if_new(cluster, current)
         for version, files in versions.items():
-            for metric, path in files.items():
-                content = lzma.decompress((FORMATS / version / f"{metric}.xz").read_bytes())
-                (cluster.data / path).write_bytes(content)
+            for kept in (FORMATS / version).glob("*.xz"):
+                (cluster.data / files[kept.stem]).write_bytes(lzma.decompress(kept.read_bytes()))
         cluster.start()
         with cluster.connect() as db:
             for table in (f"t{version}" for version in versions):
                 db.run(f"INSERT INTO {table} SELECT id + 1000, e FROM t WHERE id < 99")
-                for metric, operator in OPERATORS.items():
-                    verdicts = db.column(f"SELECT status FROM pgexact_verify('{table}_{metric}')")
+                for name in current:
+                    verdicts = db.column(f"SELECT status FROM pgexact_verify('{table}_{name}')")
                     assert verdicts == ["ok", "ok", "skipped"]
+                db.run(f"BEGIN; DROP INDEX {table}_l2")
+                for condition in FILTERS.values():
+                    sql = f"SELECT id, e <-> {QUERY} FROM {table} WHERE {condition} ORDER BY 2 LIMIT 5"
+                    assert_same_rows(db, sql)
+                    assert plan_nodes(db, sql)[0]["Rows Kept in Pass"] < 300
+                db.run(f"ROLLBACK; DROP INDEX {table}_filters")
+                for operator in OPERATORS.values():
                     for rest in ("LIMIT 5", ""):
                         assert_nearest(db, f"e {operator} {QUERY}", rest, table)

@@ -241,7 +241,8 @@ def test_planner_picks_the_index_only_where_it_wins(backend_db, node):
         return uses_index(db, f"SELECT id FROM t WHERE {where} ORDER BY {distance} {limit}")
 
     assert picked("true") and picked("tenant < 400") and picked("true", "LIMIT (SELECT 10)")
-    assert not picked("tenant = 7")
-    db.run("CREATE INDEX ON t (tenant)")
-    assert picked("tenant < 400")
-    assert not picked("tenant < 10")
+    # The node finds a quicker way when it runs, if the estimate was right.
+    assert picked("tenant = 7") == (node == "on")
+    db.run("CREATE INDEX ON t (tenant); CREATE UNIQUE INDEX ON t (id)")
+    assert picked("tenant < 400") and picked("tenant < 10") == (node == "on")
+    assert not picked("id = 7") and not picked("tenant < 10", "")

@@ -41,7 +41,7 @@ def check(db, sql):
 
 
 def never_fell_back(node):
-    return node["Finished Sequentially"] == node["Finished by Other Index"] == 0
+    return not any(count for name, count in node.items() if name.startswith("Finished"))
 
 
 def table_with_edge_cases(db, sql_type):
@@ -154,7 +154,7 @@ def test_filters_run_before_verifying_and_fall_back_when_too_selective(db):
         assert node["Candidates"] < 1000
 
     db.run("CREATE INDEX ON t (tenant)")
-    for bound, passes, finished in [(500, 1, 0), (1, 0, 1), (0, 0, 1)]:
+    for bound, passes, finished in [(500, 1, 0), (1, 0, 1), (0, 0, 0)]:
         node = nearest(f"tenant < (SELECT {bound})")
         assert (node["Passes"], node["Finished by Other Index"]) == (passes, finished)
 
@@ -163,7 +163,7 @@ def test_fallback_repeats_and_skips_no_rows(db):
     distance = indexed_table(db, 9000, 6)
     db.run("CREATE INDEX ON t (id); UPDATE t SET e = e WHERE id % 3 = 0; SET work_mem = '64kB'")
     db.run("CREATE TABLE keep AS SELECT id FROM t WHERE id % 50 = 0")
-    for where in ("id % 7 = 0", "id < (SELECT 700)", f"{distance} < 4"):
+    for where in ("id % 7 = 0", "id < (SELECT 3000)", f"{distance} < 4"):
         for limit in ("LIMIT 1500", "LIMIT (SELECT 8000)"):
             node = check(db, f"SELECT id, {distance} FROM t WHERE {where} ORDER BY 2 {limit}")
             assert not never_fell_back(node)

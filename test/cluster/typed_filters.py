@@ -117,7 +117,9 @@ class TypedConditions:
     def update(self):
         changed = self.chance.sample(sorted(_assignments(self.chance.randint(1, 99)).items()), 6)
         assignments = ", ".join(f"{name} = {value}" for name, value in changed)
-        return f"UPDATE typed SET {assignments}, owner = owner + 1 WHERE id % 50 = {self.pick(0, 7)}"
+        return (
+            f"UPDATE typed SET {assignments}, owner = owner + 1 WHERE id % 50 = {self.pick(0, 7)}"
+        )
 
     def value(self, sql_type):
         text = self.pick(*[f"'{value}'" for value in VALUES[sql_type]] * 3, "NULL")

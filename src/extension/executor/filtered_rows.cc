@@ -62,28 +62,34 @@ bool FilteredRows::next_listed() {
   return true;
 }
 
-std::optional<bool> FilteredRows::step() {
-  check_interrupts();
-  TupleTableSlot* row = scan_.node.ss.ss_ScanTupleSlot;
-  const bool has_more =
-      source_ == Source::listed
-          ? next_listed()
-          : table_scan_ != nullptr &&
-                pg([&] { return table_scan_getnextslot(table_scan_, ForwardScanDirection, row); });
-  if (!has_more) {
-    close();
-    return {};
-  }
+// It may raise a PostgreSQL error.
+bool FilteredRows::passes(TupleTableSlot* row) {
+  CHECK_FOR_INTERRUPTS();
   return !TTS_EMPTY(row) &&
-         !std::ranges::binary_search(skipped_, number_of(row->tts_tid), {}, number_of) &&
-         scan_.checks.passes_filters(row);
+         (skipped_.empty() ||
+          !std::ranges::binary_search(skipped_, number_of(row->tts_tid), {}, number_of)) &&
+         scan_.checks.filters_hold(row);
 }
 
-bool FilteredRows::next() {
-  while (const std::optional<bool> passes = step()) {
-    if (*passes) return true;
+std::optional<bool> FilteredRows::advance(size_t most) {
+  TupleTableSlot* row = scan_.node.ss.ss_ScanTupleSlot;
+  if (source_ == Source::listed) {
+    for (; most > 0; --most) {
+      if (!next_listed()) return {};
+      if (pg([&] { return passes(row); })) return true;
+    }
+    return false;
   }
-  return false;
+  const std::optional<bool> found = pg([&]() -> std::optional<bool> {
+    for (; most > 0; --most) {
+      if (table_scan_ == nullptr || !table_scan_getnextslot(table_scan_, ForwardScanDirection, row))
+        return {};
+      if (passes(row)) return true;
+    }
+    return false;
+  });
+  if (!found) close();
+  return found;
 }
 
 void FilteredRows::close() {

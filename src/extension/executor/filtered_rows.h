@@ -23,15 +23,16 @@ class FilteredRows {
 
   // Starts from the first row. No filter is run on the `skipped` rows.
   void begin(std::vector<ItemPointerData> skipped);
-  // Reads one row, and says whether it passes. It is then in the scan slot, ready for
-  // RowChecks::verify(). Empty at the end.
-  std::optional<bool> step();
-  // Steps to the next row that passes. False at the end.
-  bool next();
+  // Reads up to `most` rows, and says whether it stopped at one that passes. That is then in the
+  // scan slot, ready for RowChecks::verify(). Empty at the end.
+  std::optional<bool> advance(size_t most);
+  // Goes on to the next row that passes. False at the end.
+  bool next() { return advance(SIZE_MAX).has_value(); }
   void close();
 
  private:
   bool next_listed();
+  bool passes(TupleTableSlot* row);
 
   ScanContext& scan_;
   Source source_;

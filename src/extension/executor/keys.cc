@@ -58,11 +58,12 @@ void Keys::add(TupleTableSlot* row) {
   if (key) values_.push_back(*key);
 }
 
-bool Keys::read(double allowance) {
+bool Keys::read(double allowance, double later_time) {
   if (subquery_ != nullptr && !is_read_) {
     TupleHashTable table = subquery_->hashtable;
     if (table == nullptr ||
-        table->hashtab->members > std::min<double>(most_keys, allowance / cost::tuple_time))
+        table->hashtab->members >
+            std::min<double>(most_keys, allowance / (cost::tuple_time + later_time)))
       return false;
     TupleHashIterator iterator;
     InitTupleHashIterator(table, &iterator);
@@ -72,7 +73,8 @@ bool Keys::read(double allowance) {
     is_read_ = true;
   }
   const InContext lasting(source_->state->es_query_cxt);
-  while (!is_read_ && rows_read_ <= most_keys && time_spent() < allowance) {
+  while (!is_read_ && rows_read_ <= most_keys &&
+         time_spent() + static_cast<double>(rows_read_) * later_time < allowance) {
     TupleTableSlot* row = pg([&] {
       if (rows_read_ == 0) ExecReScan(source_);
       return ExecProcNode(source_);
@@ -84,11 +86,7 @@ bool Keys::read(double allowance) {
 }
 
 bool Keys::look_up(Oid btree, double allowance) {
-  // Looking up only some of the keys would be of no use.
-  if (!read(allowance) ||
-      time_spent() + static_cast<double>(values_.size() - looked_up_) * cost::lookup_time >
-          allowance)
-    return false;
+  if (!read(allowance, cost::lookup_time)) return false;
   const InContext lasting(memory_);
   return pg([&] {
     Relation index = index_open(btree, AccessShareLock);

@@ -31,7 +31,7 @@ class Keys {
 
   // These go on until all their work has taken `allowance` seconds, and say whether it is complete.
   // A subquery must have been evaluated for some row since the last reset().
-  bool read(double allowance);
+  bool read(double allowance) { return read(allowance, 0); }
   bool look_up(Oid btree, double allowance);
 
   bool is_read() const { return is_read_; }
@@ -42,6 +42,8 @@ class Keys {
   void reset();
 
  private:
+  // Each key will take `later_time` more, which counts against the allowance already.
+  bool read(double allowance, double later_time);
   void add(TupleTableSlot* row);
   double time_spent() const;
 

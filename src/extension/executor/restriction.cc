@@ -153,10 +153,9 @@ std::shared_ptr<const SieveMaker> Restriction::sieve() {
   }
   if (listed_ && !listed_->tids.empty()) {
     const std::vector<ItemPointerData>& tids = listed_->tids;
-    RowList rows(size_t{ItemPointerGetBlockNumberNoCheck(&tids.back())} + 1,
-                 size_t{std::ranges::max(tids, {}, &ItemPointerData::ip_posid).ip_posid} + 1);
-    for (const ItemPointerData& tid : tids)
-      rows.add(ItemPointerGetBlockNumberNoCheck(&tid), tid.ip_posid);
+    RowList rows(ItemPointerGetBlockNumberNoCheck(&tids.back()),
+                 std::ranges::max(tids, {}, &ItemPointerData::ip_posid).ip_posid);
+    for (const ItemPointerData& tid : tids) rows.add(stored_tid(tid));
     all.add(sieve_rows, columns_.size(), rows.words());
   }
   return *(sieve_ =

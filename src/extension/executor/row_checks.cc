@@ -121,26 +121,24 @@ size_t RowChecks::run_filters(TupleTableSlot* row) {
   context_->ecxt_scantuple = row;
   ResetExprContext(context_);
   size_t passed = 0;
-  pg([&] {
-    for (Filter& filter : filters_) {
-      const bool holds = ExecQual(filter.condition, context_);
-      filter.reach = std::max(filter.reach, holds ? Reach::start : Reach::failed);
-      if (!holds) return;
-      ++passed;
-    }
-    has_passed_a_row_ = true;
-  });
+  for (Filter& filter : filters_) {
+    const bool holds = ExecQual(filter.condition, context_);
+    filter.reach = std::max(filter.reach, holds ? Reach::start : Reach::failed);
+    if (!holds) return passed;
+    ++passed;
+  }
+  has_passed_a_row_ = true;
   return passed;
 }
 
-bool RowChecks::passes_filters(TupleTableSlot* row) {
+bool RowChecks::filters_hold(TupleTableSlot* row) {
   if (run_filters(row) == filters_.size()) return true;
   InstrCountFiltered1(&node_, 1);
   return false;
 }
 
 void RowChecks::try_drawn_row(TupleTableSlot* row) {
-  const size_t passed = run_filters(row);
+  const size_t passed = pg([&] { return run_filters(row); });
   for (size_t i = 0; i < std::min(passed + 1, filters_.size()); ++i) {
     ++filters_[i].tally.tried;
     filters_[i].tally.passed += i < passed ? 1 : 0;

@@ -31,7 +31,11 @@ class RowChecks {
   // The query must stay valid until the next set_query().
   void set_query(NullableDatum query);
 
-  bool passes_filters(TupleTableSlot* row);
+  bool passes_filters(TupleTableSlot* row) {
+    return pg([&] { return filters_hold(row); });
+  }
+  // The same, for a loop that runs in pg().
+  bool filters_hold(TupleTableSlot* row);
 
   // What rows have shown since forget_rows(). Conditions are numbered as in the plan, filters
   // first.
@@ -72,7 +76,7 @@ class RowChecks {
     Tally tally{};
   };
 
-  // How many filters the row passes before it fails one.
+  // How many filters the row passes before it fails one. It may raise a PostgreSQL error.
   size_t run_filters(TupleTableSlot* row);
   bool passes(ExprState* conditions);
   template <class Function>

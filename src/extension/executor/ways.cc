@@ -123,6 +123,10 @@ bool Ways::is_worth_drawing() const {
   for (const Shares& kept : {shares(-1), shares(1)}) {
     regret = std::max(regret, time_of(best.way, kept) - quickest(kept).seconds);
   }
+  // A search should know how large a batch to ask for.
+  const double expected_hits = static_cast<double>(draws) * shares(0).rest;
+  if (best.way == Way::search && !plan_.is_sure && expected_hits < 5 && draws < 8 * draws_at_once)
+    return true;
   const double most = std::max((plan_.is_sure ? 16 : 128) * draw_time, negligible * best.seconds);
   return static_cast<double>(draws) * draw_time < std::min(regret / 4, most);
 }

@@ -51,11 +51,11 @@ bool some_row_passes(ScanContext& scan, Ways& ways, Placement& placement) {
       return *found;
   }
   // A scan alone would reach such rows late if they are stored together, so more are drawn too.
-  constexpr size_t steps_per_draws = 64;
   FilteredRows rows(scan, is_listed ? FilteredRows::Source::listed : FilteredRows::Source::table);
   rows.begin({});
-  for (size_t steps = 1; !scan.checks.has_passed_a_row() && rows.step().has_value(); ++steps) {
-    if (steps % steps_per_draws == 0 && !is_listed && steps < 100'000) ways.draw(8);
+  while (!scan.checks.has_passed_a_row() &&
+         rows.advance(std::max<size_t>(64, scan.checks.draws())).has_value()) {
+    if (!is_listed) ways.draw(8);
   }
   rows.close();
   return scan.checks.has_passed_a_row();

@@ -50,8 +50,8 @@ const BitmapHeapScan* heap_scan_in(Plan* plan) {
   return as<BitmapHeapScan>(plan);
 }
 
-// A condition that names no column puts a Result above the parallel plan's scan, which then lacks the
-// TID. The scan node has such a Result above itself, so this one can go.
+// A condition that names no column puts a Result above the parallel plan's scan, which then lacks
+// the TID. The scan node has such a Result above itself, so this one can go.
 void drop_result(Plan* gather) {
   Plan*& rows = IsA(gather->lefttree, Sort) ? gather->lefttree->lefttree : gather->lefttree;
   if (!IsA(rows, Result)) return;

@@ -35,7 +35,7 @@ class SiftedSlots {
       const size_t slot = stored.first_slot + row;
       const bool kept = may_be_listed(listed_.data(), static_cast<uint32_t>(listed_.size()),
                                       value_of(stored.tids[row]));
-      words_[slot / word_slots] |= (kept ? 0U : 1U) << slot % word_slots;
+      words_[slot / word_slots] |= uint32_t{!kept} << slot % word_slots;
     }
   }
 

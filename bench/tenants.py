@@ -1,0 +1,171 @@
+"""Filtered searches of real embeddings, beside the plan with no index and HNSW's iterative scan."""
+
+import itertools
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bench import sets
+from bench.clients import searches
+from bench.common import Bench, duration, heading, race, row, seconds
+from bench.embeddings import load_resident
+from bench.index import create_hnsw, load_queries
+from harness import data
+from harness.data import Matrix
+
+# Tenants 0 to 4 have these shares of the rows, and tenant 5 has none. Those from 100 on split the rest.
+SHARES = [0.6, 0.1, 0.01, 0.001, 0.0001, 0]
+SMALL_TENANTS = 32
+FAR_SHARES = [0.5, 0.1, 0.01]
+TOP_TEN = """SELECT id FROM items WHERE {} ORDER BY e <=> (SELECT e FROM queries WHERE id = {})
+             LIMIT 10"""
+POLICY = "tenant = (SELECT current_setting('app.tenant')::integer)"
+ITERATIVE = "SET hnsw.iterative_scan = relaxed_order; SET enable_sort = off"
+
+
+@dataclass
+class Case:
+    name: str
+    share: float
+    condition: str  # $2 is the value
+    value: int
+    queries: int = 20
+    role: str = "NONE"
+
+
+def _ranks(rows: Matrix, query: Matrix) -> list[int]:
+    """Sorts the rows into 200 topics, and numbers them from the topic farthest from the query."""
+    seeds = rows[:: len(rows) // 200]
+    topics = np.argmax(rows @ seeds.T / np.linalg.norm(seeds, axis=1), axis=1)
+    nearness = np.bincount(topics, rows @ query) / np.maximum(np.bincount(topics), 1)
+    return [*map(int, np.argsort(np.argsort(nearness[topics], kind="stable")))]
+
+
+def _load(bench: Bench, rows: Matrix, queries: Matrix) -> None:
+    """A row's tenant and its rank each stand in several columns."""
+    db, random = bench.db, np.random.default_rng(0)
+    shares = [*SHARES, *[(1 - sum(SHARES)) / SMALL_TENANTS] * SMALL_TENANTS]
+    names = [*range(len(SHARES)), *range(100, 100 + SMALL_TENANTS)]
+    tenants = random.choice(names, len(rows), p=shares).tolist()
+    ranks = _ranks(rows, queries[0])
+    load_queries(bench, queries)
+    db.run("DROP TABLE IF EXISTS items, access, labels; ALTER TABLE queries ADD PRIMARY KEY (id)")
+    bench.loaded = ""
+    db.run(f"""CREATE TABLE labels AS SELECT (n - 1)::integer AS id, tenant, rank
+          FROM unnest('{{{str(tenants)[1:-1]}}}'::integer[], '{{{str(ranks)[1:-1]}}}'::integer[])
+            WITH ORDINALITY AS given (tenant, rank, n)""")
+    data.create_table(db, "vectors", rows, "vector")
+    db.run(f"""SET enable_hashjoin = off; SET enable_mergejoin = off; CREATE INDEX ON labels (id);
+        CREATE TABLE items AS SELECT id, e::vector({rows.shape[1]}), tenant, rank, tenant AS owner,
+          rank AS place, ARRAY[tenant] AS tags, tenant AS plain FROM vectors JOIN labels USING (id);
+        CREATE TABLE access AS SELECT id, tenant AS reader FROM labels;
+        DROP TABLE vectors, labels; RESET enable_hashjoin; RESET enable_mergejoin;
+        CREATE UNIQUE INDEX ON items (id); CREATE INDEX ON items (owner);
+        CREATE INDEX ON items (place); CREATE INDEX ON items USING gin (tags);
+        CREATE INDEX ON access (reader, id); CREATE INDEX ON access (id);
+        CREATE INDEX exact ON items USING exact (e vector_cosine_ops, tenant, rank);
+        ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON items USING ({POLICY})""")
+    db.run("VACUUM ANALYZE items, queries, access")
+    db.run("CHECKPOINT")
+
+
+def _cases(count: int) -> Iterator[Case]:
+    yield Case("filter column", 1, "tenant >= $2", 0)
+    conditions = {
+        "filter column": "tenant = $2",
+        "row-level security": "$2 >= 0",
+        "b-tree": "owner = $2",
+        "GIN": "tags @> ARRAY[$2]",
+        "access list": "id IN (SELECT id FROM access WHERE reader = $2)",
+        "no index": "plain = $2",
+    }
+    for name, condition in conditions.items():
+        role = "pg_read_all_data" if name == "row-level security" else "NONE"
+        for tenant, share in enumerate(SHARES):
+            yield Case(name, share, condition, tenant, role=role)
+    for name, column in {"filter column": "rank", "b-tree": "place"}.items():
+        for share in FAR_SHARES:
+            yield Case(f"{name}, far rows", share, f"{column} < $2", int(share * count), 1)
+    near = "e <=> (SELECT e FROM queries WHERE id = $1) < 0.001"
+    yield Case("LIMIT never filled", 0, f"{near} OR id = $2", 3)
+
+
+def _prepare(bench: Bench, case: Case, plan_mode: str) -> None:
+    bench.db.run(f"""DEALLOCATE ALL; SET ROLE {case.role}; SET app.tenant = {case.value};
+        SET plan_cache_mode = force_{plan_mode}_plan;
+        PREPARE q (integer, integer) AS {TOP_TEN.format(case.condition, "$1")}""")
+
+
+def _time(bench: Bench, case: Case, plan_mode: str) -> tuple[float, set[int]]:
+    """The median, and the rows for query 0."""
+    _prepare(bench, case, plan_mode)
+    numbers, found = itertools.cycle(range(case.queries)), set[int]()
+    first = seconds(lambda: found.update(bench.db.column(f"EXECUTE q(0, {case.value})")))
+    action = lambda: bench.db.run(f"EXECUTE q({next(numbers)}, {case.value})")  # noqa: E731
+    taken = first if first > 0.25 else race([action], 0.08)[0]
+    bench.db.run("RESET ROLE")
+    return taken, found
+
+
+def _own_scan(bench: Bench, case: Case) -> str:
+    """The time of the other index's bitmap alone."""
+    if not case.name.startswith(("b-tree", "GIN")):
+        return ""
+    where = case.condition.replace("$2", str(case.value))
+    sql = f"""SET LOCAL enable_seqscan = off; SET LOCAL enable_indexscan = off;
+              EXPLAIN (ANALYZE, FORMAT JSON) SELECT id FROM items WHERE {where} LIMIT 1"""
+    plans = (bench.db.value(sql)[0]["Plan"]["Plans"][0]["Plans"][0] for _ in range(3))
+    return duration(statistics.median(plan["Actual Total Time"] for plan in plans) / 1000)
+
+
+def _crowds(bench: Bench) -> None:
+    conditions = {"no filter": "true", "a tenant each": "tenant = 100 + :client_id"}
+    heading("32 clients, in the worker", "", "a second")
+    for name, condition in conditions.items():
+        sql = TOP_TEN.format(condition, ":n")
+        row(name, f"{searches(bench, '-c pgexact.offload=required', 32, 100, sql).rate:,.0f}")
+
+
+def filtered_searches(bench: Bench) -> None:
+    if bench.rows_file is None:
+        print("skipped: tenants, which needs --rows and --queries")
+        return
+    db, rows = bench.db, np.load(bench.rows_file).astype("f4")
+    queries = np.vstack([np.load(file) for file in bench.query_files]).astype("f4")
+    np.random.default_rng(0).shuffle(queries)
+    _load(bench, rows, np.resize(queries, (sets.QUERIES, rows.shape[1])))
+    load_resident(bench)
+    db.run("SET max_parallel_workers_per_gather = 2")
+    cases = [Case("no filter", 1, "$2 >= 0", 0), *_cases(len(rows))]
+    table: list[list[str]] = [[case.name, f"{100 * case.share:g}%"] for case in cases]
+    db.run("BEGIN; DROP INDEX exact")
+    expected = []
+    for case, cells in zip(cases, table, strict=True):
+        taken, found = _time(bench, case, "custom")
+        cells += [duration(taken), _own_scan(bench, case)]
+        expected.append(found)
+    db.run("ROLLBACK")
+    for offload, plan_mode in itertools.product(["required", "off"], ["generic", "custom"]):
+        db.run(f"SET pgexact.offload = {offload}")
+        for case, cells, right in zip(cases, table, expected, strict=True):
+            taken, found = _time(bench, case, plan_mode)
+            if len(found) != len(right) or len(found - right) > 1:  # the tenth may tie
+                raise AssertionError(f"the index changes the rows of {case}")
+            cells.append(duration(taken))
+    _crowds(bench)
+    columns = ["filter", "keeps", "no exact index", "its index alone"]
+    columns += ["worker: generic plan", "custom", "backend: generic plan", "custom"]
+    db.run("DROP INDEX exact")
+    if bench.with_hnsw:
+        columns += ["HNSW", "its recall"]
+        create_hnsw(bench)
+        db.run(ITERATIVE)
+        for case, cells, right in zip(cases, table, expected, strict=True):
+            taken, found = _time(bench, case, "custom")
+            cells += [duration(taken), f"{len(found & right) / len(right):.0%}" if right else ""]
+    heading(f"Filtered top 10 of {bench.rows_file.stem}, {len(rows):,} rows", *columns)
+    for cells in table:
+        row(*cells)
+    db.run("RESET ALL; DROP TABLE items, access")

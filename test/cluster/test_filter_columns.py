@@ -1,0 +1,217 @@
+"""Conditions on an index's filter columns run inside the pass, and change no answer."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import data
+from reference import gaussian, raises
+from scans import FORCE_INDEX, assert_same_rows, create_index, plan_nodes, vector_text
+from typed_filters import create_typed_table
+
+DIMS = 24
+QUERY = vector_text(gaussian(1, DIMS, 99)[0])
+
+
+def tenant_table(db, rows=6000, dims=DIMS, columns="e array_l2_ops, tenant"):
+    """Tenant 0 has 60% of the rows, and 400 others share the rest."""
+    data.create_table(db, "t", gaussian(rows, dims))
+    db.run(f"""ALTER TABLE t ADD tenant integer;
+               UPDATE t SET tenant = CASE WHEN id % 10 < 6 THEN 0 ELSE 1 + id % 1000 END;
+               CREATE INDEX t_l2 ON t USING exact ({columns})""")
+    db.run("VACUUM ANALYZE t")
+
+
+def nearest(db, where, table="t", distance=f"e <-> {QUERY}", limit=5):
+    """Checks the answer against the sequential scan's, and returns the node's figures."""
+    sql = f"SELECT id, {distance} FROM {table} WHERE {where} ORDER BY 2 LIMIT {limit}"
+    assert_same_rows(db, sql)
+    [node] = plan_nodes(db, sql)
+    return node
+
+
+def assert_sifted(db, where, table="t", distance=f"e <-> {QUERY}"):
+    """The pass kept exactly the rows that the condition does."""
+    node = nearest(db, where, table, distance)
+    coded = f"SELECT count(*) FROM {table} WHERE e IS NOT NULL AND ({where})"
+    assert (node.get("Rows Kept in Pass"), node["Passes"]) == (db.value(coded), 1), where
+
+
+def test_every_listed_condition_runs_inside_the_pass(db):
+    create_typed_table(db, DIMS)
+    db.run("SET TimeZone = 'Europe/Berlin'")
+    conditions = {
+        "<->": [
+            *(f"i2 {operator} 1::bigint" for operator in ("=", "<>", "<", "<=", ">", ">=")),
+            "7 > i4",
+            "i8 = ANY ('{0,1,2,7,-1,32767,-32768,5,NULL}')",
+            "i8 NOT IN (1, 2)",
+            "f4 = 0 OR f4 > 0.1::float8",
+            "f8 >= 'NaN' OR f8 IS NULL",
+            "n = 1.00 AND flag",
+            "n IN (10, 'NaN') AND flag IS NOT TRUE",
+            "tags && '{a,é}' OR (NOT flag AND i2 IS NOT NULL)",
+            "tags @> '{a,ab}'",
+            "'postgres' = ANY (tags)",
+        ],
+        "<=>": [
+            "day > '2026-03-29 12:00'::timestamp",
+            "clock < '2020-01-01'::timestamptz",
+            "at >= '2026-06-01'::date",
+            "at > now() - interval '100 years'",
+            "lower(word) = 'a' AND feeling = 'ok'",
+            "numbers @> ARRAY[7]",
+        ],
+        "<#>": [
+            "word = current_user",
+            "short IN ('a', 'A')",
+            "token = '00000000-0000-0000-0000-000000000002'",
+            "weights && '{-0,NaN}' OR amounts @> '{1.000}'",
+        ],
+    }
+    for operator, each in conditions.items():
+        for where in each:
+            assert_sifted(db, where, "typed", f"e {operator} {QUERY}")
+
+
+def test_other_conditions_run_outside_the_pass(backend_db):
+    db = backend_db
+    create_typed_table(db, DIMS)
+    outside = ["word < 'ab'", "feeling > 'sad'", "word = 'a' OR id % 2 = 0", "tags <@ '{a,A}'"]
+    if db.value("SELECT 'a' = 'A' COLLATE loose"):
+        outside += ["word = 'a' COLLATE loose", "tags && '{a}' COLLATE loose"]
+    for where in outside:
+        assert "Filter in Pass" not in nearest(db, where, "typed", f"e <#> {QUERY}")
+    node = nearest(db, "word = 'a' AND id % 2 = 0", "typed", f"e <#> {QUERY}")
+    assert node["Filter in Pass"] == "(word = 'a'::text)"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "(SELECT current_setting('app.tenant')::integer)",
+        "current_setting('app.tenant')::integer",
+        "current_tenant()",
+        "ANY (ARRAY(SELECT current_tenant()))",
+        "ANY (SELECT current_tenant())",
+    ],
+)
+def test_a_policy_runs_inside_the_pass(db, value):
+    tenant_table(db)
+    db.run(f"""CREATE FUNCTION current_tenant() RETURNS integer STABLE LANGUAGE plpgsql
+                 AS $$BEGIN RETURN current_setting('app.tenant'); END$$;
+               ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+               CREATE POLICY p ON t USING (tenant = {value});
+               SET ROLE pg_read_all_data""")
+    for tenant in (0, 7, 5):
+        db.run(f"SET app.tenant = {tenant}")
+        assert_sifted(db, "true")
+        db.run("RESET enable_seqscan; RESET enable_sort")
+        assert plan_nodes(db, f"SELECT id FROM t ORDER BY e <-> {QUERY} LIMIT 5")
+
+
+def test_a_generic_plan_sifts_by_each_value(db):
+    tenant_table(db)
+    db.run(f"""CREATE INDEX ON t (tenant); SET plan_cache_mode = force_generic_plan;
+               PREPARE q (integer) AS SELECT id FROM t WHERE $1 IS NULL OR tenant = $1
+                 ORDER BY e <-> {QUERY} LIMIT 5""")
+    kept = [plan_nodes(db, f"EXECUTE q({n})")[0].get("Rows Kept in Pass") for n in (0, 7, "NULL")]
+    assert kept == [3600, 6, None]
+
+
+def test_each_outer_row_has_its_own_sieve_or_all_share_one(db):
+    tenant_table(db)
+    data.create_table(db, "q", gaussian(30, DIMS, 5))
+    for where, kept, most_passes in [("tenant = q.id", 3600 + 11 * 6, 30), ("tenant = 7", 180, 4)]:
+        sql = f"""SELECT q.id, n.id FROM q, LATERAL (
+                    SELECT id FROM t WHERE {where} ORDER BY t.e <-> q.e LIMIT 3) n"""
+        expected = db.run(f"SET enable_indexscan = off; {sql}")
+        assert db.run(f"RESET enable_indexscan; {sql}") == expected
+        [node] = plan_nodes(db, sql)
+        assert node["Rows Kept in Pass"] == kept and node["Passes"] <= most_passes
+
+
+def test_the_other_side_raises_no_error_that_no_row_would(db):
+    tenant_table(db)
+    db.run(f"""CREATE FUNCTION fails(integer) RETURNS integer STABLE LANGUAGE plpgsql
+                 AS 'BEGIN RAISE data_exception; END';
+               SET plan_cache_mode = force_generic_plan; {FORCE_INDEX}""")
+    for other in ("1 / $1", "(SELECT fails(0))", "fails($1)", "(SELECT id FROM t)"):
+        for where, rows in [("id + 0 < 0 AND tenant = {}", 0), ("id + 0 >= 0 OR tenant = {}", 5)]:
+            db.run(f"""DEALLOCATE ALL; PREPARE q (integer) AS SELECT id FROM t
+                       WHERE {where.format(other)} ORDER BY e <-> {QUERY} LIMIT 5""")
+            assert plan_nodes(db, "EXECUTE q(0)")[0]["Actual Rows"] == rows
+
+
+def test_the_query_is_computed_only_if_the_sieve_keeps_a_row_that_passes(db):
+    tenant_table(db)
+    db.run(f"UPDATE t SET e = NULL WHERE tenant = 8; {FORCE_INDEX}")
+    sql = "SELECT id FROM t WHERE {} ORDER BY e <-> (SELECT e FROM t) LIMIT 5"
+    assert db.run(sql.format("tenant = 5")) == db.run(sql.format("tenant = 7 AND id + 0 < 0")) == []
+    for tenant in (7, 8):
+        with raises("21000"):
+            db.run(sql.format(f"tenant = {tenant}"))
+
+
+@pytest.mark.parametrize(("rows", "dims"), [(6000, 1), (6000, DIMS), (300, 9000)])
+def test_filter_columns_follow_updates_deletes_and_reused_slots(db, rows, dims):
+    tenant_table(db, rows, dims, "tenant, (-id), (id % 3), (id % 5), (id % 7), e array_l2_ops")
+    distance = f"e <-> {vector_text(gaussian(1, dims, 99)[0])}"
+    for change in [
+        "UPDATE t SET tenant = 7 WHERE id % 20 = 0",
+        "UPDATE t SET tenant = NULL WHERE id % 40 = 0",
+        "INSERT INTO t SELECT -id, NULL, 7 FROM generate_series(1, 1100) id",
+        "DELETE FROM t WHERE id % 3 = 0 OR id < 0",
+        "INSERT INTO t SELECT id + 10000, e, 7 FROM t WHERE id % 2 = 0",
+    ]:
+        db.run(change)
+        nearest(db, "tenant = 7", distance=distance)
+        db.run("VACUUM (INDEX_CLEANUP on) t")
+        for where in ("tenant = 7 AND id % 5 < 3", "tenant IS NULL"):
+            assert_sifted(db, where, distance=distance)
+        assert "failed" not in db.column("SELECT status FROM pgexact_verify('t_l2')")
+
+
+def test_searches_that_share_a_pass_keep_their_own_tenants(worker_db):
+    db = worker_db
+    tenant_table(db)
+
+    def search(tenant):
+        with db.another() as reader:
+            reader.run(FORCE_INDEX)
+            sql = f"SELECT id FROM t WHERE tenant = {tenant} ORDER BY e <-> {QUERY} LIMIT 3"
+            return {tuple(reader.column(sql)) for _ in range(60)}
+
+    tenants = [0, 7, 8, 9, 10, 5]
+    with ThreadPoolExecutor(len(tenants)) as pool:
+        found = list(pool.map(search, tenants))
+    db.run("DROP INDEX t_l2")
+    assert found == [search(tenant) for tenant in tenants]
+
+
+def test_verify_finds_a_wrong_filter_value(backend_db):
+    db = backend_db
+    define = "CREATE OR REPLACE FUNCTION f(integer) RETURNS integer IMMUTABLE LANGUAGE plpgsql AS "
+    db.run(f"{define} 'BEGIN RETURN $1; END'")
+    tenant_table(db, 100, columns="e array_l2_ops, f(id)")
+    db.run(f"{define} 'BEGIN RETURN least($1, 96); END'")
+    assert "3 of 100 rows differ" in db.column("SELECT detail FROM pgexact_verify('t_l2')")[1]
+
+
+def test_unsuitable_definitions_are_refused(backend_db):
+    db = backend_db
+    db.run("CREATE TABLE t (id integer, e real[], f real[], j jsonb, c char(2))")
+    for columns, hint in [
+        ("(id)", "Name an operator class"),
+        ("(e)", "Name an operator class"),
+        ("(id) INCLUDE (e)", "Name an operator class"),
+        ("(e array_l2_ops, f array_ip_ops)", "an index for each"),
+        ("(e array_l2_ops, j)", "Index an expression"),
+        ("(e array_l2_ops) INCLUDE (c)", "Index an expression"),
+    ]:
+        with raises("42804", hint):
+            db.run(f"CREATE INDEX ON t USING exact {columns}")
+    with raises("54011"):
+        db.run(f"CREATE INDEX ON t USING exact (e array_l2_ops{', id' * 9})")
+    db.run(f"CREATE INDEX ON t USING exact (e array_l2_ops, f, (j ->> 'lang'){', id' * 6})")
+    create_index(db)

@@ -1,0 +1,123 @@
+"""The scan node picks its way when it runs: a plain search, a mask, another index or the table."""
+
+import pytest
+
+from harness import data
+from reference import gaussian
+from scans import assert_same_order, create_index, plan_nodes, vector_text
+
+ROWS, DIMS = 30_000, 64
+DISTANCE = f"e <-> {vector_text(gaussian(1, DIMS, 99)[0])}"
+
+
+@pytest.fixture
+def db(db):
+    """Tenant 0 has 60% of the rows, tenant 1 has 1%, and each of the others has 3 rows."""
+    data.create_table(db, "bare", gaussian(ROWS, DIMS))
+    db.run("""CREATE TABLE t WITH (fillfactor = 90, autovacuum_enabled = off) AS
+                SELECT id, e, tenant, ARRAY[tenant] AS tags, point(tenant, 0) AS place, id / 10 AS document
+                FROM bare, LATERAL (SELECT CASE WHEN id % 100 < 60 THEN 0 WHEN id % 100 = 60 THEN 1
+                                      ELSE 2 + id % 10000 END) s (tenant);
+              CREATE INDEX ON t (tenant); CREATE INDEX ON t (document);
+              CREATE INDEX ON t USING gin (tags); CREATE INDEX ON t USING gist (place);
+              CREATE INDEX ON t USING brin (id) WITH (pages_per_range = 4);
+              CREATE TABLE access AS SELECT id AS document, id % 100 AS reader FROM bare WHERE id < 3000;
+              CREATE INDEX ON access (document, reader); CREATE INDEX ON access (reader)""")
+    create_index(db)
+    db.run("UPDATE t SET tenant = tenant WHERE id % 11 = 0; ANALYZE t, access")
+    db.run("SET plan_cache_mode = force_generic_plan")
+    return db
+
+
+def search(db, where, value, limit=10, tables="t"):
+    """Under a generic plan, with the planner's own choice. Returns the node's figures."""
+    sql = f"SELECT id, {DISTANCE} FROM {tables} WHERE {where} ORDER BY 2 LIMIT {limit}"
+    expected = db.run(f"SET enable_indexscan = off; {sql.replace('$1', str(value))}")
+    db.run(f"RESET enable_indexscan; DEALLOCATE ALL; PREPARE q (integer) AS {sql}")
+    assert_same_order(db.run(f"EXECUTE q({value})"), expected)
+    [node] = plan_nodes(db, f"EXECUTE q({value})")
+    return node
+
+
+def listed(node):
+    return node.get("Rows Listed by Other Indexes")
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "tenant = $1",
+        "tags @> ARRAY[$1]",
+        "place <@ box(point($1, 0), point($1, 0))",
+        "tenant = (SELECT $1)",
+        "tenant = $1 OR tags @> ARRAY[-1]",
+    ],
+)
+def test_another_index_is_used_only_if_it_lists_few_rows(db, where):
+    large = search(db, where, 0)
+    assert listed(large) is None and large["Passes"] == 1 and large["Rows Verified"] < 40
+    assert large["Plans"][-1]["Actual Loops"] == 0
+    medium = search(db, where, 1)
+    assert listed(medium) >= 300 and medium["Rows Verified"] < 40 and medium["Candidates"] < 40
+    small = search(db, where, 72)
+    assert (small["Passes"], small["Rows Verified"], small["Finished by Other Index"]) == (0, 3, 1)
+
+
+def test_whole_blocks_restrict_the_pass(db):
+    db.run("CLUSTER t USING t_document_idx; ANALYZE t")
+    node = search(db, "id BETWEEN $1 AND 900", 300)
+    assert 600 <= node["Rows Kept in Pass"] < 4000 and node["Rows Verified"] < 40
+
+
+def test_stale_statistics_do_not_lose_the_index(db):
+    db.run("UPDATE t SET tenant = 99999 WHERE tenant = 0")
+    node = search(db, "tenant = 99999 AND $1 = 0", 0)
+    assert listed(node) is None and node["Rows Verified"] < 40
+
+
+def test_a_mask_is_made_when_the_near_rows_all_fail(db):
+    db.run(f"""UPDATE t SET tenant = -1 WHERE id IN (
+                 SELECT id FROM bare ORDER BY {DISTANCE} DESC LIMIT 6000)""")
+    db.run("VACUUM ANALYZE t")
+    node = search(db, "tenant = $1", -1)
+    assert listed(node) == 6000 and node["Candidates"] < 6000
+
+
+@pytest.mark.parametrize(
+    ("tables", "where"),
+    [
+        ("t", "document IN (SELECT document FROM access WHERE reader = $1)"),
+        ("t", "EXISTS (SELECT FROM access a WHERE a.document = t.document AND reader = $1)"),
+        ("t JOIN access USING (document)", "reader = $1"),
+    ],
+)
+def test_the_keys_of_a_join_restrict_the_pass(db, tables, where):
+    node = search(db, where, 7, tables=tables)
+    assert listed(node) >= 300 and node["Rows Verified"] < 40
+    assert search(db, where, -1, tables=tables)["Passes"] == 0
+    db.run("DROP INDEX t_l2; CREATE INDEX ON t USING exact (e array_l2_ops, document)")
+    node = search(db, where, 7, tables=tables)
+    assert listed(node) is None and 300 <= node["Rows Kept in Pass"] < 350
+
+
+def test_the_keys_of_a_policy_restrict_the_pass(db):
+    db.run("""ALTER TABLE t ENABLE ROW LEVEL SECURITY;
+              CREATE POLICY p ON t USING (document IN (
+                SELECT document FROM access WHERE reader = current_setting('app.reader')::integer));
+              SET app.reader = 7; SET ROLE pg_read_all_data""")
+    node = search(db, "$1 = 0", 0)
+    assert listed(node) >= 300 and node["Candidates"] < 40
+
+
+def test_the_table_is_read_in_parallel(db):
+    db.run("SET parallel_setup_cost = 0; ALTER TABLE t SET (parallel_workers = 2)")
+    for where, limit in [
+        ("id % 9000 = $1", 10),
+        (f"{DISTANCE} < 1 OR id = $1", 10),
+        ("id % 2 + $1 = 3", "(SELECT 9000)"),
+    ]:
+        db.run("SET work_mem = '64kB'" if limit != 10 else "")
+        node = search(db, where, 3, limit)
+        assert node["Finished in Parallel"] == 1 and node["Plans"][-1]["Workers Planned"] == 2
+    db.run("SET max_parallel_workers_per_gather = 0")
+    assert search(db, "id % 9000 = $1", 3)["Finished Sequentially"] == 1
