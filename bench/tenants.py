@@ -15,7 +15,7 @@ from bench.index import create_hnsw, load_queries
 from harness import data
 from harness.data import Matrix
 
-# Tenants 0 to 4 have these shares of the rows, and tenant 5 has none. Those from 100 on split the rest.
+# Tenants 0 to 5 have these shares of the rows. The small tenants, from 100 on, split the rest.
 SHARES = [0.6, 0.1, 0.01, 0.001, 0.0001, 0]
 SMALL_TENANTS = 32
 FAR_SHARES = [0.5, 0.1, 0.01]

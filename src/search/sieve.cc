@@ -69,13 +69,13 @@ void SieveMaker::append(const SieveMaker& other) {
 }
 
 RowList::RowList(size_t last_block, size_t last_position)
-    : words_(1 + std::min(std::bit_ceil(divide_up((last_block + 1) * (last_position + 2), 64)),
+    : words_(1 + std::min(std::bit_ceil(divide_up((last_block + 2) * (last_position + 2), 64)),
                           max_listed_words)) {
-  words_[0] = last_position + 2;
+  words_[0] = (last_block + 1) << 16 | (last_position + 1);
 }
 
 void RowList::add(const Tid& tid) {
-  for (uint64_t i = 0; i < (tid.used() ? 1 : words_[0]); ++i) {
+  for (uint64_t i = 0; i < (tid.used() ? 1 : (words_[0] & 0xffff) + 1); ++i) {
     const uint64_t bit =
         listed_bit(words_[0], static_cast<uint32_t>(words_.size()), value_of(tid) + i);
     words_[bit / 64] |= uint64_t{1} << bit % 64;

@@ -43,11 +43,13 @@ PGEXACT_PORTABLE uint64_t set_bits(uint64_t hash) {
   return 1UL << (hash >> 26 & 63) | 1UL << (hash >> 32 & 63) | 1UL << (hash >> 38 & 63);
 }
 
-// The first word is how many bits a table block has, and a block's last bit stands for all later
-// positions too. The other words hold those bits, and start again from the first when they run out.
-PGEXACT_PORTABLE uint64_t listed_bit(uint64_t block_bits, uint32_t count, uint64_t tid) {
-  const uint64_t position = (tid & 0xffff) < block_bits ? tid & 0xffff : block_bits - 1;
-  return 64 + (((tid >> 16) * block_bits + position) & (64UL * (count - 1) - 1));
+// The first word is a TID whose block and position stand for all later ones too. The others have a
+// bit for each position of each block up to those, and start again from the first when they run
+// out.
+PGEXACT_PORTABLE uint64_t listed_bit(uint64_t last, uint32_t count, uint64_t tid) {
+  const uint64_t block = tid < last ? tid >> 16 : last >> 16;
+  const uint64_t position = (tid & 0xffff) < (last & 0xffff) ? tid & 0xffff : last & 0xffff;
+  return 64 + ((block * ((last & 0xffff) + 1) + position) & (64UL * (count - 1) - 1));
 }
 
 PGEXACT_PORTABLE bool may_be_listed(PGEXACT_GLOBAL const uint64_t* words, uint32_t count,

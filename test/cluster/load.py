@@ -24,12 +24,10 @@ def search(db, turn):
 
 
 def filtered_search(db, turn):
-    query, tenant = turn % len(QUERIES), turn % 7
-    where = f"id % 7 = {tenant} AND id >= 0"
-    found = db.column(
-        f"SELECT id FROM t WHERE {where} ORDER BY e <-> {vector_text(QUERIES[query])} LIMIT 5"
-    )
-    assert found == [row for row in ORDERS[query] if row % 7 == tenant][:5]
+    number, tenant = turn % len(QUERIES), turn % 7
+    where, query = f"id % 7 = {tenant} AND id >= 0", vector_text(QUERIES[number])
+    found = db.column(f"SELECT id FROM t WHERE {where} ORDER BY e <-> {query} LIMIT 5")
+    assert found == [row for row in ORDERS[number] if row % 7 == tenant][:5]
 
 
 def write_and_search(db, turn):

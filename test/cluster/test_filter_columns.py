@@ -137,7 +137,7 @@ def test_the_other_side_raises_no_error_that_no_row_would(db):
                  AS 'BEGIN RAISE data_exception; END';
                SET plan_cache_mode = force_generic_plan; {FORCE_INDEX}""")
     for other in ("1 / $1", "(SELECT fails(0))", "fails($1)", "(SELECT id FROM t)"):
-        for where, rows in [("id + 0 < 0 AND tenant = {}", 0), ("id + 0 >= 0 OR tenant = {}", 5)]:
+        for where, rows in [("id < 0 AND tenant = {}", 0), ("id + 0 >= 0 OR tenant = {}", 5)]:
             db.run(f"""DEALLOCATE ALL; PREPARE q (integer) AS SELECT id FROM t
                        WHERE {where.format(other)} ORDER BY e <-> {QUERY} LIMIT 5""")
             assert plan_nodes(db, "EXECUTE q(0)")[0]["Actual Rows"] == rows

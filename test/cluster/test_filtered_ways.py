@@ -15,13 +15,15 @@ def db(db):
     """Tenant 0 has 60% of the rows, tenant 1 has 1%, and each of the others has 3 rows."""
     data.create_table(db, "bare", gaussian(ROWS, DIMS))
     db.run("""CREATE TABLE t WITH (fillfactor = 90, autovacuum_enabled = off) AS
-                SELECT id, e, tenant, ARRAY[tenant] AS tags, point(tenant, 0) AS place, id / 10 AS document
+                SELECT id, e, tenant, ARRAY[tenant] AS tags, point(tenant, 0) AS place,
+                  id / 10 AS document
                 FROM bare, LATERAL (SELECT CASE WHEN id % 100 < 60 THEN 0 WHEN id % 100 = 60 THEN 1
                                       ELSE 2 + id % 10000 END) s (tenant);
               CREATE INDEX ON t (tenant); CREATE INDEX ON t (document);
               CREATE INDEX ON t USING gin (tags); CREATE INDEX ON t USING gist (place);
               CREATE INDEX ON t USING brin (id) WITH (pages_per_range = 4);
-              CREATE TABLE access AS SELECT id AS document, id % 100 AS reader FROM bare WHERE id < 3000;
+              CREATE TABLE access AS SELECT id AS document, id % 100 AS reader
+                FROM bare WHERE id < 3000;
               CREATE INDEX ON access (document, reader); CREATE INDEX ON access (reader)""")
     create_index(db)
     db.run("UPDATE t SET tenant = tenant WHERE id % 11 = 0; ANALYZE t, access")

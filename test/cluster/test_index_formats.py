@@ -77,7 +77,8 @@ def test_files_of_every_version_can_be_searched_and_written():
                     assert verdicts == ["ok", "ok", "skipped"]
                 db.run(f"BEGIN; DROP INDEX {table}_l2")
                 for condition in FILTERS.values():
-                    sql = f"SELECT id, e <-> {QUERY} FROM {table} WHERE {condition} ORDER BY 2 LIMIT 5"
+                    sql = f"""SELECT id, e <-> {QUERY} FROM {table} WHERE {condition}
+                              ORDER BY 2 LIMIT 5"""
                     assert_same_rows(db, sql)
                     assert plan_nodes(db, sql)[0]["Rows Kept in Pass"] < 300
                 db.run(f"ROLLBACK; DROP INDEX {table}_filters")

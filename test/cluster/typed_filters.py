@@ -88,7 +88,8 @@ def create_typed_table(db, dims):
                CREATE DOMAIN positive AS integer CHECK (VALUE > 0);
                CREATE TABLE typed WITH (fillfactor = 80) AS
                  SELECT id, CASE WHEN id % 500 <> 7 THEN e END AS e, id / 10 AS document,
-                   id % 300 AS owner, jsonb_build_object('k', id % 40) AS metadata, {columns} FROM bare;
+                   id % 300 AS owner, jsonb_build_object('k', id % 40) AS metadata, {columns}
+                 FROM bare;
                CREATE TABLE access AS SELECT id * 7 % 300 AS document, id % 60 AS reader,
                    {_picked("text", 3)} AS word FROM bare WHERE id < 900;
                CREATE INDEX ON typed (owner); CREATE INDEX ON typed (document);

@@ -52,11 +52,11 @@ std::vector<Example> examples() {
   nested.add(sieve_either);
   nested.add(sieve_bits, 1, std::array<uint64_t, 1>{0x102});
 
-  RowList listed(511, 7);
+  RowList listed(126, 7);
   listed.add({0, 3, 0});
-  for (uint16_t block = 0; block < 512; block += 2) listed.add({0, block, 7});
+  for (uint16_t block = 0; block < 127; block += 2) listed.add({0, block, 7});
   add([](const Values& row) {
-    return row[2] >> 16 == 3 || (row[2] & 0x1ffff) == 7;
+    return row[2] >> 16 == 3 || ((row[2] & 0x1ffff) == 7 && row[2] >> 16 < 127);
   }).add(sieve_rows, 2, listed.words());
   return all;
 }

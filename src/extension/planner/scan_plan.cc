@@ -6,6 +6,7 @@
 extern "C" {
 #include <catalog/pg_type.h>
 #include <nodes/makefuncs.h>
+#include <optimizer/clauses.h>
 #include <optimizer/optimizer.h>
 #include <optimizer/restrictinfo.h>
 }
@@ -32,7 +33,9 @@ List* order_conditions(const RelOptInfo* rel, const List* conditions) {
   for (RestrictInfo* condition : items<RestrictInfo>(conditions)) {
     if (condition->pseudoconstant) continue;
     size_t group = list_member_ptr(rel->baserestrictinfo, condition) ? 1 : 2;
-    if (cannot_fail(as<Node>(condition->clause))) group = 0;
+    // A parameter may be a subquery that has yet to run.
+    if (cannot_fail(as<Node>(condition->clause)) && pull_paramids(condition->clause) == nullptr)
+      group = 0;
     groups[group] = lappend(groups[group], condition);
   }
   return list_concat(list_concat(groups[0], groups[1]), groups[2]);
