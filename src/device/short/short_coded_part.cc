@@ -1,6 +1,7 @@
 #include "device/short/short_coded_part.h"
 
 #include <numeric>
+#include <random>
 
 #include "codec/int8/int8_codec.h"
 #include "codec/short/fit.h"
@@ -170,9 +171,12 @@ std::function<void()> ShortCodedPart::begin_fit() {
   const auto scratch =
       std::make_shared<Budget::Share>(device_.memory().try_take(short_fit_bytes(size_.code)));
   std::vector<uint32_t> slots(short_sample_rows);
+  std::minstd_rand random(1);
   for (size_t i = 0; i < slots.size(); ++i) {
-    // In a scattered order, since the first rows of the sample serve as its queries.
-    slots[i] = used[i * 2531 % slots.size() * used.size() / slots.size()];
+    // In a scattered order, since the first rows of the sample serve as its queries; and at uneven
+    // steps, since a table that repeats itself would otherwise give each row a twin.
+    const size_t stretch = i * 2531 % slots.size() * used.size() / slots.size();
+    slots[i] = used[stretch + random() % (used.size() / slots.size())];
   }
   const auto sample = std::make_shared<EncodedBuffer>(size_, slots.size());
   plain_->read(slots, sample->space());

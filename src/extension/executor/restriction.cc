@@ -1,7 +1,6 @@
 #include "extension/executor/restriction.h"
 
 #include "extension/pg/expression_safety.h"
-#include "extension/pg/tids.h"
 
 extern "C" {
 #include <optimizer/clauses.h>
@@ -79,7 +78,8 @@ void Restriction::update(double allowance) {
     if (condition.keys != nullptr) {
       condition.is_listed =
           reach != Reach::none && condition.keys->look_up(condition.btree, allowance);
-      if (condition.is_listed) take_rows(condition.keys->rows());
+      if (condition.is_listed)
+        take_rows(ListedRows::in_bitmap(condition.keys->rows(), block_rows()));
     } else if (condition.test.tests_a_column()) {
       const InContext briefly(node_.ps.ps_ExprContext->ecxt_per_tuple_memory);
       Steps steps = condition.test.steps(reach, allowance);
@@ -101,40 +101,14 @@ bool Restriction::may_tighten() const {
 void Restriction::list() {
   has_run_bitmap_ = true;
   const InContext lasting(node_.ps.state->es_query_cxt);
-  auto* rows = pg([&] {
-    ExecReScan(bitmap_);
-    return as<TIDBitmap>(MultiExecProcNode(bitmap_));
-  });
-  take_rows(rows);
-  pg([&] { tbm_free(rows); });
+  take_rows(ListedRows::found_by(bitmap_, node_.ss_currentRelation, block_rows()));
   for (size_t i = 0; i < std::min(plan_.conditions.size(), conditions_.size()); ++i) {
     conditions_[i].is_listed = conditions_[i].is_listed || plan_.conditions.at(i).is_in_bitmap;
   }
 }
 
-// Keeps the rows that are in this list and in the last.
-void Restriction::take_rows(TIDBitmap* rows) {
-  ListedRows found;
-  const double block_rows = plan_.table_rows / plan_.table_pages;
-  const std::span<const ItemPointerData> before =
-      listed_ ? std::span(listed_->tids) : std::span<ItemPointerData>();
-  const auto add = [&](BlockNumber block, OffsetNumber position) {
-    const ItemPointerData tid{{static_cast<uint16>(block >> 16), static_cast<uint16>(block)},
-                              position};
-    const auto has = [&](uint64_t number) {
-      return std::ranges::binary_search(before, number, {}, number_of);
-    };
-    if (listed_ && position != 0 && !has(number_of(tid)) && !has(number_of(tid) - position)) return;
-    found.tids.push_back(tid);
-    found.count += position == 0 ? block_rows : 1;
-  };
-  pg([&] {
-    compat::for_each_block(rows, [&](BlockNumber block, const OffsetNumber* positions, int count) {
-      CHECK_FOR_INTERRUPTS();
-      if (count < 0) add(block, 0);
-      for (int i = 0; i < count; ++i) add(block, positions[i]);
-    });
-  });
+void Restriction::take_rows(ListedRows found) {
+  if (listed_) found.narrow_to(std::move(*listed_), block_rows());
   keeps_nothing_ = keeps_nothing_ || found.tids.empty();
   listed_ = std::move(found);
   sieve_.reset();
@@ -152,11 +126,7 @@ std::shared_ptr<const SieveMaker> Restriction::sieve() {
     }
   }
   if (listed_ && !listed_->tids.empty()) {
-    const std::vector<ItemPointerData>& tids = listed_->tids;
-    RowList rows(ItemPointerGetBlockNumberNoCheck(&tids.back()),
-                 std::ranges::max(tids, {}, &ItemPointerData::ip_posid).ip_posid);
-    for (const ItemPointerData& tid : tids) rows.add(stored_tid(tid));
-    all.add(sieve_rows, columns_.size(), rows.words());
+    all.add(sieve_rows, columns_.size(), listed_->as_row_list().words());
   }
   return *(sieve_ =
                all.steps.empty() ? nullptr : std::make_shared<const SieveMaker>(std::move(all)));

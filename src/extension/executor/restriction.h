@@ -6,14 +6,9 @@
 #pragma once
 
 #include "extension/executor/column_tests.h"
+#include "extension/executor/listed_rows.h"
 
 namespace pgexact::node {
-
-// In order. Position 0 stands for all the rows of a block.
-struct ListedRows {
-  std::vector<ItemPointerData> tids;
-  double count = 0;  // of rows, roughly
-};
 
 class Restriction {
  public:
@@ -63,7 +58,8 @@ class Restriction {
   };
 
   void add_lookup(Condition& condition, std::unique_ptr<Keys> keys);
-  void take_rows(TIDBitmap* rows);
+  void take_rows(ListedRows found);
+  double block_rows() const { return plan_.table_rows / plan_.table_pages; }
 
   ScanState& node_;
   const ScanPlan& plan_;

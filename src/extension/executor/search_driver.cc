@@ -13,6 +13,8 @@ namespace {
 constexpr double most_expected = 32768;
 // Rows verified without a return in between share one open TOAST table.
 constexpr size_t longest_run = 256;
+// A join may keep far more of the rows than the planner expects.
+constexpr size_t first_joined_run = 16;
 
 double real(size_t count) { return static_cast<double>(count); }
 
@@ -24,7 +26,8 @@ SearchDriver::SearchDriver(ScanContext& scan)
       index_(scan.open->reader),
       ways_(scan),
       order_(plan_.key_count > 0 ? Fallback::Order::sorted : Fallback::Order::any),
-      run_until_(static_cast<size_t>(std::min(plan_.wanted, real(longest_run)))) {
+      run_until_(static_cast<size_t>(
+          std::min(plan_.wanted, real(plan_.feeds_join ? first_joined_run : longest_run)))) {
   way_ = ways_.choose(!plan_.wants_all);
   const std::optional<NullableDatum> computed =
       scan.restriction.keeps_nothing() ? std::nullopt : compute_query();
@@ -130,14 +133,16 @@ void SearchDriver::note_refused() {
 
 // Without a LIMIT, or past it, that is taken to be twice the work so far.
 double SearchDriver::time_ahead(double spent) const {
-  constexpr double most = 8;  // early on, the rows found say little about those to come
+  constexpr double most = 16;  // early on, the rows found say little about those to come
   const double candidates = real(search_->candidates());
   double times = 2;
   if (plan_.wanted > 0 && real(found_) <= plan_.wanted) {
     // The rows that pass may all lie near the query.
     const bool has_stalled =
         (candidates - real(last_found_at_)) * real(found_) > 4 * real(last_found_at_) + 64;
-    times = has_stalled ? most : std::min((plan_.wanted - real(found_)) / real(found_ + 1), most);
+    times = has_stalled || found_ == 0
+                ? most
+                : std::min((plan_.wanted - real(found_)) / real(found_ + 1), most);
   }
   const double left =
       real(search_->kept().value_or(index_.rows())) - (candidates - real(sifted_since_));
@@ -170,10 +175,14 @@ bool SearchDriver::falls_back(bool pass_is_next) {
   const double ahead = time_ahead(spent);
   const double reach = real(search_->kept().value_or(index_.rows()));
   const bool is_tighter = !is_full && restricts_further(ahead);
-  const Estimate fallback = ways_.fallback(reach * real(verified_) / real(candidates + 1));
+  const double searching = is_tighter ? ways_.pass_time() / 2 : ahead - cost::fallback_start_time;
+  const double to_verify = reach * real(verified_) / real(candidates + 1);
+  Estimate fallback = ways_.fallback(to_verify);
+  // The rows near the query may pass far less often than the others do.
+  if (!is_full && searching > fallback.seconds)
+    fallback = ways_.fallback(std::max(to_verify, ways_.rows_seen_to_pass(spent / 4)));
   way_ = fallback.way;
-  return is_full || (is_tighter ? ways_.pass_time() / 2 : ahead - cost::fallback_start_time) >
-                        fallback.seconds;
+  return is_full || searching > fallback.seconds;
 }
 
 void SearchDriver::add_to(ScanCounts& counts) const {

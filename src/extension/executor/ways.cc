@@ -131,6 +131,16 @@ bool Ways::is_worth_drawing() const {
   return static_cast<double>(draws) * draw_time < std::min(regret / 4, most);
 }
 
+double Ways::rows_seen_to_pass(double allowance) {
+  constexpr double most_draws = 128;
+  const RowChecks& checks = scan_.checks;
+  if (!checks.has_stable_filters()) return 0;
+  while (static_cast<double>(checks.draws()) < std::min(allowance / draw_time, most_draws))
+    draw(draws_at_once);
+  const auto passed = static_cast<double>(checks.tally(checks.filter_count() - 1).passed);
+  return rows_ * std::max(0.0, passed - 1) / static_cast<double>(checks.draws() + 1);
+}
+
 void Ways::draw(size_t count) {
   constexpr uint32_t golden_ratio = 0x9e3779b9;
   const index::IndexReader& index = scan_.open->reader;

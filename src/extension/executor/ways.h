@@ -40,6 +40,9 @@ class Ways {
   // The share of a restricted pass's candidates that will pass the filters, and seldom less.
   double passing_share() const { return shares(0).rest; }
 
+  // How many rows pass the filters, at least, by rows that it draws for up to so many seconds in
+  // all.
+  double rows_seen_to_pass(double allowance);
   // Runs the filters on a few more rows.
   void draw(size_t count);
 

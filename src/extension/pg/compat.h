@@ -79,6 +79,15 @@ inline IndexScanDesc begin_bitmap_scan(Relation index, Snapshot snapshot, int ke
 #endif
 }
 
+// A plain scan of the node's index, which counts as the node's in EXPLAIN.
+inline IndexScanDesc begin_index_scan(Relation table, BitmapIndexScanState& node) {
+  return index_beginscan(table, node.biss_RelationDesc, node.ss.ps.state->es_snapshot,
+#if PG_VERSION_NUM >= 180000
+                         &node.biss_Instrument,
+#endif
+                         node.biss_NumScanKeys, 0);
+}
+
 // Calls use(block, positions, count) for each block in order. The count is negative if the bitmap
 // knows only the block.
 template <class Use>
