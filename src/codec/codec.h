@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 
+#include "search/interval.h"
 #include "search/selection.h"
 #include "vector/metric.h"
 #include "vector/rows.h"
@@ -30,6 +31,13 @@ struct CodecSpec {
 
 // No codec gives a longer vector a bound, so no centre is longer either.
 inline constexpr double largest_coded_norm = 1e15;
+
+// Every distance between two vectors that have bounds.
+inline Interval coded_distances(Metric metric) {
+  constexpr double longest = 2 * largest_coded_norm;
+  if (metric == Metric::inner_product) return {-longest * longest, longest * longest};
+  return {0, metric == Metric::cosine ? 2 : 2 * longest};
+}
 
 // The point that rows are coded relative to. Any centre gives valid bounds; one among the rows
 // gives tight ones.
@@ -109,6 +117,15 @@ class CpuPass {
   virtual std::vector<Batch> finish() = 0;
 };
 
+// Bounds one query's distances on both sides. For one thread.
+class Enclosure {
+ public:
+  virtual ~Enclosure() = default;
+
+  // What the operator may return for each row, valid until the next call. `upcoming` is as above.
+  virtual std::span<const Interval> distances(const EncodedRows& rows, const void* upcoming) = 0;
+};
+
 class Codec {
  public:
   explicit Codec(const CodecSpec& spec) : spec_(spec) {}
@@ -136,6 +153,8 @@ class Codec {
                             std::vector<std::byte>& out) const = 0;
   // The requests must outlive the pass.
   virtual std::unique_ptr<CpuPass> begin_pass(std::span<const ScanRequest> requests) const = 0;
+  // For rows of the centre that the query was encoded for.
+  virtual std::unique_ptr<Enclosure> begin_enclosure(std::span<const std::byte> query) const = 0;
   // The operator's result is at least this for a row with this bound or any larger one.
   virtual double least_distance(float bound) const = 0;
 

@@ -1,4 +1,4 @@
-// The int8 bounds never exceed a distance, and are close enough to it.
+// The int8 bounds hold every distance, and are close enough to it.
 #include "codec/int8/bounds.h"
 
 #include <algorithm>
@@ -48,10 +48,35 @@ EncodedBuffer coded_around(const Centre& centre, const Rows& rows) {
   return encoded(*int8_codec(centre.metric, rows.shape.dims), centre, rows);
 }
 
+// How many rows' distances are outside the enclosure of their codes.
+size_t count_outside(const Centre& centre, const EncodedBuffer& coded, const Rows& rows,
+                     const Vector& query, Precision precision) {
+  const auto codec = int8_codec(centre.metric, query.shape.dims, precision);
+  std::vector<std::byte> bytes;
+  codec->append_query(centre, query, bytes);
+  const std::unique_ptr<Enclosure> enclosure = codec->begin_enclosure(bytes);
+  const std::span<const Interval> bounds = enclosure->distances(coded.rows(), coded.rows().codes);
+  size_t outside = 0;
+  for (size_t i = 0; i < rows.count; ++i) {
+    const double value = precision == Precision::float32
+                             ? float32_distance(centre.metric, rows[i], query)
+                             : distance(centre.metric, rows[i], query);
+    const bool is_coded = bounds[i].may_be_nan || value <= coded_distances(centre.metric).most;
+    const bool is_inside = std::isnan(value) ? bounds[i].may_be_nan
+                                             : bounds[i].least <= value && value <= bounds[i].most;
+    outside += is_inside && is_coded ? 0 : 1;
+  }
+  return outside;
+}
+
 void check_bounds(const Centre& centre, const Rows& rows, const Rows& queries) {
   const EncodedBuffer coded = coded_around(centre, rows);
   size_t too_high = 0;
+  size_t outside = 0;
   for (size_t q = 0; q < queries.count; ++q) {
+    outside += count_outside(centre, coded, rows, queries[q], Precision::float64);
+    if (rows.shape.element == Element::float32)
+      outside += count_outside(centre, coded, rows, queries[q], Precision::float32);
     const std::vector<double> ours = bounds_of(centre, coded, queries[q], Precision::float64);
     const std::vector<double> theirs = bounds_of(centre, coded, queries[q], Precision::float32);
     for (size_t i = 0; i < rows.count; ++i) {
@@ -62,6 +87,7 @@ void check_bounds(const Centre& centre, const Rows& rows, const Rows& queries) {
     }
   }
   REQUIRE(too_high == 0);
+  REQUIRE(outside == 0);
 }
 
 size_t rows_to_verify(const Centre& centre, const Rows& rows, const Vector& query) {
@@ -76,7 +102,7 @@ size_t rows_to_verify(const Centre& centre, const Rows& rows, const Vector& quer
 
 }  // namespace
 
-TEST_CASE("no bound exceeds the operator's value") {
+TEST_CASE("the operator's value is within its bounds") {
   unsigned seed = 0;
   for (const Metric metric : coded_metrics) {
     for (const Kind kind : all_kinds) {

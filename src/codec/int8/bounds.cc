@@ -82,6 +82,21 @@ double distance_bound(Metric metric, float bound, double allowance) {
   return std::fmax(apart * apart / 2 - allowance, 0);
 }
 
+double greatest_distance(Metric metric, const BoundCoefficients& query, const RowCoefficients& row,
+                         int32_t dot, double allowance) {
+  const QueryCoefficients& own = query.coefficients;
+  const double product = double{own.scale} * row.scale * dot;
+  if (metric == Metric::inner_product) {
+    return double{own.error_weight} * row.error + double{own.extent_weight} * row.extent - product -
+           double{own.offset_weight} * row.offset + tiny;
+  }
+  const double squares = (std::abs(own.floor) + double{row.offset}) * (1 + 4 * slack);
+  const double apart =
+      std::sqrt(std::fmax(squares - product, 0) + 4 * tiny) + query.error + row.error;
+  if (metric == Metric::l2) return apart * (1 + allowance + slack);
+  return std::fmin(apart * apart / 2 * (1 + slack) + allowance, 2);
+}
+
 double rough_bound(Metric metric, const float* a, const float* b, size_t dims) {
   const auto in_range = [](double squares) { return squares > 1e-30 && squares < 1e37; };
   // Once for these sums, and far more than once for the float64 ones.

@@ -23,6 +23,10 @@ BoundCoefficients bound_coefficients(Metric metric, const CodeStats& query, doub
 // A value that the distance of a row with this bound, or with any larger one, is not below.
 double distance_bound(Metric metric, float bound, double allowance);
 
+// A value that the distance of a row with a finite bound is not above.
+double greatest_distance(Metric metric, const BoundCoefficients& query, const RowCoefficients& row,
+                         int32_t dot, double allowance);
+
 // A lower bound from float32 sums, on the distance that float64 ones give. Not for L1.
 double rough_bound(Metric metric, const float* a, const float* b, size_t dims);
 

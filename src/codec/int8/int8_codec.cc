@@ -2,6 +2,7 @@
 
 #include "codec/int8/bounds.h"
 #include "codec/int8/cpu_pass.h"
+#include "codec/int8/enclosure.h"
 #include "codec/int8/recentre.h"
 
 namespace pgexact {
@@ -70,6 +71,10 @@ class Int8Codec final : public Codec {
 
   std::unique_ptr<CpuPass> begin_pass(std::span<const ScanRequest> requests) const override {
     return begin_int8_pass(requests, dims_);
+  }
+
+  std::unique_ptr<Enclosure> begin_enclosure(std::span<const std::byte> query) const override {
+    return begin_int8_enclosure(spec(), query);
   }
 
   double least_distance(float bound) const override {

@@ -21,11 +21,13 @@ inline const int8_t* codes_of(const EncodedRows& rows) {
   return reinterpret_cast<const int8_t*>(rows.codes);
 }
 
-// A request's query for one of its ranges.
 struct Int8Query {
+  Int8Query(std::span<const std::byte> query, size_t dims)
+      : coefficients(*reinterpret_cast<const BoundCoefficients*>(query.data())),
+        codes(reinterpret_cast<const int16_t*>(&query[sizeof coefficients]), dims) {}
+  // A request's query for one of its ranges.
   Int8Query(const ScanRequest& request, size_t range, size_t dims)
-      : coefficients(*reinterpret_cast<const BoundCoefficients*>(request.query(range).data())),
-        codes(reinterpret_cast<const int16_t*>(&request.query(range)[sizeof coefficients]), dims) {}
+      : Int8Query(request.query(range), dims) {}
 
   RangeQuery for_slots(Range slots) const {
     return {static_cast<uint32_t>(slots.first), static_cast<uint32_t>(slots.end()), coefficients};

@@ -1,0 +1,11 @@
+// Bounds a query's distance from int8 rows on both sides. docs/bounds.md proves the upper bound.
+#pragma once
+
+#include "codec/codec.h"
+
+namespace pgexact {
+
+std::unique_ptr<Enclosure> begin_int8_enclosure(const CodecSpec& spec,
+                                                std::span<const std::byte> query);
+
+}  // namespace pgexact
