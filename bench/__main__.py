@@ -2,7 +2,18 @@ import argparse
 import os
 from pathlib import Path
 
-from bench import breaker, embeddings, index, joins, pairs, resident, shapes, tables, tenants
+from bench import (
+    applications,
+    breaker,
+    embeddings,
+    index,
+    joins,
+    pairs,
+    resident,
+    shapes,
+    tables,
+    tenants,
+)
 from bench.common import Bench
 from harness import data
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
@@ -22,6 +33,8 @@ SECTIONS = {
     "passes": resident.passes,
     "filters": shapes.filters,
     "tenants": tenants.filtered_searches,
+    "applications": applications.searches,
+    "maxsim": applications.late_interaction,
     "lateral": shapes.lateral,
     "kmeans": tables.fashion_kmeans,
     "tables": tables.whole_tables,
@@ -53,7 +66,7 @@ SETTINGS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench")
     parser.add_argument("--fashion-mnist", type=Path, default=data.FASHION_MNIST, metavar="FOLDER")
-    parser.add_argument("--rows", type=Path, metavar="FILE.npy", help="for `embeddings`")
+    parser.add_argument("--rows", type=Path, metavar="FILE.npy", help="real embeddings")
     parser.add_argument(
         "--queries", type=Path, action="append", default=[], metavar="FILE.npy", help="may repeat"
     )

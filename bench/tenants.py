@@ -4,6 +4,7 @@ import itertools
 import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -43,8 +44,12 @@ def _ranks(rows: Matrix, query: Matrix) -> list[int]:
     return [*map(int, np.argsort(np.argsort(nearness[topics], kind="stable")))]
 
 
-def _load(bench: Bench, rows: Matrix, queries: Matrix) -> None:
-    """A row's tenant and its rank each stand in several columns."""
+def load_tenants(bench: Bench, rows_file: Path) -> int:
+    """Returns the number of rows. A row's tenant and its rank each stand in several columns."""
+    rows = np.load(rows_file).astype("f4")
+    queries = np.vstack([np.load(file) for file in bench.query_files]).astype("f4")
+    np.random.default_rng(0).shuffle(queries)
+    queries = np.resize(queries, (sets.QUERIES, rows.shape[1]))
     db, random = bench.db, np.random.default_rng(0)
     shares = [*SHARES, *[(1 - sum(SHARES)) / SMALL_TENANTS] * SMALL_TENANTS]
     names = [*range(len(SHARES)), *range(100, 100 + SMALL_TENANTS)]
@@ -69,6 +74,7 @@ def _load(bench: Bench, rows: Matrix, queries: Matrix) -> None:
         ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON items USING ({POLICY})""")
     db.run("VACUUM ANALYZE items, queries, access")
     db.run("CHECKPOINT")
+    return len(rows)
 
 
 def _cases(count: int) -> Iterator[Case]:
@@ -135,13 +141,10 @@ def filtered_searches(bench: Bench) -> None:
     if bench.rows_file is None:
         print("skipped: tenants, which needs --rows and --queries")
         return
-    db, rows = bench.db, np.load(bench.rows_file).astype("f4")
-    queries = np.vstack([np.load(file) for file in bench.query_files]).astype("f4")
-    np.random.default_rng(0).shuffle(queries)
-    _load(bench, rows, np.resize(queries, (sets.QUERIES, rows.shape[1])))
+    db, count = bench.db, load_tenants(bench, bench.rows_file)
     load_resident(bench)
     db.run("SET max_parallel_workers_per_gather = 2")
-    cases = [Case("no filter", 1, "$2 >= 0", 0), *_cases(len(rows))]
+    cases = [Case("no filter", 1, "$2 >= 0", 0), *_cases(count)]
     table: list[list[str]] = [[case.name, f"{100 * case.share:g}%"] for case in cases]
     db.run("BEGIN; DROP INDEX exact")
     expected = []
@@ -168,7 +171,7 @@ def filtered_searches(bench: Bench) -> None:
         for case, cells, right in zip(cases, table, expected, strict=True):
             taken, found = _time(bench, case, "custom")
             cells += [duration(taken), f"{len(found & right) / len(right):.0%}" if right else ""]
-    heading(f"Filtered top 10 of {bench.rows_file.stem}, {len(rows):,} rows", *columns)
+    heading(f"Filtered top 10 of {bench.rows_file.stem}, {count:,} rows", *columns)
     for cells in table:
         row(*cells)
     db.run("RESET ALL; DROP TABLE items, access")

@@ -76,6 +76,21 @@ size_t enough_candidates(size_t expected, size_t last) {
   return std::min(std::max({last * batch_growth, expected, least_short_batch}), max_batch);
 }
 
+double search_time(size_t k, size_t dims, double share) {
+  return search_start_time + static_cast<double>(k + 2) *
+                                 (fetch_time / share + distance_time(dims) + reopen_time(dims));
+}
+
+double table_join_time(const Costs& costs, bool has_worker, size_t queries, double rows,
+                       size_t dims) {
+  constexpr double typical_pair_time = 1.5e-11;
+  constexpr double intake_time = 5e-10;  // an element that is checked, copied and coded
+  double each = costs.measured() ? costs.backend.coded : typical_pair_time;
+  if (has_worker) each = std::min(each, costs.worker.coded);
+  return rows * (tuple_time + distance_time(dims, 1) +
+                 static_cast<double>(dims) * (intake_time + static_cast<double>(queries) * each));
+}
+
 bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming) {
   // The length of streamed input is unknown. Counting it as a few tiles keeps the cost of starting
   // a job from outweighing all that follows.

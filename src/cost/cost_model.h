@@ -36,6 +36,7 @@ inline constexpr double fetch_time = 6e-7;     // a candidate's TID and its heap
 inline constexpr double listing_time = 7e-8;   // a TID that another index puts in a bitmap
 inline constexpr double key_time = 1.5e-7;     // a row of a join's other side
 inline constexpr double lookup_time = 1.5e-6;  // a key in a b-tree
+inline constexpr double survey_time = 2e-7;  // a row's heap tuple in turn, and bounds on its score
 inline constexpr double search_start_time = 2e-5;
 // Starting a sequential scan and a sort, which is also the least saving that is worth a fallback.
 inline constexpr double fallback_start_time = 1e-4;
@@ -75,6 +76,12 @@ size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last);
 // How few will do where each costs time, as with short codes. `last` is the last pass's such
 // figure.
 size_t enough_candidates(size_t expected, size_t last);
+
+// Starting a search and verifying its rows, without its passes. Its filters keep this share.
+double search_time(size_t k, size_t dims, double share);
+// Reading so many of a table's vectors, and joining these queries with them.
+double table_join_time(const Costs& costs, bool has_worker, size_t queries, double rows,
+                       size_t dims);
 
 // Whether a job would finish sooner in the worker. Each query meets `rows` rows, as far as is
 // known. With `streaming`, the worker computes while the backend reads more.

@@ -26,6 +26,41 @@ DISTANCES = [
     ("{e} <#> {q}", "", [-18, -12]),
     ("dot_product({e}, {q})", "DESC", [20, 13]),
 ]
+# Each rises with `x`, or falls if it is marked so. `w` is a number of any sign that all rows share.
+WRAPPERS = [
+    ("{x}::real", False),
+    ("round({x}::numeric, 1)", False),
+    ("round({x}::real::numeric, 6)", False),
+    ("least({x}, 99)::numeric(9, 2)", False),
+    ("least(greatest({x} * 3, -99), 99)::integer", False),
+    ("least(greatest({x}, -99), 99)::bigint - 3", False),
+    ("floor({x} * 2)", False),
+    ("trunc({x}::numeric / 3, 2)", False),
+    ("1 / (40 + {x})", True),
+    ("1 / (0.7 + {x})", True),
+    ("exp(-least(greatest({x}, -99), 99))", True),
+    ("ln(greatest({x} + 40, 1))", False),
+    ("sqrt(abs({x}))", False),
+    ("{x} ^ 2", False),
+    ("{x} ^ 3", False),
+    ("2 ^ least(greatest({x}, -99), 99)", False),
+    ("acos(tanh({x}))", True),
+    ("coalesce({x}, 0.1)", False),
+    ("greatest({x}, 0.1)", False),
+    ("least({x}, 2.5, NULL)", False),
+    ("CASE WHEN {x} < 1 THEN {x} / 2 WHEN {x} > 3 THEN NULL ELSE {x} + 1 END", False),
+    ("{x} * {w}", False),
+    ("{x} + {w}", False),
+    ("{w} - {x}", True),
+    ("0.8 * {x} + 0.2 * {t}.g", False),
+    ("{x} * (1 + {t}.id % 3)", False),
+    ("{x} - coalesce({t}.g, 0)::real / 9", False),
+    ("round({x}::numeric + {t}.id / 200.0, 1)", False),
+    ("CASE WHEN {t}.g < 3 THEN {x} - {t}.price::integer ELSE {x} END", False),
+    ("{x} + ({t}.e <=> '{{1,0,2,0,-1}}')", False),
+    ("least({x}, {t}.e <-> '{{1,1,0,0,2}}')", False),
+]
+WEIGHTS = [2, 2, 0.5, 0.5, 0, -1, "NULL", "'NaN'", "'Infinity'"]
 FILTERS = [
     "{t}.g = 3",
     "{t}.g < 7",
@@ -104,6 +139,7 @@ def create_tables(db):
                      e = CASE WHEN id % 400 <> 12 THEN e END""")
     db.run("""UPDATE t SET e[1] = 1e30 WHERE id = 9;
               CREATE TABLE likes AS SELECT id, id * 7 % 10 AS g FROM t WHERE id % 9 > 0;
+              CREATE TABLE keyed AS TABLE q; ALTER TABLE keyed ADD PRIMARY KEY (id);
               CREATE TABLE kinds AS SELECT g, g < 3 AS on_sale FROM generate_series(0, 9) g;
               CREATE TABLE parted (LIKE t) PARTITION BY RANGE (id);
               CREATE TABLE low PARTITION OF parted FOR VALUES FROM (0) TO (200);
@@ -134,7 +170,7 @@ def create_tables(db):
         db.run(f"CREATE INDEX {table}_cosine ON {table} USING exact (g, e array_cosine_ops)")
         create_index(db, "ip", table=table)
     create_typed_table(db, DIMS)
-    db.run("""ANALYZE t, q, parted, likes, kinds, arrivals; SET jit = off;
+    db.run("""ANALYZE t, q, keyed, parted, likes, kinds, arrivals; SET jit = off;
               SET min_parallel_table_scan_size = 0; SET parallel_tuple_cost = 0""")
 
 
@@ -177,7 +213,15 @@ class Generator:
 
     def case(self):
         shapes = [name for name in dir(self) if name.startswith("shape_")]
-        sql = getattr(self, self.pick(*shapes, *["shape_typed_filter"] * 6))()
+        sql = getattr(
+            self,
+            self.pick(
+                *shapes,
+                *["shape_typed_filter"] * 6,
+                *["shape_best_of_each_group"] * 3,
+                "shape_query_from_another_table",
+            ),
+        )()
         settings = "; ".join(f"SET {name} = '{self.pick(*of)}'" for name, of in SETTINGS.items())
         settings += self.fixed_settings
         if sql.startswith("DECLARE"):
@@ -208,6 +252,13 @@ class Generator:
     def distance(self, alias, query=None, limit_form="{}"):
         form, direction, limits = self.pick(*DISTANCES)
         value = f"({form.format(e=f'{alias}.e', q=query or self.vector())})"
+        for _ in range(self.pick(0, 0, 0, 1, 1, 2)):
+            wrapper, falls = self.pick(*WRAPPERS)
+            weight = self.pick("{}", "(SELECT {})").format(
+                self.constant(self.pick(*WEIGHTS), "float8")
+            )
+            value = f"({wrapper.format(x=value, w=weight, t=alias)})"
+            direction = "DESC" if falls != bool(direction) else ""
         limit = self.pick("{}", "{}", "(SELECT {})").format(
             limit_form.format(self.constant(self.pick(*limits), "float8"))
         )
@@ -234,7 +285,12 @@ class Generator:
         if correlated:
             hashed = self.pick(*HASHED).format(t="s", o="o")
             flag = SAME_FOR_ALL_ROWS.format(o="o")
-            query = self.pick(*["o.e"] * 5, f"CASE WHEN {flag} THEN o.e ELSE '{{1,1,1,1,1}}' END")
+            query = self.pick(
+                *["o.e"] * 5,
+                "o.e::float8[]",
+                "(o.e[2:] || o.e[1])",
+                f"CASE WHEN {flag} THEN o.e ELSE '{{1,1,1,1,1}}' END",
+            )
             limit_form = self.pick("{}", "{}", f"{{}} + ({flag})::integer")
             columns = self.pick(COLUMNS, HASHED)
             by_flag = f"s.g = ({flag})::integer"
@@ -253,6 +309,78 @@ class Generator:
 
     def shape_search(self):
         return self.search()
+
+    def shape_page(self):
+        near = self.distance("a")
+        past = ("<" if near.direction.startswith("DESC") else ">") + self.pick("", "=")
+        last = self.constant(self.pick(-9, 0, 0.3, 0.8, 2, 4, "NULL", "'NaN'"), "float8")
+        condition = self.pick(
+            f"{near.value} {past} {last}",
+            f"({near.value}, a.id) {past} ({last}, 300)",
+            f"({near.value} {past[0]} {last} OR {near.value} = {last} AND a.id > 300)",
+            f"{near.value} BETWEEN SYMMETRIC {last} AND 1",
+        )
+        return f"SELECT a.id {self.some_rows(condition)} ORDER BY {near.order}, 1 {self.limit()}"
+
+    def shape_query_from_another_table(self):
+        outer = self.pick(
+            "(SELECT * FROM keyed WHERE id = 3) o",
+            "(SELECT * FROM keyed WHERE id = 12) o",
+            "(SELECT * FROM keyed WHERE id = -1) o",
+            "(SELECT * FROM q ORDER BY id DESC LIMIT 1) o",
+            "(SELECT 1 AS id, 2 AS g, max(e) AS e FROM q) o",
+            "(SELECT 1 AS id, 2 AS g, e FROM only_if(true, '{1,2,0,0,1}'::real[]) e) o",
+            "c o",
+            *OUTER_ROWS,
+        )
+        near = self.distance("a", self.pick("o.e", "o.e", "(o.e[:2] || o.e[3:])"))
+        link = self.pick("true", "true", "a.id <> o.id", "a.g = o.g", near.threshold)
+        more = self.pick("", "", "JOIN kinds k ON k.g = a.g", "LEFT JOIN likes l ON l.id = a.id")
+        return f"""WITH c AS MATERIALIZED (SELECT * FROM q WHERE id = 4 {self.pick("", "LIMIT 1")})
+                   SELECT a.id, o.id, {near.value}
+                   FROM {outer}, {self.pick(*TABLES, "t", "t")} a {more}
+                   WHERE {self.filters("a", link)} ORDER BY {near.order}, 1, 2 {self.limit()}"""
+
+    def shape_best_of_each_group(self):
+        near, group = self.distance("a"), self.pick("a.g", "a.id / 4", "a.price, a.g", "a.id")
+        join = self.pick("", "", "", "JOIN kinds k ON k.g = a.g")
+        rows = f"FROM {self.pick(*TABLES)} a {join} WHERE {self.filters('a')}"
+        best = f"{'max' if near.direction.startswith('DESC') else 'min'}({near.value})"
+        having = self.pick("", "", f"HAVING {best} <> 1", "HAVING count(*) > 1")
+        grouped = f"SELECT ROW({group})::text AS k, {best} AS d {rows} GROUP BY {group} {having}"
+        distinct = f"""SELECT DISTINCT ON ({group}) a.id AS k, {near.value} AS d {rows}
+                       ORDER BY {group}, {near.order}, a.id"""
+        order = f"ORDER BY d {near.direction}, k {self.limit()}"
+        rank = self.pick(
+            "row_number() OVER ({}, a.id)", "rank() OVER ({})", "dense_rank() OVER ({})"
+        )
+        ranked = (
+            f"SELECT a.id, {rank.format(f'PARTITION BY {group} ORDER BY {near.order}')} n {rows}"
+        )
+        last = self.pick("n <= {}", "n < {}", "n = {}", "{} >= n")
+        count = self.constant(self.pick(1, 3), "integer")
+        return self.pick(
+            f"{grouped} {order}",
+            f"{grouped} {order}",
+            f"SELECT * FROM ({grouped}) s {order}",
+            f"SELECT * FROM ({distinct}) s {order}",
+            f"SELECT * FROM ({distinct}) s JOIN likes ON likes.id = k {order}",
+            grouped,
+            distinct,
+            f"SELECT * FROM ({ranked}) s WHERE {last.format(count)}",
+        )
+
+    def shape_union_with_filters(self):
+        near = self.distance("a")
+        parts = [f"SELECT a.*, {n} AS part {self.some_rows()} AND a.id <> {n}" for n in (1, 2)]
+        both = " UNION ALL ".join(part.replace("a.*", "a.id, a.g, a.price, a.e") for part in parts)
+        scores = " UNION ALL ".join(
+            part.replace("a.*", f"a.id, {near.value} AS d") for part in parts
+        )
+        return self.pick(
+            f"SELECT id, part FROM ({both}) a ORDER BY {near.order}, 1, 2 {self.limit()}",
+            f"{scores} ORDER BY d {near.direction}, id, part {self.limit()}",
+        )
 
     def shape_typed_filter(self):
         operator = self.pick(*OPERATORS.values())
@@ -285,6 +413,7 @@ class Generator:
         outer, search = self.pick(*OUTER_ROWS), self.search(True)
         return self.pick(
             f"SELECT o.id, ARRAY(SELECT (id, x)::text FROM ({search}) n ORDER BY 1) FROM {outer}",
+            f"SELECT o.id, (SELECT min(id) FROM ({search}) n) FROM {outer}",
             f"SELECT o.id FROM {outer} WHERE o.g IN (SELECT id % 9 FROM ({search}) n)",
         )
 
@@ -332,6 +461,8 @@ class Generator:
             f"SELECT a.id, rank() OVER ({order}) {rows} {order}, a.id {self.limit()}",
             f"""SELECT * FROM (SELECT a.id, row_number() OVER ({order}, a.id) AS n {rows}) w
                 WHERE n < 9""",
+            f"SELECT a.id, row_number() OVER ({order}, a.id) AS n {rows} ORDER BY n {self.limit()}",
+            f"SELECT a.id, dense_rank() OVER ({order}) AS n {rows} ORDER BY n, 1 {self.limit()}",
             f"SELECT a.id, generate_series(1, 2) {rows} {order}, a.id LIMIT 8",
         )
 

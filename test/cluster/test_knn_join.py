@@ -3,6 +3,7 @@ import pytest
 
 from harness import data
 from reference import METRICS, assert_neighbours, calls, distances, gaussian, raises
+from scans import create_index
 
 JOIN = "SELECT * FROM knn_join('TABLE q', 'TABLE c', $1::int, $2)"
 
@@ -115,3 +116,38 @@ def test_compressed_and_out_of_line_values_in_any_order(backend_db):
         found = db.run("SELECT * FROM knn_join('TABLE q', $1, 999)", f"TABLE c ORDER BY {order}")
         by_pair = [distance for *_, distance in sorted(found, key=lambda row: row[:2])]
         np.testing.assert_allclose(by_pair, distances(c[:3], c, "l2").ravel(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["l2", "cosine", "inner_product"])
+def test_a_few_queries_search_the_index_and_keep_their_ties(db, sql_type, metric):
+    vectors = np.random.default_rng(0).integers(-1, 2, (20_000, 5)).astype("f4")
+    data.create_table(db, "w", vectors, sql_type)
+    db.run("""UPDATE w SET e = CASE WHEN id % 50 > 0 THEN e END WHERE id % 10 = 0; ANALYZE w;
+              ALTER TABLE w ENABLE ROW LEVEL SECURITY; CREATE POLICY p ON w USING (id % 3 > 0);
+              SET max_parallel_workers_per_gather = 0""")
+    joins = [
+        f"""SET ROLE {role}; SELECT * FROM knn_join('SELECT id, e FROM w WHERE id < 12',
+              '{candidates}', 7, '{metric}', {exclude_self})"""
+        for role, candidates, exclude_self in [
+            ("pg_read_all_data", "w", False),
+            ("NONE", "SELECT id, e FROM w WHERE id NOT BETWEEN 20 AND 5000; -- most", True),
+        ]
+    ]
+    expected = [db.run(join) for join in joins]
+    create_index(db, metric.replace("inner_product", "ip"), sql_type, "w")
+    searches = (
+        "SELECT local_calls + offloaded_calls FROM pgexact_stats WHERE operation = 'index_scan'"
+    )
+    for join, rows in zip(joins, expected, strict=True):
+        before = db.value(searches)
+        assert db.run(join) == rows and len(rows) > 30
+        assert db.value(searches) > before
+
+
+def test_an_index_leaves_the_errors_about_a_query_as_they_are(db):
+    data.create_table(db, "w", gaussian(20_000, 3))
+    create_index(db, table="w")
+    for vector, message in [("{1,2}", "different vector dimensions"), ("{1,2,NaN}", "NaN")]:
+        queries = f"VALUES (1, '{{1,1,1}}'::real[]), (42, '{vector}')"
+        with raises("22000", f"(?s){message}.*key 42"):
+            db.run("SELECT * FROM knn_join($1, 'w', 3)", queries)

@@ -14,7 +14,14 @@ SEQUENTIAL = "SET enable_indexscan = off; SET enable_bitmapscan = off"
 OUR_NODES = ["Exact Scan", "Exact Lookahead", "Index Scan"]
 # What must also turn up in plans that use an exact index.
 COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on", "Recursive"]
-COMPANIONS += ["Filter in Pass", "Join Key", "Bitmap Index Scan"]
+COMPANIONS += [
+    "Filter in Pass",
+    "Join Key",
+    "Bitmap Index Scan",
+    "Best Rows By",
+    "First of Group",
+    "Second Index",
+]
 
 
 @pytest.fixture(params=["backend", "cpu"])

@@ -6,6 +6,7 @@
 
 #include "cost/cost_model.h"
 #include "device/cpu/cpu_device.h"
+#include "jobs/maxsim.h"
 #include "jobs/top_k.h"
 #include "support.h"
 
@@ -379,6 +380,30 @@ TEST_CASE("a large job goes to a faster worker") { REQUIRE(offloads(gpu_costs, 1
 
 TEST_CASE("a large job stays in the backend if the worker is no faster") {
   REQUIRE_FALSE(offloads(cpu_costs, 1000, 1000));
+}
+
+TEST_CASE("a small maxsim has the bits of the best pairs' sum") {
+  unsigned seed = 0;
+  for (const Kind kind : all_kinds) {
+    for (const size_t dims : {1, 19, 128}) {
+      CAPTURE(kind, dims);
+      const RowBuffer all = make_rows(kind, {Element::float32, dims}, 90, ++seed);
+      const Rows queries = all.rows().slice({0, 35});
+      const Rows document = all.rows().slice({30, 60});
+      double expected = 0;
+      for (size_t query = 0; query < queries.count; ++query) {
+        double nearest = HUGE_VAL;
+        for (size_t row = 0; row < document.count; ++row)
+          nearest =
+              std::min(nearest, distance(Metric::inner_product, queries[query], document[row]));
+        expected -= nearest;
+      }
+      const std::optional<double> found = small_maxsim(queries, document);
+      const bool is_extreme =
+          kind == Kind::huge || kind == Kind::tiny || kind == Kind::mixed_scales;
+      REQUIRE((found ? *found == expected : is_extreme));
+    }
+  }
 }
 
 }  // namespace pgexact::test

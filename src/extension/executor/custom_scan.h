@@ -1,6 +1,8 @@
-// What the executor states of the scan node and the look-ahead node have in common. It runs outside
+// What the executor states of the nodes have in common. It runs outside
 // entry(): it may raise a PostgreSQL error, and never throws.
 #pragma once
+
+#include <algorithm>
 
 #include "extension/planner/nodes.h"
 
@@ -23,6 +25,25 @@ Node* create_state(CustomScan* /*plan*/) {
   auto* state = as<CustomScanState>(newNode(sizeof(State), T_CustomScanState));
   state->methods = &methods;
   return as<Node>(state);
+}
+
+inline PlanState* child_of(const CustomScanState& node) {
+  return as<PlanState>(linitial(node.custom_ps));
+}
+
+// For a node that passes on its child's rows. The scan tuple points into the row.
+inline TupleTableSlot* take_scan_tuple(CustomScanState& node, TupleTableSlot* row) {
+  TupleTableSlot* slot = ExecClearTuple(node.ss.ss_ScanTupleSlot);
+  slot_getallattrs(row);
+  std::copy_n(row->tts_values, slot->tts_tupleDescriptor->natts, slot->tts_values);
+  std::copy_n(row->tts_isnull, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
+  ResetExprContext(node.ss.ps.ps_ExprContext);
+  return node.ss.ps.ps_ExprContext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
+}
+
+inline TupleTableSlot* project_scan_tuple(CustomScanState& node) {
+  return node.ss.ps.ps_ProjInfo != nullptr ? ExecProject(node.ss.ps.ps_ProjInfo)
+                                           : node.ss.ss_ScanTupleSlot;
 }
 
 // Rescans a custom node's children, which the executor does only for its built-in nodes.

@@ -15,17 +15,21 @@ void explain_plan(const ScanContext& scan, List* ancestors, ExplainState* out) {
     return deparse_expression(as<Node>(expression), context, out->verbose, false);
   };
   ExplainPropertyText("Index", get_rel_name(scan.plan.index), out);
+  if (scan.plan.other.index != InvalidOid)
+    ExplainPropertyText("Second Index", get_rel_name(scan.plan.other.index), out);
   List* keys = NIL;
   for (size_t i = 0; i < scan.plan.key_count; ++i) {
     const SortKey& key = scan.plan.keys[i];
-    bool descending = false;
-    get_equality_op_for_ordering_op(key.order, &descending);
     const char* nulls = key.nulls_first ? " NULLS FIRST" : " NULLS LAST";
-    keys = lappend(keys,
-                   psprintf("%s%s%s", text_of(items<Node>(plan->custom_exprs)[i + 1]),
-                            descending ? " DESC" : "", key.nulls_first != descending ? nulls : ""));
+    keys = lappend(keys, psprintf("%s%s%s", text_of(items<Node>(scan.expressions.keys)[i]),
+                                  key.descending ? " DESC" : "",
+                                  key.nulls_first != key.descending ? nulls : ""));
   }
   if (keys != NIL) ExplainPropertyList("Order By", keys, out);
+  if (scan.groups) {
+    ExplainPropertyText("Best Rows By", text_of(scan.expressions.score), out);
+    ExplainPropertyText("Group Key", text_of(scan.expressions.groups), out);
+  }
   if (List* thresholds = scan.thresholds.conditions()) {
     ExplainPropertyText("Threshold", text_of(make_ands_explicit(thresholds)), out);
   }
@@ -33,7 +37,7 @@ void explain_plan(const ScanContext& scan, List* ancestors, ExplainState* out) {
     ExplainPropertyText("Filter in Pass", text_of(make_ands_explicit(sifted)), out);
   }
   if (scan.plan.has_join_keys())
-    ExplainPropertyText("Join Key", text_of(llast(plan->custom_exprs)), out);
+    ExplainPropertyText("Join Key", text_of(scan.expressions.join_key), out);
 }
 
 void explain_counts(const ScanCounts& counts, ExplainState* out) {
@@ -58,7 +62,9 @@ void explain_counts(const ScanCounts& counts, ExplainState* out) {
   if (counts.short_codes.screened > 0) {
     ExplainPropertyFloat("Short Codes Survived", "%", 100 * counts.short_codes.share(), 2, out);
   }
+  count("Rows Surveyed", counts.surveyed, false);
   count("Candidates", counts.candidates, true);
+  count("Rows Skipped as Too Near", counts.skipped, false);
   count("Rows Verified", counts.verified, true);
   count("Finished by Other Index", counts.finished_by_other_index, false);
   count("Finished Sequentially", counts.finished_sequentially, false);

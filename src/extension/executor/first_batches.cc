@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "extension/executor/lookahead.h"
-
 namespace pgexact::node {
 namespace {
 
@@ -23,7 +21,7 @@ std::optional<SearchQuery> FirstBatches::read(NullableDatum value) const try {
   const CodecSpec& codec = passes_.codec().spec();
   const bool undefined = check_finite(vector) == 0 && codec.metric == Metric::cosine;
   if (undefined || vector.shape.dims != passes_.index().dims()) return {};
-  return SearchQuery{value.value, plain, vector};
+  return SearchQuery{plain, vector};
 } catch (const SqlError&) {
   return {};
 }
@@ -32,7 +30,8 @@ std::deque<FirstBatches::Kept>::const_iterator FirstBatches::find(const SearchQu
   return std::ranges::find(kept_, bytes_of(query), &Kept::value);
 }
 
-index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
+index::QueryCursor FirstBatches::take(const SearchQuery& query, QueryForecast& forecast,
+                                      size_t expected,
                                       const std::shared_ptr<const SieveMaker>& sieve,
                                       Placement& placement) {
   // A sieve that changes from one search to the next will change again.
@@ -54,11 +53,12 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
   std::vector<index::QueryCursor> searches{passes_.begin(query.vector)};
   searches[0].sieve = sieve;
   std::vector<std::string> values;
-  for (const NullableDatum& value : upcoming_queries(query.given)) {
+  for (const NullableDatum& value : forecast.upcoming_values()) {
     if (searches.size() >= most) break;
+    const std::optional<NullableDatum> given = forecast.query_for(value);
     const OwnedContext memory;
     const InContext briefly(memory.get());
-    if (const std::optional<SearchQuery> later = read(value)) {
+    if (const std::optional<SearchQuery> later = given ? read(*given) : std::nullopt) {
       values.emplace_back(bytes_of(*later));
       searches.emplace_back(passes_.begin(later->vector)).sieve = sieve;
     }

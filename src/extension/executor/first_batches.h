@@ -7,13 +7,13 @@
 
 #include <deque>
 
+#include "extension/executor/query_forecast.h"
 #include "extension/index/search/passes.h"
 #include "extension/types/values.h"
 
 namespace pgexact::node {
 
 struct SearchQuery {
-  Datum given;  // as the executor passed it
   Datum plain;  // detoasted
   Vector vector;
 };
@@ -29,7 +29,7 @@ class FirstBatches {
   bool holds(const SearchQuery& query, const std::shared_ptr<const SieveMaker>& sieve) const {
     return sieve == kept_sieve_ && find(query) != kept_.end();
   }
-  index::QueryCursor take(const SearchQuery& query, size_t expected,
+  index::QueryCursor take(const SearchQuery& query, QueryForecast& forecast, size_t expected,
                           const std::shared_ptr<const SieveMaker>& sieve, Placement& placement);
 
  private:

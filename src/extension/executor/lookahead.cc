@@ -29,6 +29,7 @@ struct Lookahead {
   MemoryContext group_memory;
   TupleTableSlot* stored;
   AttrNumber query_column;
+  Oid query_type;
   bool child_ended;
   size_t group_size;
   size_t count;
@@ -37,7 +38,7 @@ struct Lookahead {
   std::array<NullableDatum, ipc::max_scan_queries> queries;
 };
 
-// Keeps a look-ahead node in this backend's list, which upcoming_queries() searches.
+// Keeps a look-ahead node in this backend's list, which upcoming_after() searches.
 class Listing {
  public:
   static inline std::list<const Lookahead*> all;
@@ -51,18 +52,15 @@ class Listing {
   std::list<const Lookahead*>::iterator place_;
 };
 
-PlanState* child_of(const Lookahead& state) {
-  return as<PlanState>(linitial(state.node.custom_ps));
-}
-
 void Lookahead::begin(CustomScanState* node, EState* executor, int flags) {
   auto& state = *as<Lookahead>(node);
   const auto* plan = as<CustomScan>(node->ss.ps.plan);
   node->custom_ps =
       lappend(NIL, ExecInitNode(as<Plan>(linitial(plan->custom_plans)), executor, flags));
   state.query_column = as<Var>(linitial(plan->custom_exprs))->varattno;
-  state.stored =
-      ExecInitExtraTupleSlot(executor, ExecGetResultType(child_of(state)), &TTSOpsMinimalTuple);
+  state.query_type = as<Var>(linitial(plan->custom_exprs))->vartype;
+  state.stored = ExecInitExtraTupleSlot(executor, ExecGetResultType(child_of(state.node)),
+                                        &TTSOpsMinimalTuple);
   state.group_memory =
       AllocSetContextCreate(executor->es_query_cxt, "pgexact lookahead", 0, 8192, 1048576);
   entry([&] { make_in<Listing>(executor->es_query_cxt, state); });
@@ -74,7 +72,7 @@ void read_group(Lookahead& state) {
   MemoryContextReset(state.group_memory);
   for (size_t bytes = 0; !state.child_ended && state.count < state.group_size &&
                          bytes < static_cast<size_t>(work_mem) * 1024;) {
-    TupleTableSlot* slot = ExecProcNode(child_of(state));
+    TupleTableSlot* slot = ExecProcNode(child_of(state.node));
     state.child_ended = TupIsNull(slot);
     if (state.child_ended) break;
     MemoryContext previous = MemoryContextSwitchTo(state.group_memory);
@@ -90,20 +88,13 @@ void read_group(Lookahead& state) {
 
 TupleTableSlot* Lookahead::next_row(CustomScanState* node) {
   auto& state = *as<Lookahead>(node);
-  TupleTableSlot* slot = ExecClearTuple(node->ss.ss_ScanTupleSlot);
   if (state.returned == state.count) read_group(state);
   if (state.count == 0) return nullptr;
-  slot_getallattrs(ExecStoreMinimalTuple(state.rows[state.returned++], state.stored, false));
-  std::copy_n(state.stored->tts_values, slot->tts_tupleDescriptor->natts, slot->tts_values);
-  std::copy_n(state.stored->tts_isnull, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
-  ExecStoreVirtualTuple(slot);
-  if (node->ss.ps.ps_ProjInfo == nullptr) return slot;
-  ResetExprContext(node->ss.ps.ps_ExprContext);
-  node->ss.ps.ps_ExprContext->ecxt_scantuple = slot;
-  return ExecProject(node->ss.ps.ps_ProjInfo);
+  take_scan_tuple(*node, ExecStoreMinimalTuple(state.rows[state.returned++], state.stored, false));
+  return project_scan_tuple(*node);
 }
 
-void Lookahead::end(CustomScanState* node) { ExecEndNode(child_of(*as<Lookahead>(node))); }
+void Lookahead::end(CustomScanState* node) { ExecEndNode(child_of(*node)); }
 
 void Lookahead::rescan(CustomScanState* node) {
   auto& state = *as<Lookahead>(node);
@@ -116,9 +107,10 @@ void Lookahead::rescan(CustomScanState* node) {
 
 const CustomScanMethods lookahead_plan_methods{Lookahead::name, create_state<Lookahead>};
 
-std::span<const NullableDatum> upcoming_queries(Datum query) {
+std::span<const NullableDatum> upcoming_after(Datum value, Oid type) {
   for (const Lookahead* state : Listing::all) {
-    if (state->returned > 0 && state->queries[state->returned - 1].value == query) {
+    if (state->returned > 0 && state->query_type == type &&
+        state->queries[state->returned - 1].value == value) {
       return std::span(state->queries).first(state->count).subspan(state->returned);
     }
   }

@@ -13,9 +13,8 @@ Restriction::Restriction(ScanState& node, const ScanPlan& plan, RowChecks& check
                          PlanState* bitmap, PlanState* keys)
     : node_(node), plan_(plan), checks_(checks), bitmap_(bitmap) {
   const auto* scan = as<CustomScan>(node.ps.plan);
-  const std::span<Expr* const> expressions =
-      items<Expr>(scan->custom_exprs).subspan(1 + plan.key_count);
-  for (Expr* column : expressions.first(plan.filter_columns)) {
+  const ScanExpressions expressions = ScanExpressions::in(scan->custom_exprs);
+  for (Expr* column : items<Expr>(expressions.filter_columns)) {
     columns_.push_back(
         {column, *pg([&] { return index::filter_type(exprType(as<Node>(column))); })});
   }
@@ -27,7 +26,8 @@ Restriction::Restriction(ScanState& node, const ScanPlan& plan, RowChecks& check
   if (keys != nullptr) {
     const Oid type = TupleDescAttr(ExecGetResultType(keys), 0)->atttypid;
     auto joined = std::make_unique<Keys>(
-        Keys::Comparison{expressions.back(), plan.join.operation, plan.join.collation, type}, keys);
+        Keys::Comparison{expressions.join_key, plan.join.operation, plan.join.collation, type},
+        keys);
     conditions_.push_back({nullptr, {*joined, context}});
     add_lookup(conditions_.back(), std::move(joined));
   }

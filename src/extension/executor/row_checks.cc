@@ -42,15 +42,6 @@ List* take_until(List*& conditions, Stops stops) {
                        count);
 }
 
-List* as_targets(const List* expressions) {
-  List* targets = NIL;
-  for (Expr* expression : items<Expr>(expressions)) {
-    const auto number = static_cast<AttrNumber>(list_length(targets) + 1);
-    targets = lappend(targets, makeTargetEntry(expression, number, nullptr, false));
-  }
-  return targets;
-}
-
 }  // namespace
 
 RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
@@ -58,7 +49,8 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
   pg([&] {
     PlanState* parent = &node.ps;
     const auto* scan = as<CustomScan>(parent->plan);
-    auto* call = as<Expr>(linitial(scan->custom_exprs));
+    const ScanExpressions expressions = ScanExpressions::in(scan->custom_exprs);
+    Expr* call = expressions.call;
     const auto rewritten = [&](List* list) {
       return as<List>(with_known_distance(as<Node>(list), call));
     };
@@ -90,11 +82,15 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     defers_key_errors_ = plan.feeds_join && equal(output, scan->scan.plan.targetlist);
 
     Expr* tid = tid_of(scan->scan.scanrelid);
-    List* keys =
-        list_truncate(list_copy_tail(scan->custom_exprs, 1), static_cast<int>(plan.key_count));
-    List* ranked = as_targets(rewritten(lappend(lappend(keys, call), tid)));
+    List* ranked = as_targets(rewritten(lappend(lappend(list_copy(expressions.keys), call), tid)));
     ranked_ = ExecInitExtraTupleSlot(parent->state, ExecTypeFromTL(ranked), &TTSOpsVirtual);
     ranking_ = ExecBuildProjectionInfo(ranked, context_, ranked_, parent, nullptr);
+    if (defers_key_errors_ && expressions.keys != NIL) {
+      Expr*& first = as<TargetEntry>(linitial(ranked = as<List>(copyObjectImpl(ranked))))->expr;
+      first = as<Expr>(makeNullConst(exprType(as<Node>(first)), -1, InvalidOid));
+    }
+    if (defers_key_errors_)
+      keyless_ranking_ = ExecBuildProjectionInfo(ranked, context_, ranked_, parent, nullptr);
     output_ = ExecBuildProjectionInfo(output, context_, parent->ps_ResultTupleSlot, parent,
                                       node.ss_ScanTupleSlot->tts_tupleDescriptor);
   });
@@ -174,9 +170,9 @@ TupleTableSlot* RowChecks::verify() {
   if (!passes(after_distance_)) return nullptr;
   compute_key(defers_key_errors_, [&] { ExecProject(ranking_); });
   if (!key_failed_) return ranked_;
-  // A NULL distance gives a NULL first key, and under a join the later keys cannot fail.
+  // Under a join the later keys cannot fail.
   known_->tts_isnull[distance_column] = true;
-  return pg([&] { return ExecProject(ranking_); });
+  return pg([&] { return ExecProject(keyless_ranking_); });
 }
 
 TupleTableSlot* RowChecks::project(TupleTableSlot* row, NullableDatum distance) {

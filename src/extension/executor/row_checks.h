@@ -23,6 +23,9 @@ class RowChecks {
   bool filters_are_volatile() const { return volatile_; }
   bool has_stable_filters() const { return !filters_.empty() && !volatile_; }
   size_t filter_count() const { return filters_.size(); }
+  bool has_later_conditions() const {
+    return before_distance_ != nullptr || after_distance_ != nullptr;
+  }
 
   // The value of an expression that does not depend on the row. It lasts until the next row.
   NullableDatum evaluate(ExprState* expression) const;
@@ -97,6 +100,7 @@ class RowChecks {
   ExprState* distance_ = nullptr;
   ExprState* after_distance_ = nullptr;
   ProjectionInfo* ranking_ = nullptr;
+  ProjectionInfo* keyless_ranking_ = nullptr;  // with NULL for the first key
   ProjectionInfo* output_ = nullptr;
   TupleTableSlot* known_ = nullptr;  // the call's two arguments and its result
   TupleTableSlot* ranked_ = nullptr;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "extension/executor/first_batches.h"
+#include "extension/executor/group_table.h"
 #include "extension/executor/parallel_rows.h"
 #include "extension/executor/restriction.h"
 #include "extension/executor/thresholds.h"
@@ -18,6 +19,8 @@ struct ScanCounts {
   uint64_t passes = 0;
   ShortCodeCounts short_codes;
   uint64_t candidates = 0;
+  uint64_t skipped = 0;
+  uint64_t surveyed = 0;
   uint64_t verified = 0;
   std::optional<uint64_t> kept;    // by the sieve of each search's last pass
   std::optional<uint64_t> listed;  // by other indexes
@@ -29,10 +32,13 @@ struct ScanCounts {
 
 // The index as searches read it. The first search opens it, so a plain EXPLAIN does not.
 struct OpenIndex {
-  OpenIndex(Relation index, Format format, index::Hints hints)
+  // `column` is the distance's argument, which may be a cast of the index's own.
+  OpenIndex(Relation index, Expr* column, index::Hints hints)
       : reader(index),
         passes(reader, std::max<size_t>(1, reader.dims()), hints),
-        first_batches(passes, format) {}
+        first_batches(passes, format_of(index, column)) {}
+
+  static Format format_of(Relation index, Expr* column);
 
   index::IndexReader reader;
   index::Passes passes;
@@ -40,29 +46,27 @@ struct OpenIndex {
 };
 
 struct ScanContext {
-  ScanContext(CustomScanState& state, const ScanPlan& scan_plan, const DistanceExpression& leading,
-              PlanState* bitmap, PlanState* keys)
-      : node(state),
-        plan(scan_plan),
-        first_key(leading),
-        checks(state.ss, plan),
-        early_query(checks.query(), state.ss.ps),
-        restriction(state.ss, plan, checks, bitmap, keys),
-        thresholds(state.ss.ps, plan, checks),
-        ranking(std::span(plan.keys).first(plan.key_count), checks.ranked_columns()) {}
+  ScanContext(CustomScanState& state, const ScanPlan& scan_plan, PlanState* bitmap,
+              PlanState* keys);
 
   Snapshot snapshot() const { return node.ss.ps.state->es_snapshot; }
 
   CustomScanState& node;
   const ScanPlan& plan;
-  DistanceExpression first_key;  // or the distance itself, if the order is free
+  ScanExpressions expressions;
   RowChecks checks;
   EarlyValue early_query;
+  QueryForecast forecast;
   Restriction restriction;
   Thresholds thresholds;
   index::Ranking ranking;
   ScanCounts counts;
   Relation index = nullptr;
+  std::optional<ScoreBounds> score;
+  std::optional<GroupTable> groups;
+  std::optional<EarlyValue> group_rows;
+  Relation other_index = nullptr;
+  std::optional<EarlyValue> other_query;
   std::optional<RowFetcher> rows;
   std::optional<OpenIndex> open;
   std::optional<ParallelRows> parallel;

@@ -3,7 +3,6 @@
 #include "extension/executor/explain.h"
 #include "extension/executor/search_driver.h"
 #include "extension/executor/stale_subplans.h"
-#include "extension/index/storage/column.h"
 
 extern "C" {
 #include <pgstat.h>
@@ -16,9 +15,8 @@ namespace pgexact::node {
 namespace {
 
 struct Running {
-  Running(CustomScanState& node, const ScanPlan& plan, const DistanceExpression& first_key,
-          PlanState* bitmap, PlanState* keys)
-      : context(node, plan, first_key, bitmap, keys) {}
+  Running(CustomScanState& node, const ScanPlan& plan, PlanState* bitmap, PlanState* keys)
+      : context(node, plan, bitmap, keys) {}
 
   ScanContext context;
   std::optional<SearchDriver> search;
@@ -56,7 +54,7 @@ void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
   auto& state = *as<ExactScan>(node);
   const auto* plan = as<CustomScan>(node->ss.ps.plan);
   use_table_slot(node->ss, executor);
-  const ScanPlan& scan_plan = unpack(plan->custom_private);
+  const ScanPlan& scan_plan = unpack<ScanPlan>(plan->custom_private);
   const auto begin_child = [&](int number) {
     PlanState* child =
         ExecInitNode(as<Plan>(list_nth(plan->custom_plans, number)), executor, flags);
@@ -68,11 +66,8 @@ void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
       scan_plan.has_join_keys() ? begin_child(list_length(plan->custom_plans) - 1) : nullptr;
   state.search_memory =
       AllocSetContextCreate(executor->es_query_cxt, "pgexact search", 0, 8192, 1048576);
-  const DistanceExpression first_key =
-      *as_distance(as<Expr>(list_nth(plan->custom_exprs, scan_plan.key_count > 0 ? 1 : 0)));
-  state.running = entry([&] {
-    return make_in<Running>(executor->es_query_cxt, *node, scan_plan, first_key, bitmap, keys);
-  });
+  state.running = entry(
+      [&] { return make_in<Running>(executor->es_query_cxt, *node, scan_plan, bitmap, keys); });
   ScanContext& context = state.running->context;
   if (scan_plan.parallel.workers > 0)
     context.parallel.emplace(*node, as<Plan>(llast(plan->custom_plans)), flags);
@@ -80,8 +75,10 @@ void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
 
   // Freed slots are reused at once, which is safe only under an MVCC snapshot.
   if (!IsMVCCSnapshot(executor->es_snapshot)) elog(ERROR, "an exact scan needs an MVCC snapshot");
-  context.index =
-      index_open(context.plan.index, exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode);
+  const LOCKMODE lock = exec_rt_fetch(plan->scan.scanrelid, executor)->rellockmode;
+  context.index = index_open(scan_plan.index, lock);
+  if (scan_plan.other.index != InvalidOid)
+    context.other_index = index_open(scan_plan.other.index, lock);
   entry([&] { context.rows.emplace(node->ss.ss_currentRelation); });
 }
 
@@ -92,7 +89,7 @@ std::optional<Hit> next_hit(ExactScan& state) {
     if (!context.open) {
       pg([&] { PredicateLockRelation(context.index, state.node.ss.ps.state->es_snapshot); });
       context.open.emplace(
-          context.index, index::columns_of(context.index).format,
+          context.index, context.checks.column(),
           context.checks.has_stable_filters() ? index::Hints::tids : index::Hints::none);
     }
     pg([&] { pgstat_count_index_scan(context.index); });
@@ -172,6 +169,7 @@ void ExactScan::end(CustomScanState* node) {
   if (context.index == nullptr) return;
   entry([&] { context.rows->close(); });
   index_close(context.index, NoLock);
+  if (context.other_index != nullptr) index_close(context.other_index, NoLock);
 }
 
 void ExactScan::explain(CustomScanState* node, List* ancestors, ExplainState* out) {

@@ -40,39 +40,45 @@ SearchDriver::SearchDriver(ScanContext& scan)
                          : pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
   }
   scan.checks.set_query(value);
-  if (value.isnull && plan_.key_count == 1) order_ = Fallback::Order::any;  // every row ties
+  // Every row then ties.
+  if (value.isnull && plan_.key_count == 1 && !plan_.surveys) order_ = Fallback::Order::any;
   if (!query_ && way_ == Way::search) way_ = ways_.choose(false);
   is_empty_ = scan.restriction.keeps_nothing();
-  if (way_ != Way::search) return;
+  has_given_up_ = way_ != Way::search;
+  if (has_given_up_) return;
 
   scan.thresholds.begin_search(query_->plain);
+  if (scan.score) scan.score->begin_search(query_->plain);
   sieve_ = scan.restriction.sieve();
-  search_.emplace(
-      index::Search::Inputs{*this, scan.open->passes, *scan.rows, scan.ranking, placement_},
-      index::SearchOrder{scan.first_key.rises, plan_.key_count > 0 && plan_.keys[0].nulls_first});
+  if (plan_.surveys) {
+    placement_.set_reason(Reason::survey);
+    shortlist_ =
+        scan.groups ? shortlist_by_group(scan, *query_) : shortlist_by_score(scan, *query_);
+  } else {
+    search_.emplace(
+        index::Search::Inputs{*this, scan.open->passes, *scan.rows, scan.ranking, placement_});
+  }
 }
 
-// Without the index, the query and the limits are computed only for a row that passes the filters.
+// Without the index, the query is computed only for a row that passes the filters.
 // Empty if there is none.
 std::optional<NullableDatum> SearchDriver::compute_query() {
   RowChecks& checks = scan_.checks;
   if (checks.filters_are_volatile() || checks.has_passed_a_row()) return checks.evaluate_query();
-  if (!scan_.thresholds.need_evaluating()) {
-    if (plan_.query_is_sure || is_evaluated(scan_.node.ss.ps.state, checks.query()))
-      return checks.evaluate_query();
-    if (const std::optional<NullableDatum> value = scan_.early_query.compute(false)) return value;
-  }
+  if (plan_.query_is_sure || is_evaluated(scan_.node.ss.ps.state, checks.query()))
+    return checks.evaluate_query();
+  if (const std::optional<NullableDatum> value = scan_.early_query.compute(false)) return value;
   return some_row_passes(scan_, ways_, placement_) ? std::optional(checks.evaluate_query())
                                                    : std::nullopt;
 }
 
 std::optional<Hit> SearchDriver::next() {
   if (is_empty_) return {};
-  std::optional<Hit> hit = search_ && !fallback_ ? search_->next() : std::nullopt;
+  std::optional<Hit> hit = has_given_up_ ? std::nullopt : next_by_index();
   if (hit) {
     done_.push_back(hit->tid);
     if (++returned_ >= run_until_) run_until_ = returned_ + std::min(returned_, longest_run);
-  } else if (!search_ || search_->has_fallen_back()) {
+  } else if (has_given_up_) {
     if (!fallback_) fallback_.emplace(scan_, way_, order_, std::move(done_));
     hit = fallback_->next();
   }
@@ -82,8 +88,33 @@ std::optional<Hit> SearchDriver::next() {
   return hit;
 }
 
+std::optional<Hit> SearchDriver::next_by_index() {
+  if (shortlist_) return next_shortlisted();
+  const std::optional<Hit> hit = search_->next();
+  has_given_up_ = search_->has_fallen_back();
+  return hit;
+}
+
+std::optional<Hit> SearchDriver::next_shortlisted() {
+  index::Ranking& ranking = scan_.ranking;
+  while (const std::optional<uint64_t> first = shortlist_->first_place()) {
+    check_interrupts();
+    const bool is_ready = ranking.has_row_before(*first);
+    if (is_ready && (shortlist_->is_spent() || !reads_ahead() || ranking.outgrew_work_mem())) break;
+    if (shortlist_->is_futile() || ranking.outgrew_work_mem()) {
+      way_ = ways_.fallback(real(index_.rows()) * ways_.passing_share()).way;
+      has_given_up_ = true;
+      return {};
+    }
+    const std::optional<ItemPointerData> tid = shortlist_->next();
+    shortlisted_ += tid ? 1 : 0;
+    if (TupleTableSlot* ranked = tid && fetch(*tid) ? verify() : nullptr) ranking.add(ranked);
+  }
+  return ranking.take();
+}
+
 index::QueryCursor SearchDriver::first_batch(size_t expected) {
-  return scan_.open->first_batches.take(*query_, expected, sieve_, placement_);
+  return scan_.open->first_batches.take(*query_, scan_.forecast, expected, sieve_, placement_);
 }
 
 bool SearchDriver::first_batch_needs_pass() const {
@@ -116,12 +147,13 @@ bool SearchDriver::fetch(ItemPointerData tid) {
 TupleTableSlot* SearchDriver::verify() {
   ++verified_;
   TupleTableSlot* ranked = scan_.checks.verify();
+  scan_.thresholds.note_verified(ranked != nullptr);
   if (ranked == nullptr) {
     note_refused();
   } else {
     ++found_;
-    last_found_at_ = search_->candidates();
-    scan_.thresholds.note_passing_row();
+    last_found_at_ = search_ ? search_->candidates() : 0;
+    if (scan_.score) scan_.score->learn(!plan_.feeds_join);
   }
   return ranked;
 }
@@ -133,7 +165,9 @@ void SearchDriver::note_refused() {
 
 // Without a LIMIT, or past it, that is taken to be twice the work so far.
 double SearchDriver::time_ahead(double spent) const {
-  constexpr double most = 16;  // early on, the rows found say little about those to come
+  // Early on, the rows found say little about those to come, unless the near rows are known to
+  // fail.
+  const double most = search_->skipped() > 0 ? 2 : 16;
   const double candidates = real(search_->candidates());
   double times = 2;
   if (plan_.wanted > 0 && real(found_) <= plan_.wanted) {
@@ -176,7 +210,7 @@ bool SearchDriver::falls_back(bool pass_is_next) {
   const double reach = real(search_->kept().value_or(index_.rows()));
   const bool is_tighter = !is_full && restricts_further(ahead);
   const double searching = is_tighter ? ways_.pass_time() / 2 : ahead - cost::fallback_start_time;
-  const double to_verify = reach * real(verified_) / real(candidates + 1);
+  const double to_verify = reach * real(verified_ + search_->skipped()) / real(candidates + 1);
   Estimate fallback = ways_.fallback(to_verify);
   // The rows near the query may pass far less often than the others do.
   if (!is_full && searching > fallback.seconds)
@@ -188,7 +222,8 @@ bool SearchDriver::falls_back(bool pass_is_next) {
 void SearchDriver::add_to(ScanCounts& counts) const {
   ++counts.searches[static_cast<size_t>(placement_.reason())];
   counts.passes += search_ ? search_->passes() : 0;
-  counts.candidates += search_ ? search_->candidates() : 0;
+  counts.candidates += search_ ? search_->candidates() : shortlisted_;
+  counts.skipped += search_ ? search_->skipped() : 0;
   counts.verified += rows_verified();
   counts.short_codes += placement_.short_codes;
   counts.worker_seconds += placement_.worker_seconds();

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "extension/executor/fallback.h"
+#include "extension/executor/shortlist.h"
 #include "extension/index/search/search.h"
 
 namespace pgexact::node {
@@ -28,13 +29,16 @@ class SearchDriver final : index::SearchClient {
   size_t expected_candidates() const override;
   bool fetch(ItemPointerData tid) override;
   TupleTableSlot* verify() override;
-  double key_at(double distance) const override { return scan_.first_key.at(distance); }
-  bool admits(double distance) override { return scan_.thresholds.admit(distance); }
-  bool admits_null() const override { return scan_.thresholds.admit_null(); }
+  Interval keys_at(const Interval& distances) override {
+    return scan_.score ? scan_.score->at(distances) : distances;
+  }
+  bool admits(const Interval& distances) override { return scan_.thresholds.admit(distances); }
   bool reads_ahead() const override { return found_ < run_until_; }
   bool falls_back(bool pass_is_next) override;
 
   std::optional<NullableDatum> compute_query();
+  std::optional<Hit> next_by_index();
+  std::optional<Hit> next_shortlisted();
   void note_refused();
   double time_ahead(double spent) const;
   bool restricts_further(double ahead);
@@ -48,7 +52,10 @@ class SearchDriver final : index::SearchClient {
   Way way_ = Way::table;  // for a fallback
   bool is_empty_ = false;
   std::optional<SearchQuery> query_;
-  std::optional<index::Search> search_;  // empty if the index cannot help
+  // There is one of these two, unless the index cannot help.
+  std::optional<index::Search> search_;
+  std::unique_ptr<Shortlist> shortlist_;
+  bool has_given_up_ = false;
   std::optional<Fallback> fallback_;
   Fallback::Order order_;
   std::vector<ItemPointerData> done_;  // for the fallback to skip
@@ -56,6 +63,7 @@ class SearchDriver final : index::SearchClient {
   std::shared_ptr<const SieveMaker> sieve_;
   size_t sifted_since_ = 0;   // candidates, when the sieve was set
   size_t last_found_at_ = 0;  // candidates
+  size_t shortlisted_ = 0;
   size_t verified_ = 0;
   size_t found_ = 0;
   size_t returned_ = 0;

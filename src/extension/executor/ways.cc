@@ -22,7 +22,7 @@ Ways::Ways(ScanContext& scan)
       restriction_(scan.restriction),
       rows_(std::max(1.0, static_cast<double>(scan.open->reader.rows()))),
       table_rows_(std::max(plan_.table_rows, rows_)),
-      pass_time_(expected_pass_time(scan.open->reader.pages(), rows_)),
+      pass_time_(expected_pass_time(scan.open->reader.pages(), rows_, plan_.surveys)),
       distance_time_(cost::distance_time(scan.open->reader.dims())),
       needed_(cost::candidates_per_row * (plan_.wanted > 0 ? plan_.wanted : cost::usual_limit)) {}
 

@@ -23,7 +23,7 @@ std::optional<bool> some_kept_row_passes(ScanContext& scan, const Ways& ways,
   cursor.sieve = scan.restriction.sieve();
   scan.open->passes.advance({&cursor, 1}, 1, placement);
   for (index::Candidates coded(scan.open->passes, std::move(cursor), *scan.rows, placement);
-       coded.bound();) {
+       coded.distances();) {
     if (coded.batch_is_spent()) left -= ways.pass_time();
     if (left < 0) return {};
     check_interrupts();

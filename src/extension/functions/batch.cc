@@ -3,8 +3,10 @@
 
 #include "extension/functions/arguments.h"
 #include "extension/functions/jobs/join.h"
+#include "extension/offload/settings.h"
 #include "extension/pg/result_set.h"
 #include "extension/types/values.h"
+#include "jobs/maxsim.h"
 
 extern "C" {
 #include <catalog/pg_type.h>
@@ -90,6 +92,14 @@ PGEXACT_FUNCTION(batch_knn) {
 
 PGEXACT_FUNCTION(maxsim) {
   const Arguments arguments(fcinfo, false);
+  if (settings::offload == settings::offload_off || settings::offload == settings::offload_auto) {
+    const Stopwatch computing;
+    if (const std::optional<double> total =
+            small_maxsim(arguments.first.rows, arguments.second.rows)) {
+      count_local_call(Operation::maxsim, computing.seconds());
+      return Float8GetDatum(*total);
+    }
+  }
   double total = 0;
   NeighbourCollector collector(1, [&](Datum /*query*/, Datum /*row*/, int32 /*rank*/,
                                       double negated_product) { total -= negated_product; });

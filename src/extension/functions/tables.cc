@@ -2,12 +2,14 @@
 #include "extension/functions/arguments.h"
 #include "extension/functions/jobs/clusters.h"
 #include "extension/functions/jobs/duplicates.h"
+#include "extension/functions/jobs/indexed_queries.h"
 #include "extension/functions/jobs/join.h"
 #include "extension/functions/jobs/query_source.h"
 #include "extension/pg/result_set.h"
 
 extern "C" {
 #include <catalog/pg_type.h>
+#include <utils/lsyscache.h>
 }
 
 namespace pgexact {
@@ -17,15 +19,19 @@ PGEXACT_FUNCTION(knn_join) {
   const CallArguments call(fcinfo, 3, {"metric", "exclude_self"});
   if (call.has_null()) return 0;
   const KeyType key_type(call.key_type());
-  NeighbourCollector collector(
-      call.count(2, "k"), [&](Datum query, Datum row, int32 rank, double distance) {
-        result.add({query, row, Int32GetDatum(rank), Float8GetDatum(distance)});
-      });
-  const Metric metric = call.metric(3);
-  QuerySource queries(call[0], "queries_sql", key_type);
+  const auto emit = [&](Datum query, Datum row, int32 rank, double distance) {
+    result.add({query, row, Int32GetDatum(rank), Float8GetDatum(distance)});
+  };
+  NeighbourCollector collector(call.count(2, "k"), emit);
+  const JoinOptions options{Operation::knn_join, Output::neighbours, call.metric(3), call.flag(4)};
+  QuerySource all_queries(call[0], "queries_sql", key_type);
   QuerySource candidates(call[1], "candidates_sql", key_type);
-  run_join({Operation::knn_join, Output::neighbours, metric, call.flag(4)}, key_type, queries,
-           candidates, collector);
+  const Oid schema = pg([&] { return get_func_namespace(fcinfo->flinfo->fn_oid); });
+  IndexedQueries queries(
+      all_queries,
+      {candidates.sql(), options.metric, collector.k(), options.exclude_equal_keys, schema},
+      key_type, emit);
+  run_join(options, key_type, queries, candidates, collector);
   return 0;
 }
 

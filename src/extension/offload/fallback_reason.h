@@ -17,6 +17,7 @@ enum class Reason : uint32_t {
   no_worker,
   temporary_index,
   nothing_to_compute,
+  survey,
   // In the backend, though meant for the worker.
   not_preloaded,
   worker_down,
@@ -27,13 +28,14 @@ enum class Reason : uint32_t {
   loading,
 };
 
-inline constexpr std::array reason_names{"expected to be faster", "pgexact.offload asks for it",
-                                         "expected to be faster", "pgexact.offload is off",
-                                         "not preloaded",         "temporary index",
-                                         "nothing to compute",    "not preloaded",
-                                         "worker is down",        "circuit breaker is open",
-                                         "worker failed",         "request timed out",
-                                         "no device memory",      "index is being loaded"};
+inline constexpr std::array reason_names{"expected to be faster",   "pgexact.offload asks for it",
+                                         "expected to be faster",   "pgexact.offload is off",
+                                         "not preloaded",           "temporary index",
+                                         "nothing to compute",      "every row is surveyed",
+                                         "not preloaded",           "worker is down",
+                                         "circuit breaker is open", "worker failed",
+                                         "request timed out",       "no device memory",
+                                         "index is being loaded"};
 
 constexpr bool is_offloaded(Reason reason) { return reason < Reason::backend_faster; }
 constexpr bool is_fallback(Reason reason) { return reason >= Reason::not_preloaded; }

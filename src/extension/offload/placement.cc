@@ -25,11 +25,24 @@ Reason reason_for(ipc::Cause cause) {
 
 }  // namespace
 
-double expected_pass_time(size_t pages, double rows) {
+double expected_pass_time(size_t pages, double rows, bool is_survey) {
   const WorkerInfo worker = worker_info();
   const double here = cost::backend_pass_time(worker.status.costs, pages, rows);
+  if (is_survey) return here + rows * cost::survey_time;
   if (worker.state != WorkerState::ready || settings::offload == settings::offload_off) return here;
   return std::min(here, cost::worker_pass_time(worker.status.costs, pages));
+}
+
+double expected_join_time(size_t queries, double rows, size_t dims) {
+  const WorkerInfo worker = worker_info();
+  const bool has_worker =
+      worker.state == WorkerState::ready && settings::offload != settings::offload_off;
+  return cost::table_join_time(worker.status.costs, has_worker, queries, rows, dims);
+}
+
+void count_local_call(Operation operation, double seconds) {
+  ++counters(operation).local_calls;
+  counters(operation).local_ns += static_cast<uint64_t>(seconds * 1e9);
 }
 
 Placement::~Placement() {

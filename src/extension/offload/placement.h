@@ -14,8 +14,14 @@
 namespace pgexact {
 
 // Estimated seconds for one pass over an index: in the worker if that is ready and faster,
-// otherwise in this backend.
-double expected_pass_time(size_t pages, double rows);
+// otherwise in this backend. A survey is always made here, and visits the rows too.
+double expected_pass_time(size_t pages, double rows, bool is_survey = false);
+
+// The same for reading so many rows and joining these queries with them.
+double expected_join_time(size_t queries, double rows, size_t dims);
+
+// For a call that is too small to have a choice.
+void count_local_call(Operation operation, double seconds);
 
 class Placement {
  public:

@@ -1,5 +1,6 @@
-// Every difference between PostgreSQL's versions: no other file tests PG_VERSION_NUM. Include
-// base.h, which includes this. Any of these functions may raise a PostgreSQL error.
+// The differences between PostgreSQL's versions: only this file and plan_compat.h test
+// PG_VERSION_NUM. Include base.h, which includes this. Any of these functions may raise a
+// PostgreSQL error.
 #pragma once
 
 #if PG_VERSION_NUM < 150001
@@ -114,12 +115,6 @@ inline void count_index_search([[maybe_unused]] IndexScanDesc scan) {
 #endif
 }
 
-inline void disable_twice([[maybe_unused]] Path& path) {
-#if PG_VERSION_NUM >= 180000
-  path.disabled_nodes = 2;
-#endif
-}
-
 // What PostgreSQL's tree walkers and mutators take: before version 16, a function of no prototype.
 template <class Result>
 auto callback(Result (*function)(Node*, void*)) {
@@ -127,29 +122,6 @@ auto callback(Result (*function)(Node*, void*)) {
   return function;
 #else
   return reinterpret_cast<Result (*)()>(reinterpret_cast<void (*)()>(function));
-#endif
-}
-
-// An equivalence class's members, including those of a partition or other child in `relids`.
-inline List* members_of(EquivalenceClass* equivalents, [[maybe_unused]] Relids relids) {
-#if PG_VERSION_NUM >= 180000
-  List* members = NIL;
-  EquivalenceMemberIterator iterator;
-  setup_eclass_member_iterator(&iterator, equivalents, relids);
-  while (EquivalenceMember* member = eclass_member_iterator_next(&iterator)) {
-    members = lappend(members, member);
-  }
-  return members;
-#else
-  return equivalents->ec_members;
-#endif
-}
-
-inline bool is_descending(const PathKey& key) {
-#if PG_VERSION_NUM >= 180000
-  return key.pk_cmptype == COMPARE_GT;
-#else
-  return key.pk_strategy == BTGreaterStrategyNumber;
 #endif
 }
 

@@ -59,6 +59,18 @@ bool RowFetcher::fetch(ItemPointerData tid, Snapshot snapshot, TupleTableSlot* s
   });
 }
 
+bool RowFetcher::fetch_nearby(ItemPointerData tid, Snapshot snapshot, TupleTableSlot* slot) {
+  const Buffer last =
+      is_heap_ ? reinterpret_cast<IndexFetchHeapData*>(fetch_)->xs_cbuf : InvalidBuffer;
+  if (last == InvalidBuffer || compat::snapshots_expire() ||
+      BufferGetBlockNumber(last) != ItemPointerGetBlockNumber(&tid))
+    return fetch(tid, snapshot, slot);
+  bool chain_goes_on = false;
+  return pg([&] {
+    return table_index_fetch_tuple(fetch_, &tid, snapshot, slot, &chain_goes_on, nullptr);
+  });
+}
+
 void RowFetcher::close() {
   pg([&] { table_index_fetch_end(fetch_); });
 }

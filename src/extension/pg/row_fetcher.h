@@ -28,6 +28,8 @@ class RowFetcher {
   void prefetch(std::span<const std::optional<ItemPointerData>> tids) const;
   // Leaves the slot empty if the snapshot sees no row there.
   bool fetch(ItemPointerData tid, Snapshot snapshot, TupleTableSlot* slot);
+  // For a row that is likely to be in the last one's block. If it fails, the slot is undefined.
+  bool fetch_nearby(ItemPointerData tid, Snapshot snapshot, TupleTableSlot* slot);
   void close();
 
  private:

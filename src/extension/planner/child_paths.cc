@@ -59,8 +59,10 @@ Path* parallel_path(PlannerInfo* root, const Path& path, Expr* distance, List* k
     return is_repeatable(as<Node>(condition->clause));
   };
   // A plain top k seldom falls back, and under a join an error in a sort key must wait.
-  if (!path.parallel_safe || plan.feeds_join ||
-      (rel->baserestrictinfo == NIL && root->parse->limitCount != nullptr && plan.wanted < 1000) ||
+  if (!path.parallel_safe || plan.feeds_join || path.param_info != nullptr ||
+      (plan.surveys && keys == NIL) ||
+      (rel->baserestrictinfo == NIL && !plan.surveys && plan.sort_bound > 0 &&
+       plan.wanted < 1000) ||
       !std::ranges::all_of(items<RestrictInfo>(rel->baserestrictinfo), repeats) ||
       !is_parallel_safe(root, as<Node>(distance))) {
     return nullptr;

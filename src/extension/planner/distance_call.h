@@ -1,5 +1,5 @@
-// Recognises distance expressions, which rise or fall with a distance, and thresholds on them.
-// Results point into the given expression. Any function here may raise a PostgreSQL error.
+// Recognises calls of pgexact's and pgvector's distance and similarity functions. Results point
+// into the given expression. Any function here may raise a PostgreSQL error.
 #pragma once
 
 #include <array>
@@ -10,40 +10,31 @@
 
 namespace pgexact::node {
 
-// A call of one of pgexact's or pgvector's distance or similarity functions, perhaps inside
-// arithmetic with constants.
-struct DistanceExpression {
-  struct Step {
-    char operation;  // + * or /, with the constant on the right
-    double constant;
-  };
-
+struct DistanceCall {
   Expr* call;
   std::array<Expr*, 2> arguments;
   Metric metric;
-  bool rises;  // with the distance
-  size_t step_count;
-  std::array<Step, 8> steps;  // the outermost first
-
-  // The expression's value at a distance. Rounding keeps order, so a bound stays a bound.
-  double at(double distance) const;
+  bool is_similarity;
 };
 
-std::optional<DistanceExpression> as_distance(Expr* expression);
+std::optional<DistanceCall> as_distance_call(Expr* expression);
 
-// A comparison of a distance expression with a limit, which large distances fail.
-struct Threshold {
-  DistanceExpression distance;
-  Expr* limit;
-  Oid comparison;  // a function
-  bool limit_first;
-};
-
-std::optional<Threshold> threshold_of(Expr* condition);
-
+// Whether it has a call under a metric that an index can have.
 bool contains_distance(Expr* expression);
 
-// The arguments of an operator or of a function call; NIL for any other node.
+// Whether two expressions give the same vector, if neither fails. A cast to pgvector's type of so
+// many dimensions changes no value.
+bool is_same_vector(Expr* a, Expr* b);
+
+// The operand of a cast from pgvector's types to real[], which changes no element; or else the
+// expression itself.
+Expr* without_array_cast(Expr* vector);
+
+bool is_of_pgexact(Oid function);
+
+// The function of an operator or of a function call; InvalidOid for any other node.
+Oid function_of(Expr* expression);
+// Its arguments; NIL for any other node.
 List*& arguments_of(Expr* expression);
 
 }  // namespace pgexact::node

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "extension/offload/settings.h"
-#include "extension/planner/nodes.h"
+#include "extension/planner/unused_index.h"
 
 extern "C" {
 #include <optimizer/cost.h>
@@ -25,7 +25,9 @@ size_t link_count = 0;
 template <size_t link>
 void on_relation(PlannerInfo* root, RelOptInfo* rel, Index number, RangeTblEntry* table) {
   if (next_rel_hooks[link] != nullptr) next_rel_hooks[link](root, rel, number, table);
-  if (link + 1 == link_count && enabled()) add_scan_paths(root, rel, table);
+  if (link + 1 < link_count || !enabled()) return;
+  if (table->rtekind == RTE_RELATION) add_scan_paths(root, rel);
+  if (table->rtekind == RTE_SUBQUERY) add_subquery_paths(root, rel);
 }
 
 void take_rel_hook() {
@@ -42,6 +44,7 @@ void take_rel_hook() {
 
 planner_hook_type next_planner = nullptr;
 set_join_pathlist_hook_type next_join_hook = nullptr;
+create_upper_paths_hook_type next_upper_hook = nullptr;
 
 PlannedStmt* on_planning(Query* query, const char* text, int options, ParamListInfo parameters) {
   take_rel_hook();
@@ -53,7 +56,14 @@ void on_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo*
   if (next_join_hook != nullptr) next_join_hook(root, join, outer, inner, type, extra);
   if (!enabled()) return;
   add_keyed_joins(root, join, outer, inner, type, extra);
+  add_ordered_joins(root, join, outer, inner, type, extra);
   add_lookaheads(root, join);
+}
+
+void on_upper_stage(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input,
+                    RelOptInfo* output, void* extra) {
+  if (next_upper_hook != nullptr) next_upper_hook(root, stage, input, output, extra);
+  if (enabled()) add_upper_paths(root, stage, input, output);
 }
 
 }  // namespace
@@ -61,10 +71,13 @@ void on_join(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo*
 void install() {
   RegisterCustomScanMethods(&scan_plan_methods);
   RegisterCustomScanMethods(&lookahead_plan_methods);
+  RegisterCustomScanMethods(&first_of_group_methods);
+  install_explain_hook();
   take_rel_hook();
   next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
   planner_hook = on_planning;
   next_join_hook = std::exchange(set_join_pathlist_hook, on_join);
+  next_upper_hook = std::exchange(create_upper_paths_hook, on_upper_stage);
 }
 
 }  // namespace pgexact::node

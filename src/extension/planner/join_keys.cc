@@ -79,7 +79,7 @@ bool can_find(Expr* column, const CustomPath* scan) {
     return btree.index != InvalidOid && IsA(column, Var) &&
            btree.column == as<Var>(column)->varattno;
   };
-  return std::ranges::any_of(unpack(scan->custom_private).btrees, is_on_column) ||
+  return std::ranges::any_of(plan_of(scan).btrees, is_on_column) ||
          std::ranges::any_of(items<Expr>(filter_columns_of(index_of(scan))),
                              [&](Expr* one) { return equal(without_relabel(one), column); });
 }
@@ -93,13 +93,14 @@ Path* keyed_scan(PlannerInfo* root, const CustomPath* plain, const RelOptInfo* j
                     ->path;
   CustomPath* scan = makeNode(CustomPath);
   *scan = *plain;
-  ScanPlan plan = unpack(plain->custom_private);
+  ScanPlan plan = plan_of(plain);
   plan.join = {key.operation, key.collation, 0};
   estimate_keyed(root, *join, *keys, scan->path, plan);
   scan->path.parallel_safe = scan->path.parallel_safe && keys->parallel_safe;
   scan->custom_paths = lappend(list_copy(plain->custom_paths), keys);
-  scan->custom_private =
-      lappend(lcons(pack(plan), list_copy_tail(plain->custom_private, 1)), key.column);
+  ScanExpressions expressions = expressions_of(plain);
+  expressions.join_key = key.column;
+  set_private(*scan, plan, expressions);
   return &scan->path;
 }
 
@@ -111,9 +112,7 @@ void add_keyed_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, Rel
       root->rowMarks != NIL)
     return;
   const CustomPath* plain = ordered_scan_of(outer);
-  if (plain == nullptr || unpack(plain->custom_private).has_join_keys() ||
-      !may_read_again(root, inner))
-    return;
+  if (plain == nullptr || plan_of(plain).has_join_keys() || !may_read_again(root, inner)) return;
   for (const RestrictInfo* condition : items<RestrictInfo>(extra->restrictlist)) {
     const std::optional<JoinKey> key = key_of(condition, outer, inner);
     if (!key || !can_find(key->column, plain)) continue;

@@ -1,5 +1,6 @@
-// Puts a look-ahead on the outer side of each nested loop whose inner side searches an exact index
-// for a column of the outer row.
+// Puts a look-ahead where rows are each the cause of a search, for a query vector that comes from
+// one of their columns: on the outer side of a nested loop, and under a select list with a
+// subquery.
 #include <algorithm>
 
 #include "extension/pg/expression_safety.h"
@@ -13,7 +14,19 @@ extern "C" {
 namespace pgexact::node {
 namespace {
 
-// The query vector of the first scan node under this path, as an expression of `root`; or null.
+// Finds the first column or executor's parameter that is as large as a vector may be.
+bool find_source(Node* node, void* found) {
+  if (node == nullptr) return false;
+  const bool varies =
+      IsA(node, Var) || (IsA(node, Param) && as<Param>(node)->paramkind == PARAM_EXEC);
+  if (!varies) return expression_tree_walker(node, compat::callback(find_source), found);
+  if (get_typlen(exprType(node)) != -1) return false;
+  *static_cast<Node**>(found) = node;
+  return true;
+}
+
+// What the query vector of the first scan node under this path is computed from, as an expression
+// of `root`; or null.
 Expr* query_under(PlannerInfo* root, const Path* path) {
   const auto first_under = [&](const List* paths) {
     Expr* query = nullptr;
@@ -24,16 +37,17 @@ Expr* query_under(PlannerInfo* root, const Path* path) {
   };
   switch (nodeTag(path)) {
     case T_CustomPath: {
-      if (as<CustomPath>(path)->methods != &scan_path_methods) return nullptr;
+      if (as<CustomPath>(path)->methods != &scan_path_methods)
+        return first_under(as<CustomPath>(path)->custom_paths);
       size_t column = 0;
-      const DistanceExpression distance = leading_distance(root, as<CustomPath>(path), column);
-      return without_relabel(distance.arguments[1 - column]);
+      const DistanceCall distance = leading_call(root, as<CustomPath>(path), column);
+      Expr* source = nullptr;
+      find_source(as<Node>(distance.arguments[1 - column]), &source);
+      return source;
     }
     case T_SubqueryScanPath: {
       Expr* query = query_under(path->parent->subroot, as<SubqueryScanPath>(path)->subpath);
-      if (query == nullptr || !IsA(query, Param) || as<Param>(query)->paramkind != PARAM_EXEC) {
-        return nullptr;
-      }
+      if (query == nullptr || !IsA(query, Param)) return nullptr;
       for (const auto* passed : items<PlannerParamItem>(path->parent->subplan_params)) {
         if (passed->paramId == as<Param>(query)->paramid) return as<Expr>(passed->item);
       }
@@ -110,30 +124,64 @@ Plan* plan_lookahead(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* pat
 
 const CustomPathMethods path_methods{"Exact Lookahead", plan_lookahead, nullptr};
 
-void add_lookahead(PlannerInfo* root, JoinPath* loop) {
-  Path* outer = loop->outerjoinpath;
-  if (outer->param_info != nullptr || loop->innerjoinpath->param_info == nullptr ||
-      (IsA(outer, CustomPath) && as<CustomPath>(outer)->methods == &path_methods)) {
-    return;
+// Returns the rows, with a look-ahead if one is safe and the query comes from their columns.
+Path* with_lookahead(PlannerInfo* root, Path* rows, Expr* source, bool reads_all = false) {
+  const auto* query = as<Var>(source);
+  if (query == nullptr || !IsA(query, Var) || rows->param_info != nullptr ||
+      (IsA(rows, CustomPath) && as<CustomPath>(rows)->methods == &path_methods)) {
+    return rows;
   }
-  const auto* query = as<Var>(query_under(root, loop->innerjoinpath));
-  if (query == nullptr || !IsA(query, Var)) return;
-  for (Var* column : items<Var>(outer->pathtarget->exprs)) {
+  for (Var* column : items<Var>(rows->pathtarget->exprs)) {
     if (!IsA(column, Var) || column->varno != query->varno || column->varattno != query->varattno) {
       continue;
     }
-    if (has_effects(root) || may_fail_needlessly(root, outer) || has_row_identity(outer)) return;
+    if (has_effects(root) || (!reads_all && may_fail_needlessly(root, rows)) ||
+        has_row_identity(rows))
+      break;
     CustomPath* lookahead = makeNode(CustomPath);
-    lookahead->path = *outer;
+    lookahead->path = *rows;
     lookahead->path.type = T_CustomPath;
     lookahead->path.pathtype = T_CustomScan;
     lookahead->path.parallel_aware = false;
-    lookahead->custom_paths = lappend(NIL, outer);
+    lookahead->custom_paths = lappend(NIL, rows);
     lookahead->custom_private = lappend(NIL, column);
     lookahead->methods = &path_methods;
-    loop->outerjoinpath = &lookahead->path;
-    return;
+    return &lookahead->path;
   }
+  return rows;
+}
+
+struct SubquerySearch {
+  PlannerInfo* root;
+  Expr* source;
+};
+
+bool find_search(Node* node, void* context) {
+  auto& search = *static_cast<SubquerySearch*>(context);
+  if (node == nullptr) return false;
+  if (!IsA(node, SubPlan))
+    return expression_tree_walker(node, compat::callback(find_search), context);
+  const auto* subplan = as<SubPlan>(node);
+  auto* inner = as<PlannerInfo>(list_nth(search.root->glob->subroots, subplan->plan_id - 1));
+  const Expr* query =
+      query_under(inner, fetch_upper_rel(inner, UPPERREL_FINAL, nullptr)->cheapest_total_path);
+  for (int i = 0; query != nullptr && IsA(query, Param) && i < list_length(subplan->args); ++i) {
+    if (list_nth_int(subplan->parParam, i) == as<Param>(query)->paramid)
+      search.source = as<Expr>(list_nth(subplan->args, i));
+  }
+  return search.source != nullptr;
+}
+
+void add_lookahead_under_select_list(PlannerInfo* root, Path* path) {
+  if (IsA(path, LimitPath)) add_lookahead_under_select_list(root, as<LimitPath>(path)->subpath);
+  if (IsA(path, SortPath)) add_lookahead_under_select_list(root, as<SortPath>(path)->subpath);
+  if (IsA(path, ModifyTablePath))
+    add_lookahead_under_select_list(root, as<ModifyTablePath>(path)->subpath);
+  SubquerySearch search{root, nullptr};
+  if (!IsA(path, ProjectionPath) || !find_search(as<Node>(path->pathtarget->exprs), &search))
+    return;
+  auto* projection = as<ProjectionPath>(path);
+  projection->subpath = with_lookahead(root, projection->subpath, search.source);
 }
 
 }  // namespace
@@ -141,9 +189,19 @@ void add_lookahead(PlannerInfo* root, JoinPath* loop) {
 void add_lookaheads(PlannerInfo* root, const RelOptInfo* join) {
   for (const List* paths : {join->pathlist, join->partial_pathlist}) {
     for (const Path* path : items<Path>(paths)) {
-      if (IsA(path, NestPath)) add_lookahead(root, as<JoinPath>(path));
+      auto* loop = as<JoinPath>(path);
+      if (!IsA(path, NestPath) || loop->innerjoinpath->param_info == nullptr) continue;
+      // Only a join that will be sorted has a limit directly under it.
+      loop->outerjoinpath =
+          with_lookahead(root, loop->outerjoinpath, query_under(root, loop->innerjoinpath),
+                         IsA(loop->innerjoinpath, LimitPath));
     }
   }
+}
+
+void add_lookaheads_for_subqueries(PlannerInfo* root, const RelOptInfo* result) {
+  if (!root->parse->hasSubLinks) return;
+  for (Path* path : items<Path>(result->pathlist)) add_lookahead_under_select_list(root, path);
 }
 
 }  // namespace pgexact::node

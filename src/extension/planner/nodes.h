@@ -1,8 +1,9 @@
-// The plan nodes: a scan over an exact index, and a look-ahead that lets it batch a join's queries.
-// docs/scan-node.md describes them. PostgreSQL calls these functions, so none of them throws.
+// The plan nodes: a scan over an exact index, a look-ahead that lets it batch a join's queries, and
+// a node that keeps the first row of each group. docs/scan-node.md describes them. PostgreSQL calls
+// these functions, so none of them throws.
 #pragma once
 
-#include "extension/pg/boundary.h"
+#include "extension/pg/plan_compat.h"
 
 extern "C" {
 #include <catalog/pg_type.h>
@@ -17,7 +18,21 @@ namespace pgexact::node {
 void install();
 
 // scan_paths.cc
-void add_scan_paths(PlannerInfo* root, RelOptInfo* rel, const RangeTblEntry* table);
+void add_scan_paths(PlannerInfo* root, RelOptInfo* rel);
+// A path in the query's order, whose query vector comes from these outer tables; or null.
+Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, Relids outer, bool feeds_join);
+
+// ordered_joins.cc
+void add_ordered_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
+                       JoinType type, JoinPathExtraData* extra);
+
+// upper_paths.cc
+void add_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* input,
+                     RelOptInfo* output);
+void add_subquery_paths(PlannerInfo* root, RelOptInfo* rel);
+
+// executor/first_of_group.cc
+extern const CustomScanMethods first_of_group_methods;
 
 // join_keys.cc
 void add_keyed_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
@@ -31,9 +46,35 @@ extern const CustomScanMethods scan_plan_methods;
 
 // lookahead_paths.cc
 void add_lookaheads(PlannerInfo* root, const RelOptInfo* join);
+void add_lookaheads_for_subqueries(PlannerInfo* root, const RelOptInfo* result);
 
 // executor/lookahead.cc
 extern const CustomScanMethods lookahead_plan_methods;
+
+inline constexpr size_t packed_offset = MAXALIGN(VARHDRSZ);
+
+// A struct with no pointer travels as the bytes of a constant, first in a private list.
+template <class T>
+Const* pack(const T& value) {
+  auto* bytes = static_cast<char*>(palloc0(packed_offset + sizeof value));
+  SET_VARSIZE(bytes, packed_offset + sizeof value);
+  memcpy(bytes + packed_offset, &value, sizeof value);
+  return makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(bytes), false, false);
+}
+
+template <class T>
+const T& unpack(const List* custom_private) {
+  return *as<T>(DatumGetPointer(as<Const>(linitial(custom_private))->constvalue) + packed_offset);
+}
+
+inline List* as_targets(const List* expressions) {
+  List* targets = NIL;
+  for (Expr* expression : items<Expr>(expressions)) {
+    const auto number = static_cast<AttrNumber>(list_length(targets) + 1);
+    targets = lappend(targets, makeTargetEntry(expression, number, nullptr, false));
+  }
+  return targets;
+}
 
 // A table's ctid column.
 inline Expr* tid_of(Index table) {

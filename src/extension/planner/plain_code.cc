@@ -1,13 +1,12 @@
-#include "extension/executor/early_value.h"
+#include "extension/planner/plain_code.h"
 
-#include "extension/pg/expression_safety.h"
+#include "extension/planner/distance_call.h"
 #include "extension/types/formats.h"
 
 extern "C" {
 #include <access/htup_details.h>
 #include <catalog/pg_language.h>
 #include <catalog/pg_proc.h>
-#include <optimizer/optimizer.h>
 #include <utils/fmgroids.h>
 #include <utils/lsyscache.h>
 #include <utils/syscache.h>
@@ -34,7 +33,8 @@ bool may_hold_resources(Oid function, void* /*context*/) {
   const Oid language = found->prolang;
   const Oid result = found->prorettype;
   ReleaseSysCache(row);
-  if (language == ClanguageId) return !is_immutable || !is_pgvector(result);
+  if (language == ClanguageId)
+    return !is_immutable || !(is_pgvector(result) || is_of_pgexact(function));
   return language != INTERNALlanguageId || (!is_immutable && !is_time(result));
 }
 
@@ -63,6 +63,12 @@ bool runs_other_code(Node* node, void* context) {
     case T_ScalarArrayOpExpr:
       if (check_functions_in_node(node, may_hold_resources, nullptr)) return true;
       break;
+    case T_MinMaxExpr:
+      if (!is_number(exprType(node)) && !is_time(exprType(node))) return true;
+      break;
+    case T_SubscriptingRef:
+      if (!type_is_array(as<SubscriptingRef>(node)->refcontainertype)) return true;
+      break;
     case T_ArrayCoerceExpr:
     case T_ArrayExpr:
     case T_BoolExpr:
@@ -75,6 +81,7 @@ bool runs_other_code(Node* node, void* context) {
     case T_Param:
     case T_RelabelType:
     case T_SQLValueFunction:
+    case T_Var:
       break;
     default:
       return true;
@@ -82,36 +89,8 @@ bool runs_other_code(Node* node, void* context) {
   return expression_tree_walker(node, compat::callback(runs_other_code), context);
 }
 
-bool awaits_subquery(Node* node, void* executor) {
-  if (node == nullptr) return false;
-  if (IsA(node, Param)) return !is_evaluated(static_cast<EState*>(executor), as<Expr>(node));
-  return expression_tree_walker(node, compat::callback(awaits_subquery), executor);
-}
-
 }  // namespace
 
-bool EarlyValue::suits(Expr* expression) {
-  return !contain_var_clause(as<Node>(expression)) && is_repeatable(as<Node>(expression));
-}
-
-std::optional<NullableDatum> EarlyValue::compute(bool is_needed) {
-  if (!is_needed && pg([&] { return awaits_subquery(as<Node>(expression_), node_->state); }))
-    return {};
-  if (state_ == nullptr) {
-    is_plain_ = pg([&] { return !runs_other_code(as<Node>(expression_), nullptr); });
-    const InContext lasting(node_->state->es_query_cxt);
-    state_ = pg([&] { return ExecInitExpr(expression_, node_); });
-  }
-  NullableDatum found{};
-  const auto evaluate = [&] {
-    found.value = ExecEvalExprSwitchContext(state_, node_->ps_ExprContext, &found.isnull);
-  };
-  if (is_needed) {
-    pg(evaluate);
-  } else if (!is_plain_ || !pg_attempt(evaluate)) {
-    return {};
-  }
-  return found;
-}
+bool is_plain_code(Expr* expression) { return !runs_other_code(as<Node>(expression), nullptr); }
 
 }  // namespace pgexact::node

@@ -6,7 +6,9 @@
 
 #include "extension/offload/placement.h"
 #include "extension/pg/expression_safety.h"
+#include "extension/pg/numbers.h"
 #include "extension/planner/child_paths.h"
+#include "extension/planner/wanted_order.h"
 
 extern "C" {
 #include <optimizer/cost.h>
@@ -89,6 +91,16 @@ double share_to_allow_for(PlannerInfo* root, RelOptInfo* rel, double planned,
   return plan.is_sure ? planned : std::max(planned, cost::unknown_filter_selectivity);
 }
 
+// Of the rows, those that a survey will keep for their groups.
+double share_of_best(PlannerInfo* root, const ScanExpressions& expressions, double rows) {
+  const auto* wanted = as<Const>(estimate_expression_value(root, as<Node>(expressions.group_rows)));
+  const double each = IsA(wanted, Const) && !wanted->constisnull
+                          ? nearest_double(wanted->constvalue, wanted->consttype)
+                          : 3;
+  const double groups = estimate_num_groups(root, expressions.groups, rows, nullptr, nullptr);
+  return std::min(1.0, 1.2 * groups * std::max(each, 1.0) / rows);
+}
+
 }  // namespace
 
 Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel) {
@@ -101,20 +113,21 @@ Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel) {
   return rivals;
 }
 
-void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const Rivals& rivals,
-              bool has_threshold, Path& path, ScanPlan& plan) {
+bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan) {
+  const auto& [root, index, rivals, has_threshold, expressions] = outline;
+  const size_t dims = plan.dims;
   RelOptInfo* rel = path.parent;
   const bool ordered = plan.key_count > 0;
-  const double kept = ordered ? kept_by_joins(root, rel) : 1;
+  const double kept = ordered && path.param_info == nullptr ? kept_by_joins(root, rel) : 1;
   plan.table_rows = std::max(1.0, rel->tuples);
   plan.table_pages = std::max<double>(1, rel->pages);
-  plan.wants_all = root->tuple_fraction <= 0 && !has_threshold;
+  plan.wants_all = root->tuple_fraction <= 0 && !has_threshold && expressions.groups == NIL;
   const double planned = std::max(estimate_filters(root, path, plan), 1 / plan.table_rows);
   const double doubt = share_to_allow_for(root, rel, planned, plan) / planned;
   const double indexed = std::max(1.0, index->tuples);
   const double matching = std::clamp(doubt * planned * plan.table_rows, 1.0, indexed);
-  plan.wanted = ordered ? std::max(0.0, root->limit_tuples) / kept : 0;
-  if (root->parse->limitCount != nullptr) {
+  plan.wanted = ordered ? wanted_rows(root) / kept : 0;
+  if (root->parse->limitCount != nullptr || plan.wanted > 0) {
     plan.sort_bound = plan.wanted > 0 ? 2 * plan.wanted + 64 : cost::unknown_limit_sort_rows;
   }
 
@@ -129,13 +142,21 @@ void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const R
       path.param_info != nullptr ? 2 * cpu_operator_cost * rel->rows : rivals.cheapest;
   if (ordered) rival_cost += 10 * cpu_operator_cost * rel->rows * kept;
 
-  const double first = cost::search_start_time + expected_pass_time(index->pages, indexed);
-  const double rest = (indexed * candidate + matching * cost::distance_time(dims)) *
-                      (has_threshold ? cost::threshold_selectivity : 1) /
-                      (root->limit_tuples > 0 ? doubt : 1);
+  double first = cost::search_start_time + expected_pass_time(index->pages, indexed, plan.surveys);
+  double rest = (indexed * candidate + matching * cost::distance_time(dims)) *
+                (has_threshold ? cost::threshold_selectivity : 1) /
+                (wanted_rows(root) > 0 ? doubt : 1);
+  if (expressions.groups != NIL) {
+    const double share = share_of_best(root, expressions, path.rows);
+    path.rows = clamp_row_est(path.rows * share);
+    first += share * matching * (candidate + cost::distance_time(dims, share));
+    rest = 0;
+  }
   plan.cost_per_second = rival_cost / rival_time;
   path.startup_cost = first * plan.cost_per_second;
   path.total_cost = (first + rest) * plan.cost_per_second;
+  // With fewer rows the path would win at any cost.
+  return expressions.groups == NIL || first < rival_time || !enable_seqscan;
 }
 
 void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys, Path& path,
@@ -161,7 +182,7 @@ void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys,
     path.total_cost = keys.total_cost;
   }
   path.rows = clamp_row_est(path.rows * share);
-  plan.wanted = std::min(plan.wanted, std::max(root->limit_tuples, plan.wanted * share));
+  plan.wanted = std::min(plan.wanted, std::max(wanted_rows(root), plan.wanted * share));
 }
 
 }  // namespace pgexact::node

@@ -14,8 +14,16 @@ struct Rivals {
 
 Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel);
 
-void estimate(PlannerInfo* root, const IndexOptInfo* index, size_t dims, const Rivals& rivals,
-              bool has_threshold, Path& path, ScanPlan& plan);
+struct ScanOutline {
+  PlannerInfo* root;
+  const IndexOptInfo* index;
+  const Rivals& rivals;
+  bool has_threshold;
+  const ScanExpressions& expressions;
+};
+
+// False if the path is not worth offering.
+bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan);
 
 // Revises those of a copy of such a path, which these keys of the join now restrict.
 void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys, Path& path,

@@ -1,187 +1,270 @@
-// Offers scan node paths: for an ORDER BY, for a threshold, and for a threshold in a join.
+// Offers scan node paths: for an order, for each group's best rows, for a threshold, and for a
+// threshold in a join.
 #include <algorithm>
 
 #include "extension/index/am/methods.h"
 #include "extension/pg/expression_safety.h"
+#include "extension/pg/numbers.h"
 #include "extension/planner/child_paths.h"
+#include "extension/planner/plain_code.h"
 #include "extension/planner/scan_cost.h"
+#include "extension/planner/unused_index.h"
+#include "extension/planner/wanted_order.h"
 
 extern "C" {
 #include <optimizer/clauses.h>
 #include <optimizer/optimizer.h>
 #include <optimizer/pathnode.h>
 #include <optimizer/restrictinfo.h>
-#include <utils/fmgroids.h>
-#include <utils/lsyscache.h>
 }
 
 namespace pgexact::node {
 namespace {
 
+bool is_usable(const IndexOptInfo* index) {
+  return index::is_exact_index(*index) && !index->hypothetical &&
+         (index->indpred == NIL || index->predOK);
+}
+
+// Whether the node can compute it from one row of the table.
+bool is_of_one_row(Expr* expression) {
+  constexpr int all = PVC_INCLUDE_AGGREGATES | PVC_INCLUDE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS;
+  for (const Node* input : items<Node>(pull_var_clause(as<Node>(expression), all))) {
+    if (!IsA(input, Var)) return false;
+  }
+  return !expression_returns_set(as<Node>(expression)) && is_repeatable(as<Node>(expression));
+}
+
 class PathMaker {
  public:
-  PathMaker(PlannerInfo* root, IndexOptInfo* index, std::optional<Rivals>& rivals)
+  PathMaker(PlannerInfo* root, IndexOptInfo* index, std::optional<Rivals>& rivals, bool feeds_join)
       : root_(root), rel_(index->rel), index_(index), rivals_(rivals) {
     const CodecSpec codec = index::planner_codec(*index);
-    metric_ = codec.metric;
-    dims_ = codec.dims;
+    plan_.dims = codec.dims;
+    plan_.index = index->indexoid;
+    plan_.metric = codec.metric;
+    plan_.feeds_join = feeds_join;
   }
 
-  void add_paths() {
-    const bool has_threshold =
-        first_threshold(root_, index_, metric_, rel_->baserestrictinfo).has_value();
-    ScanPlan ordered{};
-    if (List* keys = may_take_turns() ? sort_keys(ordered) : NIL)
-      add(ordered, keys, nullptr, has_threshold);
-    if (has_threshold) add({}, NIL, nullptr, true);
-    for (RestrictInfo* condition : items<RestrictInfo>(rel_->joininfo)) {
-      if (join_clause_is_movable_to(condition, rel_) &&
-          first_threshold(root_, index_, metric_, lappend(NIL, condition))) {
-        add_joined(bms_difference(condition->clause_relids, rel_->relids));
-      }
+  // The outer tables are those that the sort keys may name too. Null if the index cannot help.
+  Path* ordered(Relids outer) {
+    ParamPathInfo* joined = get_baserel_parampathinfo(root_, rel_, outer);
+    for (const PathKey* key : items<PathKey>(may_take_turns() ? root_->query_pathkeys : NIL)) {
+      if (plan_.key_count == ScanPlan::max_keys || !add_key(*key, joined)) break;
     }
+    return plan_.key_count > 0 ? path(joined, has_threshold(rel_->baserestrictinfo)) : nullptr;
+  }
+
+  Path* limited(Relids outer) {
+    ParamPathInfo* joined = get_baserel_parampathinfo(root_, rel_, outer);
+    return has_threshold(joined != nullptr ? joined->ppi_clauses : rel_->baserestrictinfo)
+               ? path(joined, true)
+               : nullptr;
+  }
+
+  // A row that a later condition rejects must not rule out others of its group.
+  Path* best_of_groups(BestRows best) {
+    if (IS_OTHER_REL(rel_)) {
+      best.score = as<Expr>(compat::for_child(root_, as<Node>(best.score), rel_));
+      best.columns = as<List>(compat::for_child(root_, as<Node>(best.columns), rel_));
+    }
+    plan_.surveys = true;
+    if (plan_.feeds_join || best.columns == NIL || !is_of_one_row(as<Expr>(best.columns)) ||
+        !is_of_one_row(best.score) ||
+        std::ranges::any_of(items<RestrictInfo>(rel_->baserestrictinfo), contains_distance,
+                            &RestrictInfo::clause) ||
+        !set_score(best.score, best.descending, nullptr)) {
+      return nullptr;
+    }
+    plan_.groups = {best.grouping, {best.descending, best.nulls_first}};
+    expressions_.groups = best.columns;
+    expressions_.group_rows = best.rows;
+    return path(nullptr, false);
   }
 
  private:
-  // As many of the query's sort keys as the table can compute, if the first is a distance
-  // expression that the index can bound.
-  List* sort_keys(ScanPlan& plan) const {
-    List* keys = NIL;
-    for (const PathKey* key : items<PathKey>(root_->query_pathkeys)) {
-      const EquivalenceMember* member = member_for(*key, keys == NIL);
-      if (member == nullptr || plan.key_count == ScanPlan::max_keys) break;
-      const bool descending = compat::is_descending(*key);
-      const Oid order =
-          get_opfamily_member(key->pk_opfamily, member->em_datatype, member->em_datatype,
-                              descending ? BTGreaterStrategyNumber : BTLessStrategyNumber);
-      if (order == InvalidOid) break;
-      if (keys == NIL && get_opcode(order) != (descending ? F_FLOAT8GT : F_FLOAT8LT)) break;
-      plan.keys[plan.key_count++] = {order, key->pk_eclass->ec_collation, key->pk_nulls_first};
-      keys = lappend(keys, member->em_expr);
-    }
-    return keys;
+  bool has_threshold(const List* conditions) const {
+    return first_threshold(root_, index_, plan_.metric, conditions).has_value();
   }
 
-  const EquivalenceMember* member_for(const PathKey& key, bool leading) const {
-    if (key.pk_eclass->ec_has_volatile) return nullptr;
+  bool add_key(const PathKey& key, const ParamPathInfo* joined) {
+    if (key.pk_eclass->ec_has_volatile) return false;
+    const bool descending = compat::is_descending(key);
     for (const auto* member :
          items<EquivalenceMember>(compat::members_of(key.pk_eclass, rel_->relids))) {
-      if (!bms_equal(member->em_relids, rel_->relids) || !is_plain(member->em_expr)) continue;
-      if (!leading) {
-        // The node computes a key for rows that a join will drop.
-        if (feeds_join() && !cannot_fail(as<Node>(member->em_expr))) continue;
-        return member;
+      const bool is_known =
+          joined != nullptr
+              ? bms_is_subset(member->em_relids, bms_union(rel_->relids, joined->ppi_req_outer))
+              : bms_equal(member->em_relids, rel_->relids);
+      const Oid order = is_known ? compat::order_operator(key, member->em_datatype) : InvalidOid;
+      if (order == InvalidOid || !is_of_one_row(member->em_expr)) continue;
+      // The node computes a key for rows that a join will drop.
+      if (plan_.key_count > 0
+              ? plan_.feeds_join && !cannot_fail(as<Node>(member->em_expr))
+              : order >= FirstGenbkiObjectId || !set_score(member->em_expr, descending, joined)) {
+        continue;
       }
-      const std::optional<DistanceExpression> distance = as_distance(member->em_expr);
-      if (distance && distance->metric == metric_ &&
-          distance->rises != compat::is_descending(key) &&
-          column_argument(root_, index_, *distance)) {
-        return member;
+      plan_.keys.at(plan_.key_count++) = {order, key.pk_eclass->ec_collation, descending,
+                                          key.pk_nulls_first};
+      expressions_.keys = lappend(expressions_.keys, member->em_expr);
+      return true;
+    }
+    return false;
+  }
+
+  // False unless the index can bound the expression, and its order puts near rows first.
+  bool set_score(Expr* expression, bool descending, const ParamPathInfo* joined) {
+    const std::optional<Score> score =
+        is_number(exprType(as<Node>(expression))) ? as_score(expression) : std::nullopt;
+    const std::optional<size_t> call =
+        score ? indexed_call(root_, index_, plan_.metric, *score, descending) : std::nullopt;
+    if (!call || (plan_.feeds_join && !can_defer_errors(*score, *call))) return false;
+    const bool surveys = plan_.surveys || needs_row(root_, rel_, *score);
+    List* conditions =
+        list_concat_copy(rel_->baserestrictinfo, joined != nullptr ? joined->ppi_clauses : NIL);
+    if (surveys && may_be_volatile(root_, as<Node>(extract_actual_clauses(conditions, false))))
+      return false;
+    plan_.surveys = surveys;
+    expressions_.score = expression;
+    expressions_.call = score->calls()[*call].call;
+    find_other_index(*score, *call);
+    return true;
+  }
+
+  static bool can_defer_errors(const Score& score, size_t own_call) {
+    const auto is_safe = [](Expr* part) {
+      return cannot_fail(as<Node>(part)) || is_plain_code(part);
+    };
+    for (size_t i = 0; i < score.call_count; ++i) {
+      if (i != own_call && !std::ranges::all_of(score.calls()[i].arguments, is_safe)) return false;
+    }
+    return std::ranges::all_of(score.inputs(), is_safe, &Score::Input::expression);
+  }
+
+  void find_other_index(const Score& score, size_t own_call) {
+    for (size_t i = 0; i < score.call_count; ++i) {
+      for (IndexOptInfo* index : items<IndexOptInfo>(i != own_call ? rel_->indexlist : NIL)) {
+        if (!is_usable(index) || index::planner_codec(*index).metric != score.calls()[i].metric)
+          continue;
+        if (const std::optional<size_t> column = column_argument(root_, index, score.calls()[i])) {
+          plan_.other = {index->indexoid, i, *column};
+          return;
+        }
       }
     }
-    return nullptr;
   }
 
   // The node keeps its own hashed SubPlans fresh, but not those of a Result or a partitionwise join
   // between it and a Merge Append.
   bool may_take_turns() const {
     const bool has_node_above =
-        root_->hasPseudoConstantQuals || (feeds_join() && rel_->consider_partitionwise_join);
+        root_->hasPseudoConstantQuals || (plan_.feeds_join && rel_->consider_partitionwise_join);
     return !has_node_above || !children_share_hashed_subplan(root_, rel_);
   }
 
-  bool feeds_join() const { return bms_membership(root_->all_baserels) == BMS_MULTIPLE; }
-
-  // Whether the node can compute it from one row of the table.
-  static bool is_plain(Expr* expression) {
-    constexpr int all = PVC_INCLUDE_AGGREGATES | PVC_INCLUDE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS;
-    for (const Node* input : items<Node>(pull_var_clause(as<Node>(expression), all))) {
-      if (!IsA(input, Var)) return false;
-    }
-    return !expression_returns_set(as<Node>(expression)) && is_repeatable(as<Node>(expression));
-  }
-
-  void add_joined(Relids outer) {
-    ParamPathInfo* joined = get_baserel_parampathinfo(root_, rel_, outer);
-    if (first_threshold(root_, index_, metric_, joined->ppi_clauses)) add({}, NIL, joined, true);
-  }
-
-  void add(ScanPlan plan, List* keys, ParamPathInfo* joined, bool has_threshold) {
+  Path* path(ParamPathInfo* joined, bool has_threshold) {
     if (!rivals_) rivals_ = find_rivals(root_, rel_);
-    plan.index = index_->indexoid;
-    plan.metric = metric_;
-    plan.feeds_join = feeds_join();
     CustomPath* scan = makeNode(CustomPath);
     Path& path = scan->path;
     path.pathtype = T_CustomScan;
     path.parent = rel_;
     path.pathtarget = rel_->reltarget;
     path.param_info = joined;
-    path.parallel_safe = rel_->consider_parallel && is_parallel_safe(root_, as<Node>(keys));
+    path.parallel_safe =
+        rel_->consider_parallel && is_parallel_safe(root_, as<Node>(expressions_.as_list()));
     path.rows = joined != nullptr ? joined->ppi_rows : rel_->rows;
-    path.pathkeys = list_truncate(list_copy(root_->query_pathkeys), list_length(keys));
-    estimate(root_, index_, dims_, *rivals_, has_threshold, path, plan);
+    path.pathkeys =
+        list_truncate(list_copy(root_->query_pathkeys), static_cast<int>(plan_.key_count));
+    if (!estimate({root_, index_, *rivals_, has_threshold, expressions_}, path, plan_))
+      return nullptr;
     scan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
     scan->methods = &scan_path_methods;
-    list_btrees(rel_, plan);
-    plan.has_bitmap = rivals_->bitmap != nullptr;
-    if (plan.has_bitmap) scan->custom_paths = lappend(NIL, rivals_->bitmap);
-    scan->custom_private = lcons(pack(plan), list_copy(keys));
-    Expr* distance = leading_distance(root_, scan, plan.column_argument).call;
-    if (Path* parallel = parallel_path(root_, path, distance, keys, plan)) {
+    list_btrees(rel_, plan_);
+    plan_.has_bitmap = rivals_->bitmap != nullptr;
+    if (plan_.has_bitmap) scan->custom_paths = lappend(NIL, rivals_->bitmap);
+    set_private(*scan, plan_, expressions_);
+    Expr* distance = leading_call(root_, scan, plan_.column_argument).call;
+    if (Path* parallel = parallel_path(root_, path, distance, expressions_.keys, plan_)) {
       scan->custom_paths = lappend(scan->custom_paths, parallel);
-      linitial(scan->custom_private) = pack(plan);
+      set_private(*scan, plan_, expressions_);
       path.parallel_safe = false;
     }
-    add_path(rel_, &path);
+    return &path;
   }
 
   PlannerInfo* root_;
   RelOptInfo* rel_;
   IndexOptInfo* index_;
   std::optional<Rivals>& rivals_;
-  Metric metric_;
-  size_t dims_;
+  ScanPlan plan_{};
+  ScanExpressions expressions_{};
 };
-
-// A quick test, which spares most queries the index's metapage.
-bool may_use_index(const PlannerInfo* root, const RelOptInfo* rel) {
-  for (const List* conditions : {rel->baserestrictinfo, rel->joininfo}) {
-    for (const RestrictInfo* condition : items<RestrictInfo>(conditions)) {
-      if (threshold_of(condition->clause)) return true;
-    }
-  }
-  if (root->query_pathkeys == NIL) return false;
-  const EquivalenceClass* first = as<PathKey>(linitial(root->query_pathkeys))->pk_eclass;
-  for (const auto* member : items<EquivalenceMember>(first->ec_members)) {
-    if (as_distance(member->em_expr)) return true;
-  }
-  return false;
-}
 
 // Another extension may keep some of the table's rows elsewhere, and have replaced such paths.
 bool reads_heap_directly(const Path* path) {
+  if (IsA(path, CustomPath)) return as<CustomPath>(path)->methods == &scan_path_methods;
   if (path->param_info != nullptr) return false;
   if (IsA(path, IndexPath)) return !index::is_exact_index(*as<IndexPath>(path)->indexinfo);
   return path->pathtype == T_SeqScan || IsA(path, BitmapHeapPath) || IsA(path, TidPath) ||
          IsA(path, TidRangePath);
 }
 
+// The table's exact indexes that a scan node may use.
+List* usable_indexes(const PlannerInfo* root, const RelOptInfo* rel) {
+  const RangeTblEntry* table = root->simple_rte_array[rel->relid];
+  List* indexes = NIL;
+  for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
+    if (is_usable(index)) indexes = lappend(indexes, index);
+  }
+  const bool is_plain =
+      !table->inh && table->tablesample == nullptr && rel->lateral_relids == nullptr;
+  return is_plain && std::ranges::any_of(items<Path>(rel->pathlist), reads_heap_directly) ? indexes
+                                                                                          : NIL;
+}
+
+bool is_threshold(const RestrictInfo* condition) {
+  return threshold_of(condition->clause).has_value();
+}
+
 }  // namespace
 
-void add_scan_paths(PlannerInfo* root, RelOptInfo* rel, const RangeTblEntry* table) {
-  if (table->inh || table->tablesample != nullptr || rel->lateral_relids != nullptr ||
-      std::ranges::none_of(items<Path>(rel->pathlist), reads_heap_directly)) {
-    return;
-  }
+void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
+  const std::span<IndexOptInfo* const> indexes = items<IndexOptInfo>(usable_indexes(root, rel));
+  if (indexes.empty()) return note_unused_indexes(root, rel);
+  adopt_wanted_order(root);
+  const std::optional<BestRows> best = best_rows_of(root);
+  const bool feeds_join = bms_membership(root->all_baserels) == BMS_MULTIPLE;
   std::optional<Rivals> rivals;
-  for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
-    if (!index::is_exact_index(*index) || index->hypothetical ||
-        (index->indpred != NIL && !index->predOK)) {
-      continue;
+  const auto offer = [&](Path* path) {
+    if (path != nullptr) add_path(rel, path);
+    return path != nullptr;
+  };
+  bool serves_order = false;
+  for (IndexOptInfo* index : indexes) {
+    // The tests before each spare most queries the index's metapage.
+    const auto maker = [&] { return PathMaker(root, index, rivals, feeds_join); };
+    if (starts_with_distance(root->query_pathkeys) && offer(maker().ordered(nullptr)))
+      serves_order = true;
+    if (best && offer(maker().best_of_groups(*best))) serves_order = true;
+    if (std::ranges::any_of(items<RestrictInfo>(rel->baserestrictinfo), is_threshold))
+      offer(maker().limited(nullptr));
+    for (RestrictInfo* condition : items<RestrictInfo>(rel->joininfo)) {
+      if (is_threshold(condition) && join_clause_is_movable_to(condition, rel))
+        offer(maker().limited(bms_difference(condition->clause_relids, rel->relids)));
     }
-    if (may_use_index(root, rel)) PathMaker(root, index, rivals).add_paths();
   }
+  if (!serves_order) note_unused_indexes(root, rel);
+}
+
+Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, Relids outer, bool feeds_join) {
+  std::optional<Rivals> rivals;
+  for (IndexOptInfo* index : items<IndexOptInfo>(usable_indexes(root, rel))) {
+    Path* path = PathMaker(root, index, rivals, feeds_join).ordered(outer);
+    if (path != nullptr &&
+        bms_overlap(pull_varnos(root, as<Node>(expressions_of(as<CustomPath>(path)).call)), outer))
+      return path;
+  }
+  return nullptr;
 }
 
 }  // namespace pgexact::node

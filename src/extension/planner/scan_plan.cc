@@ -14,9 +14,7 @@ extern "C" {
 namespace pgexact::node {
 namespace {
 
-constexpr size_t packed_offset = MAXALIGN(VARHDRSZ);
-
-int vector_column_of(const IndexOptInfo* index) {
+int vector_place_of(const IndexOptInfo* index) {
   const std::span types(index->opcintype, static_cast<size_t>(index->nkeycolumns));
   return static_cast<int>(std::ranges::find_if(types, index::is_vector_class) - types.begin());
 }
@@ -84,8 +82,8 @@ void describe_conditions(PlannerInfo* root, const RelOptInfo* rel, const List* c
 
 Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
                 List* conditions, List* children) {
-  ScanPlan plan = unpack(path->custom_private);
-  const DistanceExpression distance = leading_distance(root, path, plan.column_argument);
+  ScanPlan plan = plan_of(path);
+  const DistanceCall distance = leading_call(root, path, plan.column_argument);
   CustomScan* scan = makeNode(CustomScan);
   scan->scan.plan.targetlist = targets;
   conditions = order_conditions(rel, conditions);
@@ -98,17 +96,14 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
   describe_conditions(root, rel, conditions, bitmap != nullptr ? bitmap->bitmapqualorig : NIL,
                       plan);
   plan.query_is_sure = is_sure_value(root, distance.arguments[1 - plan.column_argument]);
-  List* columns = filter_columns_of(index_of(path));
-  plan.filter_columns = static_cast<size_t>(list_length(columns));
   plan.has_volatile_conditions = may_be_volatile(root, as<Node>(scan->scan.plan.qual));
   scan->scan.scanrelid = rel->relid;
   scan->flags = path->flags;
   scan->custom_private = lappend(NIL, pack(plan));
-  List* expressions =
-      list_truncate(list_copy_tail(path->custom_private, 1), static_cast<int>(plan.key_count));
-  expressions = list_concat(lcons(distance.call, expressions), columns);
-  if (plan.has_join_keys()) expressions = lappend(expressions, llast(path->custom_private));
-  scan->custom_exprs = as<List>(copyObjectImpl(expressions));
+  ScanExpressions expressions = expressions_of(path);
+  expressions.call = distance.call;
+  expressions.filter_columns = filter_columns_of(index_of(path));
+  scan->custom_exprs = as<List>(copyObjectImpl(expressions.as_list()));
   scan->custom_plans = children;
   scan->methods = &scan_plan_methods;
   return &scan->scan.plan;
@@ -118,45 +113,78 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
 
 const CustomPathMethods scan_path_methods{"Exact Scan", plan_scan, nullptr};
 
-Const* pack(const ScanPlan& plan) {
-  auto* bytes = static_cast<char*>(palloc0(packed_offset + sizeof plan));
-  SET_VARSIZE(bytes, packed_offset + sizeof plan);
-  memcpy(bytes + packed_offset, &plan, sizeof plan);
-  return makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(bytes), false, false);
+ScanExpressions ScanExpressions::in(const List* list) {
+  const std::span<void* const> all = items<void>(list);
+  return {as<Expr>(all[0]), as<Expr>(all[1]), as<List>(all[2]), as<List>(all[3]),
+          as<Expr>(all[4]), as<List>(all[5]), as<Expr>(all[6])};
 }
 
-const ScanPlan& unpack(const List* custom_private) {
-  return *as<ScanPlan>(DatumGetPointer(as<Const>(linitial(custom_private))->constvalue) +
-                       packed_offset);
+List* ScanExpressions::as_list() const {
+  List* list = NIL;
+  for (void* one :
+       std::array<void*, 7>{call, score, keys, filter_columns, join_key, groups, group_rows})
+    list = lappend(list, one);
+  return list;
+}
+
+void set_private(CustomPath& path, const ScanPlan& plan, const ScanExpressions& expressions) {
+  path.custom_private = lappend(lappend(NIL, pack(plan)), expressions.as_list());
+}
+
+Expr* vector_column_of(const IndexOptInfo* index) {
+  return as<TargetEntry>(list_nth(index->indextlist, vector_place_of(index)))->expr;
+}
+
+// An index allows for pgvector's rounding, and so for the finer rounding of arrays too.
+bool is_indexed_vector(Expr* vector, const IndexOptInfo* index) {
+  Expr* column = vector_column_of(index);
+  return is_same_vector(vector, column) || is_same_vector(without_array_cast(vector), column);
 }
 
 List* filter_columns_of(const IndexOptInfo* index) {
   List* columns = NIL;
   for (const TargetEntry* column : items<TargetEntry>(index->indextlist)) {
-    if (column->resno != vector_column_of(index) + 1) columns = lappend(columns, column->expr);
+    if (column->resno != vector_place_of(index) + 1) columns = lappend(columns, column->expr);
   }
   return columns;
 }
 
 std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
-                                      const DistanceExpression& distance) {
+                                      const DistanceCall& call) {
   for (const size_t i : {0U, 1U}) {
-    if (match_index_to_operand(as<Node>(distance.arguments[i]), vector_column_of(index), index) &&
-        same_for_all_rows(root, index->rel, distance.arguments[1 - i])) {
+    if (is_indexed_vector(call.arguments[i], index) &&
+        same_for_all_rows(root, index->rel, call.arguments[1 - i]))
       return i;
-    }
   }
   return {};
 }
 
-std::optional<Threshold> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
-                                         const List* conditions) {
+std::optional<size_t> indexed_call(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                                   const Score& score, bool descending) {
+  for (size_t i = 0; i < score.call_count; ++i) {
+    const DistanceCall& call = score.calls()[i];
+    if (call.metric == metric && column_argument(root, index, call) &&
+        score.prefers_near(i, descending))
+      return i;
+  }
+  return {};
+}
+
+bool needs_row(PlannerInfo* root, const RelOptInfo* rel, const Score& score) {
+  return score.call_count > 1 ||
+         std::ranges::any_of(score.inputs(), [&](const Score::Input& input) {
+           return !same_for_all_rows(root, rel, input.expression);
+         });
+}
+
+std::optional<DistanceCall> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                                            const List* conditions) {
   for (const RestrictInfo* condition : items<RestrictInfo>(conditions)) {
     const std::optional<Threshold> found = threshold_of(condition->clause);
-    if (found && found->distance.metric == metric &&
-        column_argument(root, index, found->distance) &&
-        same_for_all_rows(root, index->rel, found->limit)) {
-      return found;
+    if (found && !needs_row(root, index->rel, found->score) &&
+        same_for_all_rows(root, index->rel, found->limit) &&
+        indexed_call(root, index, metric, found->score, found->is_lower_limit)) {
+      return found->score.calls()[0];
     }
   }
   return {};
@@ -164,20 +192,20 @@ std::optional<Threshold> first_threshold(PlannerInfo* root, IndexOptInfo* index,
 
 IndexOptInfo* index_of(const CustomPath* path) {
   for (IndexOptInfo* index : items<IndexOptInfo>(path->path.parent->indexlist)) {
-    if (index->indexoid == unpack(path->custom_private).index) return index;
+    if (index->indexoid == plan_of(path).index) return index;
   }
   elog(ERROR, "could not find the index of an exact scan");
 }
 
 // A threshold is looked up afresh, since a partitionwise join rewrites the path's conditions.
-DistanceExpression leading_distance(PlannerInfo* root, const CustomPath* path, size_t& column) {
-  const ScanPlan& plan = unpack(path->custom_private);
+DistanceCall leading_call(PlannerInfo* root, const CustomPath* path, size_t& column) {
   const ParamPathInfo* joined = path->path.param_info;
   IndexOptInfo* index = index_of(path);
   const List* conditions = joined != nullptr ? joined->ppi_clauses : index->rel->baserestrictinfo;
-  const DistanceExpression distance =
-      plan.key_count > 0 ? *as_distance(as<Expr>(lsecond(path->custom_private)))
-                         : first_threshold(root, index, plan.metric, conditions)->distance;
+  Expr* call = expressions_of(path).call;
+  const DistanceCall distance =
+      call != nullptr ? *as_distance_call(call)
+                      : *first_threshold(root, index, plan_of(path).metric, conditions);
   column = column_argument(root, index, distance) == 1U ? 1 : 0;
   return distance;
 }

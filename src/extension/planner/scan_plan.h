@@ -3,29 +3,40 @@
 #pragma once
 
 #include "extension/index/search/ranking.h"
-#include "extension/planner/distance_expression.h"
+#include "extension/planner/grouping.h"
+#include "extension/planner/score.h"
 
 namespace pgexact::node {
 
 using index::SortKey;
 
-// Travels as the bytes of a constant, first in a path's or a plan's private list. A path's list
-// goes on with its sort keys. A plan's expressions are the distance call, the sort keys and the
-// index's filter columns. Both end with the join's key column, if there is one. The children are
-// the bitmap scan, and then the join's keys or the parallel plan, as far as there are such.
+// It is first in a path's or a plan's private list. The children are the bitmap scan, and then the
+// join's keys or the parallel plan, as far as there are such.
 struct ScanPlan {
   static constexpr size_t max_keys = 8;
 
   Oid index;
   Metric metric;
   size_t column_argument;  // of the call
-  size_t key_count;        // 0 if the order is free; the first is a distance expression
+  size_t key_count;        // 0 if the order is free; the first is a score
   std::array<SortKey, max_keys> keys;
   bool feeds_join;  // which may drop any row that the scan returns
   bool has_volatile_conditions;
   bool query_is_sure;  // computing it raises no error
-  size_t filter_columns;
   bool has_bitmap;
+  bool surveys;  // the score needs more of a row than its distance, or there are groups
+
+  struct {
+    Grouping grouping;
+    SortOrder order;  // within each
+  } groups;
+
+  // An index for a second call of the score, if there is one.
+  struct {
+    Oid index;
+    size_t call;
+    size_t column_argument;
+  } other;
 
   // The table's b-trees, by their first column. Unused entries have no index.
   struct Btree {
@@ -50,6 +61,7 @@ struct ScanPlan {
   bool wants_all;  // the query reads every row that passes the filters
   double wanted;   // rows that the LIMIT needs; 0 if unknown
   double sort_bound;
+  size_t dims;
   double table_rows;
   double table_pages;
   double filter_time;
@@ -64,24 +76,54 @@ struct ScanPlan {
   std::array<Condition, 16> conditions;
 };
 
-Const* pack(const ScanPlan& plan);
-const ScanPlan& unpack(const List* custom_private);
+// They are second in a path's private list, and a plan's expressions. Any but the call may be null.
+struct ScanExpressions {
+  static ScanExpressions in(const List* list);
+  List* as_list() const;
+
+  Expr* call;   // also null in a path that only a threshold limits
+  Expr* score;  // the first sort key, or what orders each group
+  List* keys;
+  List* filter_columns;  // only in a plan
+  Expr* join_key;
+  List* groups;
+  Expr* group_rows;
+};
+
+void set_private(CustomPath& path, const ScanPlan& plan, const ScanExpressions& expressions);
+inline const ScanPlan& plan_of(const CustomPath* path) {
+  return unpack<ScanPlan>(path->custom_private);
+}
+inline ScanExpressions expressions_of(const CustomPath* path) {
+  return ScanExpressions::in(as<List>(lsecond(path->custom_private)));
+}
 
 // The index of a path that add_scan_paths() made.
 IndexOptInfo* index_of(const CustomPath* path);
 
-// The expressions of an exact index's filter columns.
+// The expressions of an exact index's columns.
+Expr* vector_column_of(const IndexOptInfo* index);
 List* filter_columns_of(const IndexOptInfo* index);
+
+// Whether the index bounds the distances of this expression.
+bool is_indexed_vector(Expr* vector, const IndexOptInfo* index);
 
 // Which argument is the index's column, if the other is the same for all of the table's rows.
 std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
-                                      const DistanceExpression& distance);
+                                      const DistanceCall& call);
 
-// The first of these RestrictInfos that can stop a scan of the index.
-std::optional<Threshold> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
-                                         const List* conditions);
+// The first of the score's calls that the index bounds, and by which this order puts near rows
+// first.
+std::optional<size_t> indexed_call(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                                   const Score& score, bool descending);
+// Whether the score depends on more of the table's row than one distance.
+bool needs_row(PlannerInfo* root, const RelOptInfo* rel, const Score& score);
 
-// The distance expression that orders or limits a path that add_scan_paths() made.
-DistanceExpression leading_distance(PlannerInfo* root, const CustomPath* path, size_t& column);
+// The call of the first of these RestrictInfos that can stop a scan of the index.
+std::optional<DistanceCall> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                                            const List* conditions);
+
+// The call that orders or limits a scan node's path.
+DistanceCall leading_call(PlannerInfo* root, const CustomPath* path, size_t& column);
 
 }  // namespace pgexact::node

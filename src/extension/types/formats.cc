@@ -18,11 +18,6 @@ Oid base_type(Oid type) {
   return pg([&] { return getBaseType(type); });
 }
 
-bool is_number(Oid type) {
-  return type == FLOAT4OID || type == FLOAT8OID || type == INT2OID || type == INT4OID ||
-         type == INT8OID || type == NUMERICOID;
-}
-
 // pgvector may be in any schema, and another type may have the same name.
 std::optional<Format> pgvector_format(Oid type) {
   return pg([&]() -> std::optional<Format> {

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "extension/pg/boundary.h"
+#include "extension/pg/numbers.h"
 #include "vector/rows.h"
 
 namespace pgexact {
@@ -18,8 +19,6 @@ enum class Format : uint8_t {
 
 // The type itself, unless it is a domain.
 Oid base_type(Oid type);
-// Whether a vector's elements may be of this base type.
-bool is_number(Oid type);
 // Empty unless this base type is one of pgvector's dense ones.
 std::optional<Format> pgvector_format(Oid type);
 

@@ -20,6 +20,7 @@ class QuerySource final : public Source {
   // Parses the query and checks its columns. `argument` is its name in errors.
   QuerySource(Datum sql, const char* argument, const KeyType& key_type);
 
+  const std::string& sql() const { return sql_; }
   Element element() const override { return type_.element; }
   void for_each(const Visit& visit) override;
   void blame(Datum key, SqlError& error) const override;

@@ -9,6 +9,7 @@
 #include "extension/offload/placement.h"
 #include "extension/offload/settings.h"
 #include "extension/pg/expression_safety.h"
+#include "extension/pg/plan_compat.h"
 
 extern "C" {
 #include <nodes/pathnodes.h>

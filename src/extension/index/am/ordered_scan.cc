@@ -33,10 +33,9 @@ void OrderedScan::begin_search() {
     return MakeTupleTableSlot(columns, &TTSOpsVirtual);
   });
   passes_.emplace(index_, query_.shape.dims);
-  ranking_.emplace(std::vector(keys_.size(), SortKey{Float8LessOperator, InvalidOid, false}),
+  ranking_.emplace(std::vector(keys_.size(), SortKey{Float8LessOperator, InvalidOid, false, false}),
                    ranked_->tts_tupleDescriptor);
-  search_.emplace(Search::Inputs{*this, *passes_, values_.rows(), *ranking_, placement_},
-                  SearchOrder{});
+  search_.emplace(Search::Inputs{*this, *passes_, values_.rows(), *ranking_, placement_});
 }
 
 std::optional<ItemPointerData> OrderedScan::next() {

@@ -10,11 +10,17 @@ Candidates::Candidates(const Passes& passes, QueryCursor cursor, const RowFetche
   look_up_tids();
 }
 
-std::optional<double> Candidates::bound() const {
+double Candidates::least_distance(Candidate candidate) const {
+  const float bound = bound_of(candidate);
+  return bound > -INFINITY ? passes_.codec().least_distance(bound) : -HUGE_VAL;
+}
+
+std::optional<Interval> Candidates::distances() const {
   const Candidate first = batch_is_spent() ? cursor_.next.from : cursor_.found[taken_].candidate;
   if (first == no_candidate) return {};
-  const float bound = bound_of(first);
-  return bound > -INFINITY ? passes_.codec().least_distance(bound) : -HUGE_VAL;
+  const double least = least_distance(first);
+  if (least == -INFINITY) return Interval::not_null();
+  return Interval{least, std::max(least, coded_distances(passes_.index().metric()).most)};
 }
 
 std::optional<ItemPointerData> Candidates::next(size_t expected) {

@@ -17,9 +17,12 @@ class Candidates {
   Candidates(const Passes& passes, QueryCursor cursor, const RowFetcher& rows,
              Placement& placement);
 
-  // A bound on the distance of every row that next() has yet to return; -∞ if one may be at NaN.
-  // Empty if no row is left.
-  std::optional<double> bound() const;
+  // The distances of the rows that next() has yet to return. Empty if no row is left.
+  std::optional<Interval> distances() const;
+  // Of the slot that next() took last.
+  size_t slot_taken() const { return slot_of(cursor_.found[taken_ - 1].candidate); }
+  double bound_of_taken() const { return least_distance(cursor_.found[taken_ - 1].candidate); }
+  const QueryCursor& cursor() const { return cursor_; }
 
   // Whether next() will make a pass.
   bool batch_is_spent() const { return taken_ == cursor_.found.size(); }
@@ -41,6 +44,7 @@ class Candidates {
  private:
   static constexpr size_t tids_at_once = 16;
 
+  double least_distance(Candidate candidate) const;
   void look_up_tids();
   std::span<const Found> prefetch(size_t first);
   std::span<const Found> group_at(size_t first);

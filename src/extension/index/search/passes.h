@@ -36,6 +36,8 @@ class Passes {
 
   const IndexReader& index() const { return index_; }
   const Codec& codec() const { return *codec_; }
+  // Those that a cursor's query is encoded for, in that order.
+  std::span<const Segment> segments() const { return segments_; }
 
   // A cursor that has no batch yet.
   QueryCursor begin(const Vector& query) const;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "extension/pg/numbers.h"
+
 extern "C" {
 #include <access/htup_details.h>
 #include <utils/memutils.h>
@@ -36,7 +38,11 @@ Hit hit_of(TupleTableSlot* ranked) {
 }
 
 Ranking::Ranking(std::span<const SortKey> keys, TupleDesc columns)
-    : keys_(keys.begin(), keys.end()), columns_(columns), comparators_(keys.size()) {
+    : keys_(keys.begin(), keys.end()),
+      columns_(columns),
+      key_type_(TupleDescAttr(columns, 0)->atttypid),
+      comparators_(keys.size()) {
+  if (!keys.empty()) order_ = {keys[0].descending, keys[0].nulls_first};
   pg([&] {
     memory_ = AllocSetContextCreate(CurrentMemoryContext, "pgexact ranking", 0, 8192, 1048576);
     out_ = MakeTupleTableSlot(columns, &TTSOpsMinimalTuple);
@@ -55,12 +61,14 @@ void Ranking::add(TupleTableSlot* ranked) {
     return;
   }
   const Hit hit = hit_of(ranked);
+  const bool is_null = ranked->tts_isnull[0];
+  const double key =
+      is_null ? 0 : pg([&] { return nearest_double(ranked->tts_values[0], key_type_); });
   const InContext lasting(memory_);
-  MinimalTuple row =
-      keys_.size() > 1 ? pg([&] { return ExecCopySlotMinimalTuple(ranked); }) : nullptr;
+  const bool keeps_row = keys_.size() > 1 || key_type_ != FLOAT8OID;
+  MinimalTuple row = keeps_row ? pg([&] { return ExecCopySlotMinimalTuple(ranked); }) : nullptr;
   bytes_ += bytes_for(row);
-  queue_.push_back({ranked->tts_values[0], hit.distance.value, row, hit.tid, ranked->tts_isnull[0],
-                    hit.distance.isnull});
+  queue_.push_back({key, hit.distance.value, row, hit.tid, is_null, hit.distance.isnull});
   std::ranges::push_heap(queue_, std::bind_front(&Ranking::comes_after, this));
 }
 
@@ -88,11 +96,15 @@ void Ranking::clear() {
   });
 }
 
-bool Ranking::has_row_before(NullableDatum bound) {
+uint64_t Ranking::place_of(const Entry& entry) const {
+  return entry.key_is_null ? order_.place_of_null() : order_.place_of(entry.first_key);
+}
+
+bool Ranking::has_row_before(uint64_t place) const {
   if (queue_.empty() || keys_.empty()) return !queue_.empty();
-  // With a second key, a row that ties on the first could still come earlier.
-  const int order = compare({queue_[0].first_key, queue_[0].key_is_null}, bound, comparators_[0]);
-  return order < 0 || (order == 0 && keys_.size() == 1);
+  // A row in the same place could still come earlier, by a second key or by digits past float64's.
+  const bool ties_fully = keys_.size() == 1 && (fits_double(key_type_) || queue_[0].key_is_null);
+  return place_of(queue_[0]) < place || (place_of(queue_[0]) == place && ties_fully);
 }
 
 void Ranking::begin_sort(size_t bound, const std::function<void(ItemPointerData)>& moved) {
@@ -122,8 +134,9 @@ void Ranking::begin_sort(size_t bound, const std::function<void(ItemPointerData)
 TupleTableSlot* Ranking::slot_for(const Entry& entry) {
   if (entry.row != nullptr) return ExecStoreMinimalTuple(entry.row, out_, true);
   ExecClearTuple(out_);
-  std::ranges::copy(std::array{entry.first_key, entry.distance, PointerGetDatum(&entry.tid)},
-                    out_->tts_values);
+  std::ranges::copy(
+      std::array{Float8GetDatum(entry.first_key), entry.distance, PointerGetDatum(&entry.tid)},
+      out_->tts_values);
   std::ranges::copy(std::array{entry.key_is_null, entry.distance_is_null, false}, out_->tts_isnull);
   return ExecStoreVirtualTuple(out_);
 }
@@ -134,8 +147,9 @@ void Ranking::end_sort() {
 
 bool Ranking::comes_after(const Entry& a, const Entry& b) {
   if (keys_.empty()) return false;
-  int order = compare({a.first_key, a.key_is_null}, {b.first_key, b.key_is_null}, comparators_[0]);
-  for (size_t i = 1; order == 0 && i < keys_.size(); ++i) {
+  if (place_of(a) != place_of(b)) return place_of(a) > place_of(b);
+  int order = 0;
+  for (size_t i = fits_double(key_type_) ? 1 : 0; order == 0 && i < keys_.size(); ++i) {
     order = pg([&] {
       return compare(column_of(a.row, i, columns_), column_of(b.row, i, columns_), comparators_[i]);
     });

@@ -2,7 +2,7 @@
 // a tuplesort after a fallback.
 //
 // A row goes in as a tuple slot of its sort keys, its distance and its TID. The first key is a
-// float8. Call clear() at the end; after an error, the abort cleans up.
+// number, in its usual order. Call clear() at the end; after an error, the abort cleans up.
 #pragma once
 
 #include <functional>
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "extension/pg/boundary.h"
+#include "search/interval.h"
 
 extern "C" {
 #include <executor/tuptable.h>
@@ -22,6 +23,7 @@ namespace pgexact::index {
 struct SortKey {
   Oid order;  // an operator
   Oid collation;
+  bool descending;
   bool nulls_first;
 };
 
@@ -43,8 +45,10 @@ class Ranking {
   std::optional<Hit> take();
   void clear();
 
-  // Whether the queue has a row that precedes every row whose first key is `bound` or later.
-  bool has_row_before(NullableDatum bound);
+  // Of the first key.
+  SortOrder order() const { return order_; }
+  // Whether the queue has a row that precedes every row whose first key has this place or a later.
+  bool has_row_before(uint64_t place) const;
   bool outgrew_work_mem() const { return bytes_ > static_cast<size_t>(work_mem) * 1024; }
 
   // Between these two calls, rows go to a sort that keeps the first `bound`, or all if that is 0.
@@ -55,19 +59,22 @@ class Ranking {
  private:
   // Packed, since many rows may tie.
   struct Entry {
-    Datum first_key;
+    double first_key;  // or the nearest to it
     Datum distance;
-    MinimalTuple row;  // null unless there are later keys
+    MinimalTuple row;  // null if the key is a float8, and there are no later ones
     ItemPointerData tid;
     bool key_is_null;
     bool distance_is_null;
   };
 
+  uint64_t place_of(const Entry& entry) const;
   bool comes_after(const Entry& a, const Entry& b);
   TupleTableSlot* slot_for(const Entry& entry);
 
   std::vector<SortKey> keys_;
   TupleDesc columns_;
+  Oid key_type_;
+  SortOrder order_;
   MemoryContext memory_ = nullptr;
   TupleTableSlot* out_ = nullptr;
   std::vector<SortSupportData> comparators_;

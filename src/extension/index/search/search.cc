@@ -2,24 +2,19 @@
 
 namespace pgexact::index {
 
-Search::Search(const Inputs& inputs, SearchOrder order)
+Search::Search(const Inputs& inputs)
     : in_(inputs),
-      rises_(order.rises),
-      stages_{Stage::coded},
       nulls_(inputs.passes.index(), Uncoded::null),
       zeros_(inputs.passes.index(), Uncoded::zero_vector) {
-  const auto add = [&](Stage stage, bool first) {
-    stages_.insert(first ? stages_.end() : stages_.begin(), stage);
-  };
-  // NaN sorts above every number.
-  if (in_.client.admits(NAN)) add(Stage::zeros, !rises_);
-  if (in_.client.admits_null()) add(Stage::nulls, order.nulls_first);
+  if (!nulls_.has_ended()) sources_.push_back(Source::nulls);
+  if (!zeros_.has_ended()) sources_.push_back(Source::zeros);
+  sources_.push_back(Source::coded);
 }
 
 std::optional<Hit> Search::next() {
-  while (const std::optional<NullableDatum> least = bound()) {
+  while (const std::optional<uint64_t> first = choose_source()) {
     check_interrupts();
-    const bool ready = in_.ranking.has_row_before(*least);
+    const bool ready = in_.ranking.has_row_before(*first);
     const bool makes_pass = pass_is_next();
     if (ready && (makes_pass || !in_.client.reads_ahead())) break;
     if (in_.client.falls_back(makes_pass)) {
@@ -31,45 +26,59 @@ std::optional<Hit> Search::next() {
     const std::optional<ItemPointerData> tid = next_candidate();
     if (!tid) continue;
     ++candidates_;
-    if (!in_.client.fetch(*tid) || (stages_.back() == Stage::coded && !coded_->confirm())) continue;
+    const bool is_coded = source_ == Source::coded;
+    if (is_coded && is_too_near()) continue;
+    if (!in_.client.fetch(*tid) || (is_coded && !coded_->confirm())) continue;
     if (TupleTableSlot* ranked = in_.client.verify()) in_.ranking.add(ranked);
   }
   return in_.ranking.take();
 }
 
-// A bound on the first sort key of every unverified row. Empty if no row is left.
-std::optional<NullableDatum> Search::bound() {
-  for (; !stages_.empty(); stages_.pop_back()) {
-    if (stages_.back() == Stage::nulls) return NullableDatum{0, true};
-    if (stages_.back() == Stage::zeros) return NullableDatum{Float8GetDatum(NAN), false};
-    const std::optional<double> distance = coded_ ? coded_->bound() : -HUGE_VAL;
-    if (distance == -INFINITY) {
-      return NullableDatum{Float8GetDatum(rises_ ? -HUGE_VAL : std::nan("")), false};
+// Of the source's unverified rows. Empty if it is known to have none.
+std::optional<Interval> Search::distances_in(Source source) const {
+  if (source == Source::coded) return coded_ ? coded_->distances() : Interval::not_null();
+  if ((source == Source::nulls ? nulls_ : zeros_).has_ended()) return {};
+  return source == Source::nulls ? Interval::null() : Interval::of(NAN);
+}
+
+// Takes the source whose rows may come first, and returns the first place that one of them may
+// have. Empty if no row is left.
+std::optional<uint64_t> Search::choose_source() {
+  std::optional<uint64_t> first;
+  std::erase_if(sources_, [&](Source source) {
+    const std::optional<Interval> distances = distances_in(source);
+    if (!distances || !in_.client.admits(*distances)) return true;
+    const uint64_t place = in_.ranking.order().first_place(in_.client.keys_at(*distances));
+    if (!first || place < *first) {
+      first = place;
+      source_ = source;
     }
-    if (distance && in_.client.admits(*distance)) {
-      return NullableDatum{Float8GetDatum(in_.client.key_at(*distance)), false};
-    }
-  }
-  return {};
+    return false;
+  });
+  return first;
 }
 
 bool Search::pass_is_next() const {
-  if (stages_.back() != Stage::coded) return false;
+  if (source_ != Source::coded) return false;
   return coded_ ? coded_->batch_is_spent() : in_.client.first_batch_needs_pass();
 }
 
-// The next candidate; empty if the call made a pass, met a free slot or ended a stage.
+// The next candidate; empty if the call made a pass, met a free slot or ended a source.
 std::optional<ItemPointerData> Search::next_candidate() {
-  if (stages_.back() != Stage::coded) {
-    const std::optional<ItemPointerData> tid =
-        (stages_.back() == Stage::nulls ? nulls_ : zeros_).next();
-    if (!tid) stages_.pop_back();
-    return tid;
-  }
+  if (source_ != Source::coded) return (source_ == Source::nulls ? nulls_ : zeros_).next();
   const size_t expected = in_.client.expected_candidates();
   if (coded_) return coded_->next(expected);
   coded_.emplace(in_.passes, in_.client.first_batch(expected), in_.rows, in_.placement);
   return {};
+}
+
+// The upper bound takes a read of the code, so it is computed only if the lower one would fail.
+bool Search::is_too_near() {
+  if (in_.client.admits(Interval::of(coded_->bound_of_taken()))) return false;
+  if (!slot_bounds_) slot_bounds_.emplace(in_.passes, coded_->cursor());
+  if (in_.client.admits(slot_bounds_->distance_of(coded_->slot_taken()))) return false;
+  ++skipped_;
+  return true;
 }
 
 }  // namespace pgexact::index

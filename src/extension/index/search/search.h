@@ -2,9 +2,10 @@
 //
 // It takes the index's rows in the order of a bound on their first sort key, has its client verify
 // each, and queues them. A row leaves the queue once no unverified row's bound is before it. NULL
-// vectors and zero vectors (at NaN) come where PostgreSQL sorts them.
+// vectors and zero vectors (at NaN) come where their keys do.
 #pragma once
 
+#include "extension/index/search/bounded_rows.h"
 #include "extension/index/search/candidates.h"
 #include "extension/index/search/ranking.h"
 
@@ -25,22 +26,16 @@ class SearchClient {
   // Verifies the fetched row. Returns its slot for the Ranking, or null if a condition rejects it.
   virtual TupleTableSlot* verify() = 0;
 
-  // The first sort key of a row at this distance. It must rise or fall with the distance.
-  virtual double key_at(double distance) const { return distance; }
-  // False if no row at this distance or a larger one can pass. NaN is the largest.
-  virtual bool admits(double /*distance*/) { return true; }
-  virtual bool admits_null() const { return true; }
+  // The first sort keys of rows at such distances.
+  virtual Interval keys_at(const Interval& distances) { return distances; }
+  // False if no row at such a distance can pass.
+  virtual bool admits(const Interval& /*distances*/) { return true; }
 
   // Whether to verify more rows, though one is ready to be returned.
   virtual bool reads_ahead() const { return false; }
   // Whether to stop searching; asked before each candidate or pass. The client then takes over the
   // Ranking, and finishes with a fallback. Otherwise it may set another sieve.
   virtual bool falls_back(bool /*pass_is_next*/) { return false; }
-};
-
-struct SearchOrder {
-  bool rises = true;  // the first key rises with the distance; either way, near rows come first
-  bool nulls_first = false;
 };
 
 class Search {
@@ -54,7 +49,7 @@ class Search {
     Placement& placement;
   };
 
-  Search(const Inputs& inputs, SearchOrder order);
+  explicit Search(const Inputs& inputs);
 
   // Empty at the end, or when the client falls back.
   std::optional<Hit> next();
@@ -69,23 +64,29 @@ class Search {
 
   size_t passes() const { return passes_; }
   size_t candidates() const { return candidates_; }
+  // Candidates that were too near to pass, by their upper bounds.
+  size_t skipped() const { return skipped_; }
 
  private:
-  enum class Stage { nulls, zeros, coded };
+  enum class Source { nulls, zeros, coded };
 
-  std::optional<NullableDatum> bound();
+  std::optional<Interval> distances_in(Source source) const;
+  std::optional<uint64_t> choose_source();
   bool pass_is_next() const;
   std::optional<ItemPointerData> next_candidate();
+  bool is_too_near();
 
   Inputs in_;
-  bool rises_;
-  std::vector<Stage> stages_;  // the current one last
+  std::vector<Source> sources_;  // that may have rows left
+  Source source_ = Source::coded;
   std::optional<Candidates> coded_;
+  std::optional<SlotBounds> slot_bounds_;
   UncodedRows nulls_;
   UncodedRows zeros_;
   bool has_fallen_back_ = false;
   size_t passes_ = 0;
   size_t candidates_ = 0;
+  size_t skipped_ = 0;
 };
 
 }  // namespace pgexact::index

@@ -115,8 +115,9 @@ Locked IndexReader::lock(uint32_t block) const {
 void IndexReader::read(const Segment& segment, const Visit& visit, SlotMask mask) const {
   if (segment.slots.count == 0) return;
   const format::Layout layout = meta_.layout(segment.dims);
-  if (!mask.words.empty() && layout.pages == 1 &&
-      mask.count_kept(segment.slots) < segment.slots.count / 2) {
+  const bool is_sparse =
+      !mask.words.empty() && mask.count_kept(segment.slots) < segment.slots.count / 2;
+  if (layout.pages == 1 && (is_sparse || segment.slots.count == 1)) {
     return read_scattered(segment, visit, mask);
   }
   const size_t base = meta_.segments[segment.number].first_slot;

@@ -97,6 +97,7 @@ class UncodedRows {
   UncodedRows(const IndexReader& index, Uncoded reason);
 
   std::optional<ItemPointerData> next();
+  bool has_ended() const { return block_ == 0 && from_page_.empty(); }
 
  private:
   Relation index_;

@@ -1,0 +1,102 @@
+"""The searches that applications write, beside a plain top 10 and the plan with no index."""
+
+import itertools
+
+import numpy as np
+
+from bench.common import Bench, duration, heading, race, row, seconds
+from bench.embeddings import load_resident
+from bench.tenants import load_tenants
+from harness import data
+from harness.database import literal
+
+NEAR = "(e <=> (SELECT e FROM queries WHERE id = $1))"
+RANKED = f"SELECT id, row_number() OVER ({{}} ORDER BY {NEAR}) AS n FROM items"
+SEARCHES = {
+    "a plain top 10": f"SELECT id FROM items ORDER BY {NEAR} LIMIT 10",
+    "like a row of the table": """SELECT b.id FROM items a, items b WHERE a.id = $1
+                                  ORDER BY b.e <=> a.e LIMIT 10""",
+    "a rounded score": f"""SELECT id FROM items
+                           ORDER BY round((1 - {NEAR})::numeric, 4) DESC, id LIMIT 10""",
+    "`1 / (1 + d)`": f"SELECT id FROM items ORDER BY 1 / (1 + {NEAR}) DESC LIMIT 10",
+    "best documents, by `min`": f"""SELECT id / 10 FROM items GROUP BY 1
+                                    ORDER BY min({NEAR}) LIMIT 10""",
+    "best documents, by `DISTINCT ON`": f"""SELECT id FROM (SELECT DISTINCT ON (id / 10) id,
+        {NEAR} AS d FROM items ORDER BY id / 10, d) s ORDER BY d LIMIT 10""",
+    "`row_number() <= 10`": f"SELECT id FROM ({RANKED.format('')}) s WHERE n <= 10",
+    "`UNION ALL` of two tenants": f"""SELECT id FROM (SELECT id, e FROM items WHERE tenant = 0
+        UNION ALL SELECT id, e FROM items WHERE tenant = 1) u ORDER BY {NEAR} LIMIT 10""",
+    "a blend with another column": f"""SELECT id FROM items
+                                       ORDER BY 0.8 * {NEAR} + 2e-7::float8 * rank LIMIT 10""",
+    "each tenant's top 3": f"""SELECT id FROM ({RANKED.format("PARTITION BY tenant")}) s
+                               WHERE n <= 3""",
+}
+LATERAL = """SELECT n.id FROM queries q,
+             LATERAL (SELECT id FROM items ORDER BY e <=> q.e LIMIT 10) n WHERE q.id < {}"""
+KNN_JOIN = """SELECT neighbor_id FROM knn_join('SELECT id, e FROM queries WHERE id < {}',
+              'SELECT id, e FROM items', 10, 'cosine')"""
+
+
+def time_prepared(bench: Bench, sql: str, queries: int) -> float:
+    bench.db.run(f"DEALLOCATE ALL; PREPARE q (integer) AS {sql}")
+    numbers = itertools.cycle(range(queries))
+    first = seconds(lambda: bench.db.run("EXECUTE q(0)"))
+    for _ in range(min(queries, int(0.2 / first))):  # each buffer's first use is a page fault
+        bench.db.run(f"EXECUTE q({next(numbers)})")
+    return race([lambda: bench.db.run(f"EXECUTE q({next(numbers)})")], 0.2)[0]
+
+
+def page(bench: Bench, number: int) -> str:
+    """For query 0 only."""
+    last = bench.db.value(
+        f"SELECT {NEAR} FROM items ORDER BY 1 OFFSET {10 * number - 11} LIMIT 1", 0
+    )
+    return f"SELECT id FROM items WHERE {NEAR} > {last} ORDER BY {NEAR} LIMIT 10"
+
+
+def _compare(bench: Bench, name: str, sql: str, queries: int) -> None:
+    ours = time_prepared(bench, sql, queries)
+    found, expected = set(bench.db.column("EXECUTE q(0)")), set[int]()
+    bench.db.run("BEGIN; DROP INDEX exact")
+    rival = seconds(lambda: expected.update(bench.db.column(sql.replace("$1", "0"))))
+    bench.db.run("ROLLBACK")
+    if len(found) != len(expected) or len(found - expected) > 1:  # the last may tie
+        raise AssertionError(f"the index changes the rows of {name}")
+    row(name, duration(ours), duration(rival))
+
+
+def both_spellings(bench: Bench) -> None:
+    heading("Each query's top 10", "queries", "`LATERAL`", "`knn_join`")
+    for count in (10, 1000):
+        times = race([bench.statement(sql.format(count), "auto") for sql in (LATERAL, KNN_JOIN)], 1)
+        row(f"{count:,}", *map(duration, times))
+
+
+def searches(bench: Bench) -> None:
+    if bench.rows_file is None:
+        print("skipped: applications, which needs --rows and --queries")
+        return
+    count = load_tenants(bench, bench.rows_file)
+    load_resident(bench)
+    bench.db.run("SET max_parallel_workers_per_gather = 2; SET pgexact.offload = auto")
+    heading(f"Searches of {bench.rows_file.stem}, {count:,} rows", "", "pgexact", "no index")
+    for name, sql in SEARCHES.items():
+        _compare(bench, name, sql, 20)
+    for number in (10, 1000):
+        _compare(bench, f"page {number:,}", page(bench, number), 1)
+    both_spellings(bench)
+    bench.db.run("RESET ALL; DROP TABLE items, access")
+
+
+def late_interaction(bench: Bench) -> None:
+    random = np.random.default_rng(0)
+    data.create_table(bench.db, "tokens", random.standard_normal((100_000, 128), "f4"))
+    bench.db.run("""DROP TABLE IF EXISTS documents; CREATE TABLE documents (tokens real[]);
+        ALTER TABLE documents ALTER tokens SET STORAGE EXTERNAL;
+        INSERT INTO documents SELECT array_agg(e) FROM tokens GROUP BY id / 32""")
+    query = ",".join(map(literal, random.standard_normal((32, 128), "f4")))
+    scores = "cardinality(tokens)", f"maxsim('{{{query}}}'::real[], tokens)"
+    statements = [bench.statement(f"SELECT sum({each}) FROM documents", "auto") for each in scores]
+    read, scored = race(statements)
+    heading("3,125 documents of 32 × 128, for 32 query tokens", "reading them", "`maxsim`", "ratio")
+    row(duration(read), duration(scored), f"{scored / read:.2f}")

@@ -1,0 +1,170 @@
+#include "extension/functions/jobs/index_search_plan.h"
+
+#include <algorithm>
+#include <array>
+
+#include "extension/planner/scan_plan.h"
+#include "extension/types/values.h"
+
+extern "C" {
+#include <access/table.h>
+#include <catalog/pg_inherits.h>
+#include <commands/defrem.h>
+#include <optimizer/optimizer.h>
+#include <parser/analyze.h>
+#include <parser/parse_coerce.h>
+#include <parser/parsetree.h>
+#include <utils/builtins.h>
+#include <utils/plancache.h>
+#include <utils/ruleutils.h>
+#include <utils/syscache.h>
+}
+
+namespace pgexact {
+namespace {
+
+bool has_exact_index(Oid table) {
+  const Oid method = get_index_am_oid("exact", true);
+  Relation opened = table_open(table, NoLock);
+  List* indexes = RelationGetIndexList(opened);
+  table_close(opened, NoLock);
+  for (int i = 0; i < list_length(indexes); ++i) {
+    HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(list_nth_oid(indexes, i)));
+    const Oid own = row != nullptr ? as<FormData_pg_class>(GETSTRUCT(row))->relam : InvalidOid;
+    if (row != nullptr) ReleaseSysCache(row);
+    if (own == method) return true;
+  }
+  return false;
+}
+
+// It will run once for each query, so that must go unnoticed.
+bool is_plain_read(Query* query) {
+  if (list_length(query->rtable) != 1 || list_length(query->targetList) != 2 || query->hasAggs ||
+      query->hasWindowFuncs || query->hasTargetSRFs || query->groupClause != NIL ||
+      query->groupingSets != NIL || query->havingQual != nullptr || query->distinctClause != NIL ||
+      query->sortClause != NIL || query->limitCount != nullptr || query->limitOffset != nullptr ||
+      query->rowMarks != NIL || query->cteList != NIL ||
+      contain_volatile_functions(as<Node>(query))) {
+    return false;
+  }
+  const RangeTblEntry* table = rt_fetch(1, query->rtable);
+  return table->rtekind == RTE_RELATION && table->tablesample == nullptr &&
+         (table->relkind == RELKIND_RELATION || table->relkind == RELKIND_MATVIEW) &&
+         !(table->inh && has_subclass(table->relid)) && has_exact_index(table->relid) &&
+         pg_class_aclcheck(table->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+const char* operator_for(Metric metric) {
+  switch (metric) {
+    case Metric::l2:
+      return "<->";
+    case Metric::cosine:
+      return "<=>";
+    case Metric::inner_product:
+      return "<#>";
+    case Metric::l1:
+      return "<+>";
+  }
+  return "";
+}
+
+// The parameters are the number of queries, their dimensions, their elements and their keys.
+constexpr const char* lateral_search = R"(
+  SELECT q.i, n.key, n.distance
+  FROM (SELECT i, $3[(i OPERATOR(pg_catalog.*) $2) OPERATOR(pg_catalog.+) 1
+                     : (i OPERATOR(pg_catalog.+) 1) OPERATOR(pg_catalog.*) $2] AS v
+        FROM pg_catalog.generate_series(0, $1 OPERATOR(pg_catalog.-) 1) i OFFSET 0) q,
+    LATERAL (SELECT c.key, c.v OPERATOR(%s.%s) q.v AS distance FROM (%s) c (key, v, place) %s
+             ORDER BY distance, c.place LIMIT %zu) n)";
+constexpr const char* other_keys =
+    "WHERE c.key OPERATOR(pg_catalog.<>) $4[q.i OPERATOR(pg_catalog.+) 1]";
+
+// Someone may have put an operator of their own beside the extension's.
+bool calls_pgexact(const CachedPlanSource* source) {
+  const auto* search = as<RangeTblEntry>(llast(as<Query>(linitial(source->query_list))->rtable));
+  return node::is_of_pgexact(
+      node::function_of(as<TargetEntry>(lsecond(search->subquery->targetList))->expr));
+}
+
+const CustomScan* scan_node_in(const Plan* plan) {
+  if (plan == nullptr) return nullptr;
+  if (IsA(plan, CustomScan) && as<CustomScan>(plan)->methods == &node::scan_plan_methods)
+    return as<CustomScan>(plan);
+  if (IsA(plan, SubqueryScan)) return scan_node_in(as<SubqueryScan>(plan)->subplan);
+  return scan_node_in(IsA(plan, NestLoop) ? plan->righttree : plan->lefttree);
+}
+
+}  // namespace
+
+std::string indexed_read(const IndexSearch& search, const KeyType& key_type) {
+  if (search.excludes_equal_keys && !is_integer(key_type.oid()) && key_type.oid() != UUIDOID)
+    return "";
+  return pg([&]() -> const char* {
+    const char* sql = search.candidates_sql.c_str();
+    Query* query = parse_analyze_fixedparams(as<RawStmt>(linitial(pg_parse_query(sql))), sql,
+                                             nullptr, 0, nullptr);
+    if (query->commandType != CMD_SELECT || !is_plain_read(query)) return "";
+    // The join's distances are float64, as those of arrays are and pgvector's are not.
+    Expr*& vector = as<TargetEntry>(lsecond(query->targetList))->expr;
+    const Oid type = exprType(as<Node>(vector));
+    if (get_base_element_type(type) == InvalidOid) {
+      vector = as<Expr>(coerce_to_target_type(nullptr, as<Node>(vector), type, FLOAT4ARRAYOID, -1,
+                                              COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1));
+    }
+    query->targetList =
+        lappend(query->targetList, makeTargetEntry(node::tid_of(1), 3, pstrdup("ctid"), false));
+    return vector != nullptr ? pg_get_querydef(query, false) : "";
+  });
+}
+
+IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, const std::string& read,
+                                 const KeyType& key_type)
+    : key_type_(key_type), excludes_equal_keys_(search.excludes_equal_keys) {
+  pg([&] {
+    const char* sql = psprintf(lateral_search, quote_identifier(get_namespace_name(search.schema)),
+                               operator_for(search.metric), read.c_str(),
+                               excludes_equal_keys_ ? other_keys : "", search.k);
+    std::array<Oid, 4> types{INT4OID, INT4OID, FLOAT8ARRAYOID,
+                             excludes_equal_keys_ ? get_array_type(key_type.oid()) : INT4OID};
+    SPI_connect();
+    plan_ = SPI_prepare_cursor(sql, types.size(), types.data(), CURSOR_OPT_GENERIC_PLAN);
+    if (!calls_pgexact(as<CachedPlanSource>(linitial(SPI_plan_get_plan_sources(plan_))))) return;
+    CachedPlan* planned = SPI_plan_get_cached_plan(plan_);
+    if (const CustomScan* scan =
+            scan_node_in(as<PlannedStmt>(linitial(planned->stmt_list))->planTree)) {
+      const auto& own = node::unpack<node::ScanPlan>(scan->custom_private);
+      if (own.key_count == 2 && !own.has_volatile_conditions) dims_ = own.dims;
+      matching_rows_ = scan->scan.plan.plan_rows;
+      matching_share_ = std::min(1.0, matching_rows_ / own.table_rows);
+    }
+    ReleaseCachedPlan(planned, nullptr);
+  });
+}
+
+void IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Found& found) {
+  const OwnedContext memory;
+  const InContext briefly(memory.get());
+  const NewArray elements =
+      new_array(Element::float64, std::array{queries.count * queries.shape.dims});
+  std::ranges::copy(queries.bytes(), static_cast<std::byte*>(elements.elements));
+  std::array values{Int32GetDatum(static_cast<int32>(queries.count)),
+                    Int32GetDatum(static_cast<int32>(queries.shape.dims)), elements.datum,
+                    excludes_equal_keys_ ? key_type_.make_array(keys) : Datum{0}};
+  pg([&] { SPI_execute_plan(plan_, values.data(), nullptr, true, 0); });
+  SPITupleTable* rows = SPI_tuptable;
+  for (HeapTuple row : std::span(rows->vals, rows->numvals)) {
+    std::array<Datum, 3> columns{};
+    std::array<bool, 3> is_null{};
+    pg([&] { heap_deform_tuple(row, rows->tupdesc, columns.data(), is_null.data()); });
+    if (is_null[1])
+      throw SqlError{ERRCODE_NULL_VALUE_NOT_ALLOWED, "candidates_sql returned a NULL key"};
+    // NULL and zero vectors come last.
+    if (!is_null[2] && !std::isnan(DatumGetFloat8(columns[2])))
+      found(static_cast<size_t>(DatumGetInt32(columns[0])), columns[1], DatumGetFloat8(columns[2]));
+  }
+  pg([&] { SPI_freetuptable(rows); });
+}
+
+void IndexSearchPlan::close() { pg(SPI_finish); }
+
+}  // namespace pgexact

@@ -1,0 +1,58 @@
+// A prepared LATERAL search of a table function's candidates, where those are a plain or filtered
+// read of a column that has an exact index.
+//
+// It runs as the caller and under the caller's snapshot, as the candidates' own query would. Equal
+// distances rank in the table's order. It lives within one SPI connection, which close() ends.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "extension/functions/jobs/keys.h"
+#include "vector/metric.h"
+#include "vector/rows.h"
+
+extern "C" {
+#include <executor/spi.h>
+}
+
+namespace pgexact {
+
+struct IndexSearch {
+  std::string candidates_sql;
+  Metric metric;
+  size_t k;
+  bool excludes_equal_keys;
+  Oid schema;  // of pgexact's operators
+};
+
+// The candidates' query with the table's TID as a third column; empty if it is of another kind.
+std::string indexed_read(const IndexSearch& search, const KeyType& key_type);
+
+class IndexSearchPlan {
+ public:
+  using Found = std::function<void(size_t query, Datum key, double distance)>;
+
+  // `read` is what indexed_read() gave.
+  IndexSearchPlan(const IndexSearch& search, const std::string& read, const KeyType& key_type);
+
+  // Of the index's rows; 0 if the planner does without it.
+  size_t dims() const { return dims_; }
+  // The planner's estimates.
+  double matching_share() const { return matching_share_; }
+  double matching_rows() const { return matching_rows_; }
+
+  // Gives each query's neighbours in order. The queries are float64, finite and not zero.
+  void run(const Rows& queries, std::span<Datum> keys, const Found& found);
+  void close();
+
+ private:
+  const KeyType& key_type_;
+  bool excludes_equal_keys_;
+  SPIPlanPtr plan_ = nullptr;
+  size_t dims_ = 0;
+  double matching_share_ = 1;
+  double matching_rows_ = 0;
+};
+
+}  // namespace pgexact

@@ -1,0 +1,81 @@
+#include "extension/functions/jobs/indexed_queries.h"
+
+#include "extension/offload/placement.h"
+
+namespace pgexact {
+namespace {
+
+constexpr size_t first_group = 16;
+constexpr size_t most_results = size_t{1} << 16;  // of a group
+
+}  // namespace
+
+void IndexedQueries::for_each(const Visit& visit) {
+  const std::string read = search_.k <= most_results ? indexed_read(search_, key_type_) : "";
+  bool holds_all = !read.empty();
+  queries_.for_each([&](Datum key, const Vector& vector) {
+    if (holds_all && hold(key, vector)) return;
+    if (std::exchange(holds_all, false)) release(0, visit);
+    visit(key, vector);
+  });
+  if (holds_all && held_) release(search_index(read), visit);
+}
+
+// The join has the last word on a query that is out of the ordinary.
+bool IndexedQueries::hold(Datum key, const Vector& vector) {
+  const double largest = max_magnitude(vector);
+  if (largest == 0 && search_.metric == Metric::cosine && held_ &&
+      held_->rows().shape.dims == vector.shape.dims)
+    return true;
+  const Shape shape{Element::float64, vector.shape.dims};
+  if (!held_) held_.emplace(shape, batch_memory() / shape.row_bytes());
+  const bool is_moderate =
+      largest < 1e12 && (largest > 1e-12 || (largest == 0 && search_.metric != Metric::cosine));
+  if (held_->full() || held_->rows().shape.dims != shape.dims || !is_moderate) return false;
+  vector.store_as(Element::float64, held_->extend(1));
+  keys_.add(key);
+  return true;
+}
+
+size_t IndexedQueries::search_index(const std::string& read) {
+  const Rows queries = held_->rows();
+  IndexSearchPlan plan(search_, read, key_type_);
+  const auto join_time = [&](size_t count) {
+    return expected_join_time(count, plan.matching_rows(), queries.shape.dims);
+  };
+  double each = cost::search_time(search_.k, queries.shape.dims, plan.matching_share());
+  size_t done = 0;
+  for (size_t group = first_group; plan.dims() == queries.shape.dims && done < queries.count;
+       group *= 4) {
+    const size_t left = queries.count - done;
+    if (each * static_cast<double>(left) > join_time(left)) break;
+    const Range range{done, std::min({left, group, most_results / search_.k})};
+    std::vector<Datum> keys(range.count);
+    for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys_[done + i];
+    std::vector<int32> ranks(range.count);
+    const Stopwatch searching;
+    plan.run(queries.slice(range), keys, [&](size_t query, Datum key, double distance) {
+      emit_(keys[query], key, ++ranks[query], distance);
+    });
+    each = searching.seconds() / static_cast<double>(range.count);
+    done = range.end();
+    group = std::min(group, most_results);
+  }
+  plan.close();
+  return done;
+}
+
+void IndexedQueries::release(size_t first, const Visit& visit) {
+  if (!held_) return;
+  const Shape shape{element(), held_->rows().shape.dims};
+  std::vector<double> own(shape.dims);
+  for (size_t i = first; i < held_->size(); ++i) {
+    check_interrupts();
+    held_->rows()[i].store_as(shape.element, own.data());
+    visit(keys_[i], {own.data(), shape});
+  }
+  held_.reset();
+  keys_.clear();
+}
+
+}  // namespace pgexact

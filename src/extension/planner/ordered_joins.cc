@@ -1,0 +1,128 @@
+// Offers nested loops for an order by a distance whose query vector comes from another table.
+//
+// The inner side searches for each outer row. If there is one such row at most, the join is in
+// order as it stands. Otherwise only each search's first rows can reach the LIMIT, and PostgreSQL
+// sorts those.
+#include <algorithm>
+
+#include "cost/cost_model.h"
+#include "extension/pg/expression_safety.h"
+#include "extension/planner/wanted_order.h"
+
+extern "C" {
+#include <optimizer/cost.h>
+#include <optimizer/optimizer.h>
+#include <optimizer/pathnode.h>
+#include <optimizer/planmain.h>
+#include <parser/parse_relation.h>
+#include <utils/fmgroids.h>
+}
+
+namespace pgexact::node {
+namespace {
+
+bool has_one_row_at_most(const Query* query) {
+  const auto* limit = as<Const>(
+      query->limitCount != nullptr ? eval_const_expressions(nullptr, query->limitCount) : nullptr);
+  if (limit != nullptr && IsA(limit, Const) && !limit->constisnull &&
+      DatumGetInt64(limit->constvalue) <= 1 && query->limitOption == LIMIT_OPTION_COUNT) {
+    return true;
+  }
+  return query->commandType == CMD_SELECT && !query->hasTargetSRFs && query->groupClause == NIL &&
+         query->groupingSets == NIL && (query->hasAggs || query->rtable == NIL);
+}
+
+bool has_one_row_at_most(PlannerInfo* root, RelOptInfo* rel) {
+  if (rel->reloptkind != RELOPT_BASEREL) return false;
+  const RangeTblEntry* table = root->simple_rte_array[rel->relid];
+  switch (table->rtekind) {
+    case RTE_RELATION:
+      return relation_has_unique_index_for(root, rel, NIL, NIL, NIL);
+    case RTE_FUNCTION:
+      return !expression_returns_set(as<Node>(table->functions));
+    case RTE_SUBQUERY:
+      return has_one_row_at_most(table->subquery);
+    case RTE_CTE:
+      for (Index up = table->ctelevelsup; up > 0; --up) root = root->parent_root;
+      return std::ranges::any_of(items<CommonTableExpr>(root->parse->cteList),
+                                 [&](const CommonTableExpr* cte) {
+                                   return strcmp(cte->ctename, table->ctename) == 0 &&
+                                          has_one_row_at_most(as<Query>(cte->ctequery));
+                                 });
+    default:
+      return table->rtekind == RTE_RESULT;
+  }
+}
+
+Node* bigint(int64 value) {
+  return as<Node>(makeConst(INT8OID, -1, InvalidOid, 8, Int64GetDatum(value), false, true));
+}
+
+Node* extreme(MinMaxOp which, Node* a, Node* b) {
+  MinMaxExpr* made = makeNode(MinMaxExpr);
+  made->minmaxtype = INT8OID;
+  made->op = which;
+  made->args = lappend(lappend(NIL, a), b);
+  return as<Node>(made);
+}
+
+// How many of a search's rows can reach the query's result; null if any of them can.
+Node* rows_within_limit(const PlannerInfo* root) {
+  const Query* query = root->parse;
+  if (query->limitCount == nullptr || query->limitOption != LIMIT_OPTION_COUNT || query->hasAggs ||
+      root->hasHavingQual || query->groupClause != NIL || query->groupingSets != NIL ||
+      query->distinctClause != NIL || query->hasWindowFuncs || query->hasTargetSRFs ||
+      root->rowMarks != NIL || root->sort_pathkeys != root->query_pathkeys ||
+      !is_repeatable(query->limitCount) || !is_repeatable(query->limitOffset)) {
+    return nullptr;
+  }
+  if (query->limitOffset == nullptr) return query->limitCount;
+  // A NULL count means no limit and a NULL offset none, and their sum must not overflow.
+  Node* most = bigint(INT64_MAX / 2);
+  Node* offset = extreme(IS_LEAST, extreme(IS_GREATEST, query->limitOffset, bigint(0)), most);
+  return as<Node>(makeFuncExpr(
+      F_INT8PL, INT8OID, lappend(lappend(NIL, extreme(IS_LEAST, query->limitCount, most)), offset),
+      InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
+}
+
+Path* limited(PlannerInfo* root, Path* search, Node* count) {
+  const double rows = wanted_rows(root) > 0 ? wanted_rows(root) : cost::usual_limit;
+  LimitPath* limit =
+      create_limit_path(root, search->parent, search, nullptr, as<Node>(copyObjectImpl(count)),
+                        LIMIT_OPTION_COUNT, 0, static_cast<int64>(std::min(rows, search->rows)));
+  limit->path.param_info = search->param_info;
+  limit->path.parallel_safe = false;
+  return &limit->path;
+}
+
+}  // namespace
+
+void add_ordered_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
+                       JoinType type, JoinPathExtraData* extra) {
+  Path* outer_rows = outer->cheapest_total_path;
+  if (type != JOIN_INNER || inner->reloptkind != RELOPT_BASEREL || inner->indexlist == NIL ||
+      outer_rows->param_info != nullptr || !starts_with_distance(root->query_pathkeys)) {
+    return;
+  }
+  const bool is_last = bms_is_subset(root->all_baserels, join->relids);
+  const bool is_in_order = has_one_row_at_most(root, outer);
+  Node* count = is_in_order || !is_last ? nullptr : rows_within_limit(root);
+  Path* search = is_in_order || count != nullptr
+                     ? search_for_each_row(root, inner, outer->relids, !is_last)
+                     : nullptr;
+  if (search == nullptr ||
+      (!is_in_order && !pathkeys_contained_in(root->query_pathkeys, search->pathkeys)))
+    return;
+  if (!is_in_order) search = limited(root, search, count);
+  JoinCostWorkspace costs;
+  initial_cost_nestloop(root, &costs, type, outer_rows, search, extra);
+  NestPath* loop =
+      create_nestloop_path(root, join, type, &costs, extra, outer_rows, search, extra->restrictlist,
+                           is_in_order ? search->pathkeys : NIL, nullptr);
+  // The search must see every condition of the join.
+  if (loop->jpath.joinrestrictinfo != NIL) return;
+  if (!is_in_order) loop->jpath.path.rows = clamp_row_est(outer_rows->rows * search->rows);
+  add_path(join, &loop->jpath.path);
+}
+
+}  // namespace pgexact::node

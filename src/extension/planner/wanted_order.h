@@ -1,0 +1,26 @@
+// The order in which a query's rows would be of most use, where PostgreSQL does not see it: under
+// min() or DISTINCT ON, and in a subquery that the query above sorts. Any function here may raise a
+// PostgreSQL error.
+#pragma once
+
+#include "extension/planner/nodes.h"
+
+namespace pgexact::node {
+
+// Makes that order the one that the planner looks for, and tells it how few rows are wanted. It
+// changes only which paths are made and kept. Call it before adding a table's paths.
+void adopt_wanted_order(PlannerInfo* root);
+
+// The rows that a LIMIT or the like needs; 0 if that is not known.
+double wanted_rows(const PlannerInfo* root);
+
+// Whether the first of these path keys is on an expression that holds a distance.
+bool starts_with_distance(const List* pathkeys);
+
+// The path keys of a query with DISTINCT ON, after those of its groups; NIL if one is volatile.
+List* order_within_groups(PlannerInfo* root);
+
+// Those of the query's first path keys that a path of its subquery `rel` is sure to be sorted by.
+List* shared_order(PlannerInfo* root, const RelOptInfo* rel, const Path* inside);
+
+}  // namespace pgexact::node
