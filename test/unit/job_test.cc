@@ -383,6 +383,7 @@ TEST_CASE("a large job stays in the backend if the worker is no faster") {
 }
 
 TEST_CASE("a small maxsim has the bits of the best pairs' sum") {
+  SmallMaxsim small;
   unsigned seed = 0;
   for (const Kind kind : all_kinds) {
     for (const size_t dims : {1, 19, 128}) {
@@ -398,7 +399,7 @@ TEST_CASE("a small maxsim has the bits of the best pairs' sum") {
               std::min(nearest, distance(Metric::inner_product, queries[query], document[row]));
         expected -= nearest;
       }
-      const std::optional<double> found = small_maxsim(queries, document);
+      const std::optional<double> found = small.score(queries, document);
       const bool is_extreme =
           kind == Kind::huge || kind == Kind::tiny || kind == Kind::mixed_scales;
       REQUIRE((found ? *found == expected : is_extreme));

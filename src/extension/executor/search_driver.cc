@@ -11,6 +11,7 @@ namespace pgexact::node {
 namespace {
 
 constexpr double most_expected = 32768;
+constexpr double least_paged = 256;  // where the nearest rows are known to fail
 // Rows verified without a return in between share one open TOAST table.
 constexpr size_t longest_run = 256;
 // A join may keep far more of the rows than the planner expects.
@@ -48,6 +49,7 @@ SearchDriver::SearchDriver(ScanContext& scan)
   if (has_given_up_) return;
 
   scan.thresholds.begin_search(query_->plain);
+  skips_nearest_ = !admits(Interval::of(coded_distances(plan_.metric).least));
   if (scan.score) scan.score->begin_search(query_->plain);
   sieve_ = scan.restriction.sieve();
   if (plan_.surveys) {
@@ -128,7 +130,8 @@ size_t SearchDriver::expected_candidates() const {
   const size_t candidates = search_->candidates() - sifted_since_;
   const double per_row =
       candidates == 0 ? 1 / ways_.passing_share() : real(candidates) / real(found_ + 1);
-  return static_cast<size_t>(std::min(cost::candidates_per_row * missing * per_row, most_expected));
+  const double expected = cost::candidates_per_row * missing * per_row;
+  return static_cast<size_t>(std::clamp(expected, skips_nearest_ ? least_paged : 0, most_expected));
 }
 
 bool SearchDriver::fetch(ItemPointerData tid) {

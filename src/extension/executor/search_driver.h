@@ -51,6 +51,7 @@ class SearchDriver final : index::SearchClient {
   Ways ways_;
   Way way_ = Way::table;  // for a fallback
   bool is_empty_ = false;
+  bool skips_nearest_ = false;
   std::optional<SearchQuery> query_;
   // There is one of these two, unless the index cannot help.
   std::optional<index::Search> search_;

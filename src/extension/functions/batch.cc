@@ -93,9 +93,10 @@ PGEXACT_FUNCTION(batch_knn) {
 PGEXACT_FUNCTION(maxsim) {
   const Arguments arguments(fcinfo, false);
   if (settings::offload == settings::offload_off || settings::offload == settings::offload_auto) {
+    static SmallMaxsim small;
     const Stopwatch computing;
     if (const std::optional<double> total =
-            small_maxsim(arguments.first.rows, arguments.second.rows)) {
+            small.score(arguments.first.rows, arguments.second.rows)) {
       count_local_call(Operation::maxsim, computing.seconds());
       return Float8GetDatum(*total);
     }
