@@ -5,6 +5,7 @@ from pathlib import Path
 from bench import (
     applications,
     breaker,
+    documents,
     embeddings,
     index,
     joins,
@@ -34,7 +35,7 @@ SECTIONS = {
     "filters": shapes.filters,
     "tenants": tenants.filtered_searches,
     "applications": applications.searches,
-    "maxsim": applications.late_interaction,
+    "maxsim": documents.late_interaction,
     "lateral": shapes.lateral,
     "kmeans": tables.fashion_kmeans,
     "tables": tables.whole_tables,

@@ -2,13 +2,9 @@
 
 import itertools
 
-import numpy as np
-
 from bench.common import Bench, duration, heading, race, row, seconds
 from bench.embeddings import load_resident
 from bench.tenants import load_tenants
-from harness import data
-from harness.database import literal
 
 NEAR = "(e <=> (SELECT e FROM queries WHERE id = $1))"
 RANKED = f"SELECT id, row_number() OVER ({{}} ORDER BY {NEAR}) AS n FROM items"
@@ -54,7 +50,7 @@ def page(bench: Bench, number: int) -> str:
     return f"SELECT id FROM items WHERE {NEAR} > {last} ORDER BY {NEAR} LIMIT 10"
 
 
-def _compare(bench: Bench, name: str, sql: str, queries: int) -> None:
+def compare(bench: Bench, name: str, sql: str, queries: int) -> None:
     ours = time_prepared(bench, sql, queries)
     found, expected = set(bench.db.column("EXECUTE q(0)")), set[int]()
     bench.db.run("BEGIN; DROP INDEX exact")
@@ -81,22 +77,8 @@ def searches(bench: Bench) -> None:
     bench.db.run("SET max_parallel_workers_per_gather = 2; SET pgexact.offload = auto")
     heading(f"Searches of {bench.rows_file.stem}, {count:,} rows", "", "pgexact", "no index")
     for name, sql in SEARCHES.items():
-        _compare(bench, name, sql, 20)
+        compare(bench, name, sql, 20)
     for number in (10, 1000):
-        _compare(bench, f"page {number:,}", page(bench, number), 1)
+        compare(bench, f"page {number:,}", page(bench, number), 1)
     both_spellings(bench)
     bench.db.run("RESET ALL; DROP TABLE items, access")
-
-
-def late_interaction(bench: Bench) -> None:
-    random = np.random.default_rng(0)
-    data.create_table(bench.db, "tokens", random.standard_normal((100_000, 128), "f4"))
-    bench.db.run("""DROP TABLE IF EXISTS documents; CREATE TABLE documents (tokens real[]);
-        ALTER TABLE documents ALTER tokens SET STORAGE EXTERNAL;
-        INSERT INTO documents SELECT array_agg(e) FROM tokens GROUP BY id / 32""")
-    query = ",".join(map(literal, random.standard_normal((32, 128), "f4")))
-    scores = "cardinality(tokens)", f"maxsim('{{{query}}}'::real[], tokens)"
-    statements = [bench.statement(f"SELECT sum({each}) FROM documents", "auto") for each in scores]
-    read, scored = race(statements)
-    heading("3,125 documents of 32 × 128, for 32 query tokens", "reading them", "`maxsim`", "ratio")
-    row(duration(read), duration(scored), f"{scored / read:.2f}")

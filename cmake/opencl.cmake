@@ -14,9 +14,9 @@ endif()
 # The program that the driver compiles: the formulas that every device shares, then the kernels.
 set(kernels "")
 foreach(part util/portable.h search/candidate.h search/sieve_formulas.h
-        codec/int8/formulas.h codec/short/formulas.h
+        codec/int8/formulas.h codec/short/formulas.h codec/tokens/formulas.h
         device/opencl/launch.cl device/opencl/join_kernels.cl device/opencl/scan_kernels.cl
-        device/opencl/short_kernels.cl)
+        device/opencl/short_kernels.cl device/opencl/document_kernels.cl)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${part})
   file(READ src/${part} text)
   string(REGEX REPLACE "#pragma once|#include \"[^\"]+\"" "" text "${text}")

@@ -26,8 +26,9 @@ def fashion_mnist(folder: Path, part: str) -> tuple[Matrix, Matrix]:
 
 
 def _column(vectors: Matrix, sql_type: str) -> Matrix:
-    """Each vector in the binary form of its SQL type."""
-    count, dims = vectors.shape
+    """Each vector in the binary form of its SQL type. An array may hold a matrix instead."""
+    count, *lengths = vectors.shape
+    dims = lengths[-1]
     if sql_type in ("vector", "halfvec"):
         element = ">f4" if sql_type == "vector" else ">f2"
         column = np.zeros(count, [("header", ">i2", (2,)), ("values", element, (dims,))])
@@ -35,14 +36,15 @@ def _column(vectors: Matrix, sql_type: str) -> Matrix:
         return column
     size, oid = {"real[]": (4, 700), "float8[]": (8, 701)}[sql_type]
     item = [("bytes", ">i4"), ("value", f">f{size}")]
-    column = np.zeros(count, [("header", ">i4", (5,)), ("items", item, (dims,))])
-    column["header"] = (1, 0, oid, dims, 1)
+    header = [len(lengths), 0, oid, *(n for length in lengths for n in (length, 1))]
+    column = np.zeros(count, [("header", ">i4", (len(header),)), ("items", item, (*lengths,))])
+    column["header"] = header
     column["items"]["bytes"], column["items"]["value"] = size, vectors
     return column
 
 
 def _copy_rows(vectors: Matrix, sql_type: str, first_id: int) -> Iterator[bytes]:
-    step = 1 + (1 << 22) // vectors.shape[1]
+    step = 1 + (1 << 22) // int(np.prod(vectors.shape[1:]))
     for start in range(0, len(vectors), step):
         column = _column(vectors[start : start + step], sql_type)
         layout = [("fields", ">i2"), ("id", ">i4", (2,)), ("bytes", ">i4"), ("e", column.dtype)]

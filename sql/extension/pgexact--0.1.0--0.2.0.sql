@@ -189,3 +189,12 @@ CREATE OR REPLACE VIEW pgexact_resident AS SELECT * FROM pgexact_resident_indexe
 CREATE OPERATOR CLASS filter_ops DEFAULT FOR TYPE anyelement USING exact AS STORAGE anyelement;
 COMMENT ON OPERATOR CLASS filter_ops USING exact IS 'for a filter column';
 COMMENT ON OPERATOR FAMILY filter_ops USING exact IS 'for a filter column';
+
+-- Documents, for maxsim
+
+ALTER FUNCTION maxsim(anycompatiblearray, anycompatiblearray) SUPPORT pgexact_drop_widening_casts;
+
+CREATE OPERATOR CLASS array_maxsim_ops FOR TYPE anyarray USING exact AS
+  FUNCTION 1 maxsim(anycompatiblearray, anycompatiblearray);
+COMMENT ON OPERATOR CLASS array_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
+COMMENT ON OPERATOR FAMILY array_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';

@@ -59,3 +59,15 @@ BEGIN
     END LOOP;
   END LOOP;
 END $$;
+
+-- Documents, for maxsim
+
+CREATE OPERATOR CLASS vector_maxsim_ops FOR TYPE vector[] USING exact AS
+  FUNCTION 1 maxsim(anycompatiblearray, anycompatiblearray);
+COMMENT ON OPERATOR CLASS vector_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
+COMMENT ON OPERATOR FAMILY vector_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
+
+CREATE OPERATOR CLASS halfvec_maxsim_ops FOR TYPE halfvec[] USING exact AS
+  FUNCTION 1 maxsim(anycompatiblearray, anycompatiblearray);
+COMMENT ON OPERATOR CLASS halfvec_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
+COMMENT ON OPERATOR FAMILY halfvec_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';

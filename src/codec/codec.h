@@ -1,6 +1,6 @@
 // A codec owns one representation of an index's rows: their encoding, size, bounds and CPU kernels.
 //
-// To all other code a row is two opaque strings of bytes, a header and a code, and a query is one.
+// To all other code a slot is two opaque strings of bytes, a header and a code, and a query is one.
 // A codec never changes once it is made, so any number of threads may share it.
 #pragma once
 
@@ -14,7 +14,11 @@
 
 namespace pgexact {
 
-enum class CodecKind : uint32_t { int8 };
+enum class CodecKind : uint32_t { int8, tokens };
+
+inline CodecKind codec_kind_for(Metric metric) {
+  return metric == Metric::maxsim ? CodecKind::tokens : CodecKind::int8;
+}
 
 // The rounding of the operator whose result a bound must stay under. Part of the page format.
 enum class Precision : uint32_t { float32, float64 };
@@ -26,6 +30,8 @@ struct CodecSpec {
   Precision precision;
   uint32_t dims;
 
+  // Whether a row and a query are matrices. A row's vectors then take consecutive slots.
+  bool has_tokens() const { return kind == CodecKind::tokens; }
   bool operator==(const CodecSpec&) const = default;
 };
 
@@ -35,6 +41,7 @@ inline constexpr double largest_coded_norm = 1e15;
 // Every distance between two vectors that have bounds.
 inline Interval coded_distances(Metric metric) {
   constexpr double longest = 2 * largest_coded_norm;
+  if (metric == Metric::maxsim) return {-1e9 * longest * longest, 1e9 * longest * longest};
   if (metric == Metric::inner_product) return {-longest * longest, longest * longest};
   return {0, metric == Metric::cosine ? 2 : 2 * longest};
 }
@@ -110,7 +117,7 @@ class CpuPass {
   virtual ~CpuPass() = default;
 
   // Offers consecutive slots of one of the requests' ranges. `upcoming` is the codes that will come
-  // next, to prefetch; it need not be a valid address.
+  // next, to prefetch; it need not be a valid address. A row's slots must all come, in order.
   virtual void offer(size_t range, size_t first_slot, const EncodedRows& rows,
                      const void* upcoming) = 0;
   // A batch for each request, from all that was offered.
@@ -133,7 +140,7 @@ class Codec {
 
   const CodecSpec& spec() const { return spec_; }
   virtual RowSize row_size() const = 0;
-  virtual size_t query_size() const = 0;  // a multiple of 8
+  virtual size_t query_size() const = 0;  // for each of its vectors; a multiple of 8
 
   // The centre for an index's first row.
   virtual Centre first_centre(const Vector& row) const = 0;
@@ -142,12 +149,15 @@ class Codec {
   virtual std::optional<Centre> better_centre(const Centre& current, const EncodedRows& sample,
                                               const Vector& next) const = 0;
 
+  // With tokens, the vectors are those of one row.
   virtual void encode_rows(const Centre& centre, const Rows& rows, RowSpace out) const = 0;
   // Marks slots as holding no row, so that a pass leaves them out. It writes only their headers.
   virtual void mark_free(RowSpace out, size_t count) const = 0;
-  // Whether one stored row gives valid bounds for this vector.
+  // How many of these slots, from the first on, belong to a row that starts before them.
+  virtual size_t later_slots(const EncodedRows& /*rows*/) const { return 0; }
+  // Whether the stored slots give valid bounds for these vectors, of which there are as many.
   virtual bool describes(const Centre& centre, const EncodedRows& stored,
-                         const Vector& row) const = 0;
+                         const Rows& rows) const = 0;
 
   virtual void append_query(const Centre& centre, const Vector& query,
                             std::vector<std::byte>& out) const = 0;

@@ -125,9 +125,9 @@ void check_meta(const Meta& meta) {
   const auto expect = [](bool condition) {
     require(condition, meta_block, "A field of the metapage is out of range.");
   };
-  expect(meta.metric <= Metric::inner_product && meta.precision <= Precision::float64);
+  expect(is_valid(meta.codec(1)));
   expect(meta.filter_columns <= max_filter_columns &&
-         meta.version == version_for(meta.filter_columns));
+         meta.version == version_for(meta.metric, meta.filter_columns));
   expect(meta.blocks >= 1 && meta.blocks < UINT32_MAX - 64 && meta.segment_count <= max_segments);
   expect(std::max({meta.open_code_page, meta.first_list, meta.open_list}) < meta.blocks);
   expect((meta.first_list == 0) == (meta.open_list == 0));

@@ -14,9 +14,13 @@
 namespace pgexact::format {
 
 inline constexpr uint32_t magic = 0x54434158;  // "XACT"
-// Version 2 adds filter columns. An index with none is still written as version 1.
-inline constexpr uint32_t newest_version = 2;
-constexpr uint32_t version_for(size_t filter_columns) { return filter_columns == 0 ? 1 : 2; }
+// Version 2 adds filter columns, and 3 rows of several slots. An index has the first version that
+// can hold it.
+inline constexpr uint32_t newest_version = 3;
+constexpr uint32_t version_for(Metric metric, size_t filter_columns) {
+  if (metric == Metric::maxsim) return 3;
+  return filter_columns == 0 ? 1 : 2;
+}
 
 inline constexpr size_t page_bytes = 8192;
 inline constexpr size_t tag_offset = 24;  // after PostgreSQL's page header
@@ -27,6 +31,8 @@ inline constexpr uint32_t meta_block = 0;
 inline constexpr size_t ring_size = 1024;
 inline constexpr size_t max_segments = 128;
 static_assert(max_segments <= max_ranges);
+// Of one row. Other writers wait while it is written.
+inline constexpr size_t max_tokens = 16384;
 
 struct DamagedPage : std::runtime_error {
   DamagedPage(uint32_t where, const char* what) : std::runtime_error(what), block(where) {}
@@ -53,7 +59,7 @@ struct ListEntry {
 
 // How the rows of some dimensions lie in a code page. A row that is too long for one has an
 // overflow page after it. With filter columns, code pages come in runs, each after a filter page
-// that has the values of its slots. Both versions store the int8 codec's rows only.
+// that has the values of its slots. Every version has an int8 row in a slot.
 struct Layout {
   Layout(size_t dims, size_t filter_columns);
 
@@ -101,7 +107,7 @@ struct Meta {
   // The dimensions of new rows; 0 before the first.
   size_t dims() const { return segment_count == 0 ? 0 : segments[segment_count - 1].dims; }
   CodecSpec codec(size_t for_dims) const {
-    return {CodecKind::int8, metric, precision, static_cast<uint32_t>(for_dims)};
+    return {codec_kind_for(metric), metric, precision, static_cast<uint32_t>(for_dims)};
   }
   Layout layout(size_t for_dims) const { return {for_dims, filter_columns}; }
   size_t code_pages(size_t segment) const;  // and the list pages among them

@@ -36,6 +36,8 @@ void check(const ScanIndex& scan) {
               scan.sieve_steps <= max_sieve_steps && scan.wanted <= max_batch &&
               scan.queries * scan.wanted <= max_batch,
           "scan out of range");
+  require(scan.tokens >= 1 && scan.tokens <= (scan.index.id.codec.has_tokens() ? UINT16_MAX : 1),
+          "query out of range");
 }
 
 void check(const UploadRows& upload) {

@@ -20,7 +20,7 @@
 
 namespace pgexact::ipc {
 
-inline constexpr uint32_t protocol_version = 3;
+inline constexpr uint32_t protocol_version = 4;
 
 // Relative to the data directory, where every process starts, so that the directory's own path may
 // be of any length. Backup tools skip names that begin with pgsql_tmp.
@@ -145,6 +145,7 @@ struct ScanIndex {
   uint64_t enough;
   uint64_t sieve_steps;
   uint64_t sieve_words;
+  uint64_t tokens = 1;  // of each query
 };
 
 inline constexpr size_t max_scan_queries = 256;

@@ -22,14 +22,9 @@ PGEXACT_PORTABLE Candidate make_candidate(float bound, uint32_t slot) {
 
 PGEXACT_PORTABLE uint32_t slot_of(Candidate candidate) { return PGEXACT_CAST(uint32_t, candidate); }
 
-#ifdef __cplusplus
-inline float bound_of(Candidate candidate) {
-  auto bits = static_cast<uint32_t>(candidate >> 32);
-  bits ^= bits >> 31 != 0 ? 0x80000000U : 0xffffffffU;
-  float bound = 0;
-  memcpy(&bound, &bits, sizeof bound);
-  return bound;
+PGEXACT_PORTABLE float bound_of(Candidate candidate) {
+  const uint32_t bits = PGEXACT_CAST(uint32_t, candidate >> 32);
+  return as_float(bits ^ (bits >> 31 != 0 ? 0x80000000U : 0xffffffffU));
 }
-#endif
 
 PGEXACT_END_NAMESPACE

@@ -32,6 +32,12 @@ PGEXACT_PORTABLE uint32_t as_uint(float value) {
   return bits;
 }
 
+PGEXACT_PORTABLE float as_float(uint32_t bits) {
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
 }  // namespace pgexact
 
 #else

@@ -12,8 +12,9 @@ namespace pgexact {
 
 struct Vector;
 
-// Part of the index's page format.
-enum class Metric : uint32_t { l2, cosine, inner_product, l1 };
+// Part of the index's page format. Only an index has `maxsim`, which is between two matrices, and
+// is negated as the inner product is.
+enum class Metric : uint32_t { l2, cosine, inner_product, l1, maxsim };
 
 PGEXACT_PORTABLE Sum sum_for(Metric metric) {
   if (metric == Metric::l2) return Sum::squared_difference;

@@ -43,7 +43,8 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   const std::vector<SieveStep> steps = own_copy(input.take<SieveStep>(scan.sieve_steps));
   const Sieve sieve{steps, input.take<uint64_t>(scan.sieve_words)};
   require(sieve.is_valid(scan.index.id.filter_columns + 1), "sieve out of range");
-  const size_t query_bytes = ranges.size() * ResidentIndexes::codec_of(*found.index).query_size();
+  const size_t query_bytes =
+      ranges.size() * scan.tokens * ResidentIndexes::codec_of(*found.index).query_size();
   const Stopwatch scanning;
   bool alone = false;
   // A pass at a time, so that other connections' scans get in between.

@@ -109,6 +109,8 @@ std::shared_ptr<ResidentIndexes::Index> ResidentIndexes::create(const ipc::Index
 
 // Evicts nothing unless that makes enough room. A sixteenth of the device is left for scratch.
 bool ResidentIndexes::make_room(const Index& index, size_t slots, ipc::WhenFull when_full) {
+  // A document must not straddle two parts.
+  if (index.id.codec.has_tokens() && slots > index.limits.most_slots) return false;
   const size_t needed = slots * index.slot_bytes() + index.device.device().memory().limit() / 16;
   size_t available = index.device.free_bytes();
   List victims;

@@ -42,7 +42,8 @@ def write_and_search(db, turn):
 
 def join(db, turn):
     lateral = "n.id FROM q, LATERAL (SELECT id FROM t ORDER BY e <-> q.e LIMIT 5) n"
-    by_function = "neighbor_id FROM knn_join('TABLE q', 'TABLE t', 5)"
+    # The OFFSET keeps the function from the index, so that it runs a job.
+    by_function = "neighbor_id FROM knn_join('TABLE q', 'TABLE t OFFSET 0', 5)"
     assert db.column(f"SELECT {lateral if turn % 3 == 0 else by_function}") == sum(NEAREST, [])
 
 
@@ -89,10 +90,11 @@ def tables_in(cluster: Cluster):
 @contextmanager
 def under_load(cluster: Cluster, needs_worker=True):
     """Starts the cluster. No statement of the load may fail, and the cluster may not restart."""
-    with tables_in(cluster) as db, ThreadPoolExecutor(3) as pool:
+    load = Load(cluster)
+    with tables_in(cluster) as db, ThreadPoolExecutor(len(load.turns)) as pool:
         if needs_worker:
             wait_for_worker(db)
-        db.load = load = Load(cluster)
+        db.load = load
         load.sessions = [pool.submit(load.repeat, step) for step in load.turns]
         try:
             load.go_on()

@@ -169,12 +169,16 @@ def create_tables(db):
         db.run(f"CREATE INDEX {table}_l2 ON {table} USING exact (e array_l2_ops, g, id)")
         db.run(f"CREATE INDEX {table}_cosine ON {table} USING exact (g, e array_cosine_ops)")
         create_index(db, "ip", table=table)
+    db.run("""CREATE TABLE documents AS SELECT id, g, price, e, (SELECT array_agg(u.e) FROM t u
+                WHERE u.id BETWEEN t.id AND t.id + t.id % 4 AND u.e IS NOT NULL) AS tokens FROM t;
+              CREATE INDEX ON documents (id); ANALYZE documents;
+              CREATE INDEX documents_maxsim ON documents USING exact (tokens array_maxsim_ops, g)""")
     create_typed_table(db, DIMS)
     db.run("""ANALYZE t, q, keyed, parted, likes, kinds, arrivals; SET jit = off;
               SET min_parallel_table_scan_size = 0; SET parallel_tuple_cost = 0""")
 
 
-DROP_EXACT_INDEXES = "DROP INDEX " + ", ".join(
+DROP_EXACT_INDEXES = "DROP INDEX documents_maxsim, " + ", ".join(
     f"{table}_{metric}" for table in [*WRITABLE, "child", "typed"] for metric in OPERATORS
 )
 
@@ -220,6 +224,7 @@ class Generator:
                 *["shape_typed_filter"] * 6,
                 *["shape_best_of_each_group"] * 3,
                 "shape_query_from_another_table",
+                "shape_documents",
             ),
         )()
         settings = "; ".join(f"SET {name} = '{self.pick(*of)}'" for name, of in SETTINGS.items())
@@ -249,8 +254,8 @@ class Generator:
             return f"(SELECT e FROM q WHERE id = {self.chance.randint(0, 12)})"
         return self.constant(f"'{{{values}}}'", self.pick("real[]", "float8[]"))
 
-    def distance(self, alias, query=None, limit_form="{}"):
-        form, direction, limits = self.pick(*DISTANCES)
+    def distance(self, alias, query=None, limit_form="{}", forms=DISTANCES):
+        form, direction, limits = self.pick(*forms)
         value = f"({form.format(e=f'{alias}.e', q=query or self.vector())})"
         for _ in range(self.pick(0, 0, 0, 1, 1, 2)):
             wrapper, falls = self.pick(*WRAPPERS)
@@ -369,6 +374,25 @@ class Generator:
             distinct,
             f"SELECT * FROM ({ranked}) s WHERE {last.format(count)}",
         )
+
+    def shape_documents(self):
+        query = self.pick(
+            self.constant("'{{1,0,2,0,-1},{0,3,1,1,0}}'", self.pick("real[]", "float8[]")),
+            f"(SELECT tokens FROM documents WHERE id = {self.chance.randint(5, 12)})",
+            "o.tokens",
+        )
+        forms = [("maxsim({q}, a.tokens)", "DESC", [9, 20]), ("-maxsim({q}, a.tokens)", "", [-15])]
+        near = self.distance("a", query, forms=forms)
+        swapped = f"maxsim(a.tokens, {query}) > 9"
+        where = self.filters("a", self.pick("true", "true", near.threshold, swapped))
+        search = self.pick(
+            f"SELECT a.id FROM documents a WHERE {where} ORDER BY {near.order}, 1 {self.limit()}",
+            f"SELECT a.id FROM documents a WHERE {where} AND {near.threshold}",
+            f"""SELECT a.id / 9 FROM documents a WHERE {where} GROUP BY 1
+                ORDER BY max({near.value}) {near.direction}, 1 {self.limit()}""",
+        )
+        by_row = f"SELECT o.id, n.* FROM documents o, LATERAL ({search}) n WHERE o.id % 99 = 12"
+        return by_row if query == "o.tokens" else search
 
     def shape_union_with_filters(self):
         near = self.distance("a")

@@ -10,7 +10,7 @@ import struct
 from pathlib import Path
 
 from harness.cluster import Cluster
-from scans import OPERATORS, assert_nearest, assert_same_rows, create_index, plan_nodes
+from scans import FORCE_INDEX, FORCE_TABLE, OPERATORS, assert_nearest, assert_same_rows, create_index, plan_nodes
 
 FORMATS = Path(__file__).with_name("formats")
 # The rows lie far from the first, so that the index starts a second segment.
@@ -18,6 +18,7 @@ ROWS = """SELECT id, CASE id WHEN 0 THEN array_fill(0, '{8}') WHEN 1 THEN array_
             WHEN 2 THEN NULL
             ELSE ARRAY(SELECT id * id * d % 37 + 9 * d FROM generate_series(1, 8) d)
           END::real[] AS e FROM generate_series(0, 319) id"""
+DOCUMENT = "(CASE WHEN e IS NOT NULL THEN (ARRAY[e, e[2:] || e[1], e[3:] || e[:2]])[:1 + id % 3] END)"
 QUERY = "'{9,30,40,50,60,70,80,90}'"
 
 
@@ -41,9 +42,10 @@ def make_table(db, table):
         create_index(db, metric, table=table)
     columns = ", ".join(["e array_l2_ops", *FILTERS])
     db.run(f"CREATE INDEX {table}_filters ON {table} USING exact ({columns})")
+    db.run(f"CREATE INDEX {table}_maxsim ON {table} USING exact ({DOCUMENT} array_maxsim_ops, id)")
     db.run(f"DELETE FROM {table} WHERE id % 10 = 5")
     db.run(f"VACUUM (INDEX_CLEANUP on) {table}")
-    names = [*OPERATORS, "filters"]
+    names = [*OPERATORS, "filters", "maxsim"]
     return {name: db.value(f"SELECT pg_relation_filepath('{table}_{name}')") for name in names}
 
 
@@ -75,6 +77,11 @@ def test_files_of_every_version_can_be_searched_and_written():
                 for name in current:
                     verdicts = db.column(f"SELECT status FROM pgexact_verify('{table}_{name}')")
                     assert verdicts == ["ok", "ok", "skipped"]
+                best = f"""SELECT maxsim(ARRAY[{QUERY}::real[]], {DOCUMENT}) FROM {table}
+                           WHERE id > 9 ORDER BY 1 DESC NULLS LAST"""
+                every_score = db.run(f"{FORCE_TABLE}; {best}")
+                assert db.run(f"{FORCE_INDEX}; {best} LIMIT 9") == every_score[:9]
+                assert plan_nodes(db, f"{best} LIMIT 9")[0]["Passes"] == 1
                 db.run(f"BEGIN; DROP INDEX {table}_l2")
                 for condition in FILTERS.values():
                     sql = f"""SELECT id, e <-> {QUERY} FROM {table} WHERE {condition}

@@ -90,8 +90,8 @@ def test_other_orders_are_left_alone(backend_db):
     for rest in [
         f"ORDER BY {distance} DESC",
         f"ORDER BY 1 - ({distance})",
-        f"ORDER BY 1 / ({distance}) DESC",
-        f"ORDER BY ({distance}) * id",
+        f"ORDER BY 1 / ({distance})",
+        f"ORDER BY sin({distance})",
         f"ORDER BY {distance.replace('<->', '<=>')}",
         "ORDER BY e <-> e",
         "ORDER BY e <-> array_fill(random(), '{24}')",

@@ -23,11 +23,13 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
           ipc::RunJob{Side::candidates, 1, {0, 32}, {0, 16}, {0, 32}, 2, 0},
           ipc::AddUp{{0, 16}, {0, 3}}, ipc::CloseJob{}});
   }
-  const CodecSpec codec{CodecKind::int8, Metric::l2, Precision::float32, 5};
-  const ipc::IndexState index{{{1, 1}, 2, 3, codec, 0, 4}, 1, 128, {}, {}};
-  const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1, 2, 4, 1, 2};
-  save({scan, ipc::UploadRows{128, 2, 1, 2, {}}, scan, ipc::ReadRows{index, {0, 9}},
-        ipc::ListIndexes{{1, 1}}, ipc::EvictIndex{1, 2}});
+  for (const Metric metric : {Metric::l2, Metric::maxsim}) {
+    const CodecSpec codec{codec_kind_for(metric), metric, Precision::float32, 5};
+    const ipc::IndexState index{{{1, 1}, 2, 3, codec, 0, 4}, 1, 128, {}, {}};
+    const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1, 2, 4, 1, 2, codec.has_tokens() ? 3U : 1U};
+    save({scan, ipc::UploadRows{128, 2, 1, 2, {}}, scan, ipc::ReadRows{index, {0, 9}},
+          ipc::ListIndexes{{1, 1}}, ipc::EvictIndex{1, 2}});
+  }
   return 0;
 }
 

@@ -16,9 +16,7 @@ class Int8Codec final : public Codec {
         allowance_(rounding_allowance(given.metric, given.precision, given.dims)) {}
 
   RowSize row_size() const override { return {sizeof(RowCoefficients), dims_}; }
-  size_t query_size() const override {
-    return round_up(sizeof(BoundCoefficients) + dims_ * sizeof(int16_t), 8);
-  }
+  size_t query_size() const override { return Int8Query::size(dims_); }
 
   Centre first_centre(const Vector& row) const override { return centre_at(spec().metric, row); }
   std::optional<Centre> better_centre(const Centre& current, const EncodedRows& sample,
@@ -41,19 +39,11 @@ class Int8Codec final : public Codec {
     std::fill_n(reinterpret_cast<RowCoefficients*>(out.headers), count, free_slot);
   }
 
-  // The stored coefficients must bound the stored codes' real error. They need not be the bits that
-  // this CPU would give, since another may round an element the other way.
-  bool describes(const Centre& centre, const EncodedRows& stored,
-                 const Vector& row) const override {
-    const RowCoefficients& given = *coefficients_of(stored);
-    const RowCoefficients due = row_coefficients(
-        centre.metric, Quantiser(centre, int8_limits).measure(row, given.scale, codes_of(stored)));
-    const auto near = [](float x, float y, float room) {
-      return x == y || std::abs(x - y) <= room;
-    };
-    return near(due.error, given.error, 1e-4F * due.error + 1e-9F * due.scale) &&
-           near(due.extent, given.extent, 1e-3F * due.extent + 1e-18F * due.scale * due.scale) &&
-           near(due.offset, given.offset, 1e-6F * (std::abs(due.offset) + due.extent));
+  bool describes(const Centre& centre, const EncodedRows& stored, const Rows& rows) const override {
+    for (size_t i = 0; i < rows.count; ++i) {
+      if (!describes_one(centre, stored.slice({i, 1}), rows[i])) return false;
+    }
+    return true;
   }
 
   void append_query(const Centre& centre, const Vector& query,
@@ -82,6 +72,21 @@ class Int8Codec final : public Codec {
   }
 
  private:
+  // The stored coefficients must bound the stored codes' real error. They need not be the bits that
+  // this CPU would give, since another may round an element the other way.
+  static bool describes_one(const Centre& centre, const EncodedRows& stored, const Vector& row) {
+    const RowCoefficients& given = *coefficients_of(stored);
+    const RowCoefficients due = row_coefficients(
+        centre.metric, Quantiser(centre, int8_limits).measure(row, given.scale, codes_of(stored)));
+    const auto near = [](float x, float y, float room) {
+      return x == y || std::abs(x - y) <= room;
+    };
+    return near(due.error, given.error, 1e-4F * due.error + 1e-9F * due.scale) &&
+           near(due.extent, given.extent,
+                1e-3F * due.extent + 1e-18F * due.scale * due.scale + 1e-44F) &&
+           near(due.offset, given.offset, 1e-6F * (std::abs(due.offset) + due.extent));
+  }
+
   size_t dims_;
   double allowance_;
 };

@@ -29,6 +29,10 @@ struct Int8Query {
   Int8Query(const ScanRequest& request, size_t range, size_t dims)
       : Int8Query(request.query(range), dims) {}
 
+  static size_t size(size_t dims) {
+    return round_up(sizeof(BoundCoefficients) + dims * sizeof(int16_t), 8);
+  }
+
   RangeQuery for_slots(Range slots) const {
     return {static_cast<uint32_t>(slots.first), static_cast<uint32_t>(slots.end()), coefficients};
   }

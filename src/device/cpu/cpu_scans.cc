@@ -108,7 +108,9 @@ class CpuPart final : public IndexPart {
   }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    return sieve_.scan(requests, requests.size() == 1 ? 2 : 4,
+    const size_t slots_per_row = requests.size() == 1 ? 2 : 4;
+    // The sieve knows only a document's first slot, so it must leave documents to the pass.
+    return sieve_.scan(requests, codec_.spec().has_tokens() ? max_slots : slots_per_row,
                        [&](std::span<const ScanRequest> masked) { return scan_rows(masked); });
   }
 
@@ -126,8 +128,9 @@ class CpuPart final : public IndexPart {
   }
 
   std::vector<Batch> scan_rows(std::span<const ScanRequest> requests) const {
+    const std::vector<Range> ranges = pass_ranges(requests);
     const std::vector<Stretch> stretches =
-        cut_ranges(pass_ranges(requests), divide_up(stretch_bytes, size_.total()));
+        cut_ranges(ranges, divide_up(stretch_bytes, size_.total()));
     // A thread keeps its pass from stretch to stretch, since its limits tighten as it goes.
     std::vector<Selector> merged = selectors_for(requests);
     std::mutex merging;
@@ -135,7 +138,11 @@ class CpuPart final : public IndexPart {
     pool_.run(std::min(stretches.size(), pool_.size()), [&](size_t /*thread*/) {
       const std::unique_ptr<CpuPass> pass = codec_.begin_pass(requests);
       for (size_t i = next++; i < stretches.size(); i = next++) {
-        scan_stretch(stretches[i].range, stretches[i].slots, requests, *pass);
+        auto [range, slots] = stretches[i];
+        // A row belongs to the stretch that it starts in.
+        slots.count += codec_.later_slots(
+            rows_.rows().slice(Range{slots.end(), max_slots}.within(ranges[range])));
+        scan_stretch(range, slots, requests, *pass);
       }
       const std::vector<Batch> batches = pass->finish();
       const std::lock_guard lock(merging);
@@ -149,7 +156,8 @@ class CpuPart final : public IndexPart {
     const size_t strip = divide_up(strip_bytes, size_.code);
     for (size_t first = slots.first; first < slots.end(); first += strip) {
       const Range own = Range{first, strip}.within(slots);
-      if (std::ranges::none_of(
+      if (!codec_.spec().has_tokens() &&
+          std::ranges::none_of(
               requests, [&](const ScanRequest& one) { return one.mask.count_kept(own) > 0; }))
         continue;
       const EncodedRows rows = rows_.rows().slice(own);

@@ -2,6 +2,7 @@
 #include <bit>
 #include <numeric>
 
+#include "codec/tokens/token_codec.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/layout.h"
 #include "device/cuda/scan_stream.h"
@@ -15,8 +16,12 @@ constexpr size_t max_pass_candidates = 2 * max_batch;
 
 class CudaPart final : public IndexPart {
  public:
-  CudaPart(ScanStream& stream, size_t dims, size_t columns)
-      : stream_(stream), dims_(dims), columns_(columns), code_dims_(round_up(dims, chunk_dims)) {}
+  CudaPart(ScanStream& stream, const CodecSpec& codec, size_t columns)
+      : stream_(stream),
+        has_tokens_(codec.has_tokens()),
+        dims_(codec.dims),
+        columns_(columns),
+        code_dims_(round_up(dims_, chunk_dims)) {}
 
   void grow(size_t slots) override {
     DeviceArray<int8_t> codes = codes_.grown(stream_, slots * code_dims_);
@@ -80,12 +85,14 @@ class CudaPart final : public IndexPart {
         if (candidates > max_pass_candidates) break;
       }
       try {
-        run_pass(requests.first(count), batches);
-        requests = requests.subspan(count);
+        const Pass pass =
+            has_tokens_ ? bound_documents(requests[0], most) : bound_rows(requests.first(count));
+        select(pass, requests, batches);
+        requests = requests.subspan(pass.queries);
       } catch (const OutOfDeviceMemory&) {
         // The bounds take four bytes a slot for each query, so a narrower pass may fit.
-        if (count == 1) throw;
-        most = count / 2;
+        most = (has_tokens_ ? most : count) / 2;
+        if (most == 0) throw;
       }
     }
     return batches;
@@ -96,9 +103,8 @@ class CudaPart final : public IndexPart {
   }
 
  private:
-  void run_pass(std::span<const ScanRequest> requests, std::vector<Batch>& batches) {
+  Pass prepare(std::span<const ScanRequest> requests) {
     const size_t count = requests.size();
-    cudaStream_t stream = stream_.get();
     Pass pass{stream_.stage(view_, requests)};
     pass.width = static_cast<uint32_t>(std::max(fragment_queries, std::bit_ceil(count)));
     PassQuery* queries = stream_.host_queries.reserve(count);
@@ -115,10 +121,35 @@ class CudaPart final : public IndexPart {
     pass.bounds = stream_.bounds.reserve(stream_, std::bit_ceil(count) * slots_);
     pass.minima = stream_.minima.reserve(stream_, std::bit_ceil(count) * slots_ / slot_group);
     pass.chosen = stream_.chosen.reserve(stream_, std::bit_ceil(room));
-    launch_bounds(stream, pass);
-    launch_select(stream, pass);
+    return pass;
+  }
+
+  Pass bound_rows(std::span<const ScanRequest> requests) {
+    const Pass pass = prepare(requests);
+    launch_bounds(stream_.get(), pass);
+    return pass;
+  }
+
+  // The query's tokens go through the pass `width` at a time.
+  Pass bound_documents(const ScanRequest& request, size_t width) {
+    const TokenRequests requests(request, dims_);
+    const std::span<const ScanRequest> tokens = requests.all();
+    float* sums = stream_.document_sums.reserve(stream_, slots_);
+    for (size_t done = 0; done < tokens.size(); done += width) {
+      const Pass round = bound_rows(tokens.subspan(done, std::min(width, tokens.size() - done)));
+      launch_add_tokens(stream_.get(), round, done, tokens.size(), sums);
+      stream_.finish();  // the next round writes the same pinned memory
+    }
+    const Pass pass = prepare({&request, 1});
+    launch_document_bounds(stream_.get(), pass, sums);
+    return pass;
+  }
+
+  void select(const Pass& pass, std::span<const ScanRequest> requests,
+              std::vector<Batch>& batches) {
+    launch_select(stream_.get(), pass);
     stream_.finish();
-    for (size_t i = 0; i < count; ++i) {
+    for (size_t i = 0; i < pass.queries; ++i) {
       const Candidate* found = pass.out + pass.host_queries[i].out_offset;
       batches.push_back({{found, found + pass.results[i].count},
                          pass.results[i].limit,
@@ -128,6 +159,7 @@ class CudaPart final : public IndexPart {
   }
 
   ScanStream& stream_;
+  bool has_tokens_;
   size_t dims_;
   size_t columns_;
   size_t code_dims_;
@@ -143,16 +175,19 @@ class CudaScans final : public ScanDevice {
   CudaScans(int ordinal, Budget& memory) : stream_(ordinal, memory) {}
 
   PartLimits limits(const Codec& codec) const override {
+    const size_t dims = codec.spec().dims;
+    const size_t slot_bytes = round_up(dims, chunk_dims) + sizeof(RowCoefficients);
     switch (codec.spec().kind) {
       case CodecKind::int8:
-        return {round_up(codec.spec().dims, chunk_dims) + sizeof(RowCoefficients), max_slots,
-                seeded_terms(codec.spec().dims)};
+        return {slot_bytes, max_slots, seeded_terms(dims)};
+      case CodecKind::tokens:
+        return {slot_bytes, max_slots};
     }
     return {};
   }
 
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
-    return std::make_unique<CudaPart>(stream_, codec.spec().dims, columns);
+    return std::make_unique<CudaPart>(stream_, codec.spec(), columns);
   }
 
  private:

@@ -111,6 +111,12 @@ void launch_sift(cudaStream_t stream, const PartView& part, const SiftTask& task
 
 // Computes every slot's bound, and every group's smallest candidate.
 void launch_bounds(cudaStream_t stream, const Pass& pass);
+// After launch_bounds() for some of a query's `tokens`: adds their least bounds to each document's
+// entry in `sums`, which is by slot and has the first `done` tokens.
+void launch_add_tokens(cudaStream_t stream, const Pass& pass, size_t done, size_t tokens,
+                       float* sums);
+// After the last of those, leaves what launch_bounds() would for the one query of this pass.
+void launch_document_bounds(cudaStream_t stream, const Pass& pass, const float* sums);
 // Makes each query's Batch from the output of launch_bounds().
 void launch_select(cudaStream_t stream, const Pass& pass);
 

@@ -35,6 +35,7 @@ struct ScanStream : Stream {
   PinnedArray<PassQuery> host_queries;
   PinnedArray<PassResult> results;
   DeviceArray<PassQuery> queries;
+  DeviceArray<float> document_sums;
 
   // For a pass over short codes.
   PinnedArray<SeededResult> seeded_results;

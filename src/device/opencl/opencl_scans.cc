@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "codec/int8/int8_codec.h"
+#include "codec/tokens/token_codec.h"
 #include "device/opencl/opencl_device.h"
 #include "device/opencl/scan_stream.h"
 #include "device/short/seeded_pass.h"
@@ -30,12 +31,13 @@ void pack(const ScanRequest& request, std::span<const Range> ranges, size_t dims
 
 class OpenclPart final : public IndexPart {
  public:
-  OpenclPart(ScanStream& stream, size_t dims, size_t columns)
+  OpenclPart(ScanStream& stream, const CodecSpec& codec, size_t columns)
       : stream_(stream),
         context_(stream.context()),
-        dims_(dims),
+        has_tokens_(codec.has_tokens()),
+        dims_(codec.dims),
         columns_(columns),
-        chunks_(divide_up(dims, chunk_dims)) {}
+        chunks_(divide_up(dims_, chunk_dims)) {}
 
   void grow(size_t slots) override {
     Buffer codes;
@@ -86,10 +88,11 @@ class OpenclPart final : public IndexPart {
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     // The bounds take four bytes a slot for each query, and should stay well under the codes.
-    const size_t width = std::clamp<size_t>(chunks_ / 6, 1, 8);
+    const size_t width = has_tokens_ ? 1 : std::clamp<size_t>(chunks_ / 6, 1, 8);
     std::vector<Batch> batches;
     for (size_t first = 0; first < requests.size(); first += width) {
-      std::ranges::move(run_pass(requests.subspan(first, std::min(width, requests.size() - first))),
+      const auto some = requests.subspan(first, std::min(width, requests.size() - first));
+      std::ranges::move(select(has_tokens_ ? bound_documents(some[0]) : bound_rows(some), some),
                         std::back_inserter(batches));
     }
     return batches;
@@ -120,13 +123,35 @@ class OpenclPart final : public IndexPart {
     stream_.finish();
   }
 
-  std::vector<Batch> run_pass(std::span<const ScanRequest> requests) {
+  PassShape bound_rows(std::span<const ScanRequest> requests) {
     const PassShape pass = stream_.stage(requests, view());
-    std::vector<Candidate> minima(requests.size() * pass.groups);
-    stream_.launch(Kernel::bounds, minima.size() * slot_group, pass, stream_.requests,
-                   stream_.masks, codes_, headers_,
+    const size_t groups = requests.size() * pass.groups;
+    stream_.launch(Kernel::bounds, groups * slot_group, pass, stream_.requests, stream_.masks,
+                   codes_, headers_,
                    stream_.bounds.reserve(context_, requests.size() * slots_ * sizeof(uint32_t)),
-                   stream_.minima.reserve(context_, minima.size() * sizeof(Candidate)));
+                   stream_.minima.reserve(context_, groups * sizeof(Candidate)));
+    return pass;
+  }
+
+  PassShape bound_documents(const ScanRequest& request) {
+    const TokenRequests requests(request, dims_);
+    const std::span<const ScanRequest> tokens = requests.all();
+    const size_t width = std::min<size_t>(chunks_, 8);  // for bounds of a quarter of the codes
+    const Buffer& sums = stream_.document_sums.reserve(context_, slots_ * sizeof(float));
+    for (size_t done = 0; done < tokens.size(); done += width) {
+      const PassShape round =
+          bound_rows(tokens.subspan(done, std::min(width, tokens.size() - done)));
+      stream_.launch(Kernel::add_tokens, round.groups * slot_group, round, done, tokens.size(),
+                     headers_, stream_.bounds, sums);
+    }
+    const PassShape pass = stream_.stage({&request, 1}, view());
+    stream_.launch(Kernel::document_bounds, pass.groups * slot_group, pass, stream_.requests,
+                   stream_.masks, headers_, sums, stream_.bounds, stream_.minima);
+    return pass;
+  }
+
+  std::vector<Batch> select(const PassShape& pass, std::span<const ScanRequest> requests) {
+    std::vector<Candidate> minima(requests.size() * pass.groups);
     stream_.read<Candidate>(stream_.minima, minima);
     std::vector<Batch> batches = select_by_minima(
         requests, minima, [&](std::span<const uint32_t> chosen, std::span<uint32_t> out) {
@@ -142,6 +167,7 @@ class OpenclPart final : public IndexPart {
 
   ScanStream& stream_;
   Context& context_;
+  bool has_tokens_;
   size_t dims_;
   size_t columns_;
   size_t chunks_;
@@ -156,24 +182,27 @@ class OpenclScans final : public ScanDevice {
   explicit OpenclScans(Context& context) : stream_(context) {}
 
   PartLimits limits(const Codec& codec) const override {
+    // The codes are an index part's largest buffer.
+    const size_t code_bytes = round_up(codec.spec().dims, chunk_dims);
+    const size_t groups = stream_.context().largest_buffer / code_bytes / slot_group;
+    PartLimits limits{code_bytes + sizeof(RowCoefficients),
+                      std::min(max_slots, groups * slot_group)};
     switch (codec.spec().kind) {
       case CodecKind::int8: {
-        // The codes are an index part's largest buffer.
-        const size_t code_bytes = round_up(codec.spec().dims, chunk_dims);
-        const size_t groups = stream_.context().largest_buffer / code_bytes / slot_group;
         const bool is_gpu = (property<cl_device_type>(stream_.context().device, CL_DEVICE_TYPE) &
                              CL_DEVICE_TYPE_GPU) != 0;
-        ShortCodeTerms terms = seeded_terms(code_bytes);
-        if (!is_gpu) terms.least_rows = 0;
-        return {code_bytes + sizeof(RowCoefficients), std::min(max_slots, groups * slot_group),
-                terms};
+        limits.short_codes = seeded_terms(code_bytes);
+        if (!is_gpu) limits.short_codes.least_rows = 0;
+        return limits;
       }
+      case CodecKind::tokens:
+        return limits;
     }
     return {};
   }
 
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
-    return std::make_unique<OpenclPart>(stream_, codec.spec().dims, columns);
+    return std::make_unique<OpenclPart>(stream_, codec.spec(), columns);
   }
 
  private:

@@ -12,7 +12,7 @@ constexpr const char* kernel_source =
 constexpr std::array kernel_names{"screen",       "verify",     "dense",       "add_rows",
                                   "move_rows",    "bounds",     "gather",      "write_blocks",
                                   "short_bounds", "find_seeds", "find_limits", "refine",
-                                  "move_values",  "sift"};
+                                  "move_values",  "sift",       "add_tokens",  "document_bounds"};
 
 // Calls a function whose last argument receives the status.
 template <class Create, class Release, class... Arguments>

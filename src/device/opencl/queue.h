@@ -56,7 +56,9 @@ enum class Kernel {
   find_limits,
   refine,
   move_values,
-  sift
+  sift,
+  add_tokens,
+  document_bounds
 };
 
 // An ordered queue, for one thread at a time. Copies to and from the host end before they return.
@@ -120,7 +122,7 @@ class Queue {
 
   Context& context_;
   Owned<cl_command_queue> queue_;
-  std::array<Owned<cl_kernel>, 14> kernels_;
+  std::array<Owned<cl_kernel>, 16> kernels_;
 };
 
 }  // namespace pgexact::opencl

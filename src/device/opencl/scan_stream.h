@@ -34,7 +34,7 @@ struct ScanStream : Queue {
   std::vector<uint32_t> kept_by(std::span<const ScanRequest> given) const;
 
   Buffer slots, row_headers, row_codes, requests, masks, bounds, minima, groups, gathered;
-  Buffer short_queries, seeds, results, sieves, kept;
+  Buffer short_queries, seeds, results, sieves, kept, document_sums;
 };
 
 std::unique_ptr<ShortStore> make_short_store(ScanStream& stream, const PartView& part,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "extension/index/storage/column.h"
+
 namespace pgexact::node {
 namespace {
 
@@ -17,11 +19,12 @@ std::string_view bytes_of(const SearchQuery& query) {
 std::optional<SearchQuery> FirstBatches::read(NullableDatum value) const try {
   if (value.isnull) return {};
   const Datum plain = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
-  const Vector vector = read_vector(plain, format_);
-  const CodecSpec& codec = passes_.codec().spec();
-  const bool undefined = check_finite(vector) == 0 && codec.metric == Metric::cosine;
-  if (undefined || vector.shape.dims != passes_.index().dims()) return {};
-  return SearchQuery{plain, vector};
+  const index::CheckedVectors given = index::read_vectors(plain, format_, passes_.index().metric());
+  if (given.has_no_distance || given.rows.shape.dims != passes_.index().dims() ||
+      !passes_.takes(given.rows.count)) {
+    return {};
+  }
+  return SearchQuery{plain, given.rows};
 } catch (const SqlError&) {
   return {};
 }
@@ -50,7 +53,7 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, QueryForecast& f
   kept_.clear();
   const size_t most = std::min({std::exchange(most_ahead_, 16), passes_.most_queries(expected),
                                 most_kept_bytes / bytes_of(query).size()});
-  std::vector<index::QueryCursor> searches{passes_.begin(query.vector)};
+  std::vector<index::QueryCursor> searches{passes_.begin(query.vectors)};
   searches[0].sieve = sieve;
   std::vector<std::string> values;
   for (const NullableDatum& value : forecast.upcoming_values()) {
@@ -60,7 +63,7 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, QueryForecast& f
     const InContext briefly(memory.get());
     if (const std::optional<SearchQuery> later = given ? read(*given) : std::nullopt) {
       values.emplace_back(bytes_of(*later));
-      searches.emplace_back(passes_.begin(later->vector)).sieve = sieve;
+      searches.emplace_back(passes_.begin(later->vectors)).sieve = sieve;
     }
   }
   passes_.advance(searches, expected, placement);

@@ -15,7 +15,7 @@ namespace pgexact::node {
 
 struct SearchQuery {
   Datum plain;  // detoasted
-  Vector vector;
+  Rows vectors;
 };
 
 class FirstBatches {

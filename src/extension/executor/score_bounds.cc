@@ -16,7 +16,8 @@ ScoreBounds::ScoreBounds(const Score& score, const Searched& searched, PlanState
   pg([&] {
     for (size_t i = 0; i < calls_.size(); ++i) {
       const DistanceCall& call = score.calls()[i];
-      const bool column_first = is_same_vector(call.arguments[0], searched.column);
+      const bool column_first =
+          call.is_symmetric() && is_same_vector(call.arguments[0], searched.column);
       Expr* query = call.arguments[column_first ? 1 : 0];
       if (call.metric != searched.metric || !EarlyValue::suits(query) ||
           !is_same_vector(call.arguments[column_first ? 0 : 1], searched.column)) {

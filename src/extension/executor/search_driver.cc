@@ -11,7 +11,8 @@ namespace pgexact::node {
 namespace {
 
 constexpr double most_expected = 32768;
-constexpr double least_paged = 256;  // where the nearest rows are known to fail
+// Where the nearest rows are known to fail, or a bound adds up the errors of many tokens.
+constexpr double least_of_many = 256;
 // Rows verified without a return in between share one open TOAST table.
 constexpr size_t longest_run = 256;
 // A join may keep far more of the rows than the planner expects.
@@ -131,7 +132,8 @@ size_t SearchDriver::expected_candidates() const {
   const double per_row =
       candidates == 0 ? 1 / ways_.passing_share() : real(candidates) / real(found_ + 1);
   const double expected = cost::candidates_per_row * missing * per_row;
-  return static_cast<size_t>(std::clamp(expected, skips_nearest_ ? least_paged : 0, most_expected));
+  const bool takes_many = skips_nearest_ || plan_.metric == Metric::maxsim;
+  return static_cast<size_t>(std::clamp(expected, takes_many ? least_of_many : 0, most_expected));
 }
 
 bool SearchDriver::fetch(ItemPointerData tid) {

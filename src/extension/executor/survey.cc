@@ -4,7 +4,7 @@ namespace pgexact::node {
 
 Survey::Survey(ScanContext& scan, const SearchQuery& query)
     : scan_(scan),
-      cursor_(scan.open->passes.begin(query.vector)),
+      cursor_(scan.open->passes.begin(query.vectors)),
       reaches_score_(!scan.plan.feeds_join && !scan.checks.has_later_conditions()) {
   cursor_.sieve = scan.restriction.sieve();
   restart();
@@ -47,7 +47,7 @@ void Survey::read_other_index() {
                         index::Hints::none);
   const std::optional<SearchQuery> query = value ? other.first_batches.read(*value) : std::nullopt;
   if (!query) return;
-  index::BoundedRows source(other.passes, other.passes.begin(query->vector));
+  index::BoundedRows source(other.passes, other.passes.begin(query->vectors));
   for (std::span<const index::BoundedRow> rows; !(rows = source.next()).empty();) {
     for (const auto& [tid, distance] : rows) {
       if (!distance.may_be_nan && !distance.may_be_null)

@@ -23,7 +23,7 @@ Ways::Ways(ScanContext& scan)
       rows_(std::max(1.0, static_cast<double>(scan.open->reader.rows()))),
       table_rows_(std::max(plan_.table_rows, rows_)),
       pass_time_(expected_pass_time(scan.open->reader.pages(), rows_, plan_.surveys)),
-      distance_time_(cost::distance_time(scan.open->reader.dims())),
+      distance_time_(cost::distance_time(scan.open->reader.row_elements())),
       needed_(cost::candidates_per_row * (plan_.wanted > 0 ? plan_.wanted : cost::usual_limit)) {}
 
 double Ways::share_of(size_t condition, int bias) const {
@@ -73,7 +73,7 @@ std::optional<double> Ways::listing_time() const {
 }
 
 Estimate Ways::fallback(double verified) const {
-  const size_t dims = scan_.open->reader.dims();
+  const size_t dims = scan_.open->reader.row_elements();
   const double each = cost::distance_time(dims, std::min(1.0, verified / rows_));
   const double filtering = cost::table_scan_time(table_rows_, plan_.table_pages, plan_.filter_time);
   Estimate best{Way::table, filtering + verified * each};

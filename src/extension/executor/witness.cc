@@ -19,7 +19,7 @@ std::optional<bool> some_kept_row_passes(ScanContext& scan, const Ways& ways,
   };
   const std::vector<float> ones(index.dims(), 1);
   index::QueryCursor cursor =
-      scan.open->passes.begin({ones.data(), {Element::float32, ones.size()}});
+      scan.open->passes.begin(Rows::of({ones.data(), {Element::float32, ones.size()}}));
   cursor.sieve = scan.restriction.sieve();
   scan.open->passes.advance({&cursor, 1}, 1, placement);
   for (index::Candidates coded(scan.open->passes, std::move(cursor), *scan.rows, placement);

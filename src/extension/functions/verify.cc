@@ -122,15 +122,22 @@ class Verification {
 
   bool holds(uint32_t slot, const IndexedRow& row) {
     if (!row.vector) return slot == null_slot;
-    const Vector vector = read_vector(toast_.fetch(*row.vector), columns_.format);
-    if (reader_.metric() == Metric::cosine && max_magnitude(vector) == 0) return slot == zero_slot;
+    const auto [vectors, is_zero] =
+        read_vectors(toast_.fetch(*row.vector), columns_.format, reader_.metric());
+    if (is_zero) return slot == zero_slot;
     const std::optional<Segment> segment = reader_.segment_of(slot);
-    if (!segment || segment->dims != vector.shape.dims) return false;
-    visible_[slot] = true;
-    bool same = false;
-    reader_.read({segment->number, segment->dims, {slot, 1}}, [&](const StoredRows& stored) {
-      same = codecs_[segment->number]->describes(centres_[segment->number], stored.rows, vector);
+    const Range slots{slot, vectors.count};
+    if (!segment || segment->dims != vectors.shape.dims || slots.end() > segment->slots.end())
+      return false;
+    std::fill_n(visible_.begin() + slot, slots.count, true);
+    const Codec& codec = *codecs_[segment->number];
+    const EncodedBuffer gathered(codec.row_size(), slots.count);
+    size_t count = 0;
+    reader_.read({segment->number, segment->dims, slots}, [&](const StoredRows& stored) {
+      gathered.space().from(std::exchange(count, count + stored.rows.count)).store(stored.rows);
     });
+    const bool same = count == slots.count &&
+                      codec.describes(centres_[segment->number], gathered.rows(), vectors);
     const std::vector<uint64_t> values =
         values_of(reader_, {segment->number, segment->dims, {slot, 1}});
     return same && std::equal(values.begin(), values.end() - 1, row.filter_values.begin());

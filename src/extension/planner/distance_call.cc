@@ -31,6 +31,7 @@ constexpr Known known_functions[] = {
     {"pgexact", "pgexact_negative_dot_product", Metric::inner_product, false},
     {"pgexact", "pgexact_dot_product", Metric::inner_product, true},
     {"pgexact", "pgexact_l1_distance", Metric::l1, false},
+    {"pgexact", "pgexact_maxsim", Metric::maxsim, true},
     {"vector", "l1_distance", Metric::l1, false},
     {"vector", "halfvec_l1_distance", Metric::l1, false},
     {"vector", "l2_distance", Metric::l2, false},

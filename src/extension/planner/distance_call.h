@@ -11,6 +11,9 @@
 namespace pgexact::node {
 
 struct DistanceCall {
+  // Or else only its second argument can be indexed.
+  bool is_symmetric() const { return metric != Metric::maxsim; }
+
   Expr* call;
   std::array<Expr*, 2> arguments;
   Metric metric;

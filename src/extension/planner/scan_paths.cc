@@ -39,10 +39,10 @@ class PathMaker {
  public:
   PathMaker(PlannerInfo* root, IndexOptInfo* index, std::optional<Rivals>& rivals, bool feeds_join)
       : root_(root), rel_(index->rel), index_(index), rivals_(rivals) {
-    const CodecSpec codec = index::planner_codec(*index);
-    plan_.dims = codec.dims;
+    const index::Outline outline = index::outline_of(*index);
+    plan_.dims = outline.row_elements;
     plan_.index = index->indexoid;
-    plan_.metric = codec.metric;
+    plan_.metric = outline.metric;
     plan_.feeds_join = feeds_join;
   }
 
@@ -120,6 +120,7 @@ class PathMaker {
         score ? indexed_call(root_, index_, plan_.metric, *score, descending) : std::nullopt;
     if (!call || (plan_.feeds_join && !can_defer_errors(*score, *call))) return false;
     const bool surveys = plan_.surveys || needs_row(root_, rel_, *score);
+    if (surveys && plan_.metric == Metric::maxsim) return false;
     List* conditions =
         list_concat_copy(rel_->baserestrictinfo, joined != nullptr ? joined->ppi_clauses : NIL);
     if (surveys && may_be_volatile(root_, as<Node>(extract_actual_clauses(conditions, false))))
@@ -144,7 +145,9 @@ class PathMaker {
   void find_other_index(const Score& score, size_t own_call) {
     for (size_t i = 0; i < score.call_count; ++i) {
       for (IndexOptInfo* index : items<IndexOptInfo>(i != own_call ? rel_->indexlist : NIL)) {
-        if (!is_usable(index) || index::planner_codec(*index).metric != score.calls()[i].metric)
+        const Metric metric = score.calls()[i].metric;
+        if (metric == Metric::maxsim || !is_usable(index) ||
+            index::outline_of(*index).metric != metric)
           continue;
         if (const std::optional<size_t> column = column_argument(root_, index, score.calls()[i])) {
           plan_.other = {index->indexoid, i, *column};

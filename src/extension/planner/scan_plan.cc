@@ -152,7 +152,7 @@ List* filter_columns_of(const IndexOptInfo* index) {
 std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
                                       const DistanceCall& call) {
   for (const size_t i : {0U, 1U}) {
-    if (is_indexed_vector(call.arguments[i], index) &&
+    if ((i == 1 || call.is_symmetric()) && is_indexed_vector(call.arguments[i], index) &&
         same_for_all_rows(root, index->rel, call.arguments[1 - i]))
       return i;
   }

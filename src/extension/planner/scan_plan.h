@@ -61,7 +61,7 @@ struct ScanPlan {
   bool wants_all;  // the query reads every row that passes the filters
   double wanted;   // rows that the LIMIT needs; 0 if unknown
   double sort_bound;
-  size_t dims;
+  size_t dims;  // of a row, over all its vectors
   double table_rows;
   double table_pages;
   double filter_time;

@@ -55,6 +55,8 @@ const char* name_of(Metric metric) {
       return "inner product";
     case Metric::l1:
       return "L1 distance";
+    case Metric::maxsim:
+      return "maxsim";
   }
   return "";
 }
@@ -79,7 +81,8 @@ struct SortKeyUse {
 };
 
 // Null if this is not the cause.
-const char* reason_for(IndexOptInfo* index, const SortKeyUse& use, const DistanceCall& call) {
+const char* reason_for(PlannerInfo* root, IndexOptInfo* index, const SortKeyUse& use,
+                       const DistanceCall& call) {
   Expr* indexed = vector_column_of(index);
   const auto reads_column = [&](Expr* argument) {
     return bms_overlap(columns_in(argument, index->rel), columns_in(indexed, index->rel));
@@ -88,9 +91,10 @@ const char* reason_for(IndexOptInfo* index, const SortKeyUse& use, const Distanc
   Expr* column = call.arguments[column_first ? 0 : 1];
   Expr* query = call.arguments[column_first ? 1 : 0];
   if (!reads_column(column)) return nullptr;
-  const Metric metric = index::planner_codec(*index).metric;
+  const Metric metric = index::outline_of(*index).metric;
   if (call.metric != metric)
     return psprintf("it is for %s and the order is by %s", name_of(metric), name_of(call.metric));
+  if (column_first && !call.is_symmetric()) return "the column is maxsim's query, not its document";
   if (!is_indexed_vector(column, index))
     return "the order casts or changes the column in another way than the index does";
   if (contain_volatile_functions(as<Node>(query)))
@@ -107,7 +111,9 @@ const char* reason_for(IndexOptInfo* index, const SortKeyUse& use, const Distanc
       std::ranges::find(score->calls(), call.call, &DistanceCall::call) - score->calls().begin();
   const bool is_far_first = std::cmp_less(own, score->call_count) &&
                             !score->prefers_near(static_cast<size_t>(own), use.descending);
-  return is_far_first ? "the order puts the farthest rows first" : nullptr;
+  if (is_far_first) return "the order puts the farthest rows first";
+  const bool is_blend = metric == Metric::maxsim && needs_row(root, index->rel, *score);
+  return is_blend ? "it serves maxsim alone, and not a blend with other columns" : nullptr;
 }
 
 const char* reason_for(PlannerInfo* root, IndexOptInfo* index) {
@@ -119,7 +125,7 @@ const char* reason_for(PlannerInfo* root, IndexOptInfo* index) {
     List* calls = NIL;
     if (!contain_agg_clause(key) && !contain_window_function(key)) collect_calls(key, &calls);
     for (Expr* call : items<Expr>(calls)) {
-      if (const char* reason = reason_for(index, use, *as_distance_call(call))) return reason;
+      if (const char* reason = reason_for(root, index, use, *as_distance_call(call))) return reason;
     }
   }
   return nullptr;

@@ -64,6 +64,8 @@ const char* operator_for(Metric metric) {
       return "<#>";
     case Metric::l1:
       return "<+>";
+    case Metric::maxsim:
+      break;
   }
   return "";
 }

@@ -43,15 +43,15 @@ bool is_exact_index(const IndexOptInfo& info) {
   return reinterpret_cast<Any>(info.amcostestimate) == reinterpret_cast<Any>(estimate_cost);
 }
 
-CodecSpec planner_codec(const IndexOptInfo& info) {
+Outline outline_of(const IndexOptInfo& info) {
   if (info.hypothetical) return {};
   Relation index = index_open(info.indexoid, NoLock);
-  const CodecSpec codec = index_entry(index, [&] {
+  const Outline outline = index_entry(index, [&] {
     const IndexReader reader(index);
-    return reader.codec(reader.dims());
+    return Outline{reader.metric(), reader.row_elements()};
   });
   index_close(index, NoLock);
-  return codec;
+  return outline;
 }
 
 void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* startup, Cost* total,
@@ -68,7 +68,7 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* s
     compat::disable_twice(path->path);
     return;
   }
-  const size_t dims = planner_codec(index).dims;
+  const size_t dims = outline_of(index).row_elements;
   const double first = cost::search_start_time + expected_pass_time(index.pages, index.tuples);
   const double rest = index.tuples * (cost::fetch_time + cost::distance_time(dims));
   const double rows = std::max(1.0, index.rel->rows);

@@ -29,16 +29,18 @@ bytea* parse_options(Datum options, bool validate) {
   return nullptr;
 }
 
-// A vector's operator class has exactly one operator: a distance, for ORDER BY. That of the filter
-// columns has none.
+// A vector's operator class has exactly one operator: a distance, for ORDER BY. That of documents
+// has maxsim as its function instead, and that of the filter columns has neither.
 bool validate(Oid opclass) {
   CatCList* members =
       SearchSysCacheList1(AMOPSTRATEGY, ObjectIdGetDatum(get_opclass_family(opclass)));
-  bool valid = members->n_members == (is_vector_class(get_opclass_input_type(opclass)) ? 1 : 0);
+  const Oid type = get_opclass_input_type(opclass);
+  const bool has_function =
+      get_opfamily_proc(get_opclass_family(opclass), type, type, maxsim_function) != InvalidOid;
+  bool valid = members->n_members == (is_vector_class(type) && !has_function ? 1 : 0);
   if (valid && members->n_members == 1) {
     const auto* member = reinterpret_cast<Form_pg_amop>(GETSTRUCT(&members->members[0]->tuple));
-    valid = member->amoppurpose == AMOP_ORDER &&
-            member->amoplefttype == get_opclass_input_type(opclass) &&
+    valid = member->amoppurpose == AMOP_ORDER && member->amoplefttype == type &&
             get_op_rettype(member->amopopr) == FLOAT8OID;
   }
   ReleaseCatCacheList(members);
@@ -54,6 +56,7 @@ bool is_exact_index(Relation relation) {
 PGEXACT_FUNCTION(index_handler) {
   IndexAmRoutine* method = pg([] { return makeNode(IndexAmRoutine); });
   method->amstrategies = strategy_count;
+  method->amsupport = maxsim_function;
   method->amcanorderbyop = true;
   method->amcanmulticol = true;
   method->amcaninclude = true;

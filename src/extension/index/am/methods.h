@@ -34,7 +34,11 @@ void end_scan(IndexScanDesc scan);
 
 // cost.cc
 bool is_exact_index(const IndexOptInfo& info);
-CodecSpec planner_codec(const IndexOptInfo& info);
+struct Outline {
+  Metric metric;
+  size_t row_elements;
+};
+Outline outline_of(const IndexOptInfo& info);
 void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* startup, Cost* total,
                    Selectivity* selectivity, double* correlation, double* pages);
 

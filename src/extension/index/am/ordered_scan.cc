@@ -51,7 +51,7 @@ std::optional<ItemPointerData> OrderedScan::next() {
 }
 
 QueryCursor OrderedScan::first_batch(size_t expected) {
-  QueryCursor cursor = passes_->begin(query_);
+  QueryCursor cursor = passes_->begin(Rows::of(query_));
   passes_->advance({&cursor, 1}, expected, placement_);
   return cursor;
 }

@@ -14,6 +14,8 @@ std::vector<Batch> scan_pages(const IndexReader& index, const Codec& codec,
   }
   const SlotMask mask = sifted ? sifted->mask() : SlotMask{};
   const std::unique_ptr<CpuPass> pass = codec.begin_pass(requests);
+  // The mask speaks only of a document's first slot.
+  const bool takes_all = codec.spec().has_tokens();
   size_t all_kept = 0;
   for (size_t i = 0; i < segments.size(); ++i) {
     const auto offer = [&](const StoredRows& stored) {
@@ -22,14 +24,15 @@ std::vector<Batch> scan_pages(const IndexReader& index, const Codec& codec,
       const size_t kept = sifted ? mask.count_kept(slots) : slots.count;
       all_kept += kept;
       // Reading a page straight through is quicker than picking most of its rows.
-      if (2 * kept > slots.count) return pass->offer(i, slots.first, stored.rows, stored.upcoming);
+      if (takes_all || 2 * kept > slots.count)
+        return pass->offer(i, slots.first, stored.rows, stored.upcoming);
       for (size_t row = 0; kept > 0 && row < slots.count; ++row) {
         if (mask.leaves_out(slots.first + row)) continue;
         const EncodedRows one = stored.rows.slice({row, 1});
         pass->offer(i, slots.first + row, one, one.codes);
       }
     };
-    index.read(segments[i], offer, mask);
+    index.read(segments[i], offer, takes_all ? SlotMask{} : mask);
   }
   std::vector<Batch> batches = pass->finish();
   for (Batch& batch : batches) batch.kept = all_kept;

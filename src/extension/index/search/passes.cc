@@ -49,14 +49,22 @@ Passes::Passes(const IndexReader& index, size_t dims, Hints hints)
   }
 }
 
-QueryCursor Passes::begin(const Vector& query) const {
+bool Passes::takes(size_t tokens) const {
+  return tokens <= UINT16_MAX &&
+         ranges_.size() * (sizeof(Range) + tokens * codec_->query_size()) <= ipc::max_query_bytes;
+}
+
+QueryCursor Passes::begin(const Rows& query) const {
   QueryCursor cursor;
-  cursor.query.reserve(centres_.size() * codec_->query_size());
-  for (const Centre& centre : centres_) codec_->append_query(centre, query, cursor.query);
+  cursor.query.reserve(centres_.size() * query.count * codec_->query_size());
+  for (const Centre& centre : centres_) {
+    for (size_t i = 0; i < query.count; ++i) codec_->append_query(centre, query[i], cursor.query);
+  }
   return cursor;
 }
 
 size_t Passes::most_queries(size_t expected) const {
+  if (codec_->spec().has_tokens()) return 1;  // its tokens share the pass already
   const size_t bytes = ranges_.size() * (sizeof(Range) + codec_->query_size()) + 128;
   return std::clamp<size_t>(
       std::min(ipc::max_query_bytes / bytes, max_batch / cost::batch_size(false, 2, expected, 0)),

@@ -39,8 +39,10 @@ class Passes {
   // Those that a cursor's query is encoded for, in that order.
   std::span<const Segment> segments() const { return segments_; }
 
+  // Whether a query of so many vectors fits a request.
+  bool takes(size_t tokens) const;
   // A cursor that has no batch yet.
-  QueryCursor begin(const Vector& query) const;
+  QueryCursor begin(const Rows& query) const;
 
   // How many searches that expect to need so many candidates can share one call of advance().
   size_t most_queries(size_t expected) const;

@@ -152,7 +152,8 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
                                first.mask.words.size(),
                                first.enough,
                                first.sieve.steps.size(),
-                               first.sieve.words.size()};
+                               first.sieve.words.size(),
+                               requests.empty() ? 1 : first.query(0).size() / codec.query_size()};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.shared_area().input();

@@ -9,6 +9,7 @@ namespace pgexact::index {
 namespace {
 
 Metric metric_of(Relation index, size_t column) {
+  if (index->rd_support[column] != InvalidOid) return Metric::maxsim;
   const Oid left = index->rd_opcintype[column];
   const Oid right = left == ANYARRAYOID ? FLOAT8ARRAYOID : left;
   for (int16 strategy = 1; strategy <= strategy_count; ++strategy) {
@@ -54,20 +55,29 @@ FilterType filter_type_of(Relation index, size_t column) {
       "work."};
 }
 
+Format format_of(Oid column, Metric metric) {
+  const Oid element = pg([&] { return get_base_element_type(column); });
+  const bool is_of_floats = element == FLOAT4OID || element == FLOAT8OID;
+  if (metric == Metric::maxsim) {
+    if (is_of_floats || pgvector_format(element)) return Format::array;
+  } else if (const std::optional<VectorType> type = vector_type(column)) {
+    if (is_of_floats || element == InvalidOid) return type->format;
+  }
+  throw SqlError{ERRCODE_DATATYPE_MISMATCH,
+                 "cannot build an exact index on type " + name_of(column),
+                 metric == Metric::maxsim
+                     ? "For maxsim it takes real[], double precision[], vector[] and halfvec[]."
+                     : "It takes real[], double precision[], vector and halfvec."};
+}
+
 Columns read_columns(Relation index) {
   const size_t position = vector_column(index);
-  const Oid column = type_of(index, position);
-  const std::optional<VectorType> type = vector_type(column);
-  const Oid element = pg([&] { return get_base_element_type(column); });
-  if (!type || (element != InvalidOid && element != FLOAT4OID && element != FLOAT8OID)) {
-    throw SqlError{ERRCODE_DATATYPE_MISMATCH,
-                   "cannot build an exact index on type " + name_of(column),
-                   "It takes real[], double precision[], vector and halfvec."};
-  }
+  const Metric metric = metric_of(index, position);
+  const Format format = format_of(type_of(index, position), metric);
   Columns columns{position,
-                  type->format,
-                  {CodecKind::int8, metric_of(index, position),
-                   type->format == Format::array ? Precision::float64 : Precision::float32, 0},
+                  format,
+                  {codec_kind_for(metric), metric,
+                   format == Format::array ? Precision::float64 : Precision::float32, 0},
                   static_cast<size_t>(IndexRelationGetNumberOfAttributes(index) - 1),
                   {}};
   if (columns.filter_count > max_filter_columns) {
@@ -92,6 +102,14 @@ IndexedRow Columns::row_of(const Datum* values, const bool* nulls) const {
     });
   }
   return row;
+}
+
+CheckedVectors read_vectors(Datum value, Format format, Metric metric) {
+  const Rows rows = metric == Metric::maxsim ? read_matrix(value, format, false).rows
+                                             : Rows::of(read_vector(value, format));
+  const double largest =
+      check_finite({rows.data, {rows.shape.element, rows.count * rows.shape.dims}});
+  return {rows, largest == 0 && metric == Metric::cosine};
 }
 
 // Recognising pgvector's types takes a catalog scan, so the relation cache keeps the answer.

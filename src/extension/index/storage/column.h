@@ -14,6 +14,8 @@ namespace pgexact::index {
 
 // An operator's strategy number is its Metric plus one.
 inline constexpr uint16 strategy_count = 3;
+// The number of the function that marks an operator class for maxsim, which has no operator.
+inline constexpr uint16 maxsim_function = 1;
 
 // The default operator class takes any type, and marks a filter column.
 inline bool is_vector_class(Oid input_type) { return input_type != ANYELEMENTOID; }
@@ -34,6 +36,13 @@ struct Columns {
   size_t filter_count;
   std::array<FilterType, max_filter_columns> filter_types;
 };
+
+// A row's value or a query, which is one vector unless the metric is maxsim.
+struct CheckedVectors {
+  Rows rows;
+  bool has_no_distance;  // a zero vector under cosine
+};
+CheckedVectors read_vectors(Datum value, Format format, Metric metric);
 
 // Raises 42804 unless there is one vector column, and the others suit a sieve.
 Columns columns_of(Relation index);

@@ -84,7 +84,7 @@ std::optional<Segment> IndexReader::segment_of(size_t slot) const {
 
 Centre IndexReader::centre(size_t segment) const {
   const format::Segment& where = meta_.segments[segment];
-  Centre centre{meta_.metric, {}};
+  Centre centre{meta_.metric == Metric::maxsim ? Metric::inner_product : meta_.metric, {}};
   centre.point.reserve(where.dims);
   for (uint32_t block = where.centre_block; centre.point.size() < where.dims; ++block) {
     const Locked page(index_, block, BUFFER_LOCK_SHARE);

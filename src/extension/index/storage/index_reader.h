@@ -58,6 +58,10 @@ class IndexReader {
   Metric metric() const { return meta_.metric; }
   // Of the live rows; 0 before the first. Only dead rows have other dimensions.
   size_t dims() const { return meta_.dims(); }
+  // In all of a row's vectors, roughly.
+  size_t row_elements() const {
+    return dims() * (metric() == Metric::maxsim ? divide_up(slots() + 1, rows() + 1) : 1);
+  }
   CodecSpec codec(size_t dims) const { return meta_.codec(dims); }
 
   std::vector<Segment> segments() const;

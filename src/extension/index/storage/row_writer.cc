@@ -1,7 +1,6 @@
 #include "extension/index/storage/row_writer.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "extension/index/storage/dimensions.h"
 #include "extension/index/storage/index_reader.h"
@@ -22,13 +21,15 @@ using format::Meta;
 constexpr uint64_t first_review = 32;
 constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
 constexpr size_t review_samples = 63;
+// A long document must not use up the free space map for the short ones.
+constexpr size_t most_misses = 8;
 
 const Meta& meta_in(const Locked& metapage) { return metapage.page().meta_body().meta; }
 
-Locked lock_metapage(Relation index) {
+Locked lock_metapage(Relation index, size_t new_slots) {
   const Locked metapage(index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
-  if (checked_meta(index, metapage).meta.slots() + Layout(1, 0).rows + slot_group <= max_slots)
-    return metapage;
+  const size_t slots = checked_meta(index, metapage).meta.slots() + new_slots;
+  if (slots + Layout(1, 0).rows + slot_group <= max_slots) return metapage;
   metapage.release();
   throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
 }
@@ -62,28 +63,35 @@ struct NewCodePage {
 
 void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness) {
   if (!given.vector) {
-    const Locked metapage = lock_metapage(index_);
+    const Locked metapage = lock_metapage(index_, 0);
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::null});
     metapage.release();
     return;
   }
-  const Vector vector = read_vector(*given.vector, columns_of(index_).format);
-  const bool zero = check_finite(vector) == 0;
-  const Locked metapage = lock_for(vector, liveness);
-  if (zero && meta_in(metapage).metric == Metric::cosine) {
+  const Columns columns = columns_of(index_);
+  const auto [vectors, is_zero] = read_vectors(*given.vector, columns.format, columns.codec.metric);
+  if (vectors.count > format::max_tokens) {
+    throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                   "an indexed document cannot have more than " +
+                       std::to_string(format::max_tokens) + " tokens",
+                   "This one has " + std::to_string(vectors.count) + "."};
+  }
+  const Locked metapage = lock_for(vectors, liveness);
+  if (is_zero) {
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
   } else {
-    add_coded(metapage, {stored_tid(tid), vector, given.filter_values});
+    add_coded(metapage, {stored_tid(tid), vectors, given.filter_values});
   }
   metapage.release();
 }
 
 // Returns the metapage, locked, with a last segment of the vector's dimensions.
-Locked RowWriter::lock_for(const Vector& vector, Liveness liveness) {
+Locked RowWriter::lock_for(const Rows& vectors, Liveness liveness) {
+  const Vector vector = vectors[0];
   const bool alive = liveness == Liveness::alive;
   std::optional<uint64_t> cleared_at;
   while (true) {
-    const Locked metapage = lock_metapage(index_);
+    const Locked metapage = lock_metapage(index_, vectors.count);
     const Meta& meta = meta_in(metapage);
     if (codec_ == nullptr || codec_->spec().dims != vector.shape.dims) {
       codec_ = make_codec(meta.codec(vector.shape.dims));
@@ -106,47 +114,100 @@ Locked RowWriter::lock_for(const Vector& vector, Liveness liveness) {
   }
 }
 
+// A row of several pages takes a WAL record for each. If it is cut short, its transaction fails,
+// and VACUUM finds what there is of it by the first.
 void RowWriter::add_coded(const Locked& metapage, const Row& row) {
-  if (add_to_code_page(metapage, meta_in(metapage).open_code_page, row)) return;
-  while (build_ring_ == nullptr) {
+  const Meta& meta = meta_in(metapage);
+  const Layout layout = meta.layout(meta.dims());
+  const size_t first = choose_slots(metapage, row.vectors);
+  Piece piece{{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)}, 0, {}, &row};
+  if (first < meta.slots()) find_slot(meta, first, piece.page, piece.place);
+  const EncodedBuffer encoded(layout.size, row.vectors.count);
+  codec_->encode_rows(centre_of(meta, piece.page.segment), row.vectors, encoded.space());
+  for (size_t done = 0; done < row.vectors.count;) {
+    piece.slots =
+        encoded.rows().slice(Range{done, layout.rows - piece.place}.within({0, row.vectors.count}));
+    if (piece.page.index < meta.code_pages(piece.page.segment)) {
+      add_to_code_page(metapage, piece);
+    } else {
+      add_to_new_code_page(metapage, piece);
+    }
+    done += piece.slots.count;
+    piece = {{piece.page.segment, piece.page.index + 1}, 0, {}, nullptr};
+  }
+}
+
+// Returns the first. They may go on past the index's last.
+size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors) {
+  const Meta& meta = meta_in(metapage);
+  const auto fits = [&](std::optional<size_t> first) {
+    return first && *first + vectors.count <= meta.slots();
+  };
+  std::optional<size_t> first = find_room(meta, meta.open_code_page, vectors.count);
+  for (size_t misses = 0;
+       !fits(first) && build_ring_ == nullptr && misses<most_misses; misses += vectors.count> 1
+           ? 1
+           : 0) {
     const BlockNumber block = pg([&] { return GetFreeIndexPage(index_); });
     if (block == InvalidBlockNumber) break;
-    if (add_to_code_page(metapage, block, row)) return;
+    const std::optional<size_t> found = find_room(meta, block, vectors.count);
+    if (fits(found) || (found && (!first || *found < *first))) first = found;
   }
-  review_centre(metapage, row.vector);
-  add_to_new_code_page(metapage, row);
+  if (fits(first)) return *first;
+  const size_t segments = meta.segment_count;
+  review_centre(metapage, vectors[0]);
+  return first && meta.segment_count == segments ? *first : meta.slots();
 }
 
-// The block is a hint: the free space map is not logged, and may name any page.
-bool RowWriter::add_to_code_page(const Locked& metapage, uint32_t block, const Row& row) {
-  const Meta& meta = meta_in(metapage);
-  format::CodePageId id{};
-  if (!find_code_page(meta, block, id) || meta.segments[id.segment].dims != meta.dims())
-    return false;
+// The start of the first free slots that begin in this block, and are so many or reach the index's
+// end. The block is a hint: the free space map is not logged, and may name any page.
+std::optional<size_t> RowWriter::find_room(const Meta& meta, uint32_t block, size_t count) const {
+  format::CodePageId page{};
+  if (!find_code_page(meta, block, page) || meta.segments[page.segment].dims != meta.dims())
+    return {};
+  size_t slot = meta.segments[page.segment].first_slot + page.index * meta.layout(meta.dims()).rows;
+  const size_t page_end = slot + meta.layout(meta.dims()).rows;
+  size_t first = slot;
+  for (; first < page_end && page.index < meta.code_pages(page.segment); ++page.index) {
+    for (const bool is_free : free_places(meta, page)) {
+      ++slot;
+      if (!is_free) first = slot;
+      if (slot - first == count) return first;
+    }
+  }
+  const bool is_last = page.segment + 1 == meta.segment_count;
+  return first < page_end && is_last ? std::optional(first) : std::nullopt;
+}
+
+std::vector<bool> RowWriter::free_places(const Meta& meta, format::CodePageId page) const {
   const Layout layout = meta.layout(meta.dims());
-  const Locked head(index_, block, BUFFER_LOCK_EXCLUSIVE);
-  size_t place = layout.rows;
-  if (head.page().tag().kind != Kind::list) {
-    const Tid* tids = head.page().codes(layout).tids;
-    place = static_cast<size_t>(
-        std::find_if_not(tids, tids + layout.rows, std::mem_fn(&Tid::used)) - tids);
+  std::vector<bool> free(layout.rows);
+  const Locked locked(index_, block_of(meta, page), BUFFER_LOCK_SHARE);
+  if (locked.page().tag().kind != Kind::list) {
+    const format::Page::Codes codes = locked.page().codes(layout);
+    for (size_t i = 0; i < free.size(); ++i)
+      free[i] = !codes.tids[i].used() && codec_->later_slots(codes.rows.from(i).rows(1)) == 0;
   }
-  if (place < layout.rows) {
-    std::optional<Locked> tail;
-    if (layout.pages > 1) tail.emplace(index_, block + 1, BUFFER_LOCK_EXCLUSIVE);
-    Edit edit = begin_edit();
-    const format::Page page = edit.change(head);
-    store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, id, place, row);
-    if (tail) tail->release();
-  }
-  head.release();
-  return place < layout.rows;
+  locked.release();
+  return free;
 }
 
-void RowWriter::add_to_new_code_page(const Locked& metapage, const Row& row) {
+void RowWriter::add_to_code_page(const Locked& metapage, const Piece& piece) {
+  const Meta& meta = meta_in(metapage);
+  const uint32_t block = block_of(meta, piece.page);
+  const Locked head(index_, block, BUFFER_LOCK_EXCLUSIVE);
+  std::optional<Locked> tail;
+  if (meta.layout(meta.dims()).pages > 1) tail.emplace(index_, block + 1, BUFFER_LOCK_EXCLUSIVE);
+  Edit edit = begin_edit();
+  const format::Page page = edit.change(head);
+  store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, piece);
+  if (tail) tail->release();
+  head.release();
+}
+
+void RowWriter::add_to_new_code_page(const Locked& metapage, const Piece& piece) {
   open_run(metapage);
   const Meta& meta = meta_in(metapage);
-  const format::CodePageId id{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)};
   const NewCodePage added(index_, meta, build_ring_);
   Edit edit = begin_edit();
   std::byte* overflow = added.claim(edit, edit.change(metapage).meta_body().meta);
@@ -154,33 +215,31 @@ void RowWriter::add_to_new_code_page(const Locked& metapage, const Row& row) {
   const Layout layout = meta.layout(meta.dims());
   page.initialise(Kind::codes);
   codec_->mark_free(page.codes(layout).rows, layout.rows);
-  store(edit, metapage, page, overflow, id, 0, row);
+  store(edit, metapage, page, overflow, piece);
   added.release();
 }
 
 void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& page,
-                      std::byte* overflow, format::CodePageId id, size_t place, const Row& row) {
+                      std::byte* overflow, const Piece& piece) {
   format::MetaBody& body = edit.change(metapage).meta_body();
-  const Layout layout = body.meta.layout(row.vector.shape.dims);
+  const Layout layout = body.meta.layout(body.meta.dims());
   const format::Page::Codes to = page.codes(layout);
-  const RowSpace slot = to.rows.from(place);
-  code_.resize(layout.size.code);
-  codec_->encode_rows(centre_of(body.meta, id.segment), Rows::of(row.vector),
-                      {layout.size, slot.headers, code_.data()});
-  to.tids[place] = row.tid;
-  std::memcpy(slot.codes, code_.data(), layout.head_codes);
-  if (overflow != nullptr) {
-    std::memcpy(overflow, &code_[layout.head_codes], code_.size() - layout.head_codes);
-  }
-  ++body.meta.rows;
-  ++body.meta.rows_added;
+  EncodedRows in_page = piece.slots;
+  in_page.size.code = layout.head_codes;
+  to.rows.from(piece.place).store(in_page);
+  if (overflow != nullptr)
+    std::ranges::copy(piece.slots.code_bytes().subspan(layout.head_codes), overflow);
   body.meta.open_code_page = page.block();
   count_change(body, page);
+  if (piece.row == nullptr) return edit.commit();
+  to.tids[piece.place] = piece.row->tid;
+  ++body.meta.rows;
+  ++body.meta.rows_added;
   if (body.meta.filter_columns == 0) return edit.commit();
-  const format::FilterPlace start = filter_place(body.meta, id);
+  const format::FilterPlace start = filter_place(body.meta, piece.page);
   const Locked filters(index_, start.block, BUFFER_LOCK_EXCLUSIVE);
-  set_filter_values(edit.change(filters), layout, start.row + place,
-                    row.filter_values.first(body.meta.filter_columns));
+  set_filter_values(edit.change(filters), layout, start.row + piece.place,
+                    piece.row->filter_values.first(body.meta.filter_columns));
   edit.commit();
   filters.release();
 }

@@ -1,7 +1,8 @@
 // Puts one row at a time into an index's pages, for both of the writers in writers.h.
 //
-// It holds the metapage's lock for the whole of a row, so writers take turns. It reuses a free slot
-// if it knows of one, and starts a segment when the dimensions change or the rows have drifted.
+// It holds the metapage's lock for the whole of a row, so writers take turns. It reuses free slots
+// if it knows of enough together, and starts a segment when the dimensions change or the rows have
+// drifted.
 #pragma once
 
 #include <optional>
@@ -25,17 +26,29 @@ class RowWriter {
  private:
   struct Row {
     Tid tid;
-    const Vector& vector;
+    Rows vectors;
     std::span<const uint64_t> filter_values;
   };
 
-  Locked lock_for(const Vector& vector, Liveness liveness);
+  // Those of a row's slots that are in one code page.
+  struct Piece {
+    format::CodePageId page;
+    size_t place;
+    EncodedRows slots;
+    const Row* row;  // null unless the row starts here
+  };
+
+  Locked lock_for(const Rows& vectors, Liveness liveness);
   void add_coded(const Locked& metapage, const Row& row);
-  bool add_to_code_page(const Locked& metapage, uint32_t block, const Row& row);
-  void add_to_new_code_page(const Locked& metapage, const Row& row);
+  size_t choose_slots(const Locked& metapage, const Rows& vectors);
+  std::optional<size_t> find_room(const format::Meta& meta, uint32_t block, size_t count) const;
+  // Whether each slot of a code page is free.
+  std::vector<bool> free_places(const format::Meta& meta, format::CodePageId page) const;
+  void add_to_code_page(const Locked& metapage, const Piece& piece);
+  void add_to_new_code_page(const Locked& metapage, const Piece& piece);
   // Commits the edit.
   void store(Edit& edit, const Locked& metapage, const format::Page& page, std::byte* overflow,
-             format::CodePageId id, size_t place, const Row& row);
+             const Piece& piece);
   void open_run(const Locked& metapage);
   void add_uncoded(const Locked& metapage, format::ListEntry entry);
   void review_centre(const Locked& metapage, const Vector& next);
@@ -49,7 +62,6 @@ class RowWriter {
   std::unique_ptr<const Codec> codec_;  // for the current row's dimensions
   Centre centre_;
   std::optional<size_t> centre_segment_;
-  std::vector<std::byte> code_;
 };
 
 }  // namespace pgexact::index

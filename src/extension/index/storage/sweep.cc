@@ -36,10 +36,14 @@ class Sweep {
     const format::Page page = locked.page();
     const bool codes = id && page.tag().kind != Kind::list;
     tids_.clear();
+    bool has_room = false;
     if (codes) {
       const format::Layout layout = meta.layout(meta.segments[id->segment].dims);
-      const Tid* tids = page.codes(layout).tids;
+      const auto [slots, tids] = page.codes(layout);
       tids_.assign(tids, tids + layout.rows);
+      const Codec& codec = codec_for(meta, id->segment);
+      for (size_t i = 0; i < layout.rows; ++i)
+        has_room = has_room || (!tids[i].used() && codec.later_slots(slots.from(i).rows(1)) == 0);
     } else if (page.tag().kind == Kind::list) {
       for (const format::ListEntry& entry : page.entries()) tids_.push_back(entry.tid);
     }
@@ -60,11 +64,12 @@ class Sweep {
     if (!dead_.empty()) free_places(block, codes ? id : std::nullopt);
     stats_.num_index_tuples += static_cast<double>(live);
     stats_.tuples_removed += static_cast<double>(dead_.size());
-    if (codes && live < tids_.size()) pg([&] { RecordFreeIndexPage(info_.index, block); });
+    if (codes && (has_room || !dead_.empty())) pg([&] { RecordFreeIndexPage(info_.index, block); });
   }
 
   void free_places(uint32_t block, std::optional<format::CodePageId> id) {
     const Locked metapage(info_.index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
+    if (id) free_later_pages(metapage, *id);
     const Locked locked(info_.index, block, BUFFER_LOCK_EXCLUSIVE, info_.strategy);
     Edit edit(info_.index, true);
     format::MetaBody& body = edit.change(metapage).meta_body();
@@ -74,11 +79,11 @@ class Sweep {
       for (const size_t place : dead_) page.entries()[place] = {};
       body.meta.open_list = std::min(body.meta.open_list, block);
     } else {
-      const size_t dims = body.meta.segments[id->segment].dims;
-      const std::unique_ptr<const Codec> codec = make_codec(body.meta.codec(dims));
-      const format::Page::Codes codes = page.codes(body.meta.layout(dims));
+      const Codec& codec = codec_for(body.meta, id->segment);
+      const format::Page::Codes codes = page.codes(body.meta.layout(codec.spec().dims));
       for (const size_t place : dead_) {
-        codec->mark_free(codes.rows.from(place), 1);
+        const EncodedRows after = codes.rows.from(place + 1).rows(tids_.size() - place - 1);
+        codec.mark_free(codes.rows.from(place), 1 + codec.later_slots(after));
         codes.tids[place] = {};
       }
       body.meta.rows -= dead_.size();
@@ -89,6 +94,49 @@ class Sweep {
     if (filters) filters->release();
     locked.release();
     metapage.release();
+  }
+
+  // Frees the later pages' slots of the page's last row, if it is dead. They go from the last to
+  // the first, so that after a crash whatever is left still follows the row's TID.
+  void free_later_pages(const Locked& metapage, format::CodePageId id) {
+    const format::Meta& meta = metapage.page().meta_body().meta;
+    const Codec& codec = codec_for(meta, id.segment);
+    if (!codec.spec().has_tokens()) return;
+    const format::Layout layout = meta.layout(codec.spec().dims);
+    const auto block_at = [&](size_t i) { return block_of(meta, {id.segment, id.index + i}); };
+    const auto later_slots = [&](size_t i, size_t first) -> size_t {
+      if (id.index + i == meta.code_pages(id.segment)) return 0;
+      const Locked locked(info_.index, block_at(i), BUFFER_LOCK_SHARE, info_.strategy);
+      const format::Page page = locked.page();
+      const size_t count =
+          page.tag().kind == Kind::list
+              ? 0
+              : codec.later_slots(page.codes(layout).rows.from(first).rows(layout.rows - first));
+      locked.release();
+      return count;
+    };
+    const size_t after = dead_.back() + 1;
+    if (after + later_slots(0, after) < layout.rows) return;
+    std::vector<size_t> counts{later_slots(1, 0)};
+    while (counts.back() == layout.rows) counts.push_back(later_slots(counts.size() + 1, 0));
+    for (; !counts.empty(); counts.pop_back()) {
+      if (counts.back() == 0) continue;
+      const Locked locked(info_.index, block_at(counts.size()), BUFFER_LOCK_EXCLUSIVE,
+                          info_.strategy);
+      Edit edit(info_.index, true);
+      format::MetaBody& body = edit.change(metapage).meta_body();
+      const format::Page page = edit.change(locked);
+      codec.mark_free(page.codes(layout).rows, counts.back());
+      count_change(body, page);
+      edit.commit();
+      locked.release();
+    }
+  }
+
+  const Codec& codec_for(const format::Meta& meta, size_t segment) {
+    const CodecSpec spec = meta.codec(meta.segments[segment].dims);
+    if (codec_ == nullptr || codec_->spec() != spec) codec_ = make_codec(spec);
+    return *codec_;
   }
 
   Locked clear_filter_values(Edit& edit, const format::Meta& meta, format::CodePageId id) const {
@@ -106,6 +154,7 @@ class Sweep {
   IndexBulkDeleteResult& stats_;
   IndexBulkDeleteCallback is_dead_;
   void* state_;
+  std::unique_ptr<const Codec> codec_;
   std::vector<Tid> tids_;
   std::vector<size_t> dead_;
 };

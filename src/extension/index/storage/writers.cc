@@ -11,7 +11,7 @@ namespace {
 
 format::Meta empty_meta(const Columns& columns) {
   format::Meta meta{};
-  meta.version = format::version_for(columns.filter_count);
+  meta.version = format::version_for(columns.codec.metric, columns.filter_count);
   meta.filter_columns = static_cast<uint32_t>(columns.filter_count);
   meta.metric = columns.codec.metric;
   meta.precision = columns.codec.precision;
