@@ -144,6 +144,24 @@ def test_a_few_queries_search_the_index_and_keep_their_ties(db, sql_type, metric
         assert db.value(searches) > before
 
 
+@pytest.mark.parametrize(("metric", "near"), [("l2", 1), ("cosine", 0.1), ("inner_product", -4)])
+def test_similarity_join_searches_the_index_of_either_side(db, metric, near):
+    vectors = np.random.default_rng(0).integers(-1, 2, (20_000, 5)).astype("f4")
+    data.create_table(db, "w", vectors)
+    db.run("UPDATE w SET e = NULL WHERE id % 50 = 0; ANALYZE w")
+    db.run("CREATE TABLE few AS SELECT * FROM w WHERE id < 9")
+    join = f"SELECT * FROM similarity_join($1, $2, $3::float8, '{metric}') ORDER BY 1, 2"
+    # The last has more pairs than a search may return.
+    cases = [("few", "w", near), ("SELECT * FROM w WHERE id > 9", "few", near), ("few", "w", 99)]
+    expected = [db.run(join, *case) for case in cases]
+    create_index(db, metric.replace("inner_product", "ip"), table="w")
+    for case, rows in zip(cases, expected, strict=True):
+        db.run("SELECT pgexact_stats_reset()")
+        assert db.run(join, *case) == rows and len(rows) > 30
+        verified = "SELECT rows_verified FROM pgexact_stats WHERE operation = 'index_scan'"
+        assert db.value(verified) >= min(len(rows), 65_536)
+
+
 def test_an_index_leaves_the_errors_about_a_query_as_they_are(db):
     data.create_table(db, "w", gaussian(20_000, 3))
     create_index(db, table="w")

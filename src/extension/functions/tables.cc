@@ -13,6 +13,15 @@ extern "C" {
 }
 
 namespace pgexact {
+namespace {
+
+constexpr size_t usual_pairs = 16;  // for each query
+
+Oid schema_of(FunctionCallInfo fcinfo) {
+  return pg([&] { return get_func_namespace(fcinfo->flinfo->fn_oid); });
+}
+
+}  // namespace
 
 PGEXACT_FUNCTION(knn_join) {
   ResultSet result(fcinfo);
@@ -26,10 +35,9 @@ PGEXACT_FUNCTION(knn_join) {
   const JoinOptions options{Operation::knn_join, Output::neighbours, call.metric(3), call.flag(4)};
   QuerySource all_queries(call[0], "queries_sql", key_type);
   QuerySource candidates(call[1], "candidates_sql", key_type);
-  const Oid schema = pg([&] { return get_func_namespace(fcinfo->flinfo->fn_oid); });
   IndexedQueries queries(
       all_queries,
-      {candidates.sql(), options.metric, collector.k(), options.exclude_equal_keys, schema},
+      {candidates, options.metric, schema_of(fcinfo), collector.k(), options.exclude_equal_keys},
       key_type, emit);
   run_join(options, key_type, queries, candidates, collector);
   return 0;
@@ -40,13 +48,26 @@ PGEXACT_FUNCTION(similarity_join) {
   const CallArguments call(fcinfo, 3, {"metric"});
   if (call.has_null()) return 0;
   const KeyType key_type(call.key_type());
-  PairCollector collector(call.max_distance(2), [&](Datum left, Datum right, double distance) {
-    result.add({left, right, Float8GetDatum(distance)});
-  });
+  const double max_distance = call.max_distance(2);
   const Metric metric = call.metric(3);
   QuerySource left(call[0], "left_sql", key_type);
   QuerySource right(call[1], "right_sql", key_type);
-  run_join({Operation::similarity_join, Output::pairs, metric}, key_type, left, right, collector);
+  const auto search_of = [&](const QuerySource& side) {
+    return IndexSearch{side, metric, schema_of(fcinfo), usual_pairs, false, max_distance};
+  };
+  // Either side can be the one that is searched.
+  const bool is_swapped = indexed_read(search_of(right), key_type).empty() &&
+                          !indexed_read(search_of(left), key_type).empty();
+  const auto emit = [&](Datum query, Datum row, double distance) {
+    result.add({is_swapped ? row : query, is_swapped ? query : row, Float8GetDatum(distance)});
+  };
+  PairCollector collector(max_distance, emit);
+  QuerySource& candidates = is_swapped ? left : right;
+  IndexedQueries queries(
+      is_swapped ? right : left, search_of(candidates), key_type,
+      [&](Datum query, Datum row, int32 /*rank*/, double distance) { emit(query, row, distance); });
+  run_join({Operation::similarity_join, Output::pairs, metric}, key_type, queries, candidates,
+           collector);
   return 0;
 }
 

@@ -70,16 +70,22 @@ const char* operator_for(Metric metric) {
   return "";
 }
 
-// The parameters are the number of queries, their dimensions, their elements and their keys.
+// The parameters are the number of queries, their dimensions, their elements, their keys and the
+// largest distance.
 constexpr const char* lateral_search = R"(
   SELECT q.i, n.key, n.distance
   FROM (SELECT i, $3[(i OPERATOR(pg_catalog.*) $2) OPERATOR(pg_catalog.+) 1
                      : (i OPERATOR(pg_catalog.+) 1) OPERATOR(pg_catalog.*) $2] AS v
         FROM pg_catalog.generate_series(0, $1 OPERATOR(pg_catalog.-) 1) i OFFSET 0) q,
-    LATERAL (SELECT c.key, c.v OPERATOR(%s.%s) q.v AS distance FROM (%s) c (key, v, place) %s
-             ORDER BY distance, c.place LIMIT %zu) n)";
-constexpr const char* other_keys =
-    "WHERE c.key OPERATOR(pg_catalog.<>) $4[q.i OPERATOR(pg_catalog.+) 1]";
+    LATERAL (SELECT c.key, %s AS distance FROM (%s) c (key, v, place) %s) n)";
+
+const char* last_clauses(const IndexSearch& search, const char* distance) {
+  if (search.max_distance)
+    return psprintf("WHERE (%s) OPERATOR(pg_catalog.<=) $5 OFFSET 0", distance);
+  const char* other_keys = "WHERE c.key OPERATOR(pg_catalog.<>) $4[q.i OPERATOR(pg_catalog.+) 1]";
+  return psprintf("%s ORDER BY distance, c.place LIMIT %zu",
+                  search.excludes_equal_keys ? other_keys : "", search.k);
+}
 
 // Someone may have put an operator of their own beside the extension's.
 bool calls_pgexact(const CachedPlanSource* source) {
@@ -102,7 +108,7 @@ std::string indexed_read(const IndexSearch& search, const KeyType& key_type) {
   if (search.excludes_equal_keys && !is_integer(key_type.oid()) && key_type.oid() != UUIDOID)
     return "";
   return pg([&]() -> const char* {
-    const char* sql = search.candidates_sql.c_str();
+    const char* sql = search.candidates.sql().c_str();
     Query* query = parse_analyze_fixedparams(as<RawStmt>(linitial(pg_parse_query(sql))), sql,
                                              nullptr, 0, nullptr);
     if (query->commandType != CMD_SELECT || !is_plain_read(query)) return "";
@@ -121,13 +127,16 @@ std::string indexed_read(const IndexSearch& search, const KeyType& key_type) {
 
 IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, const std::string& read,
                                  const KeyType& key_type)
-    : key_type_(key_type), excludes_equal_keys_(search.excludes_equal_keys) {
+    : key_type_(key_type), search_(search) {
   pg([&] {
-    const char* sql = psprintf(lateral_search, quote_identifier(get_namespace_name(search.schema)),
-                               operator_for(search.metric), read.c_str(),
-                               excludes_equal_keys_ ? other_keys : "", search.k);
-    std::array<Oid, 4> types{INT4OID, INT4OID, FLOAT8ARRAYOID,
-                             excludes_equal_keys_ ? get_array_type(key_type.oid()) : INT4OID};
+    const char* distance =
+        psprintf("c.v OPERATOR(%s.%s) q.v", quote_identifier(get_namespace_name(search.schema)),
+                 operator_for(search.metric));
+    const char* sql =
+        psprintf(lateral_search, distance, read.c_str(), last_clauses(search, distance));
+    std::array<Oid, 5> types{INT4OID, INT4OID, FLOAT8ARRAYOID,
+                             search.excludes_equal_keys ? get_array_type(key_type.oid()) : INT4OID,
+                             FLOAT8OID};
     SPI_connect();
     plan_ = SPI_prepare_cursor(sql, types.size(), types.data(), CURSOR_OPT_GENERIC_PLAN);
     if (!calls_pgexact(as<CachedPlanSource>(linitial(SPI_plan_get_plan_sources(plan_))))) return;
@@ -135,15 +144,17 @@ IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, const std::string& r
     if (const CustomScan* scan =
             scan_node_in(as<PlannedStmt>(linitial(planned->stmt_list))->planTree)) {
       const auto& own = node::unpack<node::ScanPlan>(scan->custom_private);
-      if (own.key_count == 2 && !own.has_volatile_conditions) dims_ = own.dims;
-      matching_rows_ = scan->scan.plan.plan_rows;
+      if (own.key_count == (search.max_distance ? 0 : 2) && !own.has_volatile_conditions)
+        dims_ = own.dims;
+      // The planner takes a threshold to keep a third of the rows.
+      matching_rows_ = scan->scan.plan.plan_rows * (search.max_distance ? 3 : 1);
       matching_share_ = std::min(1.0, matching_rows_ / own.table_rows);
     }
     ReleaseCachedPlan(planned, nullptr);
   });
 }
 
-void IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Found& found) {
+bool IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Found& found) {
   const OwnedContext memory;
   const InContext briefly(memory.get());
   const NewArray elements =
@@ -151,20 +162,22 @@ void IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Foun
   std::ranges::copy(queries.bytes(), static_cast<std::byte*>(elements.elements));
   std::array values{Int32GetDatum(static_cast<int32>(queries.count)),
                     Int32GetDatum(static_cast<int32>(queries.shape.dims)), elements.datum,
-                    excludes_equal_keys_ ? key_type_.make_array(keys) : Datum{0}};
-  pg([&] { SPI_execute_plan(plan_, values.data(), nullptr, true, 0); });
+                    search_.excludes_equal_keys ? key_type_.make_array(keys) : Datum{0},
+                    Float8GetDatum(search_.max_distance.value_or(0))};
+  pg([&] { SPI_execute_plan(plan_, values.data(), nullptr, true, most_searched_pairs + 1); });
   SPITupleTable* rows = SPI_tuptable;
-  for (HeapTuple row : std::span(rows->vals, rows->numvals)) {
+  const bool has_all = rows->numvals <= most_searched_pairs;
+  for (HeapTuple row : std::span(rows->vals, has_all ? rows->numvals : 0)) {
     std::array<Datum, 3> columns{};
     std::array<bool, 3> is_null{};
     pg([&] { heap_deform_tuple(row, rows->tupdesc, columns.data(), is_null.data()); });
-    if (is_null[1])
-      throw SqlError{ERRCODE_NULL_VALUE_NOT_ALLOWED, "candidates_sql returned a NULL key"};
+    if (is_null[1]) search_.candidates.reject_null_key();
     // NULL and zero vectors come last.
     if (!is_null[2] && !std::isnan(DatumGetFloat8(columns[2])))
       found(static_cast<size_t>(DatumGetInt32(columns[0])), columns[1], DatumGetFloat8(columns[2]));
   }
   pg([&] { SPI_freetuptable(rows); });
+  return has_all;
 }
 
 void IndexSearchPlan::close() { pg(SPI_finish); }

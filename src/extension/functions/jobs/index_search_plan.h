@@ -8,7 +8,7 @@
 #include <functional>
 #include <memory>
 
-#include "extension/functions/jobs/keys.h"
+#include "extension/functions/jobs/query_source.h"
 #include "vector/metric.h"
 #include "vector/rows.h"
 
@@ -18,12 +18,16 @@ extern "C" {
 
 namespace pgexact {
 
+// Of one run.
+inline constexpr size_t most_searched_pairs = size_t{1} << 16;
+
 struct IndexSearch {
-  std::string candidates_sql;
+  const QuerySource& candidates;
   Metric metric;
-  size_t k;
-  bool excludes_equal_keys;
   Oid schema;  // of pgexact's operators
+  size_t k;    // only a guess, with a `max_distance`
+  bool excludes_equal_keys = false;
+  std::optional<double> max_distance{};
 };
 
 // The candidates' query with the table's TID as a third column; empty if it is of another kind.
@@ -33,7 +37,7 @@ class IndexSearchPlan {
  public:
   using Found = std::function<void(size_t query, Datum key, double distance)>;
 
-  // `read` is what indexed_read() gave.
+  // `read` is what indexed_read() gave. The references must outlive this.
   IndexSearchPlan(const IndexSearch& search, const std::string& read, const KeyType& key_type);
 
   // Of the index's rows; 0 if the planner does without it.
@@ -42,13 +46,14 @@ class IndexSearchPlan {
   double matching_share() const { return matching_share_; }
   double matching_rows() const { return matching_rows_; }
 
-  // Gives each query's neighbours in order. The queries are float64, finite and not zero.
-  void run(const Rows& queries, std::span<Datum> keys, const Found& found);
+  // Gives each query's neighbours in order, or its pairs. The queries are float64, finite and not
+  // zero. False, having given none, if there are more than most_searched_pairs.
+  bool run(const Rows& queries, std::span<Datum> keys, const Found& found);
   void close();
 
  private:
   const KeyType& key_type_;
-  bool excludes_equal_keys_;
+  const IndexSearch& search_;
   SPIPlanPtr plan_ = nullptr;
   size_t dims_ = 0;
   double matching_share_ = 1;

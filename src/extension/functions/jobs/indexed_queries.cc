@@ -6,12 +6,11 @@ namespace pgexact {
 namespace {
 
 constexpr size_t first_group = 16;
-constexpr size_t most_results = size_t{1} << 16;  // of a group
 
 }  // namespace
 
 void IndexedQueries::for_each(const Visit& visit) {
-  const std::string read = search_.k <= most_results ? indexed_read(search_, key_type_) : "";
+  const std::string read = search_.k <= most_searched_pairs ? indexed_read(search_, key_type_) : "";
   bool holds_all = !read.empty();
   queries_.for_each([&](Datum key, const Vector& vector) {
     if (holds_all && hold(key, vector)) return;
@@ -49,17 +48,19 @@ size_t IndexedQueries::search_index(const std::string& read) {
        group *= 4) {
     const size_t left = queries.count - done;
     if (each * static_cast<double>(left) > join_time(left)) break;
-    const Range range{done, std::min({left, group, most_results / search_.k})};
+    const Range range{done, std::min({left, group, most_searched_pairs / search_.k})};
     std::vector<Datum> keys(range.count);
     for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys_[done + i];
     std::vector<int32> ranks(range.count);
     const Stopwatch searching;
-    plan.run(queries.slice(range), keys, [&](size_t query, Datum key, double distance) {
-      emit_(keys[query], key, ++ranks[query], distance);
-    });
+    const bool has_run =
+        plan.run(queries.slice(range), keys, [&](size_t query, Datum key, double distance) {
+          emit_(keys[query], key, ++ranks[query], distance);
+        });
+    if (!has_run) break;
     each = searching.seconds() / static_cast<double>(range.count);
     done = range.end();
-    group = std::min(group, most_results);
+    group = std::min(group, most_searched_pairs);
   }
   plan.close();
   return done;

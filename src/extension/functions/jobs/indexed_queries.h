@@ -1,4 +1,4 @@
-// A k-nearest join's queries, less those that an exact index on its candidates answers sooner.
+// A join's queries, less those that an exact index on its candidates answers sooner.
 //
 // It holds the queries back while they fit pgexact.batch_memory. If they end by then, it searches
 // the index for some at a time, for as long as that is quicker than joining the rest would be.
@@ -13,10 +13,10 @@ namespace pgexact {
 class IndexedQueries final : public Source {
  public:
   // The references must outlive this.
-  IndexedQueries(Source& queries, IndexSearch search, const KeyType& key_type,
+  IndexedQueries(Source& queries, const IndexSearch& search, const KeyType& key_type,
                  NeighbourCollector::Emit emit)
       : queries_(queries),
-        search_(std::move(search)),
+        search_(search),
         key_type_(key_type),
         emit_(std::move(emit)),
         keys_(key_type) {}

@@ -107,6 +107,10 @@ void QuerySource::reject(std::string detail, std::string hint) const {
                  std::move(detail), std::move(hint)};
 }
 
+void QuerySource::reject_null_key() const {
+  throw SqlError{ERRCODE_NULL_VALUE_NOT_ALLOWED, std::string(argument_) + " returned a NULL key"};
+}
+
 void QuerySource::for_each(const Visit& visit) {
   Receiver receiver(*this, visit);
   const ReadOnly read_only;
@@ -124,9 +128,7 @@ void QuerySource::for_each(const Visit& visit) {
 
 void QuerySource::take_row(TupleTableSlot* slot, ToastReader& toast, const Visit& visit) const {
   pg([&] { slot_getallattrs(slot); });
-  if (slot->tts_isnull[0]) {
-    throw SqlError{ERRCODE_NULL_VALUE_NOT_ALLOWED, std::string(argument_) + " returned a NULL key"};
-  }
+  if (slot->tts_isnull[0]) reject_null_key();
   if (slot->tts_isnull[1]) return;
   const Datum key = slot->tts_values[0];
   Vector vector{};

@@ -24,6 +24,7 @@ class QuerySource final : public Source {
   Element element() const override { return type_.element; }
   void for_each(const Visit& visit) override;
   void blame(Datum key, SqlError& error) const override;
+  [[noreturn]] void reject_null_key() const;
 
  private:
   struct Receiver;
