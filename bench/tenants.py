@@ -109,7 +109,10 @@ def _time(bench: Bench, case: Case, plan_mode: str) -> tuple[float, set[int]]:
     _prepare(bench, case, plan_mode)
     numbers, found = itertools.cycle(range(case.queries)), set[int]()
     first = seconds(lambda: found.update(bench.db.column(f"EXECUTE q(0, {case.value})")))
-    action = lambda: bench.db.run(f"EXECUTE q({next(numbers)}, {case.value})")  # noqa: E731
+
+    def action() -> None:
+        bench.db.run(f"EXECUTE q({next(numbers)}, {case.value})")
+
     # A new backend takes a page fault for each buffer that it uses.
     for _ in range(min(case.queries, int(0.2 / first))):
         action()

@@ -172,7 +172,8 @@ def create_tables(db):
     db.run("""CREATE TABLE documents AS SELECT id, g, price, e, (SELECT array_agg(u.e) FROM t u
                 WHERE u.id BETWEEN t.id AND t.id + t.id % 4 AND u.e IS NOT NULL) AS tokens FROM t;
               CREATE INDEX ON documents (id); ANALYZE documents;
-              CREATE INDEX documents_maxsim ON documents USING exact (tokens array_maxsim_ops, g)""")
+              CREATE INDEX documents_maxsim ON documents
+                USING exact (tokens array_maxsim_ops, g)""")
     create_typed_table(db, DIMS)
     db.run("""ANALYZE t, q, keyed, parted, likes, kinds, arrivals; SET jit = off;
               SET min_parallel_table_scan_size = 0; SET parallel_tuple_cost = 0""")

@@ -10,7 +10,15 @@ import struct
 from pathlib import Path
 
 from harness.cluster import Cluster
-from scans import FORCE_INDEX, FORCE_TABLE, OPERATORS, assert_nearest, assert_same_rows, create_index, plan_nodes
+from scans import (
+    FORCE_INDEX,
+    FORCE_TABLE,
+    OPERATORS,
+    assert_nearest,
+    assert_same_rows,
+    create_index,
+    plan_nodes,
+)
 
 FORMATS = Path(__file__).with_name("formats")
 # The rows lie far from the first, so that the index starts a second segment.
@@ -18,7 +26,8 @@ ROWS = """SELECT id, CASE id WHEN 0 THEN array_fill(0, '{8}') WHEN 1 THEN array_
             WHEN 2 THEN NULL
             ELSE ARRAY(SELECT id * id * d % 37 + 9 * d FROM generate_series(1, 8) d)
           END::real[] AS e FROM generate_series(0, 319) id"""
-DOCUMENT = "(CASE WHEN e IS NOT NULL THEN (ARRAY[e, e[2:] || e[1], e[3:] || e[:2]])[:1 + id % 3] END)"
+DOCUMENT = """(CASE WHEN e IS NOT NULL
+                 THEN (ARRAY[e, e[2:] || e[1], e[3:] || e[:2]])[:1 + id % 3] END)"""
 QUERY = "'{9,30,40,50,60,70,80,90}'"
 
 

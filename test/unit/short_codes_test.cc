@@ -125,7 +125,7 @@ class Part {
   static constexpr size_t first_rows = 20'480;
 
   Part(Device& device, const RowBuffer& rows)
-      : Part(device, device.scans().make_part(*shared_codec, 0).release()) {
+      : Part(device, device.scans().make_part(codec(), 0).release()) {
     grow(first_rows);
     write(0, rows);
   }
@@ -136,7 +136,7 @@ class Part {
   }
 
   void write(uint32_t first, const RowBuffer& rows) {
-    part_.write(numbers({first, rows.size()}), encoded(*shared_codec, centre_, rows.rows()).rows());
+    part_.write(numbers({first, rows.size()}), encoded(codec(), centre_, rows.rows()).rows());
   }
 
   // `meanwhile` comes between the step and its slower work.
@@ -156,7 +156,7 @@ class Part {
 
   ShortCodeCounts search(const Vector& query, size_t wanted = 10) {
     std::vector<std::byte> bytes;
-    shared_codec->append_query(centre_, query, bytes);
+    codec().append_query(centre_, query, bytes);
     const ScanRequest request{{&all_, 1}, bytes, 0, wanted};
     const Batch batch = part_.scan({&request, 1}).at(0);
     check_batch(batch, plain_, request);
@@ -164,11 +164,14 @@ class Part {
   }
 
  private:
-  static inline const std::unique_ptr<const Codec> shared_codec = int8_codec(Metric::l2, dims);
+  static const Codec& codec() {
+    static const std::unique_ptr<const Codec> shared = int8_codec(Metric::l2, dims);
+    return *shared;
+  }
 
   Part(Device& device, IndexPart* plain)
       : plain_(*plain),
-        part_(device, std::unique_ptr<IndexPart>(plain), shared_codec->row_size(), {0, 10}) {}
+        part_(device, std::unique_ptr<IndexPart>(plain), codec().row_size(), {0, 10}) {}
 
   Centre centre_{Metric::l2, std::vector<double>(dims)};
   IndexPart& plain_;

@@ -19,7 +19,7 @@ std::optional<Interval> Candidates::distances() const {
   const Candidate first = batch_is_spent() ? cursor_.next.from : cursor_.found[taken_].candidate;
   if (first == no_candidate) return {};
   const double least = least_distance(first);
-  if (least == -INFINITY) return Interval::not_null();
+  if (least == -HUGE_VAL) return Interval::not_null();
   return Interval{least, std::max(least, coded_distances(passes_.index().metric()).most)};
 }
 
