@@ -73,7 +73,8 @@ size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last) 
 }
 
 size_t enough_candidates(size_t expected, size_t last) {
-  return std::min(std::max({last * batch_growth, expected, least_short_batch}), max_batch);
+  constexpr size_t growth = 3;  // the survivors grow almost as the batch does
+  return std::min(std::max({last * growth, expected, least_short_batch}), max_batch);
 }
 
 double search_time(size_t k, size_t dims, double share) {

@@ -39,19 +39,32 @@ class SharedBatch {
 
   Candidate limit() const { return limit_.load(std::memory_order_relaxed); }
 
-  void offer(Candidate candidate) {
-    if (candidate >= limit() || candidate < request_.from ||
-        request_.mask.leaves_out(slot_of(candidate))) {
-      return;
+  bool may_take(Candidate candidate) const {
+    return candidate < limit() && candidate >= request_.from &&
+           !request_.mask.leaves_out(slot_of(candidate));
+  }
+
+  // Empties the list, unless another thread is at it. Sleeping on the lock would take far longer
+  // than going on with a looser limit.
+  void try_to_add(std::vector<Candidate>& found) {
+    if (found.empty()) return;
+    if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) add(found);
+  }
+
+  // The caller holds the lock, or the other threads have ended.
+  void add(std::vector<Candidate>& found) {
+    Candidate tightest = limit();
+    for (const Candidate candidate : found) {
+      if (candidate >= tightest) continue;
+      heap_.push_back(candidate);
+      std::ranges::push_heap(heap_);
+      if (heap_.size() <= request_.least()) continue;
+      std::ranges::pop_heap(heap_);
+      tightest = heap_.back();
+      heap_.pop_back();
     }
-    const std::lock_guard lock(mutex_);
-    if (candidate >= limit()) return;
-    heap_.push_back(candidate);
-    std::ranges::push_heap(heap_);
-    if (heap_.size() <= request_.least()) return;
-    std::ranges::pop_heap(heap_);
-    limit_.store(heap_.back(), std::memory_order_relaxed);
-    heap_.pop_back();
+    limit_.store(tightest, std::memory_order_relaxed);
+    found.clear();
   }
 
   Batch take() { return {std::move(heap_), limit(), {screened, survived, bypassed}}; }
@@ -120,9 +133,15 @@ class RangeSearch {
     if (passed > most_share * seen) screen_.query = nullptr;
   }
 
+  // What offer_rows() needs of a selector.
+  Candidate limit() const { return batch_.limit(); }
+  void offer(Candidate candidate) {
+    if (batch_.may_take(candidate)) found_.push_back(candidate);
+  }
+
   void offer_int8(Range slots, const void* upcoming) {
-    offer_rows(query_.coefficients, query_.codes, slots.first, rows_.slice(slots), upcoming,
-               batch_);
+    offer_rows(query_.coefficients, query_.codes, slots.first, rows_.slice(slots), upcoming, *this);
+    batch_.try_to_add(found_);
   }
 
   void bypass(Range group, const void* upcoming) {
@@ -138,6 +157,9 @@ class RangeSearch {
     batch_.screened += screened_;
     batch_.survived += refined_;
   }
+
+  // After all threads have finished.
+  void add_last_found() { batch_.add(found_); }
 
  private:
   size_t listed() const { return dropped_ + count_ + refined_; }
@@ -192,6 +214,7 @@ class RangeSearch {
   const PreparedQuery& query_;
   simd::ShortScreen screen_{};
   std::vector<uint32_t> likely_;
+  std::vector<Candidate> found_;  // not in the batch yet
   // The list, of which count_ entries are in use.
   std::vector<float> closenesses_;
   std::vector<uint32_t> slots_;
@@ -251,8 +274,10 @@ std::vector<Batch> scan_short(const ShortCodedRows& index, std::span<const ScanR
 
   const std::vector<Stretch> stretches = cut_ranges(ranges, stretch_slots);
   std::atomic<size_t> next = 0;
-  pool.run(std::min(stretches.size(), pool.size()), [&](size_t /*thread*/) {
-    std::vector<std::vector<RangeSearch>> by_range(ranges.size());
+  const size_t threads = std::min(stretches.size(), pool.size());
+  std::vector<std::vector<RangeSearch>> by_thread(threads * ranges.size());
+  pool.run(threads, [&](size_t thread) {
+    const std::span by_range = std::span(by_thread).subspan(thread * ranges.size(), ranges.size());
     for (size_t i = next++; i < stretches.size(); i = next++) {
       std::vector<RangeSearch>& searches = by_range[stretches[i].range];
       while (searches.size() < batches.size()) {
@@ -265,6 +290,9 @@ std::vector<Batch> scan_short(const ShortCodedRows& index, std::span<const ScanR
       for (RangeSearch& search : searches) search.finish();
     }
   });
+  for (std::vector<RangeSearch>& searches : by_thread) {
+    for (RangeSearch& search : searches) search.add_last_found();
+  }
   std::vector<Batch> found(batches.size());
   std::ranges::transform(batches, found.begin(), &SharedBatch::take);
   return found;

@@ -38,7 +38,10 @@ class Ways {
   double candidate_time() const { return cost::fetch_time + plan_.filter_time; }
   double distance_time() const { return distance_time_; }
   // The share of a restricted pass's candidates that will pass the filters, and seldom less.
-  double passing_share() const { return shares(0).rest; }
+  double passing_share() const {
+    const double likeliest = shares(0).rest;
+    return scan_.checks.draws() == 0 ? likeliest : std::max(shares(-1).rest, 0.7 * likeliest);
+  }
 
   // How many rows pass the filters, at least, by rows that it draws for up to so many seconds in
   // all.
