@@ -7,7 +7,7 @@ from bench.common import Bench, duration, heading, race, row, seconds
 from harness import data
 from harness.data import Matrix
 
-SCORE = "maxsim((SELECT e FROM queries WHERE id = {}), e)"
+SCORE = "maxsim((SELECT e[:][:] FROM queries WHERE id = {}), e)"  # detoasted, like a parameter
 QUERIES = 20
 
 

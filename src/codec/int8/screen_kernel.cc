@@ -104,9 +104,11 @@ struct Dots<Packing::vnni> {
 
   HWY_INLINE void start(const int16_t*) { sums = hn::Zero(Ints()); }
   HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
+    auto sum = sums.raw;  // a member as the operand would keep all the sums in memory
     asm("vpdpbusd %2, %1, %0"
-        : "+v"(sums.raw)
+        : "+v"(sum)
         : "v"(hn::LoadU(Shorts(), rows).raw), "v"(broadcast(query).raw));
+    sums.raw = sum;
   }
   HWY_INLINE IntVec total() const { return sums; }
 };

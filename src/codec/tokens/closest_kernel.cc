@@ -1,11 +1,14 @@
 #include "codec/tokens/closest_kernel.h"
 
 #include "codec/int8/packing_kernel.h"
+#include "simd/tiles.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/tokens/closest_kernel.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+
+#include "simd/byte_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
@@ -18,6 +21,7 @@ constexpr size_t tile_rows = 4;
 constexpr size_t tile_vectors = 2;
 
 // One row's dot products with `lanes` tokens.
+template <bool vnni>
 struct Dots {
   hn::Vec<Ints> low;
   hn::Vec<Ints> high;
@@ -34,10 +38,18 @@ struct Dots {
     const hn::Repartition<int16_t, Ints> shorts;
     int32_t both;
     std::memcpy(&both, row, sizeof both);
-    low = hn::ReorderWidenMulAccumulate(Ints(), hn::BitCast(shorts, hn::Set(Ints(), both)),
-                                        hn::LoadU(shorts, tokens), low, high);
+    const auto pair = hn::BitCast(shorts, hn::Set(Ints(), both));
+    if constexpr (vnni) {
+      auto sum = low.raw;  // a member as the operand would keep all the sums in memory
+      asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(pair.raw), "v"(hn::LoadU(shorts, tokens).raw));
+      low.raw = sum;
+    } else {
+      low = hn::ReorderWidenMulAccumulate(Ints(), pair, hn::LoadU(shorts, tokens), low, high);
+    }
   }
-  HWY_INLINE hn::Vec<Ints> total() const { return hn::RearrangeToOddPlusEven(low, high); }
+  HWY_INLINE hn::Vec<Ints> total() const {
+    return vnni ? low : hn::RearrangeToOddPlusEven(low, high);
+  }
 #endif
 };
 
@@ -51,20 +63,21 @@ HWY_INLINE void widen(const int8_t* codes, size_t dims, int16_t* to) {
 }
 
 HWY_INLINE void raise_lanes(const TokenQuery& query, size_t token, const RowCoefficients& row,
-                            const Dots& dots, float* closest) {
+                            hn::Vec<Ints> dots, float* closest) {
   const Floats floats;
 #define PGEXACT_OF_QUERY(name) hn::LoadU(floats, &query.name[token])
 #define PGEXACT_OF_ROW(name) hn::Set(floats, row.name)
   const auto own = PGEXACT_CLOSENESS(hn::MulAdd, hn::Mul, PGEXACT_OF_QUERY, PGEXACT_OF_ROW,
-                                     hn::ConvertTo(floats, dots.total()));
+                                     hn::ConvertTo(floats, dots));
 #undef PGEXACT_OF_QUERY
 #undef PGEXACT_OF_ROW
   const auto known = hn::IfThenElse(hn::IsNaN(own), hn::Set(floats, INFINITY), own);
   hn::StoreU(hn::Max(known, hn::LoadU(floats, closest + token)), floats, closest + token);
 }
 
-void raise_all(const TokenQuery& query, const EncodedRows& rows, const void* upcoming,
-               float* closest) {
+template <bool vnni>
+void raise_by_tiles(const TokenQuery& query, const EncodedRows& rows, const void* upcoming,
+                    float* closest) {
   const size_t dims = rows.size.code;
   const size_t size = packed_size(Packing::int16, dims);
   thread_local std::vector<int16_t> scratch;
@@ -81,9 +94,9 @@ void raise_all(const TokenQuery& query, const EncodedRows& rows, const void* upc
       const int16_t* panels[tile_vectors];
       for (size_t j = 0; j < tile_vectors; ++j)
         panels[j] = &query.panels[panel_offset(token + j * lanes, size)];
-      Dots dots[tile_rows * tile_vectors];
+      Dots<vnni> dots[tile_rows * tile_vectors];
 #pragma GCC unroll 8
-      for (Dots& one : dots) one.start();
+      for (Dots<vnni>& one : dots) one.start();
       for (size_t dim = 0; dim < size; dim += 2) {
 #pragma GCC unroll 8
         for (size_t i = 0; i < tile_rows * tile_vectors; ++i)
@@ -93,10 +106,18 @@ void raise_all(const TokenQuery& query, const EncodedRows& rows, const void* upc
 #pragma GCC unroll 8
       for (size_t i = 0; i < tile_rows * tile_vectors; ++i) {
         raise_lanes(query, token + i % tile_vectors * lanes,
-                    coefficients_of(rows)[row_at(i / tile_vectors)], dots[i], closest);
+                    coefficients_of(rows)[row_at(i / tile_vectors)], dots[i].total(), closest);
       }
     }
   }
+}
+
+void raise_all(const TokenQuery& query, const EncodedRows& rows, const void* upcoming,
+               float* closest) {
+#if PGEXACT_MAY_HAVE_VNNI
+  if (has_vnni()) return raise_by_tiles<true>(query, rows, upcoming, closest);
+#endif
+  raise_by_tiles<false>(query, rows, upcoming, closest);
 }
 
 }  // namespace pgexact::simd::HWY_NAMESPACE

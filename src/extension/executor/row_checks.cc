@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "extension/types/values.h"
+
 extern "C" {
 #include <catalog/pg_type.h>
 #include <nodes/makefuncs.h>
@@ -33,6 +35,14 @@ bool always_calls(Expr* expression, const Expr* call) {
                              [&](Expr* argument) { return always_calls(argument, call); });
 }
 
+// pgvector's own cast takes as long as the rest of verifying a row.
+Datum as_real_array(Datum value, Format format) {
+  const Vector vector = read_vector(value, format);
+  const NewArray array = new_array(Element::float32, std::array{vector.shape.dims});
+  vector.store_as(Element::float32, array.elements);
+  return array.datum;
+}
+
 // Removes and returns the conditions before the first for which `stops` holds.
 template <class Stops>
 List* take_until(List*& conditions, Stops stops) {
@@ -57,7 +67,7 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     const std::span<Expr* const> arguments = items<Expr>(arguments_of(call));
     column_ = arguments[plan.column_argument];
     Expr* query = arguments[1 - plan.column_argument];
-    column_value_ = ExecInitExpr(column_, parent);
+    column_value_ = ExecInitExpr(without_array_cast(column_), parent);
     query_ = ExecInitExpr(query, parent);
 
     known_ = ExecInitExtraTupleSlot(
@@ -94,6 +104,8 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     output_ = ExecBuildProjectionInfo(output, context_, parent->ps_ResultTupleSlot, parent,
                                       node.ss_ScanTupleSlot->tts_tupleDescriptor);
   });
+  if (column_value_->expr != column_)
+    cast_from_ = vector_type(pg([&] { return exprType(as<Node>(column_value_->expr)); }));
 }
 
 NullableDatum RowChecks::evaluate(ExprState* expression) const {
@@ -162,7 +174,10 @@ TupleTableSlot* RowChecks::verify() {
   const InContext for_row(context_->ecxt_per_tuple_memory);
   const NullableDatum stored = evaluate(column_value_);
   known_->tts_isnull[0] = stored.isnull;
-  if (!stored.isnull && !known_->tts_isnull[1]) known_->tts_values[0] = toast_.fetch(stored.value);
+  if (!stored.isnull && !known_->tts_isnull[1]) {
+    const Datum value = toast_.fetch(stored.value);
+    known_->tts_values[0] = cast_from_ ? as_real_array(value, cast_from_->format) : value;
+  }
   compute_key(defers_key_errors_ && after_distance_ == nullptr, [&] {
     known_->tts_values[distance_column] =
         ExecEvalExpr(distance_, context_, &known_->tts_isnull[distance_column]);

@@ -8,6 +8,7 @@
 
 #include "extension/pg/toast_reader.h"
 #include "extension/planner/scan_plan.h"
+#include "extension/types/formats.h"
 
 namespace pgexact::node {
 
@@ -23,6 +24,8 @@ class RowChecks {
   bool filters_are_volatile() const { return volatile_; }
   bool has_stable_filters() const { return !filters_.empty() && !volatile_; }
   size_t filter_count() const { return filters_.size(); }
+  // Whether a condition has a distance of its own, for which PostgreSQL detoasts the vector.
+  bool has_other_distance() const { return before_distance_ != nullptr; }
   bool has_later_conditions() const {
     return before_distance_ != nullptr || after_distance_ != nullptr;
   }
@@ -97,6 +100,7 @@ class RowChecks {
   size_t draws_ = 0;
   ExprState* before_distance_ = nullptr;
   ExprState* column_value_ = nullptr;
+  std::optional<VectorType> cast_from_;  // if that value has yet to become a real[]
   ExprState* distance_ = nullptr;
   ExprState* after_distance_ = nullptr;
   ProjectionInfo* ranking_ = nullptr;

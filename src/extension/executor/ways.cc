@@ -55,7 +55,9 @@ Ways::Shares Ways::shares(int bias) const {
 
 double Ways::search_time(const Shares& kept) const {
   const double candidates = std::min(needed_ / kept.rest, rows_ * kept.sifted * kept.listed);
-  return pass_time_ * cost::restricted_pass_share(kept.sifted, kept.listed) +
+  // A large batch gains nothing from short codes, and often needs a second pass.
+  const double passes = candidates > 2048 && kept.rest < 1 ? 3 : 1;
+  return passes * pass_time_ * cost::restricted_pass_share(kept.sifted, kept.listed) +
          candidates * candidate_time() + std::min(needed_, candidates) * distance_time_;
 }
 
@@ -74,14 +76,16 @@ std::optional<double> Ways::listing_time() const {
 
 Estimate Ways::fallback(double verified) const {
   const size_t dims = scan_.open->reader.row_elements();
-  const double each = cost::distance_time(dims, std::min(1.0, verified / rows_));
+  const double own = cost::distance_time(dims, std::min(1.0, verified / rows_));
+  const double plain = own + cost::reopen_time(dims);
+  const double each = scan_.checks.has_other_distance() ? plain : own;
   const double filtering = cost::table_scan_time(table_rows_, plan_.table_pages, plan_.filter_time);
   Estimate best{Way::table, filtering + verified * each};
   const auto consider = [&](Way way, double seconds) {
     if (seconds < best.seconds) best = {way, seconds};
   };
   if (scan_.parallel && scan_.node.ss.ps.state->es_use_parallel_mode) {
-    consider(Way::parallel, cost::parallel_time(best.seconds + verified * cost::reopen_time(dims),
+    consider(Way::parallel, cost::parallel_time(filtering + verified * plain,
                                                 plan_.parallel.workers, parallel_setup_cost));
   }
   if (const std::optional<ListedRows>& listed = restriction_.listed()) {
