@@ -74,6 +74,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto", choices=["auto", "cuda", "opencl", "cpu"])
     parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="of the embeddings section")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
@@ -104,6 +105,7 @@ def main() -> None:
             arguments.threads,
             rows,
             queries,
+            caller / arguments.plot if arguments.plot else None,
         )
         for section in arguments.sections or SECTIONS:
             if section in NEED_PGVECTOR and not bench.has_pgvector:

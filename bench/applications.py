@@ -27,9 +27,9 @@ SEARCHES = {
     "each tenant's top 3": f"""SELECT id FROM ({RANKED.format("PARTITION BY tenant")}) s
                                WHERE n <= 3""",
 }
-LATERAL = """SELECT n.id FROM queries q,
+LATERAL = """SELECT n.id FROM batch q,
              LATERAL (SELECT id FROM items ORDER BY e <=> q.e LIMIT 10) n WHERE q.id < {}"""
-KNN_JOIN = """SELECT neighbor_id FROM knn_join('SELECT id, e FROM queries WHERE id < {}',
+KNN_JOIN = """SELECT neighbor_id FROM knn_join('SELECT id, e FROM batch WHERE id < {}',
               'SELECT id, e FROM items', 10, 'cosine')"""
 
 
@@ -62,8 +62,10 @@ def compare(bench: Bench, name: str, sql: str, queries: int) -> None:
 
 
 def both_spellings(bench: Bench) -> None:
+    bench.db.run("""CREATE TABLE batch AS SELECT id, e FROM items WHERE id < 10000; ANALYZE batch;
+                    SET max_parallel_workers_per_gather = 0""")
     heading("Each query's top 10", "queries", "`LATERAL`", "`knn_join`")
-    for count in (10, 1000):
+    for count in (10, 1000, 10_000):
         times = race([bench.statement(sql.format(count), "auto") for sql in (LATERAL, KNN_JOIN)], 1)
         row(f"{count:,}", *map(duration, times))
 
@@ -81,4 +83,4 @@ def searches(bench: Bench) -> None:
     for number in (10, 1000):
         compare(bench, f"page {number:,}", page(bench, number), 1)
     both_spellings(bench)
-    bench.db.run("RESET ALL; DROP TABLE items, access")
+    bench.db.run("RESET ALL; DROP TABLE items, access, batch")

@@ -26,6 +26,7 @@ class Bench:
     threads: int
     rows_file: Path | None
     query_files: list[Path]
+    plot_file: Path | None = None
     loaded: str = ""  # the name of the set in "items", while that is unchanged and indexed
 
     def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench import sets
+from bench import plot, sets
 from bench.clients import searches
 from bench.common import Bench, duration, heading, optional_module, row, run_program, seconds
 from bench.index import create_hnsw, create_index, load, load_queries, top_ten
@@ -28,13 +28,14 @@ def _reference(rows: Matrix, queries: Matrix) -> Answers:
     return [set(np.flatnonzero(one >= np.partition(one, -10)[-10] - 1e-6)) for one in cosines]
 
 
-def _measure(bench: Bench, name: str, setting: str, reference: Answers) -> None:
+def _measure(bench: Bench, file: Path, name: str, setting: str, reference: Answers) -> plot.Point:
     found = (bench.db.column(f"SET {setting}; {top_ten('cosine', n)}") for n in range(CHECKED))
     right = np.mean([len({*a} & b) == 10 for a, b in zip(found, reference, strict=True)])
     alone = searches(bench, f"-c {setting}", 1, 250)
     crowd = searches(bench, f"-c {setting}", 32, 100)
     rate = f"{crowd.rate:,.0f}"
-    row(name, duration(alone.mean), duration(alone.p99), rate, f"{right:.1%}")
+    row(f"{file.stem}: {name}", duration(alone.mean), duration(alone.p99), rate, f"{right:.1%}")
+    return plot.Point(f"{name}\nall ten right: {right:.0%}", alone.mean, crowd.rate)
 
 
 def _panorama(rows: Matrix, query_sets: dict[Path, Matrix]) -> None:
@@ -117,9 +118,12 @@ def from_files(bench: Bench) -> None:
     columns = "one client: mean", "p99", "32 clients, a second", "all ten right"
     heading(f"Top 10 of {name}, through pgbench", "", *columns)
     notes = []
+    points: dict[Path, list[plot.Point]] = {}
     for file in _each_query_set(bench, query_sets):
         short_codes = load_resident(bench)
-        _measure(bench, f"{file.stem}: pgexact", "pgexact.offload=required", references[file])
+        points[file] = [
+            _measure(bench, file, "pgexact", "pgexact.offload=required", references[file])
+        ]
         if survived := bench.db.value("SELECT short_codes_survived FROM pgexact_resident"):
             short_codes += f"; {survived:.1%} of the rows survive"
         notes.append(f"Short codes for {file.stem}: {short_codes}.")
@@ -129,6 +133,9 @@ def from_files(bench: Bench) -> None:
         notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
         for file in _each_query_set(bench, query_sets):
             for width in (40, 200):
-                peer = f"{file.stem}: HNSW, ef_search {width}"
-                _measure(bench, peer, f"hnsw.ef_search={width}", references[file])
+                peer = f"HNSW, ef_search {width}", f"hnsw.ef_search={width}"
+                points[file].append(_measure(bench, file, *peer, references[file]))
     print("", *notes, sep="\n")
+    if bench.plot_file is not None:
+        title = f"Top 10 of {name} through SQL, on the {bench.device} device"
+        plot.draw(points[bench.query_files[0]], title, bench.plot_file)

@@ -1,10 +1,9 @@
 """Draws the README's figure."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from bench.common import optional_module
-
-PATH = "docs/latency.svg"
 
 
 @dataclass
@@ -14,24 +13,24 @@ class Point:
     rate: float
 
 
-def draw(points: list[Point], device: str) -> None:
+def draw(points: list[Point], title: str, path: Path) -> None:
     """The first point is pgexact's."""
     if not (pyplot := optional_module("matplotlib.pyplot")):
         return
     pyplot.rcParams["svg.fonttype"] = "none"
-    figure, axes = pyplot.subplots(1, 2, figsize=(9, 2.1), sharey=True, layout="constrained")
+    figure, axes = pyplot.subplots(1, 2, figsize=(9, 2.4), sharey=True, layout="constrained")
     colours = ["#336791"] + ["#aaaaaa"] * (len(points) - 1)
     panels = [
         ("One client: mean latency", [point.latency * 1e3 for point in points], "{:.2f} ms"),
         ("32 clients: queries a second", [point.rate for point in points], "{:,.0f}"),
     ]
-    for panel, (title, values, label) in zip(axes, panels, strict=True):
+    for panel, (measure, values, label) in zip(axes, panels, strict=True):
         panel.bar_label(
             panel.barh([p.name for p in points], values, color=colours), fmt=label, padding=3
         )
-        panel.set(title=title, xticks=[], xlim=(0, 1.25 * max(values)))
+        panel.set(title=measure, xticks=[], xlim=(0, 1.25 * max(values)))
         panel.spines[["top", "right", "bottom"]].set_visible(False)
     axes[0].invert_yaxis()
-    figure.suptitle(f"Top 10 of 1,000,000 × 768 through SQL, {device}")
-    figure.savefig(PATH, metadata={"Date": None})
-    print(f"\nWrote {PATH}")
+    figure.suptitle(title)
+    figure.savefig(path, metadata={"Date": None})
+    print(f"\nWrote {path}")

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bench import plot, sets
+from bench import sets
 from bench.clients import Load, pgbench, searches
 from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
 from bench.index import NO_INDEX, create_hnsw, load_synthetic, top_ten
@@ -18,18 +18,17 @@ def _answers(bench: Bench, prefix: str) -> list[list[int]]:
     return [bench.db.column(f"{prefix}; {top_ten('cosine', n)}") for n in range(SAMPLE)]
 
 
-def _report(name: str, alone: Load, crowd: Load, recall: float) -> plot.Point:
+def _report(name: str, alone: Load, crowd: Load, recall: float) -> None:
     row(name, duration(alone.mean), duration(alone.p99), f"{crowd.rate:,.0f}", f"{recall:.2f}")
-    return plot.Point(f"{name}\nrecall {recall:.2f}", alone.mean, crowd.rate)
 
 
-def _hnsw(bench: Bench, truth: list[list[int]]) -> plot.Point:
+def _hnsw(bench: Bench, truth: list[list[int]]) -> None:
     row("HNSW build", duration(seconds(lambda: create_hnsw(bench))), "", "", "")
     found = _answers(bench, "SET hnsw.ef_search = 40")
     recall = np.mean([len({*a} & {*b}) / 10 for a, b in zip(found, truth, strict=True)])
     alone, crowd = (searches(bench, "-c hnsw.ef_search=40", n) for n in (1, 32))
     bench.db.run("DROP INDEX hnsw")
-    return _report("pgvector HNSW", alone, crowd, float(recall))
+    _report("pgvector HNSW", alone, crowd, float(recall))
 
 
 def _pytorch(vectors: sets.VectorSet) -> None:
@@ -104,14 +103,14 @@ def resident(bench: Bench) -> None:
         alone = searches(bench, required, 1, 10)
         row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "", "")
         return
-    ours = _report("pgexact", searches(bench, required, 1), searches(bench, required, 32), 1)
+    _report("pgexact", searches(bench, required, 1), searches(bench, required, 32), 1)
     _on_opencl(bench, required, truth)
     _with_inserts(bench, required)
     _pytorch(vectors)
     if bench.with_hnsw:
         db.run("DROP INDEX exact")
         bench.loaded = ""
-        plot.draw([ours, _hnsw(bench, truth)], db.value("SELECT device_name FROM pgexact_worker"))
+        _hnsw(bench, truth)
 
 
 def scans_during_join(bench: Bench) -> None:

@@ -20,20 +20,20 @@ def fashion_kmeans(bench: Bench) -> None:
     bench.db.run("VACUUM ANALYZE train")
     inertias: dict[str, float] = {}
 
-    def ours() -> None:
-        total = "SELECT sum(inertia) FROM kmeans('TABLE train', 100)"
-        inertias["ours"] = bench.db.value(f"SET pgexact.offload = off; {total}")
+    def ours(memory: str) -> None:
+        inertias["ours"] = bench.db.value(f"""SET LOCAL pgexact.batch_memory = {memory};
+            SET pgexact.offload = off; SELECT sum(inertia) FROM kmeans('TABLE train', 100)""")
 
     if not (faiss := optional_module("faiss")):
         return
     faiss.omp_set_num_threads(1)
     peer = faiss.Kmeans(rows.shape[1], 100, niter=25, max_points_per_centroid=len(rows))
-    times = race([ours, lambda: peer.train(rows)], 9)
+    times = race([lambda: ours("DEFAULT"), lambda: ours("'256MB'"), lambda: peer.train(rows)], 9)
     inertias["peer"] = float(peer.index.search(rows, 1)[0].sum(dtype="f8"))
-    columns = "backend", "Faiss, one thread", "ratio", "inertia", "of Faiss's"
+    columns = "backend", "with the rows in memory", "Faiss, one thread", "inertia", "of Faiss's"
     heading("k-means of Fashion-MNIST, k = 100, 25 rounds", *columns)
     quality = f"{inertias['ours']:.4g}", f"{inertias['ours'] / inertias['peer']:.4f}"
-    row(*map(duration, times), f"{times[0] / times[1]:.2f}", *quality)
+    row(*map(duration, times), *quality)
 
 
 def whole_tables(bench: Bench) -> None:
