@@ -12,17 +12,17 @@ DISTANCE = f"e <-> {vector_text(gaussian(1, DIMS, 99)[0])}"
 
 @pytest.fixture
 def db(db):
-    """Tenant 0 has 60% of the rows, tenant 1 has 1%, and each of the others has 3 rows."""
+    """Tenant 0 has 60% of the rows, tenant 1 has 3%, and each of the others has 3 rows."""
     data.create_table(db, "bare", gaussian(ROWS, DIMS))
     db.run("""CREATE TABLE t WITH (fillfactor = 90, autovacuum_enabled = off) AS
                 SELECT id, e, tenant, ARRAY[tenant] AS tags, point(tenant, 0) AS place,
                   id / 10 AS document
-                FROM bare, LATERAL (SELECT CASE WHEN id % 100 < 60 THEN 0 WHEN id % 100 = 60 THEN 1
+                FROM bare, LATERAL (SELECT CASE WHEN id % 100 < 60 THEN 0 WHEN id % 100 < 63 THEN 1
                                       ELSE 2 + id % 10000 END) s (tenant);
               CREATE INDEX ON t (tenant); CREATE INDEX ON t (document);
               CREATE INDEX ON t USING gin (tags); CREATE INDEX ON t USING gist (place);
               CREATE INDEX ON t USING brin (id) WITH (pages_per_range = 4);
-              CREATE TABLE access AS SELECT id AS document, id % 100 AS reader
+              CREATE TABLE access AS SELECT id AS document, id % 33 AS reader
                 FROM bare WHERE id < 3000;
               CREATE INDEX ON access (document, reader); CREATE INDEX ON access (reader)""")
     create_index(db)
@@ -60,15 +60,15 @@ def test_another_index_is_used_only_if_it_lists_few_rows(db, where):
     assert listed(large) is None and large["Passes"] == 1 and large["Rows Verified"] < 40
     assert large["Plans"][-1]["Actual Loops"] == 0
     medium = search(db, where, 1)
-    assert listed(medium) >= 300 and medium["Rows Verified"] < 40 and medium["Candidates"] < 40
+    assert listed(medium) >= 900 and medium["Rows Verified"] < 40 and medium["Candidates"] < 40
     small = search(db, where, 72)
     assert (small["Passes"], small["Rows Verified"], small["Finished by Other Index"]) == (0, 3, 1)
 
 
 def test_whole_blocks_restrict_the_pass(db):
     db.run("CLUSTER t USING t_document_idx; ANALYZE t")
-    node = search(db, "id BETWEEN $1 AND 900", 300)
-    assert 600 <= node["Rows Kept in Pass"] < 4000 and node["Rows Verified"] < 40
+    node = search(db, "id BETWEEN $1 AND 1500", 300)
+    assert 1200 <= node["Rows Kept in Pass"] < 4000 and node["Rows Verified"] < 40
 
 
 def test_stale_statistics_do_not_lose_the_index(db):
@@ -95,11 +95,11 @@ def test_a_mask_is_made_when_the_near_rows_all_fail(db):
 )
 def test_the_keys_of_a_join_restrict_the_pass(db, tables, where):
     node = search(db, where, 7, tables=tables)
-    assert listed(node) >= 300 and node["Rows Verified"] < 40
+    assert listed(node) >= 900 and node["Rows Verified"] < 40
     assert search(db, where, -1, tables=tables)["Passes"] == 0
     db.run("DROP INDEX t_l2; CREATE INDEX ON t USING exact (e array_l2_ops, document)")
     node = search(db, where, 7, tables=tables)
-    assert listed(node) is None and 300 <= node["Rows Kept in Pass"] < 350
+    assert listed(node) is None and 900 <= node["Rows Kept in Pass"] < 1100
 
 
 def test_the_keys_of_a_policy_restrict_the_pass(db):
@@ -108,7 +108,7 @@ def test_the_keys_of_a_policy_restrict_the_pass(db):
                 SELECT document FROM access WHERE reader = current_setting('app.reader')::integer));
               SET app.reader = 7; SET ROLE pg_read_all_data""")
     node = search(db, "$1 = 0", 0)
-    assert listed(node) >= 300 and node["Candidates"] < 40
+    assert listed(node) >= 900 and node["Candidates"] < 40
 
 
 def test_the_table_is_read_in_parallel(db):
