@@ -12,16 +12,12 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "codec/int8/panel_dots-inl.h"
 #include "simd/byte_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
 
-using Ints = hn::CappedTag<int32_t, panel_rows>;
-using Floats = hn::Rebind<float, Ints>;
-using IntVec = hn::Vec<Ints>;
-constexpr size_t lanes = hn::MaxLanes(Ints());
 // A tile's accumulators, its vectors of rows, a query and a product fill the sixteen registers of
 // AVX2, or the thirty-two of AVX-512.
 constexpr size_t tile_queries = 6;
@@ -34,6 +30,9 @@ constexpr size_t query_block_bytes = size_t{256} * 1024;  // stays in L2
 template <Packing packing>
 struct Dots;
 
+template <>
+struct Dots<Packing::int16> : Int16Dots {};
+
 #if HWY_TARGET == HWY_SCALAR
 
 template <Packing packing>
@@ -42,41 +41,15 @@ struct Dots {
 
   HWY_INLINE void start(const int16_t*) { sum = 0; }
   HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
-    if constexpr (packing == Packing::int16) {
-      sum += query[0] * rows[0] + query[1] * rows[1];
-    } else {
-      for (size_t i = 0; i < 4; ++i) {
-        sum += reinterpret_cast<const int8_t*>(query)[i] *
-               (reinterpret_cast<const uint8_t*>(rows)[i] - 128);
-      }
+    for (size_t i = 0; i < 4; ++i) {
+      sum += reinterpret_cast<const int8_t*>(query)[i] *
+             (reinterpret_cast<const uint8_t*>(rows)[i] - 128);
     }
   }
   HWY_INLINE IntVec total() const { return hn::Set(Ints(), sum); }
 };
 
 #else
-
-using Shorts = hn::Repartition<int16_t, Ints>;
-using ShortVec = hn::Vec<Shorts>;
-
-HWY_INLINE ShortVec broadcast(const int16_t* step) {
-  int32_t both;
-  std::memcpy(&both, step, sizeof both);
-  return hn::BitCast(Shorts(), hn::Set(Ints(), both));
-}
-
-template <>
-struct Dots<Packing::int16> {
-  IntVec low;
-  IntVec high;
-
-  HWY_INLINE void start(const int16_t*) { low = high = hn::Zero(Ints()); }
-  HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
-    low = hn::ReorderWidenMulAccumulate(Ints(), broadcast(query), hn::LoadU(Shorts(), rows), low,
-                                        high);
-  }
-  HWY_INLINE IntVec total() const { return hn::RearrangeToOddPlusEven(low, high); }
-};
 
 template <>
 struct Dots<Packing::int8> {

@@ -8,50 +8,33 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "codec/int8/panel_dots-inl.h"
 #include "simd/byte_products-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
 
-using Ints = hn::CappedTag<int32_t, panel_rows>;
-using Floats = hn::Rebind<float, Ints>;
-constexpr size_t lanes = hn::MaxLanes(Ints());
 constexpr size_t tile_rows = 4;
 constexpr size_t tile_vectors = 2;
 
-// One row's dot products with `lanes` tokens.
-template <bool vnni>
-struct Dots {
-  hn::Vec<Ints> low;
-  hn::Vec<Ints> high;
+#if PGEXACT_MAY_HAVE_VNNI
 
-  HWY_INLINE void start() { low = high = hn::Zero(Ints()); }
+// As Int16Dots, in one instruction a step.
+struct VnniDots {
+  IntVec sums;
 
-#if HWY_TARGET == HWY_SCALAR
+  HWY_INLINE void start(const int16_t*) { sums = hn::Zero(Ints()); }
   HWY_INLINE void add(const int16_t* row, const int16_t* tokens) {
-    low = hn::Add(low, hn::Set(Ints(), row[0] * tokens[0] + row[1] * tokens[1]));
+    auto sum = sums.raw;  // a member as the operand would keep all the sums in memory
+    asm("vpdpwssd %2, %1, %0"
+        : "+v"(sum)
+        : "v"(broadcast(row).raw), "v"(hn::LoadU(Shorts(), tokens).raw));
+    sums.raw = sum;
   }
-  HWY_INLINE hn::Vec<Ints> total() const { return low; }
-#else
-  HWY_INLINE void add(const int16_t* row, const int16_t* tokens) {
-    const hn::Repartition<int16_t, Ints> shorts;
-    int32_t both;
-    std::memcpy(&both, row, sizeof both);
-    const auto pair = hn::BitCast(shorts, hn::Set(Ints(), both));
-    if constexpr (vnni) {
-      auto sum = low.raw;  // a member as the operand would keep all the sums in memory
-      asm("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(pair.raw), "v"(hn::LoadU(shorts, tokens).raw));
-      low.raw = sum;
-    } else {
-      low = hn::ReorderWidenMulAccumulate(Ints(), pair, hn::LoadU(shorts, tokens), low, high);
-    }
-  }
-  HWY_INLINE hn::Vec<Ints> total() const {
-    return vnni ? low : hn::RearrangeToOddPlusEven(low, high);
-  }
-#endif
+  HWY_INLINE IntVec total() const { return sums; }
 };
+
+#endif
 
 HWY_INLINE void widen(const int8_t* codes, size_t dims, int16_t* to) {
   const hn::ScalableTag<int16_t> wide;
@@ -63,7 +46,7 @@ HWY_INLINE void widen(const int8_t* codes, size_t dims, int16_t* to) {
 }
 
 HWY_INLINE void raise_lanes(const TokenQuery& query, size_t token, const RowCoefficients& row,
-                            hn::Vec<Ints> dots, float* closest) {
+                            IntVec dots, float* closest) {
   const Floats floats;
 #define PGEXACT_OF_QUERY(name) hn::LoadU(floats, &query.name[token])
 #define PGEXACT_OF_ROW(name) hn::Set(floats, row.name)
@@ -75,7 +58,8 @@ HWY_INLINE void raise_lanes(const TokenQuery& query, size_t token, const RowCoef
   hn::StoreU(hn::Max(known, hn::LoadU(floats, closest + token)), floats, closest + token);
 }
 
-template <bool vnni>
+// `Dots` takes one row with `lanes` tokens.
+template <class Dots>
 void raise_by_tiles(const TokenQuery& query, const EncodedRows& rows, const void* upcoming,
                     float* closest) {
   const size_t dims = rows.size.code;
@@ -94,9 +78,9 @@ void raise_by_tiles(const TokenQuery& query, const EncodedRows& rows, const void
       const int16_t* panels[tile_vectors];
       for (size_t j = 0; j < tile_vectors; ++j)
         panels[j] = &query.panels[panel_offset(token + j * lanes, size)];
-      Dots<vnni> dots[tile_rows * tile_vectors];
+      Dots dots[tile_rows * tile_vectors];
 #pragma GCC unroll 8
-      for (Dots<vnni>& one : dots) one.start();
+      for (Dots& one : dots) one.start(wide);
       for (size_t dim = 0; dim < size; dim += 2) {
 #pragma GCC unroll 8
         for (size_t i = 0; i < tile_rows * tile_vectors; ++i)
@@ -115,9 +99,9 @@ void raise_by_tiles(const TokenQuery& query, const EncodedRows& rows, const void
 void raise_all(const TokenQuery& query, const EncodedRows& rows, const void* upcoming,
                float* closest) {
 #if PGEXACT_MAY_HAVE_VNNI
-  if (has_vnni()) return raise_by_tiles<true>(query, rows, upcoming, closest);
+  if (has_vnni()) return raise_by_tiles<VnniDots>(query, rows, upcoming, closest);
 #endif
-  raise_by_tiles<false>(query, rows, upcoming, closest);
+  raise_by_tiles<Int16Dots>(query, rows, upcoming, closest);
 }
 
 }  // namespace pgexact::simd::HWY_NAMESPACE
