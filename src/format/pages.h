@@ -164,6 +164,11 @@ class Page {
   uint32_t next_list_block() const;
 
   struct Codes {
+    // A row's later slots have no TID either.
+    bool is_free(size_t place, const Codec& codec) const {
+      return !tids[place].used() && codec.later_slots(rows.from(place).rows(1)) == 0;
+    }
+
     RowSpace rows;
     Tid* tids;
   };

@@ -144,14 +144,12 @@ size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors) {
     return first && *first + vectors.count <= meta.slots();
   };
   std::optional<size_t> first = find_room(meta, meta.open_code_page, vectors.count);
-  for (size_t misses = 0;
-       !fits(first) && build_ring_ == nullptr && misses<most_misses; misses += vectors.count> 1
-           ? 1
-           : 0) {
+  for (size_t misses = 0; !fits(first) && build_ring_ == nullptr && misses < most_misses;) {
     const BlockNumber block = pg([&] { return GetFreeIndexPage(index_); });
     if (block == InvalidBlockNumber) break;
     const std::optional<size_t> found = find_room(meta, block, vectors.count);
     if (fits(found) || (found && (!first || *found < *first))) first = found;
+    if (vectors.count > 1) ++misses;
   }
   if (fits(first)) return *first;
   const size_t segments = meta.segment_count;
@@ -165,31 +163,27 @@ std::optional<size_t> RowWriter::find_room(const Meta& meta, uint32_t block, siz
   format::CodePageId page{};
   if (!find_code_page(meta, block, page) || meta.segments[page.segment].dims != meta.dims())
     return {};
-  size_t slot = meta.segments[page.segment].first_slot + page.index * meta.layout(meta.dims()).rows;
-  const size_t page_end = slot + meta.layout(meta.dims()).rows;
+  const Layout layout = meta.layout(meta.dims());
+  size_t slot = meta.segments[page.segment].first_slot + page.index * layout.rows;
+  const size_t page_end = slot + layout.rows;
   size_t first = slot;
   for (; first < page_end && page.index < meta.code_pages(page.segment); ++page.index) {
-    for (const bool is_free : free_places(meta, page)) {
-      ++slot;
-      if (!is_free) first = slot;
-      if (slot - first == count) return first;
+    const Locked locked(index_, block_of(meta, page), BUFFER_LOCK_SHARE);
+    if (locked.page().tag().kind == Kind::list) {
+      slot += layout.rows;
+      first = slot;
+    } else {
+      const format::Page::Codes codes = locked.page().codes(layout);
+      for (size_t place = 0; place < layout.rows && slot - first < count; ++place) {
+        ++slot;
+        if (!codes.is_free(place, *codec_)) first = slot;
+      }
     }
+    locked.release();
+    if (slot - first == count) return first;
   }
   const bool is_last = page.segment + 1 == meta.segment_count;
   return first < page_end && is_last ? std::optional(first) : std::nullopt;
-}
-
-std::vector<bool> RowWriter::free_places(const Meta& meta, format::CodePageId page) const {
-  const Layout layout = meta.layout(meta.dims());
-  std::vector<bool> free(layout.rows);
-  const Locked locked(index_, block_of(meta, page), BUFFER_LOCK_SHARE);
-  if (locked.page().tag().kind != Kind::list) {
-    const format::Page::Codes codes = locked.page().codes(layout);
-    for (size_t i = 0; i < free.size(); ++i)
-      free[i] = !codes.tids[i].used() && codec_->later_slots(codes.rows.from(i).rows(1)) == 0;
-  }
-  locked.release();
-  return free;
 }
 
 void RowWriter::add_to_code_page(const Locked& metapage, const Piece& piece) {

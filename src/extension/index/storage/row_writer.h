@@ -42,8 +42,6 @@ class RowWriter {
   void add_coded(const Locked& metapage, const Row& row);
   size_t choose_slots(const Locked& metapage, const Rows& vectors);
   std::optional<size_t> find_room(const format::Meta& meta, uint32_t block, size_t count) const;
-  // Whether each slot of a code page is free.
-  std::vector<bool> free_places(const format::Meta& meta, format::CodePageId page) const;
   void add_to_code_page(const Locked& metapage, const Piece& piece);
   void add_to_new_code_page(const Locked& metapage, const Piece& piece);
   // Commits the edit.

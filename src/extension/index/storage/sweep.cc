@@ -39,11 +39,10 @@ class Sweep {
     bool has_room = false;
     if (codes) {
       const format::Layout layout = meta.layout(meta.segments[id->segment].dims);
-      const auto [slots, tids] = page.codes(layout);
-      tids_.assign(tids, tids + layout.rows);
+      const format::Page::Codes slots = page.codes(layout);
+      tids_.assign(slots.tids, slots.tids + layout.rows);
       const Codec& codec = codec_for(meta, id->segment);
-      for (size_t i = 0; i < layout.rows; ++i)
-        has_room = has_room || (!tids[i].used() && codec.later_slots(slots.from(i).rows(1)) == 0);
+      for (size_t i = 0; i < layout.rows && !has_room; ++i) has_room = slots.is_free(i, codec);
     } else if (page.tag().kind == Kind::list) {
       for (const format::ListEntry& entry : page.entries()) tids_.push_back(entry.tid);
     }
