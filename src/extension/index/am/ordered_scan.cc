@@ -15,9 +15,10 @@ OrderedScan::OrderedScan(IndexScanDesc scan, IndexedValues& values)
     // A NULL query puts every row at NULL, and a zero one under cosine at NaN.
     if ((key.sk_flags & SK_ISNULL) != 0) continue;
     key.sk_argument = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(key.sk_argument)); });
-    const Vector query = read_vector(key.sk_argument, columns_of(scan->indexRelation).format);
-    if (check_finite(query) == 0 && index_.metric() == Metric::cosine) continue;
-    if (keys_.empty()) query_ = query;
+    const CheckedVectors query =
+        read_vectors(key.sk_argument, columns_of(scan->indexRelation).format, index_.metric());
+    if (query.has_no_distance) continue;
+    if (keys_.empty()) query_ = query.rows;
     keys_.push_back(key);
   }
   if (!keys_.empty()) begin_search();
@@ -51,7 +52,7 @@ std::optional<ItemPointerData> OrderedScan::next() {
 }
 
 QueryCursor OrderedScan::first_batch(size_t expected) {
-  QueryCursor cursor = passes_->begin(Rows::of(query_));
+  QueryCursor cursor = passes_->begin(query_);
   passes_->advance({&cursor, 1}, expected, placement_);
   return cursor;
 }

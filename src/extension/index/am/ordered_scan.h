@@ -37,7 +37,7 @@ class OrderedScan final : SearchClient {
   IndexedValues& values_;
   Placement placement_{Operation::index_scan};
   std::vector<ScanKeyData> keys_;  // without those under which all rows tie
-  Vector query_{};                 // of the first key
+  Rows query_{};                   // of the first key
   TupleTableSlot* ranked_ = nullptr;
   ItemPointerData tid_{};
   size_t verified_ = 0;
