@@ -36,9 +36,8 @@ def late_interaction(bench: Bench) -> None:
     built = seconds(lambda: db.run("CREATE INDEX exact ON items USING exact (e array_maxsim_ops)"))
     db.run("SELECT pgexact_prewarm('exact'), pgexact_stats_reset()")
     heading(f"Documents of {title}", "", "pgexact", "no index")
-    compare(
-        bench, "top 10", f"SELECT id FROM items ORDER BY {SCORE.format('$1')} DESC LIMIT 10", 20
-    )
+    search = f"SELECT id FROM items ORDER BY {SCORE.format('$1')} DESC LIMIT 10"
+    compare(bench, "top 10", search, QUERIES)
     verified = db.value("""SELECT rows_verified / (local_calls + offloaded_calls)
                            FROM pgexact_stats WHERE operation = 'index_scan'""")
     print(f"\nA search verified {verified} documents. The index was built in {duration(built)}.")
