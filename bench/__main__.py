@@ -9,8 +9,10 @@ from bench import (
     embeddings,
     index,
     joins,
+    other_types,
     pairs,
     resident,
+    rules,
     shapes,
     tables,
     tenants,
@@ -36,6 +38,13 @@ SECTIONS = {
     "tenants": tenants.filtered_searches,
     "applications": applications.searches,
     "maxsim": documents.late_interaction,
+    "l1": other_types.l1,
+    "bits": other_types.random_bits,
+    "fingerprints": other_types.fingerprints,
+    "sparse": other_types.sparse,
+    "patterns": rules.patterns,
+    "transitions": rules.transitions,
+    "graphs": rules.graphs,
     "lateral": shapes.lateral,
     "kmeans": tables.fashion_kmeans,
     "tables": tables.whole_tables,
@@ -50,6 +59,9 @@ NEED_PGVECTOR = set(SECTIONS) - {
     "passes",
     "loaded-join",
     "embeddings-worker",
+    "patterns",
+    "transitions",
+    "graphs",
 }
 
 SETTINGS = {
@@ -71,6 +83,7 @@ def main() -> None:
     parser.add_argument(
         "--queries", type=Path, action="append", default=[], metavar="FILE.npy", help="may repeat"
     )
+    parser.add_argument("--smiles", type=Path, metavar="FILE", help="a molecule on each line")
     parser.add_argument("--device", default="auto", choices=["auto", "cuda", "opencl", "cpu"])
     parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
@@ -85,7 +98,8 @@ def main() -> None:
     folder = caller / arguments.fashion_mnist
     rows = caller / arguments.rows if arguments.rows else None
     queries = [caller / file for file in arguments.queries]
-    for file in filter(None, [rows, *queries]):
+    smiles = caller / arguments.smiles if arguments.smiles else None
+    for file in filter(None, [rows, smiles, *queries]):
         if not file.is_file():
             parser.error(f"there is no file {file}")
 
@@ -106,6 +120,7 @@ def main() -> None:
             rows,
             queries,
             caller / arguments.plot if arguments.plot else None,
+            smiles,
         )
         for section in arguments.sections or SECTIONS:
             if section in NEED_PGVECTOR and not bench.has_pgvector:

@@ -27,6 +27,7 @@ class Bench:
     rows_file: Path | None
     query_files: list[Path]
     plot_file: Path | None = None
+    smiles_file: Path | None = None
     loaded: str = ""  # the name of the set in "items", while that is unchanged and indexed
 
     def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:

@@ -1,6 +1,8 @@
 """Vectors from data sets, and their loading into tables."""
 
 import gzip
+import itertools
+import struct
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -69,3 +71,15 @@ def create_table(
     if storage:
         db.run(f"ALTER TABLE {table} ALTER e SET STORAGE {storage}")
     append(db, table, vectors, sql_type)
+
+
+def create_table_of(db: Connection, table: str, sql_type: str, values: Iterator[bytes]) -> None:
+    """The same, from values in the type's binary form."""
+    db.run(f"DROP TABLE IF EXISTS {table}; CREATE TABLE {table} (id integer, e {sql_type})")
+    rows = (struct.pack(">hiii", 2, 4, i, len(value)) + value for i, value in enumerate(values))
+    db.copy(table, iter(lambda: b"".join(itertools.islice(rows, 10_000)), b""))
+
+
+def bit_text(bits: Matrix) -> str:
+    text: str = (bits.astype("u1") + ord("0")).tobytes().decode()
+    return text

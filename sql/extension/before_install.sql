@@ -30,7 +30,9 @@ BEGIN
       ('dot_product', 2, 2, true), ('duplicate_groups', 2, 4, false), ('kmeans', 2, 6, false),
       ('knn_join', 3, 6, false), ('l1_distance', 2, 2, false), ('l2_distance', 2, 2, false),
       ('l2_norm', 1, 1, true), ('l2_normalize', 1, 1, false), ('matmul', 2, 2, false),
-      ('maxsim', 2, 2, false), ('similarity_join', 3, 5, false)),
+      ('maxsim', 2, 2, false), ('similarity_join', 3, 5, false), ('pattern_join', 2, 3, false),
+      ('apply_transitions', 2, 4, false), ('graph_traverse', 2, 5, false),
+      ('graph_order', 1, 2, false), ('scale', 2, 2, true), ('weighted_avg', 2, 2, true)),
     theirs (catalog, oid, schema) AS (
       SELECT p.tableoid, p.oid, p.pronamespace
       FROM pg_catalog.pg_proc p JOIN ours ON ours.name = p.proname::text

@@ -198,3 +198,133 @@ CREATE OPERATOR CLASS array_maxsim_ops FOR TYPE anyarray USING exact AS
   FUNCTION 1 maxsim(anycompatiblearray, anycompatiblearray);
 COMMENT ON OPERATOR CLASS array_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
 COMMENT ON OPERATOR FAMILY array_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
+
+-- L1 in the index
+
+CREATE OPERATOR CLASS array_l1_ops FOR TYPE anyarray USING exact AS
+  OPERATOR 4 <+> (anyarray, float8[]) FOR ORDER BY float_ops;
+COMMENT ON OPERATOR CLASS array_l1_ops USING exact IS 'for ORDER BY <+>';
+COMMENT ON OPERATOR FAMILY array_l1_ops USING exact IS 'for ORDER BY <+>';
+
+-- A function of the user's could lose its calls to one of those below. An update has not been
+-- checked for that, and nor has an install for avg and sum, whose names alone say too little.
+
+DO $$
+DECLARE
+  clash text;
+BEGIN
+  SELECT pg_catalog.pg_describe_object(p.tableoid, p.oid, 0) INTO clash
+  FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_type t ON t.oid = p.proargtypes[0]
+  JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
+  WHERE n.nspname = pg_catalog.current_schema()
+    AND NOT EXISTS (SELECT FROM pg_catalog.pg_depend d
+                    WHERE d.classid = p.tableoid AND d.objid = p.oid AND d.deptype = 'e')
+    AND (p.proname IN ('pattern_join', 'apply_transitions', 'graph_traverse', 'graph_order')
+           AND t.typcategory IN ('S', 'P')
+         OR p.proname IN ('avg', 'sum') AND p.pronargs = 1 AND t.typname ~ '^(_float|_numeric|any)'
+         OR p.proname IN ('weighted_avg', 'scale') AND p.pronargs = 2
+           AND t.typname ~ '^(_|any|text$)')
+  ORDER BY 1;
+  IF FOUND THEN
+    RAISE duplicate_function USING
+      MESSAGE = pg_catalog.format('%s clashes with extension pgexact', clash),
+      DETAIL = 'The extension has one of the same name, which could take over its calls.',
+      HINT = 'Rename or drop it, or keep pgexact in another schema.';
+  END IF;
+END $$;
+
+-- Patterns, transitions and graphs
+--
+-- Each has a form with bigint keys, and one whose first argument names their type. A call with
+-- NULL::text and two queries would fit the first form better, if it has a third argument; so that
+-- gets a form on text too.
+
+DO $$
+DECLARE
+  made record;
+  key_type text;
+  signature text;
+BEGIN
+  FOR made IN
+    SELECT * FROM (VALUES
+      ('pattern_join', 'rows_sql text, patterns_sql text', 'row_id %1$s, pattern_id %1$s',
+       'the patterns that each row''s flags satisfy'),
+      ('apply_transitions', 'rows_sql text, transitions_sql text, max_steps float8 DEFAULT 1',
+       'id %1$s, state integer, flags bigint, steps integer', 'the rows that transitions move'),
+      ('graph_traverse',
+       'edges_sql text, starts_sql text, max_depth float8 DEFAULT NULL, directed boolean DEFAULT true',
+       'id %1$s, depth integer, parent_id %1$s, start_id %1$s',
+       'the nodes that the starts reach, by shortest paths'),
+      ('graph_order', 'edges_sql text', 'id %1$s, level integer',
+       'the order in which dependencies can run')) AS functions (name, arguments, columns, summary)
+  LOOP
+    FOREACH key_type IN ARRAY ARRAY['bigint', 'anyelement', 'text'] LOOP
+      CONTINUE WHEN key_type = 'text' AND made.arguments NOT LIKE '%DEFAULT%';
+      signature := CASE key_type WHEN 'bigint' THEN '' ELSE 'key_type ' || key_type || ', ' END
+        || made.arguments;
+      EXECUTE pg_catalog.format(
+        'CREATE FUNCTION %I(%s) RETURNS TABLE (%s) AS %L, %L LANGUAGE C STABLE COST 100000',
+        made.name, signature, pg_catalog.format(made.columns, key_type), 'MODULE_PATHNAME',
+        'pgexact_' || made.name);
+      EXECUTE pg_catalog.format('COMMENT ON FUNCTION %I(%s) IS %L', made.name,
+        pg_catalog.regexp_replace(signature, ' DEFAULT \w+', '', 'g'), made.summary);
+    END LOOP;
+  END LOOP;
+END $$;
+
+-- Arithmetic
+--
+-- A result is real[] for real[], and float8[] for any other array. A final function's extra
+-- arguments only tell its forms apart.
+
+CREATE FUNCTION pgexact_add_sums(state float8[], other float8[])
+  RETURNS float8[]
+  AS 'MODULE_PATHNAME', 'pgexact_add_sums'
+  LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 10;
+COMMENT ON FUNCTION pgexact_add_sums(float8[], float8[]) IS 'part of the aggregates on vectors';
+
+DO $$
+DECLARE
+  input text;
+  result text;
+  made record;
+BEGIN
+  FOREACH input IN ARRAY
+    ARRAY['real[]', 'float8[]', 'smallint[]', 'integer[]', 'bigint[]', 'numeric[]', 'text']
+  LOOP
+    result := CASE input WHEN 'real[]' THEN input ELSE 'float8[]' END;
+    EXECUTE pg_catalog.format($sql$
+      CREATE FUNCTION scale(v %1$s, factor float8) RETURNS %2$s
+        AS 'MODULE_PATHNAME', 'pgexact_scale' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE COST 10;
+      COMMENT ON FUNCTION scale(%1$s, float8) IS 'each element times the factor'$sql$,
+      input, result);
+    FOR made IN
+      SELECT * FROM (VALUES
+        ('sum', '', 'sum', true, 'sum of vectors'),
+        ('avg', '', 'mean', false, 'mean of vectors'),
+        ('weighted_avg', ', weight float8', 'mean', true, 'weighted mean of vectors'))
+        AS aggregates (name, weight, ending, adds_its_own_way, summary)
+      WHERE input = result OR name = 'weighted_avg' AND input <> 'text'
+    LOOP
+      IF made.adds_its_own_way THEN
+        EXECUTE pg_catalog.format($sql$
+          CREATE FUNCTION pgexact_add_vector(state float8[], v %1$s%2$s) RETURNS float8[]
+            AS 'MODULE_PATHNAME', 'pgexact_add_vector' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 10;
+          COMMENT ON FUNCTION pgexact_add_vector(float8[], %1$s%2$s) IS
+            'part of the aggregates on vectors'$sql$,
+          input, made.weight);
+      END IF;
+      EXECUTE pg_catalog.format($sql$
+        CREATE FUNCTION pgexact_finish_%4$s(state float8[], v %1$s%2$s) RETURNS %3$s
+          AS 'MODULE_PATHNAME', 'pgexact_finish_%4$s' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+        COMMENT ON FUNCTION pgexact_finish_%4$s(float8[], %1$s%2$s) IS
+          'part of the aggregates on vectors';
+        CREATE AGGREGATE %5$s(v %1$s%2$s) (
+          STYPE = float8[], SSPACE = 8192, SFUNC = pgexact_add_vector,
+          COMBINEFUNC = pgexact_add_sums, FINALFUNC = pgexact_finish_%4$s, FINALFUNC_EXTRA,
+          PARALLEL = SAFE);
+        COMMENT ON AGGREGATE %5$s(%1$s%2$s) IS %6$L$sql$,
+        input, made.weight, result, made.ending, made.name, made.summary);
+    END LOOP;
+  END LOOP;
+END $$;

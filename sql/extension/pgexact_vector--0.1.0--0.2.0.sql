@@ -71,3 +71,73 @@ CREATE OPERATOR CLASS halfvec_maxsim_ops FOR TYPE halfvec[] USING exact AS
   FUNCTION 1 maxsim(anycompatiblearray, anycompatiblearray);
 COMMENT ON OPERATOR CLASS halfvec_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
 COMMENT ON OPERATOR FAMILY halfvec_maxsim_ops USING exact IS 'for ORDER BY maxsim DESC';
+
+-- L1, sparse vectors and bit strings in the index
+
+DO $$
+DECLARE
+  made record;
+BEGIN
+  FOR made IN
+    SELECT * FROM (VALUES
+      ('vector', 'l1', 4, '<+>'), ('halfvec', 'l1', 4, '<+>'),
+      ('sparsevec', 'l2', 1, '<->'), ('sparsevec', 'cosine', 2, '<=>'),
+      ('sparsevec', 'ip', 3, '<#>'), ('sparsevec', 'l1', 4, '<+>'),
+      ('bit', 'hamming', 6, '<~>'), ('bit', 'jaccard', 7, '<%>'))
+      AS classes (type, metric, strategy, operator)
+  LOOP
+    EXECUTE pg_catalog.format($sql$
+      CREATE OPERATOR CLASS %1$s_%2$s_ops FOR TYPE %1$s USING exact AS
+        OPERATOR %3$s %4$s (%1$s, %1$s) FOR ORDER BY float_ops;
+      COMMENT ON OPERATOR CLASS %1$s_%2$s_ops USING exact IS 'for ORDER BY %4$s';
+      COMMENT ON OPERATOR FAMILY %1$s_%2$s_ops USING exact IS 'for ORDER BY %4$s'$sql$,
+      made.type, made.metric, made.strategy, made.operator);
+  END LOOP;
+END $$;
+
+-- Arithmetic, and operators against an array such as a kmeans centroid
+--
+-- The planner inlines an operator into pgvector's own, which an index can serve. It takes float8[],
+-- since vector casts to real[] implicitly, and halfvec <-> vector would become ambiguous.
+
+DO $$
+DECLARE
+  type text;
+  made record;
+BEGIN
+  FOREACH type IN ARRAY ARRAY['vector', 'halfvec'] LOOP
+    EXECUTE pg_catalog.format($sql$
+      CREATE FUNCTION scale(v %1$s, factor float8) RETURNS %1$s IMMUTABLE STRICT PARALLEL SAFE
+        RETURN scale(v::real[], factor)::%1$s;
+      COMMENT ON FUNCTION scale(%1$s, float8) IS 'each element times the factor';
+
+      CREATE FUNCTION pgexact_add_vector(state float8[], v %1$s, weight float8) RETURNS float8[]
+        AS 'MODULE_PATHNAME', 'pgexact_add_vector' LANGUAGE C IMMUTABLE PARALLEL SAFE COST 10;
+      COMMENT ON FUNCTION pgexact_add_vector(float8[], %1$s, float8) IS
+        'part of the aggregates on vectors';
+      CREATE FUNCTION pgexact_finish_mean(state float8[], v %1$s, weight float8) RETURNS %1$s
+        IMMUTABLE PARALLEL SAFE RETURN pgexact_finish_mean(state, NULL::real[])::%1$s;
+      COMMENT ON FUNCTION pgexact_finish_mean(float8[], %1$s, float8) IS
+        'part of the aggregates on vectors';
+      CREATE AGGREGATE weighted_avg(v %1$s, weight float8) (
+        STYPE = float8[], SSPACE = 8192, SFUNC = pgexact_add_vector,
+        COMBINEFUNC = pgexact_add_sums, FINALFUNC = pgexact_finish_mean, FINALFUNC_EXTRA,
+        PARALLEL = SAFE);
+      COMMENT ON AGGREGATE weighted_avg(%1$s, float8) IS 'weighted mean of vectors'$sql$, type);
+    FOR made IN
+      SELECT * FROM (VALUES
+        ('<->', 'l2_distance', 'Euclidean distance'),
+        ('<=>', 'cosine_distance', '1 minus the cosine similarity'),
+        ('<#>', 'negative_dot_product', 'negated dot product'),
+        ('<+>', 'l1_distance', 'sum of absolute differences')) AS operators (operator, name, summary)
+    LOOP
+      EXECUTE pg_catalog.format($sql$
+        CREATE FUNCTION pgexact_mixed_%3$s(a %1$s, b float8[]) RETURNS float8
+          IMMUTABLE STRICT PARALLEL SAFE RETURN a %2$s b::%1$s;
+        COMMENT ON FUNCTION pgexact_mixed_%3$s(%1$s, float8[]) IS 'implementation of %2$s';
+        CREATE OPERATOR %2$s (LEFTARG = %1$s, RIGHTARG = float8[], FUNCTION = pgexact_mixed_%3$s);
+        COMMENT ON OPERATOR %2$s (%1$s, float8[]) IS %4$L$sql$,
+        type, made.operator, made.name, made.summary);
+    END LOOP;
+  END LOOP;
+END $$;

@@ -14,11 +14,22 @@
 
 namespace pgexact {
 
-enum class CodecKind : uint32_t { int8, tokens };
+// Part of the page format.
+enum class CodecKind : uint32_t { int8, tokens, l1, bits, sparse };
 
-inline CodecKind codec_kind_for(Metric metric) {
+inline CodecKind codec_kind_for(Metric metric, Element element = Element::float32) {
+  if (!is_dense(element)) return element == Element::bit ? CodecKind::bits : CodecKind::sparse;
+  if (metric == Metric::l1) return CodecKind::l1;
   return metric == Metric::maxsim ? CodecKind::tokens : CodecKind::int8;
 }
+
+// In bytes.
+struct RowSize {
+  size_t header;
+  size_t code;
+
+  size_t total() const { return header + code; }
+};
 
 // The rounding of the operator whose result a bound must stay under. Part of the page format.
 enum class Precision : uint32_t { float32, float64 };
@@ -30,8 +41,13 @@ struct CodecSpec {
   Precision precision;
   uint32_t dims;
 
-  // Whether a row and a query are matrices. A row's vectors then take consecutive slots.
+  // Whether a row and a query are matrices.
   bool has_tokens() const { return kind == CodecKind::tokens; }
+  // Whether a row may take several slots, which are then consecutive.
+  bool spans_slots() const { return has_tokens() || kind == CodecKind::sparse; }
+  Element element() const;  // of the vectors that it takes; float32 stands for any dense one
+  size_t centre_dims() const { return is_dense(element()) ? dims : 0; }
+  RowSize row_size() const;  // of a slot
   bool operator==(const CodecSpec&) const = default;
 };
 
@@ -42,6 +58,8 @@ inline constexpr double largest_coded_norm = 1e15;
 inline Interval coded_distances(Metric metric) {
   constexpr double longest = 2 * largest_coded_norm;
   if (metric == Metric::maxsim) return {-1e9 * longest * longest, 1e9 * longest * longest};
+  if (is_of_bits(metric)) return {0, metric == Metric::hamming ? double{max_bits} : 1};
+  if (metric == Metric::l1) return {0, 256 * longest};
   if (metric == Metric::inner_product) return {-longest * longest, longest * longest};
   return {0, metric == Metric::cosine ? 2 : 2 * longest};
 }
@@ -51,14 +69,6 @@ inline Interval coded_distances(Metric metric) {
 struct Centre {
   Metric metric = Metric::l2;
   std::vector<double> point;
-};
-
-// In bytes.
-struct RowSize {
-  size_t header;
-  size_t code;
-
-  size_t total() const { return header + code; }
 };
 
 // Rows whose headers lie back to back, aligned to 4 bytes, and whose codes do too.
@@ -139,23 +149,27 @@ class Codec {
   virtual ~Codec() = default;
 
   const CodecSpec& spec() const { return spec_; }
-  virtual RowSize row_size() const = 0;
+  RowSize row_size() const { return spec_.row_size(); }
   virtual size_t query_size() const = 0;  // for each of its vectors; a multiple of 8
 
   // The centre for an index's first row.
-  virtual Centre first_centre(const Vector& row) const = 0;
+  virtual Centre first_centre(const Vector& /*row*/) const { return {spec_.metric, {}}; }
   // A centre whose bounds would be clearly tighter for rows like the sample, if there is one.
   // `next` is the row about to be added.
-  virtual std::optional<Centre> better_centre(const Centre& current, const EncodedRows& sample,
-                                              const Vector& next) const = 0;
+  virtual std::optional<Centre> better_centre(const Centre& /*current*/,
+                                              const EncodedRows& /*sample*/,
+                                              const Vector& /*next*/) const {
+    return {};
+  }
 
-  // With tokens, the vectors are those of one row.
+  // If a row may span slots, these two take the vectors of one row.
+  virtual size_t slots_for(const Rows& rows) const { return rows.count; }
   virtual void encode_rows(const Centre& centre, const Rows& rows, RowSpace out) const = 0;
   // Marks slots as holding no row, so that a pass leaves them out. It writes only their headers.
   virtual void mark_free(RowSpace out, size_t count) const = 0;
   // How many of these slots, from the first on, belong to a row that starts before them.
   virtual size_t later_slots(const EncodedRows& /*rows*/) const { return 0; }
-  // Whether the stored slots give valid bounds for these vectors, of which there are as many.
+  // Whether the stored slots give valid bounds for these vectors, which take as many.
   virtual bool describes(const Centre& centre, const EncodedRows& stored,
                          const Rows& rows) const = 0;
 

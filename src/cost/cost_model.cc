@@ -1,5 +1,7 @@
 #include "cost/cost_model.h"
 
+#include "device/graph_device.h"
+
 namespace pgexact::cost {
 namespace {
 
@@ -97,7 +99,7 @@ bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, b
   // a job from outweighing all that follows.
   if (streaming) rows *= 4;
   const auto pairs = static_cast<double>(spec.queries * rows);
-  const double work = pairs * static_cast<double>(spec.shape.dims);
+  const double work = pairs * spec.pair_work();
   const auto elements = static_cast<double>((spec.queries + rows) * spec.shape.dims);
   const auto bytes = static_cast<double>((spec.queries + rows) * spec.shape.row_bytes());
   const double returned = gives_matches(spec.output) ? 0 : pairs * sizeof(float);
@@ -111,6 +113,23 @@ bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, b
   // Reading the input takes at least a few copies' time, and the worker computes meanwhile.
   const double hidden = streaming ? 3 * bytes * costs.copy : 0;
   return std::max(0.0, there - hidden) + start + requests < here;
+}
+
+// The edges are copied into the shared area, out of it, and to the device.
+bool worker_finds_levels_faster(const Costs& costs, size_t edges) {
+  const double each = costs.worker.edge + 3 * sizeof(Edge) * costs.copy;
+  return costs.worker.edge > 0 && static_cast<double>(edges) * (0.8 * costs.backend.edge - each) >
+                                      2 * costs.round_trip + costs.worker.job;
+}
+
+bool worker_moves_faster(const Costs& costs, size_t machines, size_t steps, size_t transitions) {
+  constexpr double step_time = 5e-9;
+  const double here = static_cast<double>(machines * steps) * step_time;
+  const auto bytes =
+      static_cast<double>(6 * machines * sizeof(Machine) + 4 * transitions * sizeof(Move));
+  return here * costs.worker.full / costs.backend.full + bytes * costs.copy + costs.round_trip +
+             costs.worker.job <
+         here / 2;
 }
 
 }  // namespace pgexact::cost

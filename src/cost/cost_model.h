@@ -17,6 +17,7 @@ struct DeviceCosts {
   double dense;  // a pair-dimension of a matrix of values
   double pass;   // the smallest pass over an index
   double code;   // a byte of codes in a pass
+  double edge;   // of a graph whose levels are found; 0 if the device has no kernel for that
 };
 
 // All zero until a worker has measured them.
@@ -86,6 +87,9 @@ double table_join_time(const Costs& costs, bool has_worker, size_t queries, doub
 // Whether a job would finish sooner in the worker. Each query meets `rows` rows, as far as is
 // known. With `streaming`, the worker computes while the backend reads more.
 bool worker_joins_faster(const Costs& costs, const JobSpec& spec, size_t rows, bool streaming);
+// The same for finding a graph's levels, and for moving machines by so many steps each.
+bool worker_finds_levels_faster(const Costs& costs, size_t edges);
+bool worker_moves_faster(const Costs& costs, size_t machines, size_t steps, size_t transitions);
 
 }  // namespace cost
 }  // namespace pgexact

@@ -72,6 +72,18 @@ void measure_scan(Device& device, const Rows& sample, DeviceCosts& costs) {
       std::max(time_pass({0, slots}) - costs.pass, 0.0) / static_cast<double>(slots * dims);
 }
 
+double edge_cost(GraphDevice& device, const Budget& memory) {
+  const auto nodes = static_cast<uint32_t>(std::min<size_t>(1 << 16, memory.limit() / 1024));
+  std::minstd_rand random(1);
+  std::vector<Edge> edges(size_t{8} * nodes);
+  for (Edge& edge : edges)
+    edge = {static_cast<uint32_t>(random() % nodes), static_cast<uint32_t>(random() % nodes)};
+  std::vector<uint32_t> levels(nodes);
+  const Graph graph{{LevelRule::nearest, nodes, 1, no_level}, edges};
+  return best_time(3, [&] { device.find_levels(graph, levels, [] {}); }) /
+         static_cast<double>(edges.size());
+}
+
 }  // namespace
 
 DeviceCosts measure_device(Device& device) {
@@ -85,6 +97,7 @@ DeviceCosts measure_device(Device& device) {
   costs.full = pair_cost(device, sample, Output::neighbours, Metric::l1);
   costs.dense = pair_cost(device, sample, Output::distances, Metric::l2);
   measure_scan(device, sample, costs);
+  if (GraphDevice* graphs = device.graphs()) costs.edge = edge_cost(*graphs, device.memory());
   return costs;
 }
 

@@ -1,12 +1,13 @@
 // A piece of hardware that computes for pgexact: a GPU, or the host's cores.
 //
-// A device supplies only memory and kernels. The algorithms are written once, in search/ and jobs/.
-// Its own methods are thread-safe.
+// A device supplies only memory and kernels. The algorithms are written once, in search/, graph/
+// and jobs/. Its own methods are thread-safe.
 #pragma once
 
 #include <stdexcept>
 #include <string>
 
+#include "device/graph_device.h"
 #include "device/join_device.h"
 #include "device/scan_device.h"
 
@@ -25,10 +26,11 @@ class Device {
   virtual std::string name() const = 0;
   virtual std::string driver() const { return ""; }
 
-  // scans() and joins() both take their memory from this budget.
+  // Its parts all take their memory from this budget.
   virtual Budget& memory() = 0;
   virtual ScanDevice& scans() = 0;
   virtual JoinDevice& joins() = 0;
+  virtual GraphDevice* graphs() { return nullptr; }  // null if it has no kernels for them
 
   // Speeds up copies from this host memory until the result is dropped. Empty if it cannot.
   virtual std::shared_ptr<void> pin(std::span<std::byte> /*memory*/) { return nullptr; }

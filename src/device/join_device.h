@@ -4,6 +4,8 @@
 // done. It throws std::bad_alloc when memory or its budget runs out, and DeviceError otherwise.
 #pragma once
 
+#include <stdexcept>
+
 #include "codec/int8/formulas.h"
 #include "codec/int8/projection.h"
 
@@ -18,7 +20,15 @@ struct Match {
 // A device may lay out the codes of the two sides differently.
 enum class Side : uint32_t { queries, candidates };
 
-// A fixed number of vectors in a device's memory, in full and, if asked for, as codes.
+struct BlockSpec {
+  Side side;
+  Metric metric;
+  Shape shape;
+  size_t cells;
+  bool coded;  // only dense vectors can be
+};
+
+// Vectors in a device's memory, in full and, if asked for, as codes.
 class VectorBlock {
  public:
   virtual ~VectorBlock() = default;
@@ -26,10 +36,34 @@ class VectorBlock {
   // Stores rows from `first` on. With a coding, also quantises them and fills in their CodeStats.
   virtual void write(size_t first, const Rows& rows, const Coding* coding,
                      std::span<CodeStats> out) = 0;
-  virtual void read(Range rows, std::byte* out) = 0;
+
+  // These are for a block with codes.
+  virtual void read(Range /*rows*/, std::byte* /*out*/) {}
   // Quantises stored rows again. A coding of other dimensions spoils the codes of all other rows.
-  virtual void encode(Range rows, const Coding& coding, std::span<CodeStats> out) = 0;
-  virtual void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) = 0;
+  virtual void encode(Range /*rows*/, const Coding& /*coding*/, std::span<CodeStats> /*out*/) {}
+  virtual void set_coefficients(size_t /*first*/,
+                                std::span<const RowCoefficients> /*coefficients*/) {}
+};
+
+// The first cell of each of a block's sparse rows.
+class SparseCells {
+ public:
+  explicit SparseCells(size_t capacity) : capacity_(capacity) {}
+
+  // Puts these rows after the first `first`. Throws std::length_error if they do not fit.
+  std::span<const size_t> place(size_t first, const Rows& rows) {
+    const size_t start = cells_.at(first);
+    if (start + rows.all_cells() > capacity_) throw std::length_error("too many rows");
+    cells_.resize(first);
+    for (size_t i = 0; i < rows.count; ++i) cells_.push_back(start + rows.cell_of(i));
+    cells_.push_back(start + rows.all_cells());
+    return std::span(cells_).subspan(first, rows.count);
+  }
+  std::span<const size_t> all() const { return std::span(cells_).first(cells_.size() - 1); }
+
+ private:
+  size_t capacity_;
+  std::vector<size_t> cells_{0};  // and the end of the last
 };
 
 // Every pair of a range of one block and a range of another.
@@ -81,8 +115,9 @@ class JoinDevice {
   // For the part of the device's work that the host does.
   virtual ThreadPool& threads() = 0;
 
-  virtual std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
-                                                  bool coded) = 0;
+  // Whether it has kernels for such vectors.
+  virtual bool takes(Element /*element*/) const { return true; }
+  virtual std::unique_ptr<VectorBlock> make_block(const BlockSpec& spec) = 0;
 
   // Replaces `out` with the pairs whose distance is at or under their query's cutoff, in any
   // order. With `coefficients`, computes only the distances of pairs that may_match(). Both spans
@@ -92,10 +127,11 @@ class JoinDevice {
                                       std::span<const QueryCoefficients> coefficients,
                                       std::span<const double> cutoffs, std::vector<Match>& out) = 0;
 
-  // The metric's main sum for every pair, a query's pairs together. At most limits().matches.
+  // For dense vectors: the metric's main sum for every pair, a query's pairs together. At most
+  // limits().matches.
   virtual void dense_sums(const Pairs& pairs, std::span<double> out) = 0;
 
-  // Adds each member to its group's row of `sums`, in order.
+  // Adds each dense member to its group's row of `sums`, in order.
   virtual void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) = 0;
 };
 

@@ -5,9 +5,7 @@
 namespace pgexact::format {
 namespace {
 
-constexpr size_t header_bytes = 16;
-constexpr size_t row_overhead = header_bytes + sizeof(Tid);
-static_assert(max_dims + row_overhead <= 2 * body_bytes);
+static_assert(max_dims + 64 <= 2 * body_bytes);  // a slot needs at most one overflow page
 
 void require(bool condition, uint32_t block, const char* complaint) {
   if (!condition) throw DamagedPage(block, complaint);
@@ -19,11 +17,11 @@ uint32_t end_block(const Meta& meta, size_t segment) {
 
 }  // namespace
 
-Layout::Layout(size_t dims, size_t filter_columns)
-    : size{header_bytes, dims},
-      rows(std::max<size_t>(1, body_bytes / (dims + row_overhead))),
-      pages(dims + row_overhead > body_bytes ? 2 : 1),
-      head_codes(std::min(dims, body_bytes - row_overhead)) {
+Layout::Layout(RowSize slot, size_t filter_columns)
+    : size(slot),
+      rows(std::max<size_t>(1, body_bytes / (slot.total() + sizeof(Tid)))),
+      pages(slot.total() + sizeof(Tid) > body_bytes ? 2 : 1),
+      head_codes(std::min(slot.code, body_bytes - slot.header - sizeof(Tid))) {
   if (filter_columns == 0) return;
   // A run has whole code pages and leaves part of its filter page empty, or else it has one code
   // page more and leaves part of each empty: whichever takes fewer blocks a slot.
@@ -45,13 +43,14 @@ size_t Layout::code_pages_in(size_t blocks) const {
   return (blocks - (run_pages == 0 ? 0 : divide_up(blocks, run_pages * pages + 1))) / pages;
 }
 
-uint32_t Segment::first_block() const {
-  return centre_block + static_cast<uint32_t>(divide_up(dims * sizeof(double), body_bytes));
+uint32_t Meta::first_block(size_t segment) const {
+  const size_t bytes = codec(segments[segment].dims).centre_dims() * sizeof(double);
+  return segments[segment].centre_block + static_cast<uint32_t>(divide_up(bytes, body_bytes));
 }
 
 size_t Meta::code_pages(size_t segment) const {
   return layout(segments[segment].dims)
-      .code_pages_in(end_block(*this, segment) - segments[segment].first_block());
+      .code_pages_in(end_block(*this, segment) - first_block(segment));
 }
 
 size_t Meta::end_slot(size_t segment) const {
@@ -60,22 +59,23 @@ size_t Meta::end_slot(size_t segment) const {
 
 uint32_t block_of(const Meta& meta, CodePageId page) {
   const Segment& segment = meta.segments[page.segment];
-  return segment.first_block() +
+  return meta.first_block(page.segment) +
          static_cast<uint32_t>(meta.layout(segment.dims).block_of(page.index));
 }
 
 FilterPlace filter_place(const Meta& meta, CodePageId page) {
   const Segment& segment = meta.segments[page.segment];
   const Layout layout = meta.layout(segment.dims);
-  return {segment.first_block() + static_cast<uint32_t>(layout.filter_block_of(page.index)),
-          page.index % layout.run_pages * layout.rows};
+  return {
+      meta.first_block(page.segment) + static_cast<uint32_t>(layout.filter_block_of(page.index)),
+      page.index % layout.run_pages * layout.rows};
 }
 
 bool find_code_page(const Meta& meta, uint32_t block, CodePageId& page) {
   for (size_t i = meta.segment_count; i-- > 0;) {
     const Segment& segment = meta.segments[i];
-    if (block < segment.first_block()) continue;
-    page = {i, meta.layout(segment.dims).code_pages_in(block - segment.first_block())};
+    if (block < meta.first_block(i)) continue;
+    page = {i, meta.layout(segment.dims).code_pages_in(block - meta.first_block(i))};
     return page.index < meta.code_pages(i) && block_of(meta, page) == block;
   }
   return false;
@@ -127,16 +127,16 @@ void check_meta(const Meta& meta) {
   };
   expect(is_valid(meta.codec(1)));
   expect(meta.filter_columns <= max_filter_columns &&
-         meta.version == version_for(meta.metric, meta.filter_columns));
+         meta.version == version_for(meta.codec(1).kind, meta.filter_columns));
   expect(meta.blocks >= 1 && meta.blocks < UINT32_MAX - 64 && meta.segment_count <= max_segments);
   expect(std::max({meta.open_code_page, meta.first_list, meta.open_list}) < meta.blocks);
   expect((meta.first_list == 0) == (meta.open_list == 0));
   size_t free_from = 0;
   for (size_t i = 0; i < meta.segment_count; ++i) {
     const Segment& segment = meta.segments[i];
-    expect(segment.dims >= 1 && segment.dims <= max_dims);
-    expect(segment.centre_block > meta_block && segment.centre_block < meta.blocks);
-    expect(segment.first_block() <= end_block(meta, i) && end_block(meta, i) <= meta.blocks);
+    expect(is_valid(meta.codec(segment.dims)));
+    expect(segment.centre_block > meta_block && segment.centre_block <= meta.blocks);
+    expect(meta.first_block(i) <= end_block(meta, i) && end_block(meta, i) <= meta.blocks);
     expect(segment.first_slot == round_up(free_from, slot_group));
     free_from = meta.end_slot(i);
     expect(free_from <= max_slots);

@@ -14,11 +14,11 @@
 namespace pgexact::format {
 
 inline constexpr uint32_t magic = 0x54434158;  // "XACT"
-// Version 2 adds filter columns, and 3 rows of several slots. An index has the first version that
-// can hold it.
-inline constexpr uint32_t newest_version = 3;
-constexpr uint32_t version_for(Metric metric, size_t filter_columns) {
-  if (metric == Metric::maxsim) return 3;
+// Version 2 adds filter columns, 3 rows of several slots, and 4 the other codecs. An index has the
+// first version that can hold it.
+inline constexpr uint32_t newest_version = 4;
+constexpr uint32_t version_for(CodecKind codec, size_t filter_columns) {
+  if (codec != CodecKind::int8) return codec == CodecKind::tokens ? 3 : 4;
   return filter_columns == 0 ? 1 : 2;
 }
 
@@ -57,11 +57,11 @@ struct ListEntry {
   Uncoded reason;
 };
 
-// How the rows of some dimensions lie in a code page. A row that is too long for one has an
+// How slots of some size lie in a code page. A row that is too long for one has an
 // overflow page after it. With filter columns, code pages come in runs, each after a filter page
-// that has the values of its slots. Every version has an int8 row in a slot.
+// that has the values of its slots.
 struct Layout {
-  Layout(size_t dims, size_t filter_columns);
+  Layout(RowSize slot, size_t filter_columns);
 
   size_t run_slots() const { return run_pages * rows; }
   // From the segment's first block.
@@ -83,8 +83,6 @@ struct Segment {
   uint32_t centre_block;
   uint32_t dims;
   uint32_t first_slot;
-
-  uint32_t first_block() const;
 };
 
 struct Meta {
@@ -103,14 +101,17 @@ struct Meta {
   uint32_t open_list;       // list pages before this one are full
   uint32_t segment_count;
   std::array<Segment, max_segments> segments;
+  CodecKind kind;  // from version 4 on
 
   // The dimensions of new rows; 0 before the first.
   size_t dims() const { return segment_count == 0 ? 0 : segments[segment_count - 1].dims; }
   CodecSpec codec(size_t for_dims) const {
-    return {codec_kind_for(metric), metric, precision, static_cast<uint32_t>(for_dims)};
+    return {version < 4 ? codec_kind_for(metric) : kind, metric, precision,
+            static_cast<uint32_t>(for_dims)};
   }
-  Layout layout(size_t for_dims) const { return {for_dims, filter_columns}; }
-  size_t code_pages(size_t segment) const;  // and the list pages among them
+  Layout layout(size_t for_dims) const { return {codec(for_dims).row_size(), filter_columns}; }
+  uint32_t first_block(size_t segment) const;  // after its centre
+  size_t code_pages(size_t segment) const;     // and the list pages among them
   size_t end_slot(size_t segment) const;
   size_t slots() const { return segment_count == 0 ? 0 : end_slot(segment_count - 1); }
 };

@@ -44,19 +44,30 @@ void check(const UploadRows& upload) {
   require(upload.slots >= 1 && upload.slots <= max_slots, "index out of range");
 }
 
-void check(const OpenJob& open) {
-  const JobSpec& spec = open.spec;
-  require(spec.output <= Output::similarities && spec.metric <= Metric::l1 &&
-              spec.shape.element <= Element::float64,
-          "unknown kind of job");
-  require(spec.shape.dims >= 1 && spec.shape.dims <= max_dims, "dimensions out of range");
-  require(
-      std::min(spec.queries, spec.rows) >= 1 && std::max(spec.queries, spec.rows) <= max_job_rows,
-      "job size out of range");
+void check(const OpenJob& open) { require(open.spec.is_valid(), "job out of range"); }
+
+void check(const AddEdges& add) {
+  require(add.all <= max_graph_size && within(add.edges, add.all, add.all) &&
+              add.edges.end() <= add.all,
+          "edges out of range");
+}
+
+void check(const FindLevels& find) {
+  const GraphSpec& graph = find.graph;
+  require(graph.rule <= LevelRule::longest && graph.nodes >= 1 && graph.nodes <= max_graph_size &&
+              graph.starts <= graph.nodes && within(find.nodes, graph.nodes, graph.nodes) &&
+              find.nodes.end() <= graph.nodes,
+          "nodes out of range");
+}
+
+void check(const MoveMachines& move) {
+  require(move.machines >= 1 && move.steps >= 1 && move.steps <= max_machine_steps / move.machines,
+          "steps out of range");
 }
 
 void check(const RunJob& run) {
   require(run.side <= Side::candidates && within(run.filled, max_job_rows, max_tile_rows) &&
+              run.filled_cells <= max_tile_rows &&
               within(run.queries, max_job_rows, max_step_queries) &&
               within(run.rows, max_job_rows, max_job_rows) &&
               run.k <= std::numeric_limits<int32_t>::max() &&

@@ -16,11 +16,12 @@
 
 #include "codec/codec.h"
 #include "cost/cost_model.h"
+#include "device/graph_device.h"
 #include "jobs/job.h"
 
 namespace pgexact::ipc {
 
-inline constexpr uint32_t protocol_version = 4;
+inline constexpr uint32_t protocol_version = 5;
 
 // Relative to the data directory, where every process starts, so that the directory's own path may
 // be of any length. Backup tools skip names that begin with pgsql_tmp.
@@ -87,6 +88,7 @@ struct RunJob {
   Range rows;
   uint64_t k;
   uint64_t rows_before;
+  uint64_t filled_cells = 0;  // of sparse rows
 };
 
 // Input: a label a query, then the groups' sums. Reply: the output holds the new sums.
@@ -98,6 +100,28 @@ struct AddUp {
 // Has no reply.
 struct CloseJob {
   uint64_t unused;
+};
+
+// Input: a range of a graph's edges, of which there are `all`. The first range replaces the
+// connection's graph, and the others follow in order. Reply: done or no_room.
+struct AddEdges {
+  Range edges;
+  uint64_t all;
+};
+
+// Reply: no_room, or else the output holds the levels of a range of nodes. The first range computes
+// them all, and the last one drops the graph.
+struct FindLevels {
+  GraphSpec graph;
+  Range nodes;
+};
+
+// Input: the transitions' required bits, their moves, then the machines. Reply: no_room, or else
+// the output holds the machines.
+struct MoveMachines {
+  uint64_t transitions;
+  uint64_t machines;
+  uint64_t steps;
 };
 
 // A database that is dropped and made again from its template may have the same OID, files and
@@ -203,8 +227,9 @@ struct IndexStatus {
   ShortCodeCounts short_codes;
 };
 
-using Request = std::variant<Hello, OpenJob, RunJob, AddUp, CloseJob, ScanIndex, UploadRows,
-                             ReadRows, EvictIndex, ListIndexes, Describe>;
+using Request =
+    std::variant<Hello, OpenJob, RunJob, AddUp, CloseJob, ScanIndex, UploadRows, ReadRows,
+                 EvictIndex, ListIndexes, Describe, AddEdges, FindLevels, MoveMachines>;
 
 enum class Outcome : uint64_t {
   done,

@@ -32,7 +32,8 @@ void RemoteJob::start(const Fill& fill, const Step& step) {
                       step.queries,
                       step.rows,
                       step.k,
-                      step.rows_before});
+                      step.rows_before,
+                      fill.added.rows.all_cells()});
 }
 
 std::byte* RemoteJob::next_rows() {
@@ -49,9 +50,7 @@ StepResult RemoteJob::finish() {
   Cursor output = client_.shared_area().output();
   StepResult result;
   if (gives_matches(spec_.output)) {
-    // Copied first, so that what is checked cannot change afterwards.
-    const std::span<const Match> matches = output.take<Match>(reply.count);
-    matches_.assign(matches.begin(), matches.end());
+    matches_ = output.copy<Match>(reply.count);
     for (const Match& match : matches_) {
       require(match.query < queries_ && match.row < rows_, "match out of range");
     }

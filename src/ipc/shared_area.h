@@ -39,6 +39,13 @@ class Cursor {
     return {data, count};
   }
 
+  // For what says where to read or write, and so must not change once it is checked.
+  template <class T>
+  std::vector<T> copy(size_t count) {
+    const std::span<T> shared = take<T>(count);
+    return {shared.begin(), shared.end()};
+  }
+
   template <class T>
   void put(std::span<const T> values) {
     const std::span<T> to = take<T>(values.size());

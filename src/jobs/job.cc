@@ -16,10 +16,36 @@ bool Step::result_fits(Output output) const {
   return queries.count * rows.count * sizeof(float) <= max_step_bytes;
 }
 
+double JobSpec::pair_work() const {
+  if (is_dense(shape.element)) return static_cast<double>(shape.dims);
+  if (shape.element == Element::sparse) return 0.5;
+  return metric == Metric::subset ? 0.25 : static_cast<double>(shape.row_bytes()) / 4;
+}
+
+bool JobSpec::is_valid() const {
+  if (output > Output::similarities || shape.dims == 0 || std::min(queries, rows) == 0 ||
+      std::max(queries, rows) > max_job_rows) {
+    return false;
+  }
+  switch (shape.element) {
+    case Element::float32:
+    case Element::float64:
+      return metric <= Metric::l1 && shape.dims <= max_dims;
+    case Element::bit:
+      return is_of_bits(metric) && metric <= Metric::subset && gives_matches(output) &&
+             shape.dims <= 2 * max_bits;
+    case Element::sparse:
+      return metric <= Metric::l1 && gives_matches(output) && shape.dims <= max_sparse_dims;
+  }
+  return false;
+}
+
 Job::Job(JoinDevice& device, const JobSpec& spec, Pause pause, const ProjectionCosts& costs)
     : device_(device), spec_(spec), pause_(std::move(pause)), costs_(costs) {
-  queries_.block = device.make_block(Side::queries, spec.shape, spec.queries, spec.coded());
-  rows_.block = device.make_block(Side::candidates, spec.shape, spec.rows, spec.coded());
+  for (const Side side : {Side::queries, Side::candidates}) {
+    set_of(side).block =
+        device.make_block({side, spec.metric, spec.shape, spec.capacity(side), spec.coded()});
+  }
 }
 
 void Job::fill(const Fill& fill) {
@@ -33,6 +59,7 @@ void Job::fill(const Fill& fill) {
   std::vector<CodeStats> stats(coding_ ? rows.count : 0);
   set.block->write(fill.first, rows, coding_ ? &*coding_ : nullptr, stats);
   filled_ += static_cast<double>(rows.count);
+  filled_cells_ += static_cast<double>(rows.all_cells());
   if (coding_) {
     take_stats(fill.side, fill.first, stats);
   } else if (!gives_matches(spec_.output) && spec_.metric == Metric::cosine) {
@@ -60,8 +87,12 @@ size_t Job::pairs_per_call() const {
   // Below this many dimensions, a pair's cost is its bookkeeping.
   constexpr size_t least_pair_work = 64;
   const SliceLimits limits = device_.limits();
+  // A sparse pair may take a step for each non-zero of either side.
+  const double work = spec_.shape.element == Element::sparse
+                          ? 16 * filled_cells_ / std::max(filled_, 1.0)
+                          : spec_.pair_work();
   return (spec_.coded() ? limits.coded_work : limits.full_work) /
-         std::max(spec_.shape.dims, least_pair_work);
+         std::max(static_cast<size_t>(work), least_pair_work);
 }
 
 size_t Job::most_pairs() const { return 256 * pairs_per_call(); }

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "device/join_device.h"
+#include "util/pause.h"
 #include "util/thread_pool.h"
 
 namespace pgexact {
@@ -38,14 +39,21 @@ struct JobSpec {
   Output output;
   Metric metric;
   Shape shape;
-  size_t queries;  // the most that each side will hold
+  size_t queries;  // the most cells that each side will hold
   size_t rows;
 
   // Whether screening with integer codes saves more than encoding costs.
   bool coded() const {
-    return gives_matches(output) && metric != Metric::l1 && std::min(queries, rows) > 8;
+    return gives_matches(output) && is_dense(shape.element) && metric != Metric::l1 &&
+           std::min(queries, rows) > 8;
   }
-  size_t capacity(Side side) const { return side == Side::queries ? queries : rows; }
+  size_t capacity(Side side) const {
+    return std::max(side == Side::queries ? queries : rows, shape.most_cells());
+  }
+  // The work for a pair of cells, in dimensions of dense vectors.
+  double pair_work() const;
+  // Whether a device takes it. It may have come from another process.
+  bool is_valid() const;
   size_t rough_bytes() const { return (queries + rows) * (shape.row_bytes() * 3 / 2 + 96); }
 };
 
@@ -88,10 +96,6 @@ struct GroupSums {
   Range groups;
   std::span<double> sums;  // row-major, from the first of `groups`
 };
-
-// Called between slices of work, a few milliseconds apart, perhaps by several threads if the device
-// has streams. It throws to abandon the job.
-using Pause = std::function<void()>;
 
 class Job {
  public:
@@ -140,7 +144,8 @@ class Job {
   Pause pause_;
   std::optional<Coding> coding_;
   ProjectionCosts costs_;
-  double filled_ = 0;              // vectors, so far
+  double filled_ = 0;  // vectors, so far
+  double filled_cells_ = 0;
   double compared_ = 0;            // pairs, so far
   double next_fit_ = 0;            // pairs, before another fit
   std::atomic<double> saved_ = 0;  // by the projection, in screenings of a pair

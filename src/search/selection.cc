@@ -1,5 +1,7 @@
 #include "search/selection.h"
 
+#include <limits>
+
 namespace pgexact {
 
 void Selector::merge(const Batch& other) {
@@ -15,6 +17,15 @@ void Selector::shrink() {
   std::nth_element(batch_.candidates.begin(), first_dropped, batch_.candidates.end());
   batch_.limit = *first_dropped;
   batch_.candidates.resize(wanted_);
+}
+
+void offer_bounds(std::span<const float> bounds, size_t first_slot, Selector& selector) {
+  const float limit = std::fmin(bound_of(selector.limit()), std::numeric_limits<float>::max());
+  for (size_t i = 0; i < bounds.size(); ++i) {
+    if (bounds[i] > limit) [[likely]]
+      continue;
+    selector.offer(make_candidate(bounds[i], static_cast<uint32_t>(first_slot + i)));
+  }
 }
 
 std::vector<Selector> selectors_for(std::span<const ScanRequest> requests) {

@@ -37,6 +37,9 @@ class Selector {
   Batch batch_;
 };
 
+// Offers consecutive slots by their bounds, except those whose bound is +∞.
+void offer_bounds(std::span<const float> bounds, size_t first_slot, Selector& selector);
+
 std::vector<Selector> selectors_for(std::span<const ScanRequest> requests);
 std::vector<Batch> take_batches(std::span<Selector> selectors);
 

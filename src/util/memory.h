@@ -31,6 +31,16 @@ class Array {
   std::unique_ptr<T, Free> data_;
 };
 
+// For a container that may grow large.
+template <class T>
+struct HostAllocator {
+  using value_type = T;
+
+  T* allocate(size_t count) { return static_cast<T*>(allocate_host(count * sizeof(T))); }
+  void deallocate(T* data, size_t /*count*/) { std::free(data); }
+  bool operator==(const HostAllocator&) const = default;
+};
+
 struct OutOfDeviceMemory : std::bad_alloc {
   const char* what() const noexcept override { return "out of device memory"; }
 };

@@ -1,6 +1,7 @@
 #include "vector/metric.h"
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <type_traits>
 
@@ -80,6 +81,20 @@ Sums raw_sums(Sum sum, const Vector& a, const Vector& b) {
   return distance_from(metric, sums);
 }
 
+double job_distance(Metric metric, const Vector& a, const Vector& b) {
+  if (is_dense(a.shape.element)) return distance_from(metric, raw_sums(sum_for(metric), a, b));
+  if (a.shape.element == Element::sparse)
+    return distance_from(metric,
+                         sparse_sums(sum_for(metric), sparse_at(a.data), sparse_at(b.data)));
+  uint32_t differing = 0;
+  uint32_t common = 0;
+  for (size_t i = 0; i < a.shape.row_bytes(); ++i) {
+    differing += std::popcount(static_cast<uint8_t>(a.bytes()[i] ^ b.bytes()[i]));
+    common += std::popcount(static_cast<uint8_t>(a.bytes()[i] & b.bytes()[i]));
+  }
+  return bit_distance(metric, differing, common);
+}
+
 double norm(const Vector& a) {
   const double squares = raw_sums(Sum::product, a, a).main;
   if (narrow(a, a) || in_range(squares)) return std::sqrt(squares);
@@ -101,6 +116,8 @@ void normalize(const Vector& a, double* out) {
 }
 
 double max_magnitude(const Vector& a) {
+  if (a.shape.element == Element::sparse)
+    return simd::max_magnitude(sparse_at(a.data).values, sparse_at(a.data).count);
   return with_elements(a.shape.element, a.data, [&](const auto* values) {
     return simd::max_magnitude(values, a.shape.dims);
   });

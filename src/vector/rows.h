@@ -9,14 +9,19 @@
 
 #include "util/memory.h"
 #include "util/range.h"
+#include "vector/sparse.h"
 
 namespace pgexact {
 
 inline constexpr size_t max_dims = 16000;
+inline constexpr size_t max_bits = 64000;
 
-enum class Element : uint32_t { float32, float64 };
+// Bits lie in the order of a bytea's, and zeros pad them to whole 64-bit words.
+enum class Element : uint32_t { float32, float64, bit, sparse };
 
-// Calls `function` with `data` as a pointer to float or to double.
+constexpr bool is_dense(Element element) { return element <= Element::float64; }
+
+// Calls `function` with `data`, which is dense, as a pointer to float or to double.
 template <class Function>
 decltype(auto) with_elements(Element element, const void* data, Function&& function) {
   if (element == Element::float32) return function(static_cast<const float*>(data));
@@ -27,13 +32,30 @@ struct Shape {
   Element element;
   size_t dims;
 
-  size_t row_bytes() const { return dims * (element == Element::float32 ? 4 : 8); }
+  // The size of a cell. A sparse row takes as many cells as it needs, and any other row one.
+  size_t row_bytes() const {
+    if (is_dense(element)) return dims * (element == Element::float32 ? 4 : 8);
+    return element == Element::bit ? divide_up(dims, 64) * 8 : sparse_cell_bytes;
+  }
+  size_t most_cells() const {
+    return element == Element::sparse ? divide_up(sparse_bytes(max_nonzeros), row_bytes()) : 1;
+  }
 };
 
 struct Vector {
   const void* data;
   Shape shape;
 
+  std::span<const std::byte> bytes() const {
+    return {static_cast<const std::byte*>(data), shape.element == Element::sparse
+                                                     ? sparse_bytes(sparse_at(data).count)
+                                                     : shape.row_bytes()};
+  }
+  size_t cells() const {
+    return shape.element == Element::sparse ? divide_up(bytes().size(), shape.row_bytes()) : 1;
+  }
+
+  // These two are for dense vectors.
   template <class T>
   void copy_to(T* out) const {
     with_elements(shape.element, data, [&](const auto* from) {
@@ -50,24 +72,31 @@ struct Vector {
   }
 };
 
-// Vectors stored back to back.
+// Vectors stored in consecutive cells.
 struct Rows {
   const std::byte* data = nullptr;
   size_t count = 0;
   Shape shape{};
+  const size_t* cells = nullptr;  // of several sparse rows: each one's first, from any origin
 
   static Rows of(const Vector& one) {
     return {static_cast<const std::byte*>(one.data), 1, one.shape};
   }
 
-  Vector operator[](size_t row) const { return {data + row * shape.row_bytes(), shape}; }
-  Rows slice(Range range) const {
-    return {data + range.first * shape.row_bytes(), range.count, shape};
+  size_t cell_of(size_t row) const { return cells == nullptr ? row : cells[row] - cells[0]; }
+  size_t all_cells() const {
+    return count == 0 ? 0 : cell_of(count - 1) + (*this)[count - 1].cells();
   }
-  std::span<const std::byte> bytes() const { return {data, count * shape.row_bytes()}; }
+
+  Vector operator[](size_t row) const { return {data + cell_of(row) * shape.row_bytes(), shape}; }
+  Rows slice(Range range) const {
+    return {data + cell_of(range.first) * shape.row_bytes(), range.count, shape,
+            cells == nullptr ? nullptr : cells + range.first};
+  }
+  std::span<const std::byte> bytes() const { return {data, all_cells() * shape.row_bytes()}; }
 };
 
-// Holds up to `capacity` rows. Memory is touched only as rows arrive.
+// Holds up to `capacity` rows of one cell each. Memory is touched only as rows arrive.
 class RowBuffer {
  public:
   RowBuffer(Shape shape, size_t capacity)

@@ -46,6 +46,7 @@ Costs measure_costs(DeviceQueue& queue) {
                             &DeviceCosts::dense, &DeviceCosts::code}) {
       costs.worker.*rate = std::min(costs.worker.*rate, costs.backend.*rate);
     }
+    costs.worker.edge = costs.backend.edge;  // on one thread either way
   }
   return costs;
 }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "ipc/protocol.h"
+#include "worker/graph_requests.h"
 #include "worker/index_requests.h"
 #include "worker/job_requests.h"
 
@@ -12,11 +13,12 @@ namespace {
 using ipc::Reply;
 using ipc::require;
 
-class Connection : JobRequests, IndexRequests {
+class Connection : JobRequests, IndexRequests, GraphRequests {
  public:
   Connection(Worker& worker, Transfer& transfer, const Pause& pause)
       : JobRequests(worker, transfer, pause),
         IndexRequests(worker.resident_indexes(), transfer, pause),
+        GraphRequests(worker, transfer, pause),
         worker_(worker),
         output_(transfer.output()) {
     ++worker.connections;
@@ -31,6 +33,7 @@ class Connection : JobRequests, IndexRequests {
   }
 
  private:
+  using GraphRequests::on;
   using IndexRequests::on;
   using JobRequests::on;
   static Reply on(const ipc::Hello& /*hello*/) { throw ipc::ConnectionError("second handshake"); }

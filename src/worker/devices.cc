@@ -51,6 +51,12 @@ Devices open_cpu(const Options& options) {
   return devices;
 }
 
+OpenedDevices with_host(OpenedDevices opened, const Options& options) {
+  if (opened.devices.front()->kind() != "cpu")
+    opened.host = std::move(open_cpu({"cpu", options.threads}).front());
+  return opened;
+}
+
 }  // namespace
 
 std::vector<DeviceKind> device_kinds() {
@@ -61,7 +67,7 @@ OpenedDevices open_devices(const Options& options, const std::vector<DeviceKind>
   if (options.device != "auto") {
     const auto named = std::ranges::find(kinds, options.device, &DeviceKind::name);
     if (named == kinds.end()) throw DeviceError("unknown device \"" + options.device + "\"");
-    return {named->open(options)};
+    return with_host({named->open(options)}, options);
   }
   OpenedDevices opened;
   const auto attempt = [&](const std::string& subject, const auto& action) {
@@ -80,7 +86,7 @@ OpenedDevices open_devices(const Options& options, const std::vector<DeviceKind>
         opened.devices.push_back(std::move(device));
       });
     }
-    if (!opened.devices.empty()) return opened;
+    if (!opened.devices.empty()) return with_host(std::move(opened), options);
   }
   throw DeviceError(opened.passed_over);
 }

@@ -24,6 +24,8 @@ std::vector<DeviceKind> device_kinds();
 struct OpenedDevices {
   Devices devices;            // at least one
   std::string passed_over{};  // why "auto" skipped other devices
+  // Beside GPUs: the cpu device, for the work that they have no kernel for.
+  std::unique_ptr<Device> host{};
 };
 
 // Under "auto", takes the first kind with a working device. Throws DeviceError if there is none.

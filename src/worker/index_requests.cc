@@ -10,14 +10,8 @@ using ipc::require;
 
 namespace {
 
-// What says where to read or write is copied out of the shared area before it is checked.
-template <class T>
-std::vector<T> own_copy(std::span<T> shared) {
-  return {shared.begin(), shared.end()};
-}
-
 std::vector<Range> take_ranges(ipc::Cursor& input, size_t count) {
-  std::vector<Range> ranges = own_copy(input.take<Range>(count));
+  std::vector<Range> ranges = input.copy<Range>(count);
   size_t free_from = 0;
   for (const Range range : ranges) {
     require(range.first % slot_group == 0 && range.first >= free_from &&
@@ -40,7 +34,7 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   ipc::Cursor output = transfer_.output();
   const std::vector<Range> ranges = take_ranges(input, scan.ranges);
   const SlotMask mask{input.take<uint32_t>(scan.mask_words)};
-  const std::vector<SieveStep> steps = own_copy(input.take<SieveStep>(scan.sieve_steps));
+  const std::vector<SieveStep> steps = input.copy<SieveStep>(scan.sieve_steps);
   const Sieve sieve{steps, input.take<uint64_t>(scan.sieve_words)};
   require(sieve.is_valid(scan.index.id.filter_columns + 1), "sieve out of range");
   const size_t query_bytes =
@@ -76,7 +70,7 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
   require(lease_ != nullptr, "upload without a lease");
   const ipc::RowArea area = lease_->rows_in(transfer_.input());
   require(upload.count <= area.slots.size(), "data does not fit the shared area");
-  const std::vector<uint32_t> slots = own_copy(area.slots.first(upload.count));
+  const std::vector<uint32_t> slots(area.slots.data(), area.slots.data() + upload.count);
   for (const uint32_t slot : slots) require(slot < upload.slots, "slot out of range");
   transfer_.expect(upload.count * area.rows.size.code);
   const bool written = lease_->reserve(upload.slots, upload.when_full);

@@ -6,9 +6,30 @@ using ipc::Outcome;
 using ipc::Reply;
 using ipc::require;
 
+namespace {
+
+// Where each of so many sparse rows starts.
+std::vector<size_t> find_cells(std::span<const std::byte> bytes, size_t count) {
+  std::vector<size_t> cells;
+  size_t next = 0;
+  while (cells.size() < count && next * sparse_cell_bytes < bytes.size()) {
+    const uint32_t nonzeros = *reinterpret_cast<const uint32_t*>(&bytes[next * sparse_cell_bytes]);
+    require(nonzeros <= max_nonzeros, "sparse row out of range");
+    cells.push_back(
+        std::exchange(next, next + divide_up(sparse_bytes(nonzeros), sparse_cell_bytes)));
+  }
+  require(cells.size() == count && next * sparse_cell_bytes == bytes.size(),
+          "sparse row out of range");
+  return cells;
+}
+
+}  // namespace
+
 Reply JobRequests::on(const ipc::OpenJob& open) {
   job_.reset();
-  DeviceQueue& queue = worker_.resident_indexes().emptiest_device();
+  DeviceQueue& emptiest = worker_.resident_indexes().emptiest_device();
+  DeviceQueue& queue =
+      emptiest.device().joins().takes(open.spec.shape.element) ? emptiest : worker_.host();
   const bool gives_up = open.when_full == ipc::WhenFull::give_up;
   const size_t bytes = open.spec.rough_bytes();
   // A job that could do with less leaves room for others.
@@ -57,17 +78,27 @@ void JobRequests::fill(const ipc::RunJob& run, ipc::Cursor& input) {
   bool& tagged = tagged_.at(static_cast<size_t>(run.side));
   require(run.filled.first == 0 || tagged == (run.tagged != 0), "tags on some rows only");
   tagged = run.tagged != 0;
-  const auto bytes = input.take<std::byte>(run.filled.count * spec.shape.row_bytes());
+  const bool is_sparse = spec.shape.element == Element::sparse;
+  const auto bytes = input.take<std::byte>((is_sparse ? run.filled_cells : run.filled.count) *
+                                           spec.shape.row_bytes());
   const std::span<const int64_t> tags = input.take<int64_t>(tagged ? run.filled.count : 0);
   transfer_.expect(bytes.size());
-  job_->fill({run.side, run.filled.first, {{bytes.data(), run.filled.count, spec.shape}, tags}});
+  Rows rows{bytes.data(), run.filled.count, spec.shape};
+  std::vector<size_t> cells;
+  if (is_sparse) {
+    sparse_rows_.assign(bytes.begin(), bytes.end());
+    cells = find_cells(sparse_rows_, rows.count);
+    rows = {sparse_rows_.data(), rows.count, spec.shape, cells.data()};
+  }
+  job_->fill({run.side, run.filled.first, {rows, tags}});
 }
 
 Reply JobRequests::on(const ipc::AddUp& add) {
-  require(job_ && add.queries.end() <= job_->size(Side::queries), "step out of range");
+  require(job_ && is_dense(job_->spec().shape.element) &&
+              add.queries.end() <= job_->size(Side::queries),
+          "step out of range");
   ipc::Cursor input = transfer_.input();
-  const std::span<const uint32_t> shared = input.take<uint32_t>(add.queries.count);
-  const std::vector<uint32_t> labels(shared.begin(), shared.end());
+  const std::vector<uint32_t> labels = input.copy<uint32_t>(add.queries.count);
   const std::span<double> sums = input.take<double>(add.groups.count * job_->spec().shape.dims);
   job_->add_up({add.queries.first, labels, add.groups, sums});
   transfer_.output().put<double>(sums);

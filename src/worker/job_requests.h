@@ -26,7 +26,8 @@ class JobRequests {
   Transfer& transfer_;
   Pause pause_;
   std::optional<Job> job_;
-  std::array<bool, 2> tagged_{};  // by side
+  std::array<bool, 2> tagged_{};        // by side
+  std::vector<std::byte> sparse_rows_;  // a fill's, out of the backend's reach
 };
 
 }  // namespace pgexact

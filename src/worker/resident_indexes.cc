@@ -101,6 +101,8 @@ std::shared_ptr<ResidentIndexes::Index> ResidentIndexes::create(const ipc::Index
     return bytes;
   };
   auto index = std::make_shared<Index>(wanted, *std::ranges::max_element(devices_, {}, room));
+  if (index->limits.most_slots == 0 && host_ != nullptr)
+    index = std::make_shared<Index>(wanted, *host_);
   const size_t slots = capacity_for(wanted.slots);
   if (index->limits.most_slots == 0 || !make_room(*index, slots, wanted.when_full)) return nullptr;
   index->promised_bytes = slots * index->slot_bytes();
@@ -109,8 +111,8 @@ std::shared_ptr<ResidentIndexes::Index> ResidentIndexes::create(const ipc::Index
 
 // Evicts nothing unless that makes enough room. A sixteenth of the device is left for scratch.
 bool ResidentIndexes::make_room(const Index& index, size_t slots, ipc::WhenFull when_full) {
-  // A document must not straddle two parts.
-  if (index.id.codec.has_tokens() && slots > index.limits.most_slots) return false;
+  // A row must not straddle two parts.
+  if (index.id.codec.spans_slots() && slots > index.limits.most_slots) return false;
   const size_t needed = slots * index.slot_bytes() + index.device.device().memory().limit() / 16;
   size_t available = index.device.free_bytes();
   List victims;

@@ -46,7 +46,9 @@ class ResidentIndexes {
     uint64_t change = 0;             // if stale: the count that it has
   };
 
-  explicit ResidentIndexes(std::list<DeviceQueue>& devices) : devices_(devices) {}
+  // `host`, if not null, takes the indexes that the devices have no kernel for.
+  ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host)
+      : devices_(devices), host_(host) {}
 
   // Makes an empty resident index at first use. Waits briefly for another connection's update.
   Lookup find(const ipc::IndexState& wanted);
@@ -79,6 +81,7 @@ class ResidentIndexes {
   bool make_room(const Index& index, size_t slots, ipc::WhenFull when_full);
 
   std::list<DeviceQueue>& devices_;
+  DeviceQueue* host_;
   std::mutex mutex_;
   std::condition_variable lease_ended_;
   List indexes_;  // least recently used first

@@ -5,7 +5,10 @@
 namespace pgexact {
 
 Worker::Worker(OpenedDevices opened, size_t pinned_limit)
-    : devices_(std::move(opened.devices)), pinned_(pinned_limit) {
+    : devices_(std::move(opened.devices)),
+      host_(std::move(opened.host)),
+      host_queue_(host_ ? std::make_unique<DeviceQueue>(*host_) : nullptr),
+      pinned_(pinned_limit) {
   const Device& first = first_device();
   const size_t others = devices_.size() - 1;
   status_.version = ipc::protocol_version;
@@ -20,6 +23,11 @@ Worker::Worker(OpenedDevices opened, size_t pinned_limit)
     status_.device_limit += device->memory().limit();
     queues_.emplace_back(*device);
   }
+}
+
+GraphDevice& Worker::graphs() {
+  GraphDevice* own = indexes_.emptiest_device().device().graphs();
+  return own != nullptr ? *own : *host().device().graphs();
 }
 
 void Worker::calibrate() {
@@ -43,6 +51,7 @@ ipc::Status Worker::status() {
     status.device_bytes += queue.device().memory().used();
     queue.add_counts(status.queue);
   }
+  if (host_queue_) host_queue_->add_counts(status.queue);
   return status;
 }
 

@@ -17,6 +17,9 @@ class Worker {
   Worker(OpenedDevices opened, size_t pinned_limit);
 
   Device& first_device() const { return *devices_.front(); }
+  // A cpu device, which takes whatever the others do not.
+  DeviceQueue& host() { return host_queue_ ? *host_queue_ : queues_.front(); }
+  GraphDevice& graphs();
   ResidentIndexes& resident_indexes() { return indexes_; }
   Budget& pinned() { return pinned_; }
 
@@ -28,8 +31,10 @@ class Worker {
 
  private:
   Devices devices_;
+  std::unique_ptr<Device> host_;  // null if the devices are cpu ones
   std::list<DeviceQueue> queues_;
-  ResidentIndexes indexes_{queues_};
+  std::unique_ptr<DeviceQueue> host_queue_;
+  ResidentIndexes indexes_{queues_, host_queue_.get()};
   Budget pinned_;
   std::mutex mutex_;
   ipc::Status status_{};  // without the live counts, which status() adds

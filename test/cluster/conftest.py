@@ -109,9 +109,15 @@ def backend_db(clusters):
         yield connection
 
 
-@pytest.fixture(params=["real[]", "float8[]", "vector", "halfvec"])
-def sql_type(request, clusters):
+@pytest.fixture
+def with_pgvector(clusters):
     with clusters("backend").connect() as connection:
-        if not request.param.endswith("[]") and not has_pgvector(connection):
+        if not has_pgvector(connection):
             pytest.skip("pgvector is not installed")
+
+
+@pytest.fixture(params=["real[]", "float8[]", "vector", "halfvec"])
+def sql_type(request):
+    if not request.param.endswith("[]"):
+        request.getfixturevalue("with_pgvector")
     return request.param

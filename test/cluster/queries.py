@@ -10,8 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness import data
+from harness.cluster import has_pgvector
 from scans import OPERATORS, create_index
-from typed_filters import ZONES, TypedConditions, create_typed_table
+from typed_filters import INDEXES, ZONES, TypedConditions, create_typed_table
 
 DIMS = 5
 WRITABLE = ["t", "parted", "parent"]
@@ -25,7 +26,21 @@ DISTANCES = [
     ("cosine_similarity({e}, {q})", "DESC", [0.99, 0.85]),
     ("{e} <#> {q}", "", [-18, -12]),
     ("dot_product({e}, {q})", "DESC", [20, 13]),
+    ("{e} <+> {q}", "", [0, 2, 5]),
 ]
+# By column of the table "others". The query is the same column of another row.
+OTHER_DISTANCES = {
+    "bits": [
+        ("{e} <~> {q}", "", [0, 1, 3]),
+        ("1 - jaccard_distance({q}, {e})", "DESC", [1, 0.6, 0]),
+    ],
+    "sparse": [
+        ("{e} <-> {q}", "", [0, 3, 9]),
+        ("1 - ({e} <=> {q})", "DESC", [0.9, 0.5, 0]),
+        ("inner_product({q}, {e})", "DESC", [40, 0]),
+        ("{e} <+> {q}", "", [0, 9, 30]),
+    ],
+}
 # Each rises with `x`, or falls if it is marked so. `w` is a number of any sign that all rows share.
 WRAPPERS = [
     ("{x}::real", False),
@@ -169,19 +184,34 @@ def create_tables(db):
         db.run(f"CREATE INDEX {table}_l2 ON {table} USING exact (e array_l2_ops, g, id)")
         db.run(f"CREATE INDEX {table}_cosine ON {table} USING exact (g, e array_cosine_ops)")
         create_index(db, "ip", table=table)
+        create_index(db, "l1", table=table)
     db.run("""CREATE TABLE documents AS SELECT id, g, price, e, (SELECT array_agg(u.e) FROM t u
                 WHERE u.id BETWEEN t.id AND t.id + t.id % 4 AND u.e IS NOT NULL) AS tokens FROM t;
               CREATE INDEX ON documents (id); ANALYZE documents;
               CREATE INDEX documents_maxsim ON documents
                 USING exact (tokens array_maxsim_ops, g)""")
     create_typed_table(db, DIMS)
+    if has_pgvector(db):
+        create_others(db)
     db.run("""ANALYZE t, q, keyed, parted, likes, kinds, arrivals; SET jit = off;
               SET min_parallel_table_scan_size = 0; SET parallel_tuple_cost = 0""")
 
 
-DROP_EXACT_INDEXES = "DROP INDEX documents_maxsim, " + ", ".join(
-    f"{table}_{metric}" for table in [*WRITABLE, "child", "typed"] for metric in OPERATORS
-)
+def create_others(db):
+    """Bit strings, and sparse vectors of up to three slots."""
+    db.run("""CREATE TABLE others AS SELECT t.*, binary_quantize((e || e[2:])::vector) AS bits,
+                (SELECT array_agg(CASE WHEN i % 4 <= id % 4 THEN e[1 + i % 5] ELSE 0 END)
+                 FROM generate_series(1, 90) i WHERE e IS NOT NULL)::sparsevec AS sparse FROM t;
+              CREATE INDEX ON others (id); ANALYZE others""")
+    for metric in OPERATORS:
+        db.run(f"CREATE INDEX ON others USING exact (sparse sparsevec_{metric}_ops, g)")
+    for metric in ("hamming", "jaccard"):
+        db.run(f"CREATE INDEX ON others USING exact (bits bit_{metric}_ops, g)")
+
+
+DROP_EXACT_INDEXES = """DO $$BEGIN EXECUTE (
+    SELECT 'DROP INDEX ' || string_agg(c.oid::regclass::text, ', ') FROM pg_class c
+    JOIN pg_am a ON a.oid = relam WHERE amname = 'exact' AND NOT relispartition); END$$"""
 
 
 @dataclass
@@ -209,7 +239,8 @@ class Case:
 class Generator:
     """Each method named shape_* returns a statement."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, has_others):
+        self.has_others = has_others
         self.chance = random.Random(seed)
         self.generic = self.chance.random() < 0.2
         self.parameters = []
@@ -226,6 +257,7 @@ class Generator:
                 *["shape_best_of_each_group"] * 3,
                 "shape_query_from_another_table",
                 "shape_documents",
+                *["shape_other_types"] * 3,
             ),
         )()
         settings = "; ".join(f"SET {name} = '{self.pick(*of)}'" for name, of in SETTINGS.items())
@@ -395,6 +427,30 @@ class Generator:
         by_row = f"SELECT o.id, n.* FROM documents o, LATERAL ({search}) n WHERE o.id % 99 = 12"
         return by_row if query == "o.tokens" else search
 
+    def shape_other_types(self):
+        if not self.has_others:
+            return self.search()
+        column = self.pick(*OTHER_DISTANCES)
+        stored = f"(SELECT {column} FROM others WHERE id = {self.chance.randint(5, 15)})"
+        query = self.pick(stored, stored, f"o.{column}")
+        forms = [(f.replace("{e}", f"a.{column}"), *rest) for f, *rest in OTHER_DISTANCES[column]]
+        near = self.distance("a", query, forms=forms)
+        where = self.filters(
+            "a", self.pick("true", "true", near.threshold, f"NOT {near.threshold}")
+        )
+        best = f"{'max' if near.direction.startswith('DESC') else 'min'}({near.value})"
+        top = f"SELECT a.id FROM others a WHERE {where} ORDER BY {near.order}, 1 {self.limit()}"
+        search = self.pick(
+            top,
+            top,
+            f"SELECT a.id FROM others a WHERE {where} AND {near.threshold}",
+            f"""SELECT a.id / 9 FROM others a WHERE {where} GROUP BY 1
+                ORDER BY {best} {near.direction}, 1 {self.limit()}""",
+            f"SELECT a.g, {best} FROM others a WHERE {where} GROUP BY 1",
+        )
+        by_row = f"SELECT o.id, n.* FROM others o, LATERAL ({search}) n WHERE o.id % 99 = 12"
+        return search if query == stored else by_row
+
     def shape_union_with_filters(self):
         near = self.distance("a")
         parts = [f"SELECT a.*, {n} AS part {self.some_rows()} AND a.id <> {n}" for n in (1, 2)]
@@ -408,7 +464,7 @@ class Generator:
         )
 
     def shape_typed_filter(self):
-        operator = self.pick(*OPERATORS.values())
+        operator = OPERATORS[self.pick(*INDEXES)]
         conditions = TypedConditions(self, operator)
         self.context = f"SET TimeZone = '{self.pick(*ZONES)}'"
         if self.chance.random() < 0.15:

@@ -40,6 +40,15 @@ def assert_neighbours(rows, expected, k):
     np.testing.assert_allclose([row[3] for row in rows], values, rtol=1e-12, atol=1e-12)
 
 
+def components(close):
+    """{row: its group's first row}, for groups of two or more."""
+    labels = np.arange(len(close))
+    close = close | np.eye(len(close), dtype=bool)
+    while (labels != (lower := np.where(close, labels, len(close)).min(axis=1))).any():
+        labels = lower[lower]
+    return {i: int(g) for i, g in enumerate(labels) if (labels == g).sum() > 1}
+
+
 def calls(db, operation):
     """(local, offloaded, fallbacks)"""
     columns = "local_calls, offloaded_calls, fallbacks"

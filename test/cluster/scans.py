@@ -4,7 +4,7 @@ from harness import data
 from harness.database import literal
 from reference import gaussian
 
-OPERATORS = {"l2": "<->", "cosine": "<=>", "ip": "<#>"}
+OPERATORS = {"l2": "<->", "cosine": "<=>", "ip": "<#>", "l1": "<+>"}
 FORCE_INDEX = "SET enable_indexscan = on; SET enable_seqscan = off; SET enable_sort = off"
 FORCE_TABLE = "SET enable_indexscan = off; SET enable_seqscan = on; SET enable_sort = on"
 

@@ -9,7 +9,7 @@ import os
 import struct
 from pathlib import Path
 
-from harness.cluster import Cluster
+from harness.cluster import Cluster, create_extensions, has_pgvector
 from scans import (
     FORCE_INDEX,
     FORCE_TABLE,
@@ -29,6 +29,11 @@ ROWS = """SELECT id, CASE id WHEN 0 THEN array_fill(0, '{8}') WHEN 1 THEN array_
 DOCUMENT = """(CASE WHEN e IS NOT NULL
                  THEN (ARRAY[e, e[2:] || e[1], e[3:] || e[:2]])[:1 + id % 3] END)"""
 QUERY = "'{9,30,40,50,60,70,80,90}'"
+# By index: its column, its operator class, and the rest of a distance.
+OF_PGVECTOR = {
+    "bits": ("(id::bit(70))", "bit_jaccard_ops", "<%> 77::bit(70)"),
+    "sparse": ("((e || e || e || e || e)::sparsevec)", "sparsevec_l2_ops", "<-> '{1:9,40:90}/40'"),
+}
 
 
 # A filter column's values must stay as they were written, whatever its type.
@@ -52,9 +57,12 @@ def make_table(db, table):
     columns = ", ".join(["e array_l2_ops", *FILTERS])
     db.run(f"CREATE INDEX {table}_filters ON {table} USING exact ({columns})")
     db.run(f"CREATE INDEX {table}_maxsim ON {table} USING exact ({DOCUMENT} array_maxsim_ops, id)")
+    others = OF_PGVECTOR if has_pgvector(db) else {}
+    for name, (column, operators, _) in others.items():
+        db.run(f"CREATE INDEX {table}_{name} ON {table} USING exact ({column} {operators}, id)")
     db.run(f"DELETE FROM {table} WHERE id % 10 = 5")
     db.run(f"VACUUM (INDEX_CLEANUP on) {table}")
-    names = [*OPERATORS, "filters", "maxsim"]
+    names = [*OPERATORS, "filters", "maxsim", *others]
     return {name: db.value(f"SELECT pg_relation_filepath('{table}_{name}')") for name in names}
 
 
@@ -71,14 +79,15 @@ def keep_if_new(cluster, files):
 def test_files_of_every_version_can_be_searched_and_written():
     with Cluster() as cluster:
         with cluster.connect() as db:
-            db.run("CREATE EXTENSION pgexact")
+            create_extensions(db)
             current = make_table(db, "t")
             versions = {v.name: make_table(db, f"t{v.name}") for v in FORMATS.glob("*")}
         cluster.stop()
         keep_if_new(cluster, current)
         for version, files in versions.items():
             for kept in (FORMATS / version).glob("*.xz"):
-                (cluster.data / files[kept.stem]).write_bytes(lzma.decompress(kept.read_bytes()))
+                if path := files.get(kept.stem):
+                    (cluster.data / path).write_bytes(lzma.decompress(kept.read_bytes()))
         cluster.start()
         with cluster.connect() as db:
             for table in (f"t{version}" for version in versions):
@@ -101,3 +110,5 @@ def test_files_of_every_version_can_be_searched_and_written():
                 for operator in OPERATORS.values():
                     for rest in ("LIMIT 5", ""):
                         assert_nearest(db, f"e {operator} {QUERY}", rest, table)
+                for column, _, rest in (OF_PGVECTOR[name] for name in current.keys() & OF_PGVECTOR):
+                    assert_nearest(db, f"{column} {rest}", "LIMIT 5", table)

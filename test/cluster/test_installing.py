@@ -109,6 +109,14 @@ def test_own_function_that_no_call_could_confuse_is_left_alone(bare_db):
     assert bare_db.value("CREATE EXTENSION pgexact; SELECT dot_product('1')") == 42
 
 
+def test_own_aggregate_stops_the_install_only_if_it_takes_arrays(bare_db):
+    own = "CREATE AGGREGATE sum({0}) (SFUNC = {1}, STYPE = {0})"
+    bare_db.run(own.format("date", "date_larger"))
+    with raises("42723", r"sum\(anycompatiblearray"):
+        bare_db.run(f"{own.format('anycompatiblearray', 'array_cat')}; CREATE EXTENSION pgexact")
+    assert bare_db.value("CREATE EXTENSION pgexact; SELECT sum('{1}'::real[])") == [1]
+
+
 def test_own_function_on_vectors_stops_pgexact_vector(pgvector_db):
     pgvector_db.run("CREATE EXTENSION pgexact; CREATE EXTENSION vector")
     pgvector_db.run(OWN_FUNCTION.format("cosine_similarity", "vector"))
@@ -122,7 +130,7 @@ def test_every_form_of_every_function_is_checked_for_a_clash(backend_db):
         JOIN pg_depend d ON d.objid = p.oid AND deptype = 'e'
         JOIN pg_extension e ON e.oid = refobjid AND extname LIKE 'pgexact%',
         generate_series(pronargs - pronargdefaults, pronargs::integer) count
-        WHERE proname NOT LIKE 'pgexact%'""")
+        WHERE proname NOT LIKE 'pgexact%' AND proname NOT IN ('avg', 'sum')""")
     backend_db.run("DROP EXTENSION pgexact CASCADE")
     for extension, name, count in forms:
         needed = "CREATE EXTENSION pgexact;" if extension != "pgexact" else ""

@@ -118,7 +118,7 @@ def test_compressed_and_out_of_line_values_in_any_order(backend_db):
         np.testing.assert_allclose(by_pair, distances(c[:3], c, "l2").ravel(), rtol=1e-12)
 
 
-@pytest.mark.parametrize("metric", ["l2", "cosine", "inner_product"])
+@pytest.mark.parametrize("metric", METRICS)
 def test_a_few_queries_search_the_index_and_keep_their_ties(db, sql_type, metric):
     vectors = np.random.default_rng(0).integers(-1, 2, (20_000, 5)).astype("f4")
     data.create_table(db, "w", vectors, sql_type)

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from harness.cluster import has_pgvector
 from harness.database import DatabaseError
 from queries import DROP_EXACT_INDEXES, Generator, create_tables
 
@@ -70,9 +71,9 @@ def differs(db, case, found):
 
 def test_an_index_never_changes_an_answer(db, place):
     create_tables(db)
-    counts, differences = Counter(), []
+    counts, differences, has_others = Counter(), [], has_pgvector(db)
     for number in range(COUNT):
-        case = Generator(f"{SEED}{place} {number}").case()
+        case = Generator(f"{SEED}{place} {number}", has_others).case()
         features, found = outcome(db, case, f"{case.settings}; {case.context}")
         failed = isinstance(found, DatabaseError)
         counts.update([*features, "errors" if failed else "indexed" if features else "not indexed"])

@@ -9,7 +9,7 @@ import pytest
 
 from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
-from reference import METRICS, assert_neighbours, calls, distances, gaussian, raises
+from reference import METRICS, assert_neighbours, calls, components, distances, gaussian, raises
 
 PAIRS = "SELECT * FROM similarity_join('TABLE a', 'TABLE b', $1::float8, $2) ORDER BY 1, 2"
 GROUPS = "SELECT * FROM duplicate_groups('TABLE t', $1::float8, $2)"
@@ -23,15 +23,6 @@ def between_ranks(expected, rank):
 def assert_pairs(rows, expected, limit):
     assert [list(row[:2]) for row in rows] == np.argwhere(expected <= limit).tolist()
     np.testing.assert_allclose([row[2] for row in rows], expected[expected <= limit], rtol=1e-11)
-
-
-def components(close):
-    """{row: its group's first row}, for groups of two or more."""
-    labels = np.arange(len(close))
-    close = close | np.eye(len(close), dtype=bool)
-    while (labels != (lower := np.where(close, labels, len(close)).min(axis=1))).any():
-        labels = lower[lower]
-    return {i: int(g) for i, g in enumerate(labels) if (labels == g).sum() > 1}
 
 
 def blobs(rows, dims, count, sql_type="real[]"):

@@ -18,6 +18,7 @@ from harness.cluster import (
 from reference import assert_no_trouble, gaussian, raises
 from scans import OPERATORS, assert_nearest, create_index, vector_text
 
+FIRST_METRICS = ["l2", "cosine", "ip"]  # that every release can index
 REPO = Path(__file__).parents[2]
 RELEASES = {"0.1.0": "02a5e19"}
 ROWS = gaussian(1500, 12)
@@ -55,7 +56,7 @@ def make_objects(db):
     wait_for_worker(db)
     data.create_table(db, "t", ROWS)
     data.create_table(db, "q", ROWS[:40] + 0.25)
-    for metric in OPERATORS:
+    for metric in FIRST_METRICS:
         create_index(db, metric)
     db.run("DELETE FROM t WHERE id % 9 = 0; INSERT INTO t VALUES (-1, NULL)")
     db.run("VACUUM t")
@@ -119,7 +120,8 @@ def update(db):
 def assert_all_works(db, expected):
     assert answers(db) == expected
     data.append(db, "t", gaussian(200, 12, 1), first_id=5000)
-    for metric, operator in OPERATORS.items():
+    for metric in FIRST_METRICS:
+        operator = OPERATORS[metric]
         assert_nearest(db, f"e {operator} {QUERY}")
         assert db.column(f"SELECT status FROM pgexact_verify('t_{metric}')") == ["ok"] * 3
     if has_pgvector(db):

@@ -69,7 +69,7 @@ class FaultyPart final : public IndexPart {
   Fault fault_;
 };
 
-class FaultyDevice final : public Device, ScanDevice, JoinDevice {
+class FaultyDevice final : public Device, ScanDevice, JoinDevice, GraphDevice {
  public:
   FaultyDevice(std::unique_ptr<Device> real, Fault fault)
       : real_(std::move(real)), fault_(std::move(fault)) {}
@@ -79,15 +79,16 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice {
   Budget& memory() override { return real_->memory(); }
   ScanDevice& scans() override { return *this; }
   JoinDevice& joins() override { return *this; }
+  GraphDevice* graphs() override { return real_->graphs() != nullptr ? this : nullptr; }
+  bool takes(Element element) const override { return real_->joins().takes(element); }
   ThreadPool& threads() override { return real_->joins().threads(); }
   ProjectionCosts projection_costs() const override { return real_->joins().projection_costs(); }
   std::shared_ptr<void> pin(std::span<std::byte> memory) override { return real_->pin(memory); }
 
   SliceLimits limits() const override { return real_->joins().limits(); }
-  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
-                                          bool coded) override {
+  std::unique_ptr<VectorBlock> make_block(const BlockSpec& spec) override {
     misbehave(fault_);
-    return real_->joins().make_block(side, shape, rows, coded);
+    return real_->joins().make_block(spec);
   }
   std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
                               std::span<const double> cutoffs, std::vector<Match>& out) override {
@@ -103,6 +104,15 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice {
   void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override {
     misbehave(fault_);
     real_->joins().add_rows(block, groups, sums);
+  }
+
+  void find_levels(const Graph& graph, std::span<uint32_t> levels, const Pause& pause) override {
+    misbehave(fault_);
+    real_->graphs()->find_levels(graph, levels, pause);
+  }
+  void move(const Transitions& table, uint32_t steps, std::span<Machine> machines) override {
+    misbehave(fault_);
+    real_->graphs()->move(table, steps, machines);
   }
 
   PartLimits limits(const Codec& codec) const override {

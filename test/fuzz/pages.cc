@@ -71,7 +71,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   for (const format::Kind kind : {format::Kind::codes, format::Kind::list}) {
     format::Meta meta{};
     meta.filter_columns = kind == format::Kind::list ? 0 : 3;
-    meta.version = format::version_for(meta.metric, meta.filter_columns);
+    meta.version = format::version_for(CodecKind::int8, meta.filter_columns);
     meta.blocks = 6;
     meta.segment_count = 2;
     meta.segments = {{{1, 700, 0}, {3, 90, slot_group}}};

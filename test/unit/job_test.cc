@@ -101,8 +101,8 @@ size_t check_projected_join(Device& device, Metric metric, const Rows& queries, 
   return job.screened_dims();
 }
 
-constexpr DeviceCosts cpu_costs{2e-5, 1e-9, 2e-11, 2e-10, 1e-10, 0, 0};
-constexpr DeviceCosts gpu_costs{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0};
+constexpr DeviceCosts cpu_costs{2e-5, 1e-9, 2e-11, 2e-10, 1e-10, 0, 0, 0};
+constexpr DeviceCosts gpu_costs{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0, 0};
 
 bool offloads(const DeviceCosts& worker, size_t queries, size_t rows) {
   const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 768}, queries, rows};

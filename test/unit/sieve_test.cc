@@ -181,8 +181,8 @@ TEST_CASE("merged requests keep their own sieves, with short codes and without",
 TEST_CASE("a filter column adds at most 10 bytes a row, or 14 to a short one") {
   for (size_t columns = 1; columns <= max_filter_columns; ++columns) {
     for (size_t dims = 1; dims <= max_dims; ++dims) {
-      const format::Layout plain(dims, 0);
-      const format::Layout layout(dims, columns);
+      const format::Layout plain({16, dims}, 0);
+      const format::Layout layout({16, dims}, columns);
       const double before =
           8192.0 * static_cast<double>(plain.pages) / static_cast<double>(plain.rows);
       const double after = 8192.0 * static_cast<double>(layout.run_pages * layout.pages + 1) /

@@ -15,7 +15,6 @@ class Int8Codec final : public Codec {
         dims_(given.dims),
         allowance_(rounding_allowance(given.metric, given.precision, given.dims)) {}
 
-  RowSize row_size() const override { return {sizeof(RowCoefficients), dims_}; }
   size_t query_size() const override { return Int8Query::size(dims_); }
 
   Centre first_centre(const Vector& row) const override { return centre_at(spec().metric, row); }

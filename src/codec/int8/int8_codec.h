@@ -12,6 +12,33 @@ namespace pgexact {
 
 std::unique_ptr<const Codec> make_int8_codec(const CodecSpec& spec);
 
+// The base of a codec whose slots are this one's under some metric.
+class OnInt8Rows : public Codec {
+ public:
+  OnInt8Rows(const CodecSpec& given, Metric metric)
+      : Codec(given),
+        int8_(make_int8_codec({CodecKind::int8, metric, given.precision, given.dims})) {}
+
+  Centre first_centre(const Vector& row) const override { return int8_->first_centre(row); }
+  std::optional<Centre> better_centre(const Centre& current, const EncodedRows& sample,
+                                      const Vector& next) const override {
+    return int8_->better_centre(current, sample, next);
+  }
+  void encode_rows(const Centre& centre, const Rows& rows, RowSpace out) const override {
+    int8_->encode_rows(centre, rows, out);
+  }
+  void mark_free(RowSpace out, size_t count) const override { int8_->mark_free(out, count); }
+  bool describes(const Centre& centre, const EncodedRows& stored, const Rows& rows) const override {
+    return int8_->describes(centre, stored, rows);
+  }
+
+ protected:
+  const Codec& int8() const { return *int8_; }
+
+ private:
+  std::unique_ptr<const Codec> int8_;
+};
+
 inline constexpr RowCoefficients free_slot{-1, 0, 0, 0};
 
 inline const RowCoefficients* coefficients_of(const EncodedRows& rows) {

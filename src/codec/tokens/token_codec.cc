@@ -24,29 +24,17 @@ class OpenEnclosure final : public Enclosure {
   std::vector<Interval> found_;
 };
 
-class TokenCodec final : public Codec {
+class TokenCodec final : public OnInt8Rows {
  public:
-  explicit TokenCodec(const CodecSpec& given)
-      : Codec(given),
-        token_(make_int8_codec(
-            {CodecKind::int8, Metric::inner_product, given.precision, given.dims})) {}
+  explicit TokenCodec(const CodecSpec& given) : OnInt8Rows(given, Metric::inner_product) {}
 
-  RowSize row_size() const override { return token_->row_size(); }
-  size_t query_size() const override { return token_->query_size(); }
-
-  Centre first_centre(const Vector& row) const override { return token_->first_centre(row); }
-  std::optional<Centre> better_centre(const Centre& current, const EncodedRows& sample,
-                                      const Vector& next) const override {
-    return token_->better_centre(current, sample, next);
-  }
+  size_t query_size() const override { return int8().query_size(); }
 
   void encode_rows(const Centre& centre, const Rows& rows, RowSpace out) const override {
-    token_->encode_rows(centre, rows, out);
+    int8().encode_rows(centre, rows, out);
     for (size_t i = 0; i < rows.count; ++i)
       set_later(reinterpret_cast<RowCoefficients*>(out.headers)[i], i > 0);
   }
-
-  void mark_free(RowSpace out, size_t count) const override { token_->mark_free(out, count); }
 
   size_t later_slots(const EncodedRows& rows) const override {
     const std::span headers(coefficients_of(rows), rows.count);
@@ -56,12 +44,12 @@ class TokenCodec final : public Codec {
   bool describes(const Centre& centre, const EncodedRows& stored, const Rows& rows) const override {
     return later_slots(stored) == 0 &&
            later_slots(stored.slice({1, rows.count - 1})) == rows.count - 1 &&
-           token_->describes(centre, stored, rows);
+           int8().describes(centre, stored, rows);
   }
 
   void append_query(const Centre& centre, const Vector& query,
                     std::vector<std::byte>& out) const override {
-    token_->append_query(centre, query, out);
+    int8().append_query(centre, query, out);
   }
 
   std::unique_ptr<CpuPass> begin_pass(std::span<const ScanRequest> requests) const override {
@@ -73,9 +61,6 @@ class TokenCodec final : public Codec {
   }
 
   double least_distance(float bound) const override { return bound; }
-
- private:
-  std::unique_ptr<const Codec> token_;
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "codec/tokens/token_pass.h"
 
+#include "codec/separate_scans.h"
 #include "codec/tokens/closest_kernel.h"
 #include "codec/tokens/formulas.h"
 
@@ -59,32 +60,10 @@ class DocumentScan {
   std::vector<float> closest_;        // by query token
 };
 
-class TokenPass final : public CpuPass {
- public:
-  TokenPass(std::span<const ScanRequest> requests, size_t dims) {
-    scans_.reserve(requests.size());
-    for (const ScanRequest& request : requests) scans_.emplace_back(request, dims);
-  }
-
-  void offer(size_t range, size_t first_slot, const EncodedRows& rows,
-             const void* upcoming) override {
-    for (DocumentScan& scan : scans_) scan.offer(range, first_slot, rows, upcoming);
-  }
-
-  std::vector<Batch> finish() override {
-    std::vector<Batch> batches(scans_.size());
-    std::ranges::transform(scans_, batches.begin(), &DocumentScan::finish);
-    return batches;
-  }
-
- private:
-  std::vector<DocumentScan> scans_;
-};
-
 }  // namespace
 
 std::unique_ptr<CpuPass> begin_token_pass(std::span<const ScanRequest> requests, size_t dims) {
-  return std::make_unique<TokenPass>(requests, dims);
+  return std::make_unique<SeparateScans<DocumentScan>>(requests, dims);
 }
 
 }  // namespace pgexact

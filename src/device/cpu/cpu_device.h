@@ -11,6 +11,7 @@ namespace pgexact {
 
 std::unique_ptr<ScanDevice> make_cpu_scans(ThreadPool& pool, Budget& memory);
 std::unique_ptr<JoinDevice> make_cpu_joins(ThreadPool& pool, Budget& memory);
+std::unique_ptr<GraphDevice> make_cpu_graphs(ThreadPool& pool, Budget& memory);
 
 class CpuDevice final : public Device {
  public:
@@ -26,12 +27,20 @@ class CpuDevice final : public Device {
   Budget& memory() override { return memory_; }
   ScanDevice& scans() override { return *scans_; }
   JoinDevice& joins() override { return *joins_; }
+  GraphDevice* graphs() override { return graphs_.get(); }
 
  private:
   ThreadPool pool_;
   Budget memory_;
   std::unique_ptr<ScanDevice> scans_ = make_cpu_scans(pool_, memory_);
   std::unique_ptr<JoinDevice> joins_ = make_cpu_joins(pool_, memory_);
+  std::unique_ptr<GraphDevice> graphs_ = make_cpu_graphs(pool_, memory_);
 };
+
+// The one that a backend computes on.
+inline CpuDevice& backend_device() {
+  static CpuDevice device(1);
+  return device;
+}
 
 }  // namespace pgexact

@@ -7,6 +7,7 @@
 #include "codec/int8/bounds.h"
 #include "codec/int8/encode_rows.h"
 #include "codec/int8/screen_kernel.h"
+#include "device/cpu/cpu_block.h"
 #include "simd/dense.h"
 #include "simd/elements.h"
 #include "simd/tiles.h"
@@ -25,19 +26,19 @@ simd::Packing packing_for(Shape shape) {
 constexpr CodeLimits query_group_limits{64, 135, NormOf::groups};
 constexpr CodeLimits row_group_limits{127, 234, NormOf::groups};
 
-class CpuBlock final : public VectorBlock {
+class DenseBlock final : public CpuBlock {
  public:
-  CpuBlock(ThreadPool& pool, Budget& memory, Side side, Shape shape, size_t rows, bool coded)
-      : pool_(pool),
-        side_(side),
-        shape_(shape),
-        packing_(packing_for(shape)),
-        code_dims_(shape.dims) {
-    const size_t code_size = simd::packed_size(packing_, shape.dims);
-    const size_t coded_rows = coded ? simd::stored_rows(rows) : 0;
-    share_ = memory.take(rows * shape.row_bytes() +
+  DenseBlock(const BlockSpec& spec, Budget& memory, ThreadPool& pool)
+      : CpuBlock(spec.shape),
+        pool_(pool),
+        side_(spec.side),
+        packing_(packing_for(spec.shape)),
+        code_dims_(spec.shape.dims) {
+    const size_t code_size = simd::packed_size(packing_, code_dims_);
+    const size_t coded_rows = spec.coded ? simd::stored_rows(spec.cells) : 0;
+    share_ = memory.take(spec.cells * spec.shape.row_bytes() +
                          coded_rows * (code_size * sizeof(int16_t) + sizeof(RowCoefficients)));
-    values_ = Array<std::byte>(rows * shape.row_bytes());
+    values_ = Array<std::byte>(spec.cells * spec.shape.row_bytes());
     codes_ = Array<int16_t>(coded_rows * code_size);
     coefficients_ = Array<RowCoefficients>(coded_rows);
   }
@@ -45,8 +46,8 @@ class CpuBlock final : public VectorBlock {
   void write(size_t first, const Rows& rows, const Coding* coding,
              std::span<CodeStats> out) override {
     const auto keep = [&](size_t i, size_t count) {
-      std::memcpy(&values_[(first + i) * shape_.row_bytes()], rows[i].data,
-                  count * shape_.row_bytes());
+      std::memcpy(&values_[(first + i) * shape().row_bytes()], rows[i].data,
+                  count * shape().row_bytes());
     };
     if (coding == nullptr) return keep(0, rows.count);
     code_dims_ = coding->dims();
@@ -68,15 +69,11 @@ class CpuBlock final : public VectorBlock {
     std::copy(coefficients.begin(), coefficients.end(), &coefficients_[first]);
   }
 
-  Vector row(size_t index) const { return {&values_[index * shape_.row_bytes()], shape_}; }
-  const int16_t* codes() const { return codes_.data(); }
-  const RowCoefficients* coefficients() const { return coefficients_.data(); }
-  size_t dims() const { return shape_.dims; }
-  size_t code_dims() const { return code_dims_; }
-  simd::Packing packing() const { return packing_; }
+  Vector row(size_t index) const { return {&values_[index * shape().row_bytes()], shape()}; }
+  size_t match(const PairPart& part, std::vector<Match>& out) const override;
 
  private:
-  Rows stored(Range rows) const { return Rows{values_.data(), rows.end(), shape_}.slice(rows); }
+  Rows stored(Range rows) const { return Rows{values_.data(), rows.end(), shape()}.slice(rows); }
 
   CodeLimits limits() const {
     if (packing_ == simd::Packing::vnni) return int8_limits;
@@ -95,7 +92,6 @@ class CpuBlock final : public VectorBlock {
 
   ThreadPool& pool_;
   Side side_;
-  Shape shape_;
   simd::Packing packing_;
   size_t code_dims_;
   Budget::Share share_;
@@ -104,66 +100,62 @@ class CpuBlock final : public VectorBlock {
   Array<RowCoefficients> coefficients_;
 };
 
-const CpuBlock& own(const VectorBlock& block) { return static_cast<const CpuBlock&>(block); }
-
-// One thread's rectangle of the pairs.
-struct Part {
-  Range queries;
-  Range rows;
-};
+const DenseBlock& own(const VectorBlock& block) { return static_cast<const DenseBlock&>(block); }
+const CpuBlock& rows_of(const Pairs& pairs) {
+  return static_cast<const CpuBlock&>(pairs.row_block);
+}
 
 // Cuts the pairs into a few parts a thread, none too small to be worth waking one for.
-std::vector<Part> split(const Pairs& pairs, size_t threads) {
-  const size_t dims = own(pairs.row_block).dims();
+std::vector<PairPart> split(const Pairs& pairs, size_t threads,
+                            std::span<const QueryCoefficients> coefficients = {},
+                            std::span<const double> cutoffs = {}) {
+  const Shape shape = rows_of(pairs).shape();
+  const size_t dims = is_dense(shape.element) ? shape.dims : shape.row_bytes();
   const size_t work = pairs.queries.count * pairs.rows.count * dims;
   const size_t wanted = threads == 1 ? 1 : std::clamp<size_t>(work >> 20, 1, 4 * threads);
   const size_t query_step = wanted == 1 ? pairs.queries.count : query_multiple;
   const size_t row_parts = divide_up(wanted, divide_up(pairs.queries.count, query_step));
   const size_t row_step =
       round_up(divide_up(pairs.rows.count, row_parts), simd::panel_row_multiple);
-  std::vector<Part> parts;
+  std::vector<PairPart> parts;
   for (size_t q = pairs.queries.first; q < pairs.queries.end(); q += query_step) {
     for (size_t row = pairs.rows.first; row < pairs.rows.end(); row += row_step) {
-      parts.push_back({{q, std::min(query_step, pairs.queries.end() - q)},
-                       {row, std::min(row_step, pairs.rows.end() - row)}});
+      parts.push_back({pairs,
+                       {q, std::min(query_step, pairs.queries.end() - q)},
+                       {row, std::min(row_step, pairs.rows.end() - row)},
+                       coefficients,
+                       cutoffs});
     }
   }
   return parts;
 }
 
-// Returns how many pairs it compared in full.
-size_t match_part(const Pairs& pairs, const Part& part,
-                  std::span<const QueryCoefficients> coefficients, std::span<const double> cutoffs,
-                  std::vector<Match>& out) {
-  const CpuBlock& queries = own(pairs.query_block);
-  const CpuBlock& rows = own(pairs.row_block);
-  const Sum sum = sum_for(pairs.metric);
-  const auto verify = [&](size_t q, size_t row) {
-    const double distance =
-        distance_from(pairs.metric, raw_sums(sum, queries.row(q), rows.row(row)));
-    if (distance <= cutoffs[q - pairs.queries.first]) {
-      out.push_back({static_cast<uint32_t>(q), static_cast<uint32_t>(row), distance});
-    }
+size_t DenseBlock::match(const PairPart& part, std::vector<Match>& out) const {
+  const Metric metric = part.pairs.metric;
+  const auto& queries = part.query_block<DenseBlock>();
+  const Sum sum = sum_for(metric);
+  const auto verify = [&](size_t q, size_t i) {
+    part.offer(q, i, distance_from(metric, raw_sums(sum, queries.row(q), row(i))), out);
   };
-  const auto roughly_beyond = [&](size_t q, size_t row) {
-    const double cutoff = cutoffs[q - pairs.queries.first];
-    return std::isfinite(cutoff) &&
-           rough_bound(pairs.metric, static_cast<const float*>(queries.row(q).data),
-                       static_cast<const float*>(rows.row(row).data), rows.dims()) > cutoff;
+  const auto roughly_beyond = [&](size_t q, size_t i) {
+    return std::isfinite(part.cutoff(q)) &&
+           rough_bound(metric, static_cast<const float*>(queries.row(q).data),
+                       static_cast<const float*>(row(i).data), shape().dims) > part.cutoff(q);
   };
-  if (coefficients.empty()) {
-    for (size_t row = part.rows.first; row < part.rows.end(); ++row) {
-      for (size_t q = part.queries.first; q < part.queries.end(); ++q) verify(q, row);
+  if (part.coefficients.empty()) {
+    for (size_t i = part.rows.first; i < part.rows.end(); ++i) {
+      for (size_t q = part.queries.first; q < part.queries.end(); ++q) verify(q, i);
     }
     return part.queries.count * part.rows.count;
   }
   std::vector<Pair> passed;
-  simd::screen({queries.codes(), &coefficients[part.queries.first - pairs.queries.first],
-                part.queries.first, part.queries.count, rows.codes(), rows.coefficients(),
-                part.rows.first, part.rows.count, rows.code_dims(), rows.packing()},
-               passed);
-  for (const auto [q, row] : passed) {
-    if (rows.packing() == simd::Packing::int16 || !roughly_beyond(q, row)) verify(q, row);
+  simd::screen(
+      {queries.codes_.data(), &part.coefficients[part.queries.first - part.pairs.queries.first],
+       part.queries.first, part.queries.count, codes_.data(), coefficients_.data(), part.rows.first,
+       part.rows.count, code_dims_, packing_},
+      passed);
+  for (const auto [q, i] : passed) {
+    if (packing_ == simd::Packing::int16 || !roughly_beyond(q, i)) verify(q, i);
   }
   return passed.size();
 }
@@ -192,28 +184,36 @@ class CpuJoins final : public JoinDevice {
 
   ThreadPool& threads() override { return pool_; }
 
-  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
-                                          bool coded) override {
-    return std::make_unique<CpuBlock>(pool_, memory_, side, shape, rows, coded);
+  std::unique_ptr<VectorBlock> make_block(const BlockSpec& spec) override {
+    switch (spec.shape.element) {
+      case Element::float32:
+      case Element::float64:
+        break;
+      case Element::bit:
+        return spec.metric == Metric::subset ? make_pattern_block(spec, memory_)
+                                             : make_bit_block(spec, memory_);
+      case Element::sparse:
+        return make_sparse_block(spec, memory_, pool_);
+    }
+    return std::make_unique<DenseBlock>(spec, memory_, pool_);
   }
 
   std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
                               std::span<const double> cutoffs, std::vector<Match>& out) override {
-    const std::vector<Part> parts = split(pairs, pool_.size());
+    const std::vector<PairPart> parts = split(pairs, pool_.size(), coefficients, cutoffs);
     std::vector<std::vector<Match>> found(parts.size());
     std::atomic<size_t> verified = 0;
-    pool_.run(parts.size(), [&](size_t i) {
-      verified += match_part(pairs, parts[i], coefficients, cutoffs, found[i]);
-    });
+    pool_.run(parts.size(),
+              [&](size_t i) { verified += rows_of(pairs).match(parts[i], found[i]); });
     out.clear();
     for (const std::vector<Match>& some : found) out.insert(out.end(), some.begin(), some.end());
     return out.size() <= limits().matches ? std::optional(verified.load()) : std::nullopt;
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {
-    const std::vector<Part> parts = split(pairs, pool_.size());
+    const std::vector<PairPart> parts = split(pairs, pool_.size());
     pool_.run(parts.size(), [&](size_t i) {
-      const Part& part = parts[i];
+      const PairPart& part = parts[i];
       const Vector a = own(pairs.query_block).row(part.queries.first);
       const Vector b = own(pairs.row_block).row(part.rows.first);
       double* corner = &out[(part.queries.first - pairs.queries.first) * pairs.rows.count +

@@ -109,8 +109,8 @@ class CpuPart final : public IndexPart {
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     const size_t slots_per_row = requests.size() == 1 ? 2 : 4;
-    // The sieve knows only a document's first slot, so it must leave documents to the pass.
-    return sieve_.scan(requests, codec_.spec().has_tokens() ? max_slots : slots_per_row,
+    // The sieve knows only a row's first slot, so it must leave longer rows to the pass.
+    return sieve_.scan(requests, codec_.spec().spans_slots() ? max_slots : slots_per_row,
                        [&](std::span<const ScanRequest> masked) { return scan_rows(masked); });
   }
 
@@ -156,7 +156,7 @@ class CpuPart final : public IndexPart {
     const size_t strip = divide_up(strip_bytes, size_.code);
     for (size_t first = slots.first; first < slots.end(); first += strip) {
       const Range own = Range{first, strip}.within(slots);
-      if (!codec_.spec().has_tokens() &&
+      if (!codec_.spec().spans_slots() &&
           std::ranges::none_of(
               requests, [&](const ScanRequest& one) { return one.mask.count_kept(own) > 0; }))
         continue;

@@ -11,33 +11,44 @@ constexpr unsigned block_threads = 128;
 constexpr unsigned warps = block_threads / 32;
 static_assert(slot_group == warps * 32 && slot_group == tile_rows);
 
-__global__ void free_slots(RowCoefficients* coefficients, size_t count, RowCoefficients value) {
-  const size_t i = size_t{blockIdx.x} * block_threads + threadIdx.x;
-  if (i < count) coefficients[i] = value;
+__device__ uint32_t* header_of(const PartView& part, size_t slot) {
+  return reinterpret_cast<uint32_t*>(part.coefficients) + slot * part.header_words;
+}
+
+__device__ int8_t& code_at(const PartView& part, size_t slot, size_t byte) {
+  return part.codes[part.is_plain ? plain_code_offset(slot, byte, part.code_dims)
+                                  : row_code_offset(slot, byte, part.code_dims)];
+}
+
+__global__ void free_slots(PartView part, Range slots, uint4 free) {
+  const size_t slot = slots.first + size_t{blockIdx.x} * block_threads + threadIdx.x;
+  const uint32_t words[] = {free.x, free.y, free.z, free.w};
+  for (size_t i = 0; slot < slots.end() && i < part.header_words; ++i)
+    header_of(part, slot)[i] = words[i];
 }
 
 // Each warp writes one row.
-__global__ void write_rows(PartView part, const uint32_t* slots,
-                           const RowCoefficients* coefficients, const int8_t* codes, size_t count) {
+__global__ void write_rows(PartView part, const uint32_t* slots, const uint32_t* headers,
+                           const int8_t* codes, size_t count) {
   const size_t row = size_t{blockIdx.x} * warps + threadIdx.x / 32;
   if (row >= count) return;
   const unsigned lane = threadIdx.x % 32;
-  if (lane == 0) part.coefficients[slots[row]] = coefficients[row];
-  for (size_t dim = lane; dim < part.dims; dim += 32) {
-    part.codes[row_code_offset(slots[row], dim, part.code_dims)] = codes[row * part.dims + dim];
-  }
+  if (lane < part.header_words)
+    header_of(part, slots[row])[lane] = headers[row * part.header_words + lane];
+  for (size_t dim = lane; dim < part.dims; dim += 32)
+    code_at(part, slots[row], dim) = codes[row * part.dims + dim];
 }
 
 // Each warp reads one row.
-__global__ void read_rows(PartView part, const uint32_t* slots, RowCoefficients* coefficients,
-                          int8_t* codes, size_t count) {
+__global__ void read_rows(PartView part, const uint32_t* slots, uint32_t* headers, int8_t* codes,
+                          size_t count) {
   const size_t row = size_t{blockIdx.x} * warps + threadIdx.x / 32;
   if (row >= count) return;
   const unsigned lane = threadIdx.x % 32;
-  if (lane == 0) coefficients[row] = part.coefficients[slots[row]];
-  for (size_t dim = lane; dim < part.dims; dim += 32) {
-    codes[row * part.dims + dim] = part.codes[row_code_offset(slots[row], dim, part.code_dims)];
-  }
+  if (lane < part.header_words)
+    headers[row * part.header_words + lane] = header_of(part, slots[row])[lane];
+  for (size_t dim = lane; dim < part.dims; dim += 32)
+    codes[row * part.dims + dim] = code_at(part, slots[row], dim);
 }
 
 // Fetches the queries from the host. A block takes one query in one range.
@@ -143,23 +154,23 @@ __global__ void __launch_bounds__(block_threads) compute_bounds(Pass pass) {
 
 }  // namespace
 
-void launch_free_slots(cudaStream_t stream, RowCoefficients* coefficients, size_t count) {
-  const auto blocks = static_cast<unsigned>(divide_up(count, block_threads));
-  free_slots<<<blocks, block_threads, 0, stream>>>(coefficients, count, free_slot);
+void launch_free_slots(cudaStream_t stream, const PartView& part, Range slots, uint4 free) {
+  const auto blocks = static_cast<unsigned>(divide_up(slots.count, block_threads));
+  free_slots<<<blocks, block_threads, 0, stream>>>(part, slots, free);
 }
 
 void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slots,
                   const EncodedRows& rows) {
   const auto blocks = static_cast<unsigned>(divide_up(rows.count, warps));
-  write_rows<<<blocks, block_threads, 0, stream>>>(part, slots, coefficients_of(rows),
-                                                   codes_of(rows), rows.count);
+  write_rows<<<blocks, block_threads, 0, stream>>>(
+      part, slots, reinterpret_cast<const uint32_t*>(rows.headers), codes_of(rows), rows.count);
 }
 
 void launch_read(cudaStream_t stream, const PartView& part, const uint32_t* slots, size_t count,
                  const RowSpace& out) {
   read_rows<<<static_cast<unsigned>(divide_up(count, warps)), block_threads, 0, stream>>>(
-      part, slots, reinterpret_cast<RowCoefficients*>(out.headers),
-      reinterpret_cast<int8_t*>(out.codes), count);
+      part, slots, reinterpret_cast<uint32_t*>(out.headers), reinterpret_cast<int8_t*>(out.codes),
+      count);
 }
 
 void launch_bounds(cudaStream_t stream, const Pass& pass) {

@@ -13,7 +13,8 @@ class CudaDevice final : public Device {
         pool_(threads),
         memory_(memory_limit),
         scans_(make_scans(ordinal, memory_)),
-        joins_(make_joins(ordinal, memory_, pool_)) {}
+        joins_(make_joins(ordinal, memory_, pool_)),
+        graphs_(make_graphs(ordinal, memory_)) {}
 
   std::string kind() const override { return "cuda"; }
   std::string name() const override { return name_; }
@@ -25,6 +26,7 @@ class CudaDevice final : public Device {
   Budget& memory() override { return memory_; }
   ScanDevice& scans() override { return *scans_; }
   JoinDevice& joins() override { return *joins_; }
+  GraphDevice* graphs() override { return graphs_.get(); }
 
   std::shared_ptr<void> pin(std::span<std::byte> memory) override {
     check(cudaSetDevice(ordinal_));
@@ -42,6 +44,7 @@ class CudaDevice final : public Device {
   Budget memory_;
   std::unique_ptr<ScanDevice> scans_;
   std::unique_ptr<JoinDevice> joins_;
+  std::unique_ptr<GraphDevice> graphs_;
 };
 
 bool new_enough(const cudaDeviceProp& gpu) { return gpu.major * 10 + gpu.minor >= 75; }

@@ -20,5 +20,6 @@ std::unique_ptr<Device> open_device(int ordinal, size_t memory_limit, size_t thr
 // The two halves of such a device.
 std::unique_ptr<ScanDevice> make_scans(int ordinal, Budget& memory);
 std::unique_ptr<JoinDevice> make_joins(int ordinal, Budget& memory, ThreadPool& threads);
+std::unique_ptr<GraphDevice> make_graphs(int ordinal, Budget& memory);
 
 }  // namespace pgexact::cuda

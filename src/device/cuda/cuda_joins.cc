@@ -74,14 +74,17 @@ class JobStreams {
 
 class CudaBlock final : public VectorBlock {
  public:
-  CudaBlock(JobStreams& streams, Side side, Shape shape, size_t rows, bool coded)
+  CudaBlock(JobStreams& streams, const BlockSpec& spec)
       : streams_(streams),
-        side_(side),
-        shape_(shape),
-        code_dims_(round_up(shape.dims, chunk_dims)) {
+        side_(spec.side),
+        shape_(spec.shape),
+        code_dims_(round_up(shape_.dims, chunk_dims)),
+        host_cells_(spec.cells) {
     const auto [lock, stream] = streams_.take();
-    values_.reserve(stream, rows * shape.row_bytes());
-    if (coded) {
+    const size_t rows = spec.cells;
+    values_.reserve(stream, rows * shape_.row_bytes());
+    if (shape_.element == Element::sparse) cells_.reserve(stream, rows);
+    if (spec.coded) {
       // A kernel may read one chunk of 16 rows past the end.
       const size_t code_bytes = round_up(rows, tile_rows) * code_dims_ + 16 * chunk_dims;
       check(cudaMemsetAsync(codes_.reserve(stream, code_bytes), 0, code_bytes, stream.get()));
@@ -96,7 +99,13 @@ class CudaBlock final : public VectorBlock {
   void write(size_t first, const Rows& rows, const Coding* coding,
              std::span<CodeStats> out) override {
     const auto [lock, stream] = streams_.take();
-    stream.upload(values_.data() + first * shape_.row_bytes(), rows.bytes());
+    size_t first_cell = first;
+    if (shape_.element == Element::sparse) {
+      const std::span<const size_t> cells = host_cells_.place(first, rows);
+      stream.upload(cells_.data() + first, cells);
+      first_cell = cells[0];
+    }
+    stream.upload(values_.data() + first_cell * shape_.row_bytes(), rows.bytes());
     if (coding != nullptr) queue_encoding(stream, {first, rows.count}, *coding, out);
     stream.finish();
   }
@@ -121,7 +130,7 @@ class CudaBlock final : public VectorBlock {
   }
 
   BlockView view() const {
-    return {values_.data(), shape_, codes_.data(), code_dims_, coefficients_.data()};
+    return {values_.data(), shape_, codes_.data(), code_dims_, coefficients_.data(), cells_.data()};
   }
 
  private:
@@ -149,6 +158,8 @@ class CudaBlock final : public VectorBlock {
   Side side_;
   Shape shape_;
   size_t code_dims_;
+  SparseCells host_cells_;
+  DeviceArray<size_t> cells_;
   DeviceArray<std::byte> values_;
   DeviceArray<int8_t> codes_;
   DeviceArray<RowCoefficients> coefficients_;
@@ -185,9 +196,8 @@ class CudaJoins final : public JoinDevice {
 
   ThreadPool& threads() override { return threads_; }
 
-  std::unique_ptr<VectorBlock> make_block(Side side, Shape shape, size_t rows,
-                                          bool coded) override {
-    return std::make_unique<CudaBlock>(jobs_, side, shape, rows, coded);
+  std::unique_ptr<VectorBlock> make_block(const BlockSpec& spec) override {
+    return std::make_unique<CudaBlock>(jobs_, spec);
   }
 
   std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
@@ -207,7 +217,20 @@ class CudaJoins final : public JoinDevice {
       }
     }
     const List<Match> matches{stream.matches.reserve(stream, capacity), counters + 1, capacity};
-    launch_verify(stream.get(), view, screened, stream.cutoffs.assign(stream, cutoffs), matches);
+    const double* limits = stream.cutoffs.assign(stream, cutoffs);
+    switch (view.row_block.shape.element) {
+      case Element::float32:
+      case Element::float64:
+        launch_verify(stream.get(), view, screened, limits, matches);
+        break;
+      case Element::bit:
+        launch_match_bits(stream.get(), view, limits, matches);
+        break;
+      case Element::sparse:
+        launch_match_sparse(stream.get(), view, limits,
+                            stream.sums.reserve(stream, pairs.rows.count), matches);
+        break;
+    }
     stream.download<unsigned long long>(counts, counters);
     stream.finish();
     if (std::max(counts[0], counts[1]) > capacity) return {};

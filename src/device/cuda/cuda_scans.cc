@@ -14,18 +14,26 @@ namespace {
 // Limits the pinned memory for a pass's results.
 constexpr size_t max_pass_candidates = 2 * max_batch;
 
+bool is_plain(const CodecSpec& spec) {
+  return spec.kind != CodecKind::int8 && spec.kind != CodecKind::tokens;
+}
+
+size_t padded_code_bytes(const CodecSpec& spec) {
+  return round_up(spec.row_size().code, is_plain(spec) ? plain_chunk : chunk_dims);
+}
+
 class CudaPart final : public IndexPart {
  public:
-  CudaPart(ScanStream& stream, const CodecSpec& codec, size_t columns)
+  CudaPart(ScanStream& stream, const Codec& codec, size_t columns)
       : stream_(stream),
-        has_tokens_(codec.has_tokens()),
-        dims_(codec.dims),
+        codec_(codec),
+        size_(codec.row_size()),
         columns_(columns),
-        code_dims_(round_up(dims_, chunk_dims)) {}
+        code_dims_(padded_code_bytes(codec.spec())) {}
 
   void grow(size_t slots) override {
     DeviceArray<int8_t> codes = codes_.grown(stream_, slots * code_dims_);
-    DeviceArray<RowCoefficients> coefficients = coefficients_.grown(stream_, slots);
+    DeviceArray<std::byte> headers = headers_.grown(stream_, slots * size_.header);
     DeviceArray<uint64_t> values = values_.grown(stream_, slots * columns_);
     if (columns_ > 0) {
       check(cudaMemsetAsync(values.data() + slots_ * columns_, no_value,
@@ -33,13 +41,19 @@ class CudaPart final : public IndexPart {
     }
     const size_t kept = slots_ * code_dims_;
     check(cudaMemsetAsync(codes.data() + kept, 0, slots * code_dims_ - kept, stream_.get()));
-    launch_free_slots(stream_.get(), coefficients.data() + slots_, slots - slots_);
+    const PartView view{codes.data(),     reinterpret_cast<RowCoefficients*>(headers.data()),
+                        size_.code,       code_dims_,
+                        values.data(),    columns_,
+                        size_.header / 4, is_plain(codec_.spec())};
+    uint4 free{};
+    codec_.mark_free({size_, reinterpret_cast<std::byte*>(&free), nullptr}, 1);
+    launch_free_slots(stream_.get(), view, {slots_, slots - slots_}, free);
     stream_.finish();
     codes_ = std::move(codes);
-    coefficients_ = std::move(coefficients);
+    headers_ = std::move(headers);
     values_ = std::move(values);
     slots_ = slots;
-    view_ = {codes_.data(), coefficients_.data(), dims_, code_dims_, values_.data(), columns_};
+    view_ = view;
   }
 
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
@@ -85,13 +99,12 @@ class CudaPart final : public IndexPart {
         if (candidates > max_pass_candidates) break;
       }
       try {
-        const Pass pass =
-            has_tokens_ ? bound_documents(requests[0], most) : bound_rows(requests.first(count));
+        const Pass pass = bound(requests.first(count), most);
         select(pass, requests, batches);
         requests = requests.subspan(pass.queries);
       } catch (const OutOfDeviceMemory&) {
         // The bounds take four bytes a slot for each query, so a narrower pass may fit.
-        most = (has_tokens_ ? most : count) / 2;
+        most = (codec_.spec().has_tokens() ? most : count) / 2;
         if (most == 0) throw;
       }
     }
@@ -124,6 +137,32 @@ class CudaPart final : public IndexPart {
     return pass;
   }
 
+  // It may take fewer of the requests.
+  Pass bound(std::span<const ScanRequest> requests, size_t width) {
+    if (codec_.spec().has_tokens()) return bound_documents(requests[0], width);
+    return view_.is_plain ? bound_plain(requests) : bound_rows(requests);
+  }
+
+  Pass bound_plain(std::span<const ScanRequest> requests) {
+    const Pass pass = prepare(requests);
+    const size_t size = codec_.query_size();
+    const size_t count = size_t{pass.ranges} * pass.queries;
+    std::byte* staged = stream_.host_plain_queries.reserve(count * size);
+    for (size_t i = 0; i < count; ++i)
+      std::ranges::copy(requests[i % pass.queries].query(i / pass.queries), staged + i * size);
+    const PlainQueries queries{stream_.plain_queries.assign(stream_, {staged, count * size}), size};
+    stream_.upload<RangeQuery>(pass.coefficients, {pass.host_coefficients, count});
+    stream_.upload<PassQuery>(pass.device_queries, {pass.host_queries, pass.queries});
+    const CodecKind kind = codec_.spec().kind;
+    if (kind == CodecKind::l1) launch_l1_bounds(stream_.get(), pass, queries);
+    if (kind == CodecKind::bits) launch_bit_bounds(stream_.get(), pass, queries);
+    if (kind == CodecKind::sparse) {
+      launch_sparse_bounds(stream_.get(), pass, queries,
+                           stream_.row_sums.reserve(stream_, std::bit_ceil(pass.queries) * slots_));
+    }
+    return pass;
+  }
+
   Pass bound_rows(std::span<const ScanRequest> requests) {
     const Pass pass = prepare(requests);
     launch_bounds(stream_.get(), pass);
@@ -132,9 +171,9 @@ class CudaPart final : public IndexPart {
 
   // The query's tokens go through the pass `width` at a time.
   Pass bound_documents(const ScanRequest& request, size_t width) {
-    const TokenRequests requests(request, dims_);
+    const TokenRequests requests(request, size_.code);
     const std::span<const ScanRequest> tokens = requests.all();
-    float* sums = stream_.document_sums.reserve(stream_, slots_);
+    float* sums = stream_.row_sums.reserve(stream_, slots_);
     for (size_t done = 0; done < tokens.size(); done += width) {
       const Pass round = bound_rows(tokens.subspan(done, std::min(width, tokens.size() - done)));
       launch_add_tokens(stream_.get(), round, done, tokens.size(), sums);
@@ -159,13 +198,13 @@ class CudaPart final : public IndexPart {
   }
 
   ScanStream& stream_;
-  bool has_tokens_;
-  size_t dims_;
+  const Codec& codec_;
+  RowSize size_;
   size_t columns_;
   size_t code_dims_;
   size_t slots_ = 0;
   DeviceArray<int8_t> codes_;
-  DeviceArray<RowCoefficients> coefficients_;
+  DeviceArray<std::byte> headers_;
   DeviceArray<uint64_t> values_;
   PartView view_{};
 };
@@ -175,19 +214,13 @@ class CudaScans final : public ScanDevice {
   CudaScans(int ordinal, Budget& memory) : stream_(ordinal, memory) {}
 
   PartLimits limits(const Codec& codec) const override {
-    const size_t dims = codec.spec().dims;
-    const size_t slot_bytes = round_up(dims, chunk_dims) + sizeof(RowCoefficients);
-    switch (codec.spec().kind) {
-      case CodecKind::int8:
-        return {slot_bytes, max_slots, seeded_terms(dims)};
-      case CodecKind::tokens:
-        return {slot_bytes, max_slots};
-    }
-    return {};
+    const CodecSpec& spec = codec.spec();
+    return {padded_code_bytes(spec) + spec.row_size().header, max_slots,
+            spec.kind == CodecKind::int8 ? seeded_terms(spec.dims) : ShortCodeTerms{}};
   }
 
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
-    return std::make_unique<CudaPart>(stream_, codec.spec(), columns);
+    return std::make_unique<CudaPart>(stream_, codec, columns);
   }
 
  private:
@@ -203,6 +236,12 @@ PassInput ScanStream::stage(const PartView& part, std::span<const ScanRequest> r
   int16_t* codes = host_codes.reserve(ranges.size() * count * part.dims);
   for (size_t range = 0; range < ranges.size(); ++range) {
     for (size_t i = 0; i < count; ++i) {
+      if (part.is_plain) {
+        staged[range * count + i] = {static_cast<uint32_t>(ranges[range].first),
+                                     static_cast<uint32_t>(ranges[range].end()),
+                                     {}};
+        continue;
+      }
       const Int8Query query(requests[i], range, part.dims);
       staged[range * count + i] = query.for_slots(ranges[range]);
       std::ranges::copy(query.codes, codes + (range * count + i) * part.dims);

@@ -1,7 +1,6 @@
 // Kernels that turn a pass's bounds for a query's tokens into bounds for documents.
 #include "codec/tokens/formulas.h"
-#include "device/cuda/scan_kernels.h"
-#include "device/cuda/warp.cuh"
+#include "device/cuda/recording.cuh"
 
 namespace pgexact::cuda {
 namespace {
@@ -56,20 +55,12 @@ __global__ void __launch_bounds__(slot_group)
 
 __global__ void __launch_bounds__(slot_group)
     bound_documents(Pass pass, PassQuery query, const float* sums) {
-  __shared__ Candidate warp_minima[slot_group / 32];
   const uint32_t slot = blockIdx.x * slot_group + threadIdx.x;
   if (slot == 0) pass.device_queries[0] = query;
   const bool is_kept =
       starts_document(pass, slot) && (pass.mask_word(0, slot) >> slot % 32 & 1) == 0;
-  Candidate candidate = is_kept ? make_candidate(sums[slot], slot) : no_candidate;
-  if (candidate < query.from) candidate = no_candidate;
-  pass.bounds[slot] = static_cast<uint32_t>(candidate >> 32);
-  candidate = fold<32>(candidate, [](Candidate a, Candidate b) { return min(a, b); });
-  if (threadIdx.x % 32 == 0) warp_minima[threadIdx.x / 32] = candidate;
-  __syncthreads();
-  if (threadIdx.x == 0)
-    pass.minima[blockIdx.x] =
-        min(min(warp_minima[0], warp_minima[1]), min(warp_minima[2], warp_minima[3]));
+  const Candidate candidate = is_kept ? make_candidate(sums[slot], slot) : no_candidate;
+  record(pass, 0, slot, candidate < query.from ? no_candidate : candidate);
 }
 
 }  // namespace

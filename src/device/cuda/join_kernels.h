@@ -15,6 +15,7 @@ struct BlockView {
   int8_t* codes;
   size_t code_dims;
   const RowCoefficients* coefficients;
+  const size_t* cells;  // of sparse rows
 };
 
 struct PairsView {
@@ -31,6 +32,13 @@ struct List {
   T* items;
   unsigned long long* count;
   size_t capacity;
+
+#ifdef __CUDACC__
+  __device__ void add(const T& item) const {
+    const unsigned long long place = atomicAdd(count, 1ULL);
+    if (place < capacity) items[place] = item;
+  }
+#endif
 };
 
 struct EncodeTask {
@@ -67,6 +75,13 @@ bool launch_hopper_screen(cudaStream_t stream, const PairsView& pairs,
 // `items` is null.
 void launch_verify(cudaStream_t stream, const PairsView& pairs, const List<Pair>& screened,
                    const double* cutoffs, const List<Match>& out);
+
+// List the pairs of bit strings, or of sparse vectors, that are within their query's cutoff.
+// `sizes` is room for a number a row.
+void launch_match_bits(cudaStream_t stream, const PairsView& pairs, const double* cutoffs,
+                       const List<Match>& out);
+void launch_match_sparse(cudaStream_t stream, const PairsView& pairs, const double* cutoffs,
+                         double* sizes, const List<Match>& out);
 
 void launch_dense(cudaStream_t stream, const PairsView& pairs, double* out);
 

@@ -19,6 +19,14 @@ PGEXACT_PORTABLE size_t row_code_offset(size_t row, size_t dim, size_t code_dims
   return row / 16 * 16 * code_dims + dim / 32 * 512 + lane * 16 + word * 4 + dim % 4;
 }
 
+// The codes of the other codecs go to one thread a row: for each 32 rows, 16 bytes of each in turn.
+inline constexpr size_t plain_chunk = 16;
+
+PGEXACT_PORTABLE size_t plain_code_offset(size_t row, size_t byte, size_t code_bytes) {
+  return (row / 32 * code_bytes + byte / plain_chunk * plain_chunk) * 32 + row % 32 * plain_chunk +
+         byte % plain_chunk;
+}
+
 // Queries are the B operand: for each 8, two fragments for each 64 dimensions.
 PGEXACT_PORTABLE size_t query_code_offset(size_t query, size_t dim, size_t code_dims) {
   const size_t lane = query % 8 * 4 + dim % 16 / 4;

@@ -1,4 +1,4 @@
-// Launchers of the kernels that write int8 rows into an index part and make a pass over it. A
+// Launchers of the kernels that write rows into an index part and make a pass over it. A
 // launcher only queues its work; Stream::finish() waits for it and reports a failure.
 #pragma once
 
@@ -14,11 +14,13 @@ inline constexpr size_t max_pass_queries = 32;
 
 struct PartView {
   int8_t* codes;
-  RowCoefficients* coefficients;
-  size_t dims;
-  size_t code_dims;
+  RowCoefficients* coefficients;  // or the headers of another codec
+  size_t dims;                    // the bytes of a code
+  size_t code_dims;               // and with its padding
   uint64_t* values;
   size_t columns;
+  size_t header_words;
+  bool is_plain;  // or else the codes lie as tensor cores take them
 };
 
 enum class Direction { into_part, out_of_part };
@@ -97,7 +99,8 @@ struct Pass : PassInput {
   uint32_t* chosen = nullptr;   // groups
 };
 
-void launch_free_slots(cudaStream_t stream, RowCoefficients* coefficients, size_t count);
+// The first words of `free` are a free slot's header.
+void launch_free_slots(cudaStream_t stream, const PartView& part, Range slots, uint4 free);
 // The slots and the rows are in device memory.
 void launch_write(cudaStream_t stream, const PartView& part, const uint32_t* slots,
                   const EncodedRows& rows);
@@ -117,6 +120,18 @@ void launch_add_tokens(cudaStream_t stream, const Pass& pass, size_t done, size_
                        float* sums);
 // After the last of those, leaves what launch_bounds() would for the one query of this pass.
 void launch_document_bounds(cudaStream_t stream, const Pass& pass, const float* sums);
+// Queries in device memory, as their codec encodes them: by range, then query.
+struct PlainQueries {
+  const std::byte* data;
+  size_t size;
+};
+// These do what launch_bounds() does, given the pass's `coefficients` and `device_queries`.
+void launch_l1_bounds(cudaStream_t stream, const Pass& pass, PlainQueries queries);
+void launch_bit_bounds(cudaStream_t stream, const Pass& pass, PlainQueries queries);
+// `overlaps` is room for a float by query and slot.
+void launch_sparse_bounds(cudaStream_t stream, const Pass& pass, PlainQueries queries,
+                          float* overlaps);
+
 // Makes each query's Batch from the output of launch_bounds().
 void launch_select(cudaStream_t stream, const Pass& pass);
 

@@ -31,11 +31,13 @@ struct ScanStream : Stream {
   DeviceArray<Candidate> minima;
   DeviceArray<uint32_t> chosen;
 
-  // For a pass over int8 codes.
+  // For a pass over the codes themselves.
   PinnedArray<PassQuery> host_queries;
   PinnedArray<PassResult> results;
   DeviceArray<PassQuery> queries;
-  DeviceArray<float> document_sums;
+  DeviceArray<float> row_sums;  // for rows of several slots
+  PinnedArray<std::byte> host_plain_queries;
+  DeviceArray<std::byte> plain_queries;
 
   // For a pass over short codes.
   PinnedArray<SeededResult> seeded_results;

@@ -62,10 +62,8 @@ __global__ void verify(PairsView pairs, List<Pair> screened, const double* cutof
     }
     if (lane != 0 || next >= count) continue;
     const double distance = distance_from(pairs.metric, sums);
-    if (distance <= cutoffs[pair.query - pairs.queries.first]) {
-      const unsigned long long place = atomicAdd(out.count, 1ULL);
-      if (place < out.capacity) out.items[place] = {pair.query, pair.row, distance};
-    }
+    if (distance <= cutoffs[pair.query - pairs.queries.first])
+      out.add({pair.query, pair.row, distance});
   }
 }
 

@@ -108,9 +108,10 @@ class OpenclJoins final : public JoinDevice {
 
   ThreadPool& threads() override { return jobs_.pool; }
 
-  std::unique_ptr<VectorBlock> make_block(Side /*side*/, Shape shape, size_t rows,
-                                          bool coded) override {
-    return std::make_unique<OpenclBlock>(jobs_, shape, rows, coded);
+  bool takes(Element element) const override { return is_dense(element); }
+
+  std::unique_ptr<VectorBlock> make_block(const BlockSpec& spec) override {
+    return std::make_unique<OpenclBlock>(jobs_, spec.shape, spec.cells, spec.coded);
   }
 
   std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,

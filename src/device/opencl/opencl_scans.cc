@@ -197,6 +197,10 @@ class OpenclScans final : public ScanDevice {
       }
       case CodecKind::tokens:
         return limits;
+      case CodecKind::l1:
+      case CodecKind::bits:
+      case CodecKind::sparse:
+        break;
     }
     return {};
   }

@@ -17,9 +17,9 @@ std::optional<bool> some_kept_row_passes(ScanContext& scan, const Ways& ways,
     left -= ways.candidate_time();
     return scan.rows->fetch(tid, scan.snapshot(), row) && scan.checks.passes_filters(row);
   };
-  const std::vector<float> ones(index.dims(), 1);
-  index::QueryCursor cursor =
-      scan.open->passes.begin(Rows::of({ones.data(), {Element::float32, ones.size()}}));
+  const Shape shape{index.codec(1).element(), index.dims()};
+  const std::vector<float> any(shape.row_bytes() / sizeof(float), is_dense(shape.element) ? 1 : 0);
+  index::QueryCursor cursor = scan.open->passes.begin(Rows::of({any.data(), shape}));
   cursor.sieve = scan.restriction.sieve();
   scan.open->passes.advance({&cursor, 1}, 1, placement);
   for (index::Candidates coded(scan.open->passes, std::move(cursor), *scan.rows, placement);

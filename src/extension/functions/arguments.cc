@@ -20,17 +20,23 @@ CallArguments::CallArguments(FunctionCallInfo fcinfo, size_t required,
   pg([&] { get_func_signature(fcinfo->flinfo->fn_oid, &types, &all); });
   values_ = std::span(fcinfo->args, static_cast<size_t>(all)).last(required + options.size());
   types_ = std::span(types, static_cast<size_t>(all)).last(values_.size());
+  // An untyped number after the queries fits the form whose key type is text.
+  if (types_.data() != types && types[0] == TEXTOID && !fcinfo->args[0].isnull) {
+    throw SqlError{ERRCODE_AMBIGUOUS_FUNCTION, "the third argument needs a type", "",
+                   "Write it as in $1::integer or NULL::integer, or pass it by name."};
+  }
 }
 
 bool CallArguments::has_null() const {
   // NULL::text was meant to name the key type, but an untyped number led to the form on text alone.
-  if (values_[0].isnull && std::ranges::all_of(types_, [](Oid type) { return type == TEXTOID; })) {
+  if (values_[0].isnull && required_ + options_.size() > 2 &&
+      std::ranges::all_of(types_, [](Oid type) { return type == TEXTOID; })) {
     throw SqlError{ERRCODE_NULL_VALUE_NOT_ALLOWED, "the first query cannot be NULL", "",
                    "To name text as the key type, give the number a type, as in $1::integer."};
   }
   if (std::ranges::any_of(values_.first(required_), &NullableDatum::isnull)) return true;
   for (size_t i = 0; i < options_.size(); ++i) {
-    if (!values_[required_ + i].isnull) continue;
+    if (!values_[required_ + i].isnull || options_[i] == nullptr) continue;
     throw SqlError{ERRCODE_NULL_VALUE_NOT_ALLOWED, std::string(options_[i]) + " cannot be NULL", "",
                    "Leave the argument out to get its default."};
   }

@@ -15,7 +15,8 @@ namespace pgexact {
 
 class CallArguments {
  public:
-  // Positions count from the first required argument. The options are the ones with defaults.
+  // Positions count from the first required argument. The options are the ones with defaults; one
+  // that may be NULL has no name.
   CallArguments(FunctionCallInfo fcinfo, size_t required,
                 std::initializer_list<const char*> options);
 
@@ -24,6 +25,7 @@ class CallArguments {
   bool has_null() const;
 
   Oid key_type() const;
+  bool is_null(size_t position) const { return values_[position].isnull; }
   Datum operator[](size_t position) const { return values_[position].value; }
 
   // Raises 22023 unless it is a whole number of at least `least`.

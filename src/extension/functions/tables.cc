@@ -4,6 +4,7 @@
 #include "extension/functions/jobs/duplicates.h"
 #include "extension/functions/jobs/indexed_queries.h"
 #include "extension/functions/jobs/join.h"
+#include "extension/functions/jobs/patterns.h"
 #include "extension/functions/jobs/query_source.h"
 #include "extension/pg/result_set.h"
 
@@ -33,8 +34,8 @@ PGEXACT_FUNCTION(knn_join) {
   };
   NeighbourCollector collector(call.count(2, "k"), emit);
   const JoinOptions options{Operation::knn_join, Output::neighbours, call.metric(3), call.flag(4)};
-  QuerySource all_queries(call[0], "queries_sql", key_type);
-  QuerySource candidates(call[1], "candidates_sql", key_type);
+  QuerySource all_queries(call[0], "queries_sql", key_type, options.metric);
+  QuerySource candidates(call[1], "candidates_sql", key_type, options.metric);
   IndexedQueries queries(
       all_queries,
       {candidates, options.metric, schema_of(fcinfo), collector.k(), options.exclude_equal_keys},
@@ -50,8 +51,8 @@ PGEXACT_FUNCTION(similarity_join) {
   const KeyType key_type(call.key_type());
   const double max_distance = call.max_distance(2);
   const Metric metric = call.metric(3);
-  QuerySource left(call[0], "left_sql", key_type);
-  QuerySource right(call[1], "right_sql", key_type);
+  QuerySource left(call[0], "left_sql", key_type, metric);
+  QuerySource right(call[1], "right_sql", key_type, metric);
   const auto search_of = [&](const QuerySource& side) {
     return IndexSearch{side, metric, schema_of(fcinfo), usual_pairs, false, max_distance};
   };
@@ -71,12 +72,22 @@ PGEXACT_FUNCTION(similarity_join) {
   return 0;
 }
 
+PGEXACT_FUNCTION(pattern_join) {
+  ResultSet result(fcinfo);
+  const CallArguments call(fcinfo, 2, {});
+  if (call.has_null()) return 0;
+  match_patterns(call[0], call[1], KeyType(call.key_type()), [&](Datum row, Datum pattern) {
+    result.add({row, pattern});
+  });
+  return 0;
+}
+
 PGEXACT_FUNCTION(duplicate_groups) {
   ResultSet result(fcinfo);
   const CallArguments call(fcinfo, 2, {"metric"});
   if (call.has_null()) return 0;
   const KeyType key_type(call.key_type());
-  QuerySource rows(call[0], "rows_sql", key_type);
+  QuerySource rows(call[0], "rows_sql", key_type, call.metric(2));
   find_duplicates(rows, key_type, KeyOrder(key_type, PG_GET_COLLATION()), call.metric(2),
                   call.max_distance(1), [&](Datum key, Datum group) {
                     result.add({key, group});
@@ -97,7 +108,8 @@ PGEXACT_FUNCTION(kmeans) {
         ERRCODE_INVALID_PARAMETER_VALUE, "kmeans cannot use metric \"" + read_text(call[2]) + "\"",
         "Under it, the mean of a cluster is not its nearest point.", "Use \"l2\" or \"cosine\"."};
   }
-  QuerySource rows(call[0], "rows_sql", key_type);
+  QuerySource rows(call[0], "rows_sql", key_type, options.metric);
+  if (!is_dense(rows.element())) rows.query().reject_column(1, "Cast it to vector.");
   int32 number = 0;
   find_clusters(rows, key_type, options, [&](const Cluster& cluster) {
     const OwnedContext memory;

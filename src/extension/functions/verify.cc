@@ -126,11 +126,11 @@ class Verification {
         read_vectors(toast_.fetch(*row.vector), columns_.format, reader_.metric());
     if (is_zero) return slot == zero_slot;
     const std::optional<Segment> segment = reader_.segment_of(slot);
-    const Range slots{slot, vectors.count};
-    if (!segment || segment->dims != vectors.shape.dims || slots.end() > segment->slots.end())
-      return false;
-    std::fill_n(visible_.begin() + slot, slots.count, true);
+    if (!segment || segment->dims != vectors.shape.dims) return false;
     const Codec& codec = *codecs_[segment->number];
+    const Range slots{slot, codec.slots_for(vectors)};
+    if (slots.end() > segment->slots.end()) return false;
+    std::fill_n(visible_.begin() + slot, slots.count, true);
     const EncodedBuffer gathered(codec.row_size(), slots.count);
     size_t count = 0;
     reader_.read({segment->number, segment->dims, slots}, [&](const StoredRows& stored) {

@@ -12,11 +12,13 @@ enum class Phase : uint32_t {
   comparing,
   seeding,
   clustering,
-  writing_results
+  writing_results,
+  following_edges
 };
 
 inline constexpr std::array phase_names{"reading queries", "reading rows", "comparing",
-                                        "seeding",         "clustering",   "writing results"};
+                                        "seeding",         "clustering",   "writing results",
+                                        "following edges"};
 
 class Progress {
  public:

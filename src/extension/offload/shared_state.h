@@ -37,6 +37,10 @@ enum class Operation : uint32_t {
   duplicate_groups,
   kmeans,
   index_scan,
+  pattern_join,
+  apply_transitions,
+  graph_traverse,
+  graph_order,
 };
 
 inline constexpr std::array operation_names{"batch_dot_product",
@@ -49,7 +53,11 @@ inline constexpr std::array operation_names{"batch_dot_product",
                                             "similarity_join",
                                             "duplicate_groups",
                                             "kmeans",
-                                            "index_scan"};
+                                            "index_scan",
+                                            "pattern_join",
+                                            "apply_transitions",
+                                            "graph_traverse",
+                                            "graph_order"};
 
 struct Counters {
   std::atomic<uint64_t> local_calls;

@@ -18,6 +18,8 @@ namespace pgexact {
 
 // An error of our own. Follows PostgreSQL's style: a lower-case message, then full sentences.
 struct SqlError {
+  void add_detail(const std::string& sentence) { detail += (detail.empty() ? "" : " ") + sentence; }
+
   int sqlstate;
   std::string message;
   std::string detail{};

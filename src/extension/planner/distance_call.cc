@@ -42,6 +42,13 @@ constexpr Known known_functions[] = {
     {"vector", "halfvec_cosine_distance", Metric::cosine, false},
     {"vector", "halfvec_negative_inner_product", Metric::inner_product, false},
     {"vector", "halfvec_inner_product", Metric::inner_product, true},
+    {"vector", "sparsevec_l1_distance", Metric::l1, false},
+    {"vector", "sparsevec_l2_distance", Metric::l2, false},
+    {"vector", "sparsevec_cosine_distance", Metric::cosine, false},
+    {"vector", "sparsevec_negative_inner_product", Metric::inner_product, false},
+    {"vector", "sparsevec_inner_product", Metric::inner_product, true},
+    {"vector", "hamming_distance", Metric::hamming, false},
+    {"vector", "jaccard_distance", Metric::jaccard, false},
 };
 
 // Of a function in C: its library's name, and its symbol. Otherwise both are empty.
@@ -65,8 +72,7 @@ std::pair<std::string_view, std::string_view> origin_of(Oid function) {
 
 bool finds_distance(Node* node, void* /*context*/) {
   if (node == nullptr) return false;
-  const std::optional<DistanceCall> call = as_distance_call(as<Expr>(node));
-  return (call && call->metric != Metric::l1) ||
+  return as_distance_call(as<Expr>(node)) ||
          expression_tree_walker(node, compat::callback(finds_distance), nullptr);
 }
 
@@ -74,7 +80,8 @@ Expr* without_dimensions(Expr* vector) {
   vector = without_relabel(vector);
   if (!IsA(vector, FuncExpr) || !exprIsLengthCoercion(as<Node>(vector), nullptr)) return vector;
   const auto [library, symbol] = origin_of(function_of(vector));
-  const bool only_checks = library == "vector" && (symbol == "vector" || symbol == "halfvec");
+  const bool only_checks =
+      library == "vector" && (symbol == "vector" || symbol == "halfvec" || symbol == "sparsevec");
   return only_checks ? without_dimensions(as<Expr>(linitial(arguments_of(vector)))) : vector;
 }
 

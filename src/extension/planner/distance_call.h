@@ -22,7 +22,6 @@ struct DistanceCall {
 
 std::optional<DistanceCall> as_distance_call(Expr* expression);
 
-// Whether it has a call under a metric that an index can have.
 bool contains_distance(Expr* expression);
 
 // Whether two expressions give the same vector, if neither fails. A cast to pgvector's type of so

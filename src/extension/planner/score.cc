@@ -189,7 +189,7 @@ class Compiler {
     size_t number = 0;
     while (number < score_.call_count && !equal(score_.all_calls.at(number).call, call.call))
       ++number;
-    if (number == Score::most_calls || call.metric == Metric::l1) return false;
+    if (number == Score::most_calls) return false;
     if (number == score_.call_count) {
       score_.all_calls.at(number) = call;
       score_.call_is_guarded.at(score_.call_count++) = is_guarded;

@@ -57,6 +57,12 @@ const char* name_of(Metric metric) {
       return "L1 distance";
     case Metric::maxsim:
       return "maxsim";
+    case Metric::hamming:
+      return "Hamming distance";
+    case Metric::jaccard:
+      return "Jaccard distance";
+    case Metric::subset:
+      break;
   }
   return "";
 }

@@ -29,12 +29,21 @@ std::optional<Format> pgvector_format(Oid type) {
     ReleaseSysCache(tuple);
     if (strcmp(name.data, "vector") == 0) return Format::vector;
     if (strcmp(name.data, "halfvec") == 0) return Format::halfvec;
+    if (strcmp(name.data, "sparsevec") == 0) return Format::sparsevec;
     return {};
   });
 }
 
+std::optional<Format> dense_pgvector_format(Oid type) {
+  const std::optional<Format> format = pgvector_format(type);
+  return format == Format::sparsevec ? std::nullopt : format;
+}
+
 std::optional<VectorType> vector_type(Oid type) {
   type = base_type(type);
+  if (type == BITOID || type == VARBITOID) return VectorType{Format::bits, Element::bit};
+  if (type == BYTEAOID) return VectorType{Format::bytea, Element::bit};
+  if (is_integer(type)) return VectorType{Format::integer, Element::bit};
   const Oid element = pg([&] { return get_element_type(type); });
   if (element != InvalidOid) {
     const Oid number = base_type(element);
@@ -43,7 +52,7 @@ std::optional<VectorType> vector_type(Oid type) {
   }
   const std::optional<Format> format = pgvector_format(type);
   if (!format) return {};
-  return VectorType{*format, Element::float32};
+  return VectorType{*format, format == Format::sparsevec ? Element::sparse : Element::float32};
 }
 
 ArgumentFormats find_argument_formats(FmgrInfo* function) {
@@ -54,7 +63,7 @@ ArgumentFormats find_argument_formats(FmgrInfo* function) {
     if (i >= count || types[i] < FirstNormalObjectId) {
       return i < count && types[i] == TEXTOID ? Format::text : Format::array;
     }
-    return pgvector_format(types[i]).value_or(Format::array);
+    return dense_pgvector_format(types[i]).value_or(Format::array);
   };
   const ArgumentFormats formats{format(0), format(1)};
   const InContext lasting(function->fn_mcxt);

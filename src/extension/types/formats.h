@@ -11,23 +11,28 @@
 namespace pgexact {
 
 enum class Format : uint8_t {
-  array,    // of any numeric type
-  vector,   // pgvector's
-  halfvec,  // pgvector's
-  text,     // an array literal
+  array,      // of any numeric type
+  vector,     // pgvector's
+  halfvec,    // pgvector's
+  text,       // an array literal
+  sparsevec,  // pgvector's
+  bits,       // bit or varbit
+  bytea,
+  integer,  // as 64 bits, from the highest on
 };
 
 // The type itself, unless it is a domain.
 Oid base_type(Oid type);
-// Empty unless this base type is one of pgvector's dense ones.
+// Empty unless this base type is one of pgvector's, or one of its dense ones.
 std::optional<Format> pgvector_format(Oid type);
+std::optional<Format> dense_pgvector_format(Oid type);
 
 struct VectorType {
   Format format;
   Element element;  // holds its values
 };
 
-// Empty if values of the type are not vectors. Sees through domains.
+// Empty if values of the type are not vectors or bit strings. Sees through domains.
 std::optional<VectorType> vector_type(Oid type);
 
 // The formats of a function's first two arguments, worked out at its first call.

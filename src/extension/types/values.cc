@@ -9,6 +9,7 @@
 
 extern "C" {
 #include <access/toast_compression.h>
+#include <port/pg_bswap.h>
 #include <utils/builtins.h>
 #include <utils/fmgroids.h>
 #include <utils/lsyscache.h>
@@ -124,7 +125,45 @@ Datum parse_array(Datum literal) {
   return pg([&] { return OidInputFunctionCall(F_ARRAY_IN, text.data(), FLOAT8OID, -1); });
 }
 
+size_t append_bits(Datum value, Format format, std::vector<uint64_t>& out) {
+  if (format == Format::integer) {
+    out.push_back(pg_hton64(DatumGetInt64(value)));
+    return 64;
+  }
+  const auto* stored = reinterpret_cast<const varlena*>(DatumGetPointer(value));
+  if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)) stored = detoast(value);
+  std::span<const char> bytes(VARDATA_ANY(stored), VARSIZE_ANY_EXHDR(stored));
+  size_t length = 8 * bytes.size();
+  if (format == Format::bits) {
+    int32 stated = 0;
+    std::memcpy(&stated, bytes.data(), sizeof stated);
+    length = static_cast<size_t>(stated);
+    bytes = bytes.subspan(sizeof stated);
+  }
+  if (length == 0) throw SqlError{ERRCODE_DATA_EXCEPTION, "bit string cannot be empty"};
+  if (length > max_bits) {
+    throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+                   "bit string cannot have more than " + std::to_string(max_bits) + " bits",
+                   "This one has " + std::to_string(length) + "."};
+  }
+  const size_t first = out.size();
+  out.resize(first + divide_up(length, 64));
+  std::memcpy(&out[first], bytes.data(), divide_up(length, 8));
+  return length;
+}
+
 Vector read_any_vector(Datum value, Format format) {
+  if (format == Format::sparsevec) {
+    const auto* words = reinterpret_cast<const uint32_t*>(detoast(value));
+    return {words + 2, {Element::sparse, words[1]}};
+  }
+  if (format == Format::bits || format == Format::bytea || format == Format::integer) {
+    std::vector<uint64_t> words;
+    const Shape shape{Element::bit, append_bits(value, format, words)};
+    auto* lasting = allocate<uint64_t>(words.size());
+    std::ranges::copy(words, lasting);
+    return {lasting, shape};
+  }
   if (format == Format::array || format == Format::text) {
     ArrayType* array = read_array(value, format);
     if (ARR_NDIM(array) != 1) throw_wrong_axes("a vector (a 1-D array)", ARR_NDIM(array));
@@ -144,7 +183,7 @@ Matrix read_matrix(Datum value, Format format, bool or_vector) {
   }
   ArrayType* array = read_array(value, format);
   if (!is_number(ARR_ELEMTYPE(array))) {
-    const std::optional<Format> inner = pgvector_format(base_type(ARR_ELEMTYPE(array)));
+    const std::optional<Format> inner = dense_pgvector_format(base_type(ARR_ELEMTYPE(array)));
     if (inner) return {rows_of_vectors(array, *inner), false};
   }
   const int* lengths = ARR_DIMS(array);
@@ -164,9 +203,11 @@ double check_finite(const Vector& vector) {
                                              : "vector cannot contain an infinite value"};
 }
 
-void throw_dims_differ(size_t first, size_t second) {
-  throw SqlError{ERRCODE_DATA_EXCEPTION, "different vector dimensions " + std::to_string(first) +
-                                             " and " + std::to_string(second)};
+void throw_dims_differ(size_t first, size_t second, Element element) {
+  const char* start =
+      element == Element::bit ? "different bit lengths " : "different vector dimensions ";
+  throw SqlError{ERRCODE_DATA_EXCEPTION,
+                 start + std::to_string(first) + " and " + std::to_string(second)};
 }
 
 std::string read_text(Datum value) {
@@ -175,13 +216,26 @@ std::string read_text(Datum value) {
 }
 
 Metric read_metric(Datum name) {
-  constexpr std::array names{"l2", "cosine", "inner_product", "l1"};
+  constexpr std::pair<const char*, Metric> metrics[] = {
+      {"l2", Metric::l2}, {"cosine", Metric::cosine},   {"inner_product", Metric::inner_product},
+      {"l1", Metric::l1}, {"hamming", Metric::hamming}, {"jaccard", Metric::jaccard}};
   const std::string given = read_text(name);
-  for (size_t i = 0; i < names.size(); ++i) {
-    if (pg_strcasecmp(given.c_str(), names[i]) == 0) return static_cast<Metric>(i);
+  for (const auto& [known, metric] : metrics) {
+    if (pg_strcasecmp(given.c_str(), known) == 0) return metric;
   }
   throw SqlError{ERRCODE_INVALID_PARAMETER_VALUE, "unknown metric \"" + given + "\"", "",
-                 "Valid metrics are \"l2\", \"cosine\", \"inner_product\" and \"l1\"."};
+                 "Valid metrics are \"l2\", \"cosine\", \"inner_product\" and \"l1\", and for bit "
+                 "strings \"hamming\" and \"jaccard\"."};
+}
+
+void check_metric_fits(Metric metric, Element element) {
+  if (is_of_bits(metric) == (element == Element::bit)) return;
+  if (element == Element::bit) {
+    throw SqlError{ERRCODE_INVALID_PARAMETER_VALUE, "metric does not fit bit strings", "",
+                   "Use \"hamming\" or \"jaccard\"."};
+  }
+  throw SqlError{ERRCODE_INVALID_PARAMETER_VALUE, "metric does not fit vectors of numbers",
+                 "\"hamming\" and \"jaccard\" take bit, varbit, bytea and bigint."};
 }
 
 NewArray new_array(Element element, std::span<const size_t> lengths) {

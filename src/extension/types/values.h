@@ -5,6 +5,7 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "extension/types/formats.h"
 #include "vector/metric.h"
@@ -43,6 +44,9 @@ inline Vector read_vector(Datum value, Format format) {
   return read_any_vector(value, format);
 }
 
+// Adds a bit string's words to `out`, and returns its length.
+size_t append_bits(Datum value, Format format, std::vector<uint64_t>& out);
+
 struct Matrix {
   Rows rows;
   bool was_vector;  // a single vector, read as one row
@@ -53,9 +57,12 @@ Matrix read_matrix(Datum value, Format format, bool or_vector);
 
 // Returns the largest magnitude.
 double check_finite(const Vector& vector);
-[[noreturn]] void throw_dims_differ(size_t first, size_t second);
+[[noreturn]] void throw_dims_differ(size_t first, size_t second,
+                                    Element element = Element::float32);
 
 Metric read_metric(Datum name);
+// Raises 22023 unless the metric is one of such vectors.
+void check_metric_fits(Metric metric, Element element);
 std::string read_text(Datum value);
 
 // An array whose elements the caller fills in. Raises 54000 if it would be too large.

@@ -31,7 +31,7 @@ class StoredCorpus final : public Corpus, Collector {
     current_ = {centres_.size(), centres.count};
     centres_.release_before(current_.first);
     for (size_t i = 0; i < centres.count; ++i) {
-      std::memcpy(centres_.add(), centres[i].data, centres.shape.row_bytes());
+      centres_.add(centres[i]);
     }
     progress_.set_phase(round == 0 ? Phase::seeding : Phase::clustering);
     progress_.set_round(round);

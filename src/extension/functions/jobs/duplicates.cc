@@ -1,6 +1,6 @@
 #include "extension/functions/jobs/duplicates.h"
 
-#include <bit>
+#include <string_view>
 
 #include "extension/functions/jobs/collector.h"
 #include "extension/functions/jobs/intake.h"
@@ -20,16 +20,17 @@ class DistinctRows {
 
   // Returns the stored row that stands for this one.
   uint32_t add(const Vector& vector) {
-    const std::span bytes(static_cast<const std::byte*>(vector.data), vector.shape.row_bytes());
-    const double squares = raw_sums(Sum::product, vector, vector).main;
-    Recent& recent = recent_[std::bit_cast<uint64_t>(squares) * 0x9e3779b97f4a7c15U >> 52];
-    if (recent.squares == squares &&
-        std::ranges::equal(store.read({recent.row, 1}).rows.bytes(), bytes) &&
-        distance(metric_, vector, vector) <= max_distance_) {
+    const std::span<const std::byte> bytes = vector.bytes();
+    const size_t hash =
+        std::hash<std::string_view>()({static_cast<const char*>(vector.data), bytes.size()});
+    Recent& recent = recent_[hash % recent_.size()];
+    if (recent.hash == hash &&
+        std::ranges::equal(store.read({recent.row, 1}).rows[0].bytes(), bytes) &&
+        job_distance(metric_, vector, vector) <= max_distance_) {
       return recent.row;
     }
-    recent = {squares, static_cast<uint32_t>(store.size())};
-    std::ranges::copy(bytes, store.add());
+    recent = {hash, static_cast<uint32_t>(store.size())};
+    store.add(vector);
     return recent.row;
   }
 
@@ -37,7 +38,7 @@ class DistinctRows {
 
  private:
   struct Recent {
-    double squares = -1;
+    std::optional<size_t> hash;
     uint32_t row = 0;
   };
 
@@ -67,15 +68,16 @@ class Connector final : public Collector {
 // Compares each block of rows with all rows up to the block's end, which covers every pair.
 void connect_all(RowStore& rows, Metric metric, Placement& placement, Progress& progress,
                  Connector& connector) {
-  const size_t block = std::clamp<size_t>(
-      std::min(batch_memory() / rows.shape().row_bytes(), std::max<size_t>(1024, rows.size() / 16)),
-      1, rows.size());
-  const JobSpec whole{Output::pairs, metric, rows.shape(), block, rows.size()};
-  PlacedJob job(placement, {whole, block, rows.size(), false}, rows, rows);
-  for (size_t first = 0; first < rows.size(); first += block) {
-    const Range queries{first, std::min(block, rows.size() - first)};
+  const size_t cells = rows.cells_from(0);
+  const size_t most = std::min(batch_memory() / rows.shape().row_bytes(), max_step_queries);
+  const size_t block =
+      std::clamp<size_t>(std::min(most, std::max<size_t>(1024, cells / 16)), 1, cells);
+  const JobSpec whole{Output::pairs, metric, rows.shape(), block, cells};
+  PlacedJob job(placement, {whole, block, cells, false}, rows, rows);
+  for (Range queries; queries.end() < rows.size();) {
+    queries = {queries.end(), rows.rows_within(queries.end(), block)};
     job.submit({queries, {0, queries.end()}}, connector);
-    progress.set_rows_done(first);
+    progress.set_rows_done(queries.first);
   }
   job.complete();
 }

@@ -65,6 +65,9 @@ const char* operator_for(Metric metric) {
     case Metric::l1:
       return "<+>";
     case Metric::maxsim:
+    case Metric::hamming:
+    case Metric::jaccard:
+    case Metric::subset:
       break;
   }
   return "";
@@ -105,10 +108,11 @@ const CustomScan* scan_node_in(const Plan* plan) {
 }  // namespace
 
 std::string indexed_read(const IndexSearch& search, const KeyType& key_type) {
+  if (!is_dense(search.candidates.element())) return "";
   if (search.excludes_equal_keys && !is_integer(key_type.oid()) && key_type.oid() != UUIDOID)
     return "";
   return pg([&]() -> const char* {
-    const char* sql = search.candidates.sql().c_str();
+    const char* sql = search.candidates.query().sql().c_str();
     Query* query = parse_analyze_fixedparams(as<RawStmt>(linitial(pg_parse_query(sql))), sql,
                                              nullptr, 0, nullptr);
     if (query->commandType != CMD_SELECT || !is_plain_read(query)) return "";
@@ -171,7 +175,7 @@ bool IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Foun
     std::array<Datum, 3> columns{};
     std::array<bool, 3> is_null{};
     pg([&] { heap_deform_tuple(row, rows->tupdesc, columns.data(), is_null.data()); });
-    if (is_null[1]) search_.candidates.reject_null_key();
+    if (is_null[1]) search_.candidates.query().reject_null("key");
     // NULL and zero vectors come last.
     if (!is_null[2] && !std::isnan(DatumGetFloat8(columns[2])))
       found(static_cast<size_t>(DatumGetInt32(columns[0])), columns[1], DatumGetFloat8(columns[2]));

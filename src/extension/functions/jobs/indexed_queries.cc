@@ -10,7 +10,9 @@ constexpr size_t first_group = 16;
 }  // namespace
 
 void IndexedQueries::for_each(const Visit& visit) {
-  const std::string read = search_.k <= most_searched_pairs ? indexed_read(search_, key_type_) : "";
+  const std::string read = search_.k <= most_searched_pairs && is_dense(element())
+                               ? indexed_read(search_, key_type_)
+                               : "";
   bool holds_all = !read.empty();
   queries_.for_each([&](Datum key, const Vector& vector) {
     if (holds_all && hold(key, vector)) return;

@@ -9,9 +9,10 @@ namespace pgexact {
 
 class Intake {
  public:
-  // `element` must hold every source's.
+  // For sources of these elements. Raises 22023 unless the metric can compare them.
+  Intake(Output output, Metric metric, Element first, Element second);
   Intake(Output output, Metric metric, Element element)
-      : output_(output), metric_(metric), shape_{element, 0} {}
+      : Intake(output, metric, element, element) {}
 
   // Visits the rows, but skips zero vectors in a job that finds matches by cosine. An error about a
   // row names its key. Except under cosine, no element may exceed `limit`.

@@ -16,7 +16,7 @@ class Join {
         queries_(queries),
         candidates_(candidates),
         collector_(collector),
-        intake_(options.output, options.metric, std::max(queries.element(), candidates.element())),
+        intake_(options.output, options.metric, queries.element(), candidates.element()),
         placement_(options.operation),
         progress_(options.operation, Phase::reading_queries),
         block_keys_{KeyList(key_type), KeyList(key_type)},
@@ -27,7 +27,7 @@ class Join {
   void run() {
     intake_.for_each(queries_, [&](Datum key, const Vector& vector) {
       if (!query_store_) query_store_.emplace(vector.shape, SIZE_MAX);
-      if (query_store_->size() - queries_begun_ == block_rows()) begin_block(true);
+      if (query_store_->cells_from(queries_begun_) >= block_cells()) begin_block(true);
       store(*query_store_, key, vector);
       block_keys_[blocks_begun_ % 2].add(key);
     });
@@ -38,14 +38,16 @@ class Join {
   }
 
  private:
-  size_t block_rows() const {
-    const size_t per_query = intake_.shape().row_bytes() + collector_.k() * sizeof(Neighbour);
+  size_t block_cells() const {
+    const Shape shape = intake_.shape();
+    // A device arranges sparse queries by dimension too.
+    const size_t copies = shape.element == Element::sparse ? 3 : 1;
+    const size_t per_query = copies * shape.row_bytes() + collector_.k() * sizeof(Neighbour);
     return std::clamp<size_t>(batch_memory() / per_query, 1, max_step_queries);
   }
 
   void store(RowStore& rows, Datum key, const Vector& vector) {
-    std::byte* row = rows.add(tags_ ? std::optional(tags_->tag(key)) : std::nullopt);
-    std::memcpy(row, vector.data, vector.shape.row_bytes());
+    rows.add(vector, tags_ ? std::optional(tags_->tag(key)) : std::nullopt);
   }
 
   // Submits the queries read so far. The worker may still compute them while the next are read.
@@ -82,8 +84,9 @@ class Join {
     if (gives_matches(options_.output)) row_keys_.add(key);
   }
 
-  void open_job(size_t rows, bool streaming) {
-    const size_t queries = block_->queries.count;
+  void open_job(bool streaming) {
+    const size_t queries = query_store_->cells_from(block_->queries.first);
+    const size_t rows = row_store_->cells_from(0);
     const JobSpec whole{options_.output, options_.metric, intake_.shape(), queries, rows};
     job_.emplace(placement_, PlacedJob::Plan{whole, queries, rows, streaming}, *query_store_,
                  *row_store_);
@@ -96,12 +99,12 @@ class Join {
     RowStore& rows = row_store_.emplace(intake_.shape(), SIZE_MAX);
     size_t submitted = 0;
     const auto submit = [&](bool more) {
-      if (!job_) open_job(rows.size(), more);
+      if (!job_) open_job(more);
       job_->submit({block_->queries, {submitted, rows.size() - submitted}}, collector_);
       rows.release_before(std::exchange(submitted, rows.size()));
     };
     intake_.for_each(candidates_, [&](Datum key, const Vector& vector) {
-      if (rows.size() - submitted == rows.tile_rows()) submit(true);
+      if (rows.cells_from(submitted) >= rows.tile_cells()) submit(true);
       add_candidate(key, vector);
     });
     if (rows.size() > 0) submit(false);
@@ -114,7 +117,7 @@ class Join {
       add_candidate(key, vector);
       progress_.set_rows_done(row_store_->size());
     });
-    if (row_store_->size() > 0) open_job(row_store_->size(), false);
+    if (row_store_->size() > 0) open_job(false);
   }
 
   JoinOptions options_;

@@ -85,15 +85,24 @@ bool KeyOrder::operator()(Datum a, Datum b) const {
 }
 
 // Only equality matters, on which all deterministic collations agree, and "C" is the quickest.
-KeyTags::KeyTags(const KeyType& type) : type_(type), tags_(KeyOrder(type, C_COLLATION_OID)) {}
+KeyTags::KeyTags(const KeyType& type)
+    : is_integer_(type.is_integer()),
+      order_(type, C_COLLATION_OID),
+      hash_(&pg([&] {
+               return lookup_type_cache(type.oid(), TYPECACHE_HASH_PROC_FINFO);
+             })->hash_proc_finfo),
+      keys_(type) {
+  if (hash_->fn_oid == InvalidOid) hash_ = nullptr;
+}
 
-int64_t KeyTags::tag(Datum key) {
-  if (type_.is_integer()) return DatumGetInt64(key);
-  auto found = tags_.lower_bound(key);
-  if (found == tags_.end() || tags_.key_comp()(key, found->first)) {
-    found = tags_.emplace_hint(found, type_.copy(key, memory_.get()), tags_.size());
-  }
-  return found->second;
+int64_t KeyTags::look_up(Datum key) {
+  const uint32 hash = hash_ == nullptr ? 0 : DatumGetUInt32(pg([&] {
+    return FunctionCall1Coll(hash_, C_COLLATION_OID, key);
+  }));
+  auto& alike = tags_.try_emplace(hash, order_).first->second;
+  if (const auto found = alike.find(key); found != alike.end()) return found->second;
+  keys_.add(key);
+  return alike.emplace(keys_[keys_.size() - 1], keys_.size() - 1).first->second;
 }
 
 }  // namespace pgexact

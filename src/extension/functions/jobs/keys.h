@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <map>
+#include <unordered_map>
 
 #include "extension/pg/boundary.h"
 
@@ -44,6 +45,7 @@ class KeyList {
 
   void add(Datum key) { keys_.push_back(type_.copy(key, memory_.get())); }
   Datum operator[](size_t row) const { return keys_[row]; }
+  size_t size() const { return keys_.size(); }
   void clear() {
     keys_.clear();
     memory_.reset();
@@ -74,12 +76,20 @@ class KeyTags {
   // Raises 42883 if the type cannot be sorted.
   explicit KeyTags(const KeyType& type);
 
-  int64_t tag(Datum key);
+  int64_t tag(Datum key) { return is_integer_ ? DatumGetInt64(key) : look_up(key); }
+  // The first key that got the tag.
+  Datum key_of(int64_t tag) const {
+    return is_integer_ ? Int64GetDatum(tag) : keys_[static_cast<size_t>(tag)];
+  }
 
  private:
-  const KeyType& type_;
-  OwnedContext memory_;
-  std::map<Datum, int64_t, KeyOrder> tags_;
+  int64_t look_up(Datum key);
+
+  bool is_integer_;
+  KeyOrder order_;
+  FmgrInfo* hash_;  // null if the type has no hash function
+  KeyList keys_;
+  std::unordered_map<uint32, std::map<Datum, int64_t, KeyOrder>> tags_;  // by hash
 };
 
 }  // namespace pgexact

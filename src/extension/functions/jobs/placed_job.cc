@@ -18,7 +18,7 @@ PlacedJob::PlacedJob(Placement& placement, const Plan& plan, RowStore& queries, 
     : placement_(placement), least_(plan.whole), stores_{&queries, &rows} {
   JobSpec whole = plan.whole;
   least_.queries = std::min({whole.queries, plan.least_queries, max_job_rows});
-  least_.rows = std::min(whole.rows, rows.tile_rows());
+  least_.rows = std::min(whole.rows, rows.tile_cells());
   WorkerLink* link = placement.choose([&](const Costs& costs) {
     return cost::worker_joins_faster(costs, whole, plan.rows_expected, plan.streaming);
   });
@@ -35,7 +35,7 @@ PlacedJob::PlacedJob(Placement& placement, const Plan& plan, RowStore& queries, 
 
 // Halves the larger side until the job fits.
 void PlacedJob::open_remote(ipc::Client& client, JobSpec wanted) {
-  const size_t fewest = stores_[0]->tile_rows();
+  const size_t fewest = stores_[0]->tile_cells();
   while (!remote_) {
     size_t& larger = wanted.queries > wanted.rows ? wanted.queries : wanted.rows;
     const bool last_try = larger <= fewest;
@@ -50,8 +50,7 @@ void PlacedJob::open_remote(ipc::Client& client, JobSpec wanted) {
 }
 
 Job& PlacedJob::local() {
-  static CpuDevice device(1);
-  if (!local_) local_.emplace(device.joins(), least_, check_interrupts);
+  if (!local_) local_.emplace(backend_device().joins(), least_, check_interrupts);
   return *local_;
 }
 
@@ -148,7 +147,8 @@ Area PlacedJob::cut_next_area() {
 // How many rows from `first` on the device holds, or would hold after load().
 size_t PlacedJob::reach(Side side, size_t first) const {
   const Range held = held_[index_of(side)];
-  return holds(held, first) ? held.end() - first : spec().capacity(side);
+  return holds(held, first) ? held.end() - first
+                            : stores_[index_of(side)]->rows_within(first, spec().capacity(side));
 }
 
 // Loads as many rows as fit from `first` on, unless the device has that row. Returns the last tile
@@ -157,7 +157,7 @@ Fill PlacedJob::load(Side side, size_t first) {
   Range& held = held_[index_of(side)];
   if (holds(held, first)) return {};
   RowStore& store = *stores_[index_of(side)];
-  held = {first, std::min(spec().capacity(side), store.size() - first)};
+  held = {first, store.rows_within(first, spec().capacity(side))};
   const RowStore::Landing landing = [&] { return remote_ ? remote_->next_rows() : nullptr; };
   for (size_t done = 0;;) {
     const Fill part{side, done, store.read({held.first + done, held.count - done}, landing)};

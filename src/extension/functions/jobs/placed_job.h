@@ -37,7 +37,7 @@ class Collector {
 class PlacedJob {
  public:
   struct Plan {
-    JobSpec whole;         // with the most rows that are worth holding on each side
+    JobSpec whole;         // with the most cells that are worth holding on each side
     size_t least_queries;  // to hold in the backend, or on a crowded device
     size_t rows_expected;  // for each query, over the job's life
     bool streaming;        // more rows are still being read

@@ -42,8 +42,8 @@ void MatrixSource::for_each(const Visit& visit) {
 }
 
 void MatrixSource::blame(Datum key, SqlError& error) const {
-  add_detail(error, std::string("The vector is ") + (axis_ == by_rows ? "row " : "column ") +
-                        std::to_string(DatumGetInt32(key)) + " of " + argument_ + ".");
+  error.add_detail(std::string("The vector is ") + (axis_ == by_rows ? "row " : "column ") +
+                   std::to_string(DatumGetInt32(key)) + " of " + argument_ + ".");
 }
 
 }  // namespace pgexact

@@ -25,11 +25,6 @@ class Source {
 
   // Adds to an error's detail which row it is about.
   virtual void blame(Datum key, SqlError& error) const = 0;
-
- protected:
-  static void add_detail(SqlError& error, const std::string& sentence) {
-    error.detail += (error.detail.empty() ? "" : " ") + sentence;
-  }
 };
 
 // The rows or the columns of a matrix. Keys are int4, counted from 1.

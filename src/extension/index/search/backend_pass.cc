@@ -14,8 +14,8 @@ std::vector<Batch> scan_pages(const IndexReader& index, const Codec& codec,
   }
   const SlotMask mask = sifted ? sifted->mask() : SlotMask{};
   const std::unique_ptr<CpuPass> pass = codec.begin_pass(requests);
-  // The mask speaks only of a document's first slot.
-  const bool takes_all = codec.spec().has_tokens();
+  // The mask speaks only of a row's first slot.
+  const bool takes_all = codec.spec().spans_slots();
   size_t all_kept = 0;
   for (size_t i = 0; i < segments.size(); ++i) {
     const auto offer = [&](const StoredRows& stored) {

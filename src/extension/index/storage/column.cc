@@ -55,28 +55,30 @@ FilterType filter_type_of(Relation index, size_t column) {
       "work."};
 }
 
-Format format_of(Oid column, Metric metric) {
+VectorType vector_type_of(Oid column, Metric metric) {
   const Oid element = pg([&] { return get_base_element_type(column); });
   const bool is_of_floats = element == FLOAT4OID || element == FLOAT8OID;
   if (metric == Metric::maxsim) {
-    if (is_of_floats || pgvector_format(element)) return Format::array;
+    if (is_of_floats || dense_pgvector_format(element)) return {Format::array, Element::float64};
   } else if (const std::optional<VectorType> type = vector_type(column)) {
-    if (is_of_floats || element == InvalidOid) return type->format;
+    const bool fits =
+        is_of_bits(metric) ? type->format == Format::bits : type->element != Element::bit;
+    if (fits && (is_of_floats || element == InvalidOid)) return *type;
   }
   throw SqlError{ERRCODE_DATATYPE_MISMATCH,
                  "cannot build an exact index on type " + name_of(column),
                  metric == Metric::maxsim
                      ? "For maxsim it takes real[], double precision[], vector[] and halfvec[]."
-                     : "It takes real[], double precision[], vector and halfvec."};
+                     : "It takes real[], double precision[], vector, halfvec, sparsevec and bit."};
 }
 
 Columns read_columns(Relation index) {
   const size_t position = vector_column(index);
   const Metric metric = metric_of(index, position);
-  const Format format = format_of(type_of(index, position), metric);
+  const auto [format, element] = vector_type_of(type_of(index, position), metric);
   Columns columns{position,
                   format,
-                  {codec_kind_for(metric), metric,
+                  {codec_kind_for(metric, element), metric,
                    format == Format::array ? Precision::float64 : Precision::float32, 0},
                   static_cast<size_t>(IndexRelationGetNumberOfAttributes(index) - 1),
                   {}};
@@ -107,6 +109,7 @@ IndexedRow Columns::row_of(const Datum* values, const bool* nulls) const {
 CheckedVectors read_vectors(Datum value, Format format, Metric metric) {
   const Rows rows = metric == Metric::maxsim ? read_matrix(value, format, false).rows
                                              : Rows::of(read_vector(value, format));
+  if (rows.shape.element == Element::bit) return {rows, false};
   const double largest =
       check_finite({rows.data, {rows.shape.element, rows.count * rows.shape.dims}});
   return {rows, largest == 0 && metric == Metric::cosine};

@@ -13,7 +13,7 @@ extern "C" {
 namespace pgexact::index {
 
 // An operator's strategy number is its Metric plus one.
-inline constexpr uint16 strategy_count = 3;
+inline constexpr uint16 strategy_count = static_cast<uint16>(Metric::jaccard) + 1;
 // The number of the function that marks an operator class for maxsim, which has no operator.
 inline constexpr uint16 maxsim_function = 1;
 

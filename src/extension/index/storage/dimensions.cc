@@ -26,7 +26,8 @@ bool any_live(Relation table, std::vector<ItemPointerData>& tids) {
 }  // namespace
 
 void check_no_other_dimensions(Relation index, Relation table, const format::Meta& meta,
-                               size_t dims) {
+                               Shape shape) {
+  const size_t dims = shape.dims;
   std::vector<ItemPointerData> tids;
   const IndexReader reader(index, meta);
   for (const Segment& segment : reader.segments()) {
@@ -38,7 +39,7 @@ void check_no_other_dimensions(Relation index, Relation table, const format::Met
           if (tid.used()) tids.push_back(heap_tid(tid, stored.block));
         }
       });
-      if (any_live(table, tids)) throw_dims_differ(segment.dims, dims);
+      if (any_live(table, tids)) throw_dims_differ(segment.dims, dims, shape.element);
     }
   }
   // A list entry has no dimensions of its own, but a live one has those of the other live rows.
@@ -46,7 +47,7 @@ void check_no_other_dimensions(Relation index, Relation table, const format::Met
                                  [&](const format::Segment& one) { return one.dims == dims; });
   for (uint32_t block = known ? 0 : meta.first_list; block != 0;) {
     block = read_list(index, block, format::Uncoded::zero_vector, tids);
-    if (any_live(table, tids)) throw_dims_differ(meta.dims(), dims);
+    if (any_live(table, tids)) throw_dims_differ(meta.dims(), dims, shape.element);
   }
 }
 

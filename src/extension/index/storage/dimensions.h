@@ -7,8 +7,8 @@
 
 namespace pgexact::index {
 
-// Raises 22000 if a row that is live, or being inserted, does not have `dims` dimensions.
+// Raises 22000 if a row that is live, or being inserted, does not have the dimensions of `shape`.
 void check_no_other_dimensions(Relation index, Relation table, const format::Meta& meta,
-                               size_t dims);
+                               Shape shape);
 
 }  // namespace pgexact::index

@@ -82,19 +82,26 @@ std::optional<Segment> IndexReader::segment_of(size_t slot) const {
   return segment(page.segment);
 }
 
+size_t IndexReader::row_elements() const {
+  const CodecSpec spec = codec(dims());
+  const size_t code = spec.row_size().code;
+  if (spec.element() == Element::bit) return code / sizeof(float);
+  return code * (spec.spans_slots() ? divide_up(slots() + 1, rows() + 1) : 1);
+}
+
 Centre IndexReader::centre(size_t segment) const {
   const format::Segment& where = meta_.segments[segment];
+  const size_t dims = codec(where.dims).centre_dims();
   Centre centre{meta_.metric == Metric::maxsim ? Metric::inner_product : meta_.metric, {}};
-  centre.point.reserve(where.dims);
-  for (uint32_t block = where.centre_block; centre.point.size() < where.dims; ++block) {
+  centre.point.reserve(dims);
+  for (uint32_t block = where.centre_block; centre.point.size() < dims; ++block) {
     const Locked page(index_, block, BUFFER_LOCK_SHARE);
     std::span<const double> values = page.page().centre();
-    values = values.first(std::min(values.size(), where.dims - centre.point.size()));
+    values = values.first(std::min(values.size(), dims - centre.point.size()));
     centre.point.insert(centre.point.end(), values.begin(), values.end());
     page.release();
   }
-  if (!(max_magnitude({centre.point.data(), {Element::float64, where.dims}}) <=
-        largest_coded_norm)) {
+  if (!(max_magnitude({centre.point.data(), {Element::float64, dims}}) <= largest_coded_norm)) {
     throw DamagedPage(where.centre_block, "Its centre is out of range.");
   }
   return centre;

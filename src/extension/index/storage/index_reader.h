@@ -58,10 +58,8 @@ class IndexReader {
   Metric metric() const { return meta_.metric; }
   // Of the live rows; 0 before the first. Only dead rows have other dimensions.
   size_t dims() const { return meta_.dims(); }
-  // In all of a row's vectors, roughly.
-  size_t row_elements() const {
-    return dims() * (metric() == Metric::maxsim ? divide_up(slots() + 1, rows() + 1) : 1);
-  }
+  // In all of a row's vectors, roughly; or else as many floats as would take their room.
+  size_t row_elements() const;
   CodecSpec codec(size_t dims) const { return meta_.codec(dims); }
 
   std::vector<Segment> segments() const;
@@ -112,7 +110,10 @@ class UncodedRows {
 
 // About how many pages an index of such rows has.
 inline size_t pages_for(size_t rows, size_t dims) {
-  return divide_up(rows, format::Layout(dims, 0).rows);
+  return divide_up(
+      rows,
+      format::Layout(CodecSpec{CodecKind::int8, {}, {}, static_cast<uint32_t>(dims)}.row_size(), 0)
+          .rows);
 }
 
 }  // namespace pgexact::index

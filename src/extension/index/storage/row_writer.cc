@@ -21,15 +21,15 @@ using format::Meta;
 constexpr uint64_t first_review = 32;
 constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
 constexpr size_t review_samples = 63;
-// A long document must not use up the free space map for the short ones.
+// A long row must not use up the free space map for the short ones.
 constexpr size_t most_misses = 8;
 
 const Meta& meta_in(const Locked& metapage) { return metapage.page().meta_body().meta; }
 
-Locked lock_metapage(Relation index, size_t new_slots) {
+Locked lock_metapage(Relation index) {
   const Locked metapage(index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
-  const size_t slots = checked_meta(index, metapage).meta.slots() + new_slots;
-  if (slots + Layout(1, 0).rows + slot_group <= max_slots) return metapage;
+  const size_t slots = checked_meta(index, metapage).meta.slots() + format::max_tokens;
+  if (slots + format::body_bytes + slot_group <= max_slots) return metapage;
   metapage.release();
   throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
 }
@@ -63,7 +63,7 @@ struct NewCodePage {
 
 void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness) {
   if (!given.vector) {
-    const Locked metapage = lock_metapage(index_, 0);
+    const Locked metapage = lock_metapage(index_);
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::null});
     metapage.release();
     return;
@@ -91,7 +91,7 @@ Locked RowWriter::lock_for(const Rows& vectors, Liveness liveness) {
   const bool alive = liveness == Liveness::alive;
   std::optional<uint64_t> cleared_at;
   while (true) {
-    const Locked metapage = lock_metapage(index_, vectors.count);
+    const Locked metapage = lock_metapage(index_);
     const Meta& meta = meta_in(metapage);
     if (codec_ == nullptr || codec_->spec().dims != vector.shape.dims) {
       codec_ = make_codec(meta.codec(vector.shape.dims));
@@ -103,13 +103,13 @@ Locked RowWriter::lock_for(const Rows& vectors, Liveness liveness) {
                      "Please REINDEX it."};
     }
     if (meta.dims() == 0 || !alive || cleared_at == meta.change) {
-      open_segment(metapage, codec_->first_centre(vector));
+      open_segment(metapage, vector.shape.dims, codec_->first_centre(vector));
       return metapage;
     }
     // Reading the table may take long, so it is done without the metapage's lock.
     const Meta seen = meta;
     metapage.release();
-    check_no_other_dimensions(index_, table_, seen, vector.shape.dims);
+    check_no_other_dimensions(index_, table_, seen, vector.shape);
     cleared_at = seen.change;
   }
 }
@@ -122,11 +122,11 @@ void RowWriter::add_coded(const Locked& metapage, const Row& row) {
   const size_t first = choose_slots(metapage, row.vectors);
   Piece piece{{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)}, 0, {}, &row};
   if (first < meta.slots()) find_slot(meta, first, piece.page, piece.place);
-  const EncodedBuffer encoded(layout.size, row.vectors.count);
+  const size_t slots = codec_->slots_for(row.vectors);
+  const EncodedBuffer encoded(layout.size, slots);
   codec_->encode_rows(centre_of(meta, piece.page.segment), row.vectors, encoded.space());
-  for (size_t done = 0; done < row.vectors.count;) {
-    piece.slots =
-        encoded.rows().slice(Range{done, layout.rows - piece.place}.within({0, row.vectors.count}));
+  for (size_t done = 0; done < slots;) {
+    piece.slots = encoded.rows().slice(Range{done, layout.rows - piece.place}.within({0, slots}));
     if (piece.page.index < meta.code_pages(piece.page.segment)) {
       add_to_code_page(metapage, piece);
     } else {
@@ -140,16 +140,17 @@ void RowWriter::add_coded(const Locked& metapage, const Row& row) {
 // Returns the first. They may go on past the index's last.
 size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors) {
   const Meta& meta = meta_in(metapage);
+  const size_t count = codec_->slots_for(vectors);
   const auto fits = [&](std::optional<size_t> first) {
-    return first && *first + vectors.count <= meta.slots();
+    return first && *first + count <= meta.slots();
   };
-  std::optional<size_t> first = find_room(meta, meta.open_code_page, vectors.count);
+  std::optional<size_t> first = find_room(meta, meta.open_code_page, count);
   for (size_t misses = 0; !fits(first) && build_ring_ == nullptr && misses < most_misses;) {
     const BlockNumber block = pg([&] { return GetFreeIndexPage(index_); });
     if (block == InvalidBlockNumber) break;
-    const std::optional<size_t> found = find_room(meta, block, vectors.count);
+    const std::optional<size_t> found = find_room(meta, block, count);
     if (fits(found) || (found && (!first || *found < *first))) first = found;
-    if (vectors.count > 1) ++misses;
+    if (count > 1) ++misses;
   }
   if (fits(first)) return *first;
   const size_t segments = meta.segment_count;
@@ -308,7 +309,7 @@ void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
   }
   const std::optional<Centre> better =
       codec_->better_centre(centre_of(meta, segment.number), sample.space().rows(sampled), next);
-  if (better) open_segment(metapage, *better);
+  if (better) open_segment(metapage, segment.dims, *better);
   Edit edit = begin_edit();
   edit.change(metapage).meta_body().meta.next_review =
       meta.rows_added + std::max(first_review, meta.rows_added / 2);
@@ -317,7 +318,7 @@ void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
 
 // The centre is written past the blocks in use, and the metapage last, so a crash in between leaves
 // the index unchanged.
-void RowWriter::open_segment(const Locked& metapage, const Centre& centre) {
+void RowWriter::open_segment(const Locked& metapage, size_t dims, const Centre& centre) {
   const uint32_t first_block = meta_in(metapage).blocks;
   uint32_t block = first_block;
   for (size_t done = 0; done < centre.point.size(); ++block) {
@@ -333,7 +334,7 @@ void RowWriter::open_segment(const Locked& metapage, const Centre& centre) {
   }
   Edit edit = begin_edit();
   Meta& meta = edit.change(metapage).meta_body().meta;
-  const format::Segment segment{first_block, static_cast<uint32_t>(centre.point.size()),
+  const format::Segment segment{first_block, static_cast<uint32_t>(dims),
                                 static_cast<uint32_t>(round_up(meta.slots(), slot_group))};
   meta.segments[meta.segment_count++] = segment;
   meta.blocks = block;

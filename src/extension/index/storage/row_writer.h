@@ -50,7 +50,7 @@ class RowWriter {
   void open_run(const Locked& metapage);
   void add_uncoded(const Locked& metapage, format::ListEntry entry);
   void review_centre(const Locked& metapage, const Vector& next);
-  void open_segment(const Locked& metapage, const Centre& centre);
+  void open_segment(const Locked& metapage, size_t dims, const Centre& centre);
   const Centre& centre_of(const format::Meta& meta, size_t segment);
   Edit begin_edit() const { return {index_, build_ring_ == nullptr}; }
 

@@ -100,7 +100,7 @@ class Sweep {
   void free_later_pages(const Locked& metapage, format::CodePageId id) {
     const format::Meta& meta = metapage.page().meta_body().meta;
     const Codec& codec = codec_for(meta, id.segment);
-    if (!codec.spec().has_tokens()) return;
+    if (!codec.spec().spans_slots()) return;
     const format::Layout layout = meta.layout(codec.spec().dims);
     const auto block_at = [&](size_t i) { return block_of(meta, {id.segment, id.index + i}); };
     const auto later_slots = [&](size_t i, size_t first) -> size_t {

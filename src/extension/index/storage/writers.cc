@@ -11,9 +11,10 @@ namespace {
 
 format::Meta empty_meta(const Columns& columns) {
   format::Meta meta{};
-  meta.version = format::version_for(columns.codec.metric, columns.filter_count);
+  meta.version = format::version_for(columns.codec.kind, columns.filter_count);
   meta.filter_columns = static_cast<uint32_t>(columns.filter_count);
   meta.metric = columns.codec.metric;
+  if (meta.version >= 4) meta.kind = columns.codec.kind;
   meta.precision = columns.codec.precision;
   meta.blocks = 1;
   if (!pg_strong_random(&meta.build_id, sizeof meta.build_id)) {
