@@ -27,10 +27,12 @@ SEARCHES = {
     "each tenant's top 3": f"""SELECT id FROM ({RANKED.format("PARTITION BY tenant")}) s
                                WHERE n <= 3""",
 }
-LATERAL = """SELECT n.id FROM batch q,
-             LATERAL (SELECT id FROM items ORDER BY e <=> q.e LIMIT 10) n WHERE q.id < {}"""
+LATERAL = """SELECT n.* FROM batch q,
+             LATERAL (SELECT id, ctid FROM items ORDER BY e <=> q.e LIMIT 10) n WHERE q.id < {}"""
 KNN_JOIN = """SELECT neighbor_id FROM knn_join('SELECT id, e FROM batch WHERE id < {}',
               'SELECT id, e FROM items', 10, 'cosine')"""
+# PostgreSQL alone, reading the vectors of the rows that are returned.
+FETCH = "SELECT FROM found WHERE (SELECT vector_dims(e) FROM items WHERE ctid = place) > 0"
 
 
 def time_prepared(bench: Bench, sql: str, queries: int) -> float:
@@ -64,10 +66,23 @@ def compare(bench: Bench, name: str, sql: str, queries: int) -> None:
 def both_spellings(bench: Bench) -> None:
     bench.db.run("""CREATE TABLE batch AS SELECT id, e FROM items WHERE id < 10000; ANALYZE batch;
                     SET max_parallel_workers_per_gather = 0""")
-    heading("Each query's top 10", "queries", "`LATERAL`", "`knn_join`")
+    heading("Each query's top 10", "queries", "`LATERAL`", "`knn_join`", "fetching the answers")
     for count in (10, 1000, 10_000):
-        times = race([bench.statement(sql.format(count), "auto") for sql in (LATERAL, KNN_JOIN)], 1)
+        bench.db.run(f"CREATE TABLE found (id, place) AS {LATERAL.format(count)}")
+        forms = LATERAL, KNN_JOIN, FETCH
+        times = race(
+            [
+                bench.statement(f"SELECT count(*) FROM ({sql.format(count)}) s", "auto")
+                for sql in forms
+            ],
+            1,
+        )
         row(f"{count:,}", *map(duration, times))
+        bench.db.run("DROP TABLE found")
+    if bench.device != "cpu":
+        side = "'SELECT id, e FROM items'"
+        whole = f"SELECT count(*) FROM knn_join({side}, {side}, 10, 'cosine')"
+        row("all rows", "", duration(race([bench.statement(whole, "auto")], 0.1)[0]), "")
 
 
 def searches(bench: Bench) -> None:

@@ -12,7 +12,7 @@ SELECT maxsim('{{1,0},{0,1}}', '{{2,0},{1,3},{-5,-5}}');
 SELECT * FROM batch_knn('{{0,0},{5,5}}', '{{1,0},{0,1},{5,5}}', 2);
 SELECT * FROM batch_knn('{{0,0},{1,0}}', '{{0,0},{0,1},{2,0}}', 5, metric => 'cosine');
 
-SELECT batch_distance('{1}', '{{1}}', 'hamming');
+SELECT batch_distance('{1}', '{{1}}', 'manhattan');
 SELECT batch_distance('{1,2}', '{1,2}');
 SELECT batch_distance('{{{1}}}', '{{1}}');
 SELECT matmul('{{1,2}}', '{{1,2}}');

@@ -10,6 +10,7 @@ namespace pgexact {
 namespace {
 
 constexpr size_t items_per_pause = size_t{1} << 16;
+constexpr size_t ahead = 12;  // for prefetching
 
 template <class Use>
 void for_each_number(size_t count, const Pause& pause, Use use) {
@@ -24,38 +25,47 @@ class Neighbours {
  public:
   Neighbours(const Graph& graph, const Pause& pause)
       : firsts_(graph.spec.nodes + size_t{1}), targets_(count(graph)) {
-    const auto for_each_edge = [&](auto use) {
-      const bool either_way = graph.spec.rule == LevelRule::nearest_either_way;
-      for_each_number(graph.edges.size(), pause, [&](size_t i) {
-        use(graph.edges[i].source, graph.edges[i].target);
-        if (either_way) use(graph.edges[i].target, graph.edges[i].source);
-      });
-    };
     const std::span firsts(firsts_.data(), graph.spec.nodes + size_t{1});
     std::ranges::fill(firsts, 0);
-    for_each_edge([&](uint32_t source, uint32_t /*target*/) { ++firsts[source]; });
+    const std::span<const Edge> edges = graph.edges;
+    const bool either_way = graph.spec.rule == LevelRule::nearest_either_way;
+    for_each_number(edges.size(), pause, [=](size_t i) {
+      ++firsts[edges[i].source];
+      if (either_way) ++firsts[edges[i].target];
+    });
     std::partial_sum(firsts.begin(), firsts.end(), firsts.begin());
-    for_each_edge([&](uint32_t source, uint32_t target) { targets_[--firsts[source]] = target; });
+    const auto add = [&, targets = targets_.data()](auto from, auto to) {
+      for_each_number(edges.size(), pause, [=](size_t i) {
+        if (i + 4 * ahead < edges.size()) {
+          __builtin_prefetch(&firsts[edges[i + 4 * ahead].*from]);
+          __builtin_prefetch(targets + firsts[edges[i + 2 * ahead].*from], 1);
+        }
+        targets[--firsts[edges[i].*from]] = edges[i].*to;
+      });
+    };
+    add(&Edge::source, &Edge::target);
+    if (either_way) add(&Edge::target, &Edge::source);
   }
 
   static size_t count(const Graph& graph) {
     return graph.edges.size() * (graph.spec.rule == LevelRule::nearest_either_way ? 2 : 1);
   }
 
-  // Visits the edges of the queue's nodes in turn, while the visits add to it.
+  // Gives `visit` each of the queue's nodes with its neighbours, while the visits add to the queue.
   template <class Visit>
   void drain(std::vector<uint32_t>& queue, const Pause& pause, Visit visit) const {
-    constexpr size_t ahead = 8;
     for (size_t i = 0, work = 0; i < queue.size(); ++i) {
       if (i + 2 * ahead < queue.size()) {
         __builtin_prefetch(&firsts_[queue[i + 2 * ahead]]);
         __builtin_prefetch(&targets_[firsts_[queue[i + ahead]]]);
+        __builtin_prefetch(&targets_[firsts_[queue[i + ahead] + 1]]);
       }
       const uint32_t node = queue[i];
-      for (size_t at = firsts_[node], end = firsts_[node + 1]; at < end; ++at) {
-        if (++work % items_per_pause == 0) pause();
-        visit(node, targets_[at]);
-      }
+      const std::span<const uint32_t> own(&targets_[firsts_[node]], &targets_[firsts_[node + 1]]);
+      visit(node, own);
+      if ((work += 1 + own.size()) < items_per_pause) continue;
+      pause();
+      work = 0;
     }
   }
 
@@ -69,11 +79,24 @@ void find_nearest(const Graph& graph, std::span<uint32_t> levels, const Pause& p
   queue.reserve(graph.spec.nodes);
   std::iota(queue.begin(), queue.end(), 0U);
   std::fill_n(levels.begin(), queue.size(), 0);
-  Neighbours(graph, pause).drain(queue, pause, [&](uint32_t source, uint32_t target) {
-    if (levels[target] != no_level || levels[source] == graph.spec.last_level) return;
-    levels[target] = levels[source] + 1;
-    queue.push_back(target);
-  });
+  std::vector<bool> is_reached(graph.spec.nodes);  // fits a cache where the levels do not
+  std::fill_n(is_reached.begin(), queue.size(), true);
+  uint32_t level = 0;
+  size_t left = queue.size();  // in that level
+  size_t level_end = left;
+  Neighbours(graph, pause)
+      .drain(queue, pause, [&](uint32_t /*node*/, std::span<const uint32_t> targets) {
+        if (left-- == 0) {
+          left = queue.size() - std::exchange(level_end, queue.size()) - 1;
+          ++level;
+        }
+        for (const uint32_t target :
+             targets.first(level < graph.spec.last_level ? targets.size() : 0)) {
+          if (is_reached[target]) continue;
+          is_reached[target] = true;
+          levels[queue.emplace_back(target)] = level + 1;
+        }
+      });
 }
 
 // The queue is in the order of the levels, so a node's last edge to be visited ends its longest
@@ -86,9 +109,12 @@ void find_longest(const Graph& graph, std::span<uint32_t> levels, const Pause& p
   for_each_number(levels.size(), pause, [&](size_t node) {
     if (unvisited[node] == 0) levels[queue.emplace_back(node)] = 0;
   });
-  Neighbours(graph, pause).drain(queue, pause, [&](uint32_t source, uint32_t target) {
-    if (--unvisited[target] == 0) levels[queue.emplace_back(target)] = levels[source] + 1;
-  });
+  Neighbours(graph, pause)
+      .drain(queue, pause, [&](uint32_t node, std::span<const uint32_t> targets) {
+        for (const uint32_t target : targets) {
+          if (--unvisited[target] == 0) levels[queue.emplace_back(target)] = levels[node] + 1;
+        }
+      });
 }
 
 }  // namespace

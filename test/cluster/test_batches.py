@@ -97,5 +97,9 @@ def test_pgvector_queries_keep_their_meaning(backend_db):
               JOIN pg_extension ON pg_extension.oid = member.refobjid
               WHERE used.objid = (SELECT oid FROM pg_rewrite WHERE ev_class = 'w'::regclass)"""
     assert db.column(used) == ["vector"]
-    with raises("42883"):  # as with pgvector alone, rather than a scan that misses its index
-        db.run("SELECT v <=> ARRAY[1,2] FROM t")
+    # Against an array, it becomes pgvector's own operator, and so keeps any index.
+    db.run("CREATE INDEX ON t USING hnsw (v vector_cosine_ops); SET enable_seqscan = off")
+    assert (
+        "Order By: (v <=> '[1,2]'::vector)"
+        in db.column("EXPLAIN TABLE t ORDER BY v <=> ARRAY[1,2]")[1]
+    )

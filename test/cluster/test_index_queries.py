@@ -37,7 +37,7 @@ def test_every_metric_type_and_width_matches_seq_scan(db, sql_type, place):
         data.append(db, "t", vectors[rows // 2 : rows], sql_type, rows // 2)
         for operator in OPERATORS.values():
             assert_nearest(db, f"e {operator} {vector_text(vectors[-1], sql_type)}")
-    assert calls(db, "index_scan") == ((42, 0, 0) if place == "backend" else (0, 42, 0))
+    assert calls(db, "index_scan") == ((56, 0, 0) if place == "backend" else (0, 56, 0))
 
 
 def test_extreme_magnitudes_match_seq_scan(db, sql_type):

@@ -162,6 +162,26 @@ def test_similarity_join_searches_the_index_of_either_side(db, metric, near):
         assert db.value(verified) >= min(len(rows), 65_536)
 
 
+def test_joins_search_a_partitioned_index_and_keep_their_ties(db):
+    data.create_table(db, "s", np.random.default_rng(0).integers(-1, 2, (30_000, 6)).astype("f4"))
+    db.run("""CREATE TABLE w (LIKE s) PARTITION BY RANGE (id);
+              CREATE TABLE high PARTITION OF w FOR VALUES FROM (9000) TO (99999)
+                PARTITION BY LIST ((id % 2));
+              CREATE TABLE odd PARTITION OF high FOR VALUES IN (1);
+              CREATE TABLE even PARTITION OF high FOR VALUES IN (0);
+              CREATE TABLE low PARTITION OF w FOR VALUES FROM (0) TO (9000);
+              INSERT INTO w TABLE s; ANALYZE; SET max_parallel_workers_per_gather = 0""")
+    joins = [
+        "SELECT * FROM knn_join('TABLE s LIMIT 9', 'SELECT * FROM w WHERE id <> 3', 30)",
+        "SELECT * FROM similarity_join('TABLE s LIMIT 9', 'w', 0) ORDER BY 1, 2",
+    ]
+    expected = [db.run(join) for join in joins]
+    create_index(db, table="w")
+    for join, rows in zip(joins, expected, strict=True):
+        db.run("SELECT pgexact_stats_reset()")
+        assert db.run(join) == rows and sum(calls(db, "index_scan")) == 3 * 9
+
+
 def test_an_index_leaves_the_errors_about_a_query_as_they_are(db):
     data.create_table(db, "w", gaussian(20_000, 3))
     create_index(db, table="w")

@@ -294,7 +294,7 @@ def test_joins_search_many_queries_in_a_pass(db, sql_type, place):
     db.run("INSERT INTO q SELECT 1000 + id, e FROM q WHERE id < 9")
     db.run(f"INSERT INTO q VALUES (-1, NULL), (-2, {vector_text([0] * 20, sql_type)}); ANALYZE")
     db.run("SET enable_memoize = off; SET jit = off")
-    for (metric, operator), limit in zip(OPERATORS.items(), (3.6, 0.35, -17, 14), strict=True):
+    for (metric, operator), limit in zip(OPERATORS.items(), (3.6, 0.35, -17, 11.5), strict=True):
         create_index(db, metric, sql_type)
         distance = f"t.e {operator} q.e"
         for sql in [

@@ -40,7 +40,9 @@ CATALOG = """
       (SELECT description FROM pg_description c
         WHERE (c.classoid, c.objoid) = (d.classid, d.objid)),
       (SELECT pg_get_functiondef(oid) || coalesce(proacl::text, '') FROM pg_proc p
-        WHERE (p.tableoid, p.oid) = (d.classid, d.objid)),
+        WHERE (p.tableoid, p.oid) = (d.classid, d.objid) AND prokind <> 'a'),
+      (SELECT ROW(aggtransfn::regprocedure, aggcombinefn, aggfinalfn::regprocedure)::text
+        FROM pg_aggregate WHERE (d.classid, d.objid) = ('pg_proc'::regclass, aggfnoid)),
       (SELECT pg_get_viewdef(oid) || coalesce(relacl::text, '') FROM pg_class c
         WHERE (c.tableoid, c.oid) = (d.classid, d.objid)),
       (SELECT oprcode::regprocedure::text FROM pg_operator o

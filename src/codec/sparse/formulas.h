@@ -27,6 +27,8 @@ struct SparseHeader {
   float size;
 };
 
+inline constexpr SparseHeader free_sparse_slot{-1, 0};
+
 struct SparseCode {
   uint16_t keys[slot_nonzeros];
   uint8_t magnitudes[slot_nonzeros];  // rounded up; 0 pads the row's last slot
@@ -42,7 +44,7 @@ struct SparseQuery {
   float size;
   Metric metric;
   uint32_t unused;
-  uint8_t magnitudes[65536 + 16];  // the largest for each key; a gather reads past the last
+  uint8_t magnitudes[65536];  // the largest for each key
 };
 
 PGEXACT_PORTABLE bool is_later_slot(SparseHeader slot) { return slot.size < 0; }
@@ -52,9 +54,10 @@ PGEXACT_PORTABLE bool is_later_slot(SparseHeader slot) { return slot.size < 0; }
 PGEXACT_PORTABLE float sparse_bound(float query_size, SparseHeader slot, float overlap) {
   constexpr float slack = 0x1p-13F;
   const float sizes = query_size + slot.size;
-  const float bound =
-      sizes < INFINITY ? sizes * (1 - slack) - 2 * (1 + slack) * overlap : -INFINITY;
-  return slot.scale < 0 || is_later_slot(slot) ? INFINITY : bound;
+  const float apart = sizes * (1 - slack) - 2 * (1 + slack) * overlap;
+  const float bound = sizes < INFINITY ? apart : -INFINITY;
+  const float of_row = is_later_slot(slot) ? INFINITY : bound;
+  return slot.scale < 0 ? INFINITY : of_row;
 }
 
 // For a join: a row can be within a query's cutoff only if may_overlap_enough().

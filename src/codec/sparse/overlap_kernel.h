@@ -2,12 +2,19 @@
 #pragma once
 
 #include "codec/codec.h"
-#include "codec/sparse/formulas.h"
+#include "codec/sparse/key_table.h"
 
 namespace pgexact::simd {
 
-// Each slot's overlap with the query. `upcoming` is prefetched meanwhile.
-void overlaps(const SparseQuery& query, const EncodedRows& rows, const void* upcoming, float* out);
+// A slot that starts a row or is free, and the later slots that follow it.
+struct SlotRun {
+  uint32_t first;
+  float overlap;  // with the query
+};
+
+// Writes the slots' runs, one more at most than the slots, and returns their number. The first run
+// has only later slots, and may be empty. `upcoming` is prefetched meanwhile.
+size_t overlaps(const KeyTable& query, const EncodedRows& rows, const void* upcoming, SlotRun* out);
 
 // A join takes this many queries together.
 inline constexpr size_t sparse_group = 192;

@@ -74,7 +74,7 @@ class SparseCodec final : public Codec {
   }
 
   void mark_free(RowSpace out, size_t count) const override {
-    std::fill_n(reinterpret_cast<SparseHeader*>(out.headers), count, SparseHeader{-1, 0});
+    std::fill_n(reinterpret_cast<SparseHeader*>(out.headers), count, free_sparse_slot);
   }
 
   size_t later_slots(const EncodedRows& rows) const override {

@@ -57,8 +57,8 @@ PGEXACT_FUNCTION(similarity_join) {
     return IndexSearch{side, metric, schema_of(fcinfo), usual_pairs, false, max_distance};
   };
   // Either side can be the one that is searched.
-  const bool is_swapped = indexed_read(search_of(right), key_type).empty() &&
-                          !indexed_read(search_of(left), key_type).empty();
+  const bool is_swapped =
+      !indexed_read(search_of(right), key_type) && indexed_read(search_of(left), key_type);
   const auto emit = [&](Datum query, Datum row, double distance) {
     result.add({is_swapped ? row : query, is_swapped ? query : row, Float8GetDatum(distance)});
   };

@@ -32,6 +32,9 @@ void KeyedGraph::read_starts(const UserQuery& query) {
 void KeyedGraph::read_edges(const UserQuery& query) {
   read(query, 2, [&](std::span<const uint32_t> ends) {
     const auto* added = reinterpret_cast<const Edge*>(ends.data());
+    // Memory that is never touched costs nothing, and copying to new memory does.
+    if (edges_.size() + ends.size() > edges_.capacity())
+      edges_.reserve(4 * edges_.size() + ends.size());
     edges_.insert(edges_.end(), added, added + ends.size() / 2);
   });
 }

@@ -28,6 +28,24 @@ std::vector<uint32_t> levels_of(const Graph& graph, Operation operation, Progres
   return levels;
 }
 
+// Emits a row for each node that has a level, which is its second column. `fill` sets the others,
+// for many rows at a time, so that their cache misses overlap.
+template <size_t columns, class Fill>
+void emit_by_level(ResultSet& result, std::span<const uint32_t> levels, Fill fill) {
+  constexpr size_t batch = 256;
+  const std::vector<uint32_t> nodes = nodes_by_level(levels, check_interrupts);
+  std::array<Column[columns], batch> rows;
+  for (size_t first = 0; first < nodes.size(); first += batch) {
+    check_interrupts();
+    const size_t count = std::min(batch, nodes.size() - first);
+    for (size_t i = 0; i < count; ++i) {
+      rows[i][1] = UInt32GetDatum(levels[nodes[first + i]]);
+      fill(nodes[first + i], rows[i]);
+    }
+    for (size_t i = 0; i < count; ++i) result.add(rows[i]);
+  }
+}
+
 [[noreturn]] void throw_cycle(std::span<const uint32_t> cycle, const KeyedGraph& keyed,
                               const KeyType& key_type) {
   constexpr size_t most_shown = 100;
@@ -61,13 +79,13 @@ PGEXACT_FUNCTION(graph_traverse) {
   std::vector<uint32_t> parents(levels.size());
   find_parents(graph, levels, parents, check_interrupts);
   std::vector<uint32_t> origins(levels.size());
-  for (const uint32_t node : nodes_by_level(levels, check_interrupts)) {
-    check_interrupts();
+  emit_by_level<4>(result, levels, [&](uint32_t node, Column* row) {
     const bool is_start = node < graph.spec.starts;
     origins[node] = is_start ? node : origins[parents[node]];
-    result.add({keyed.key_of(node), UInt32GetDatum(levels[node]),
-                is_start ? Column() : keyed.key_of(parents[node]), keyed.key_of(origins[node])});
-  }
+    row[0] = keyed.key_of(node);
+    row[2] = is_start ? Column() : keyed.key_of(parents[node]);
+    row[3] = keyed.key_of(origins[node]);
+  });
   return 0;
 }
 
@@ -84,10 +102,8 @@ PGEXACT_FUNCTION(graph_order) {
   const std::vector<uint32_t> levels = levels_of(graph, Operation::graph_order, progress);
   if (std::ranges::count(levels, no_level) > 0)
     throw_cycle(find_cycle(graph, levels, check_interrupts), keyed, key_type);
-  for (const uint32_t node : nodes_by_level(levels, check_interrupts)) {
-    check_interrupts();
-    result.add({keyed.key_of(node), UInt32GetDatum(levels[node])});
-  }
+  emit_by_level<2>(result, levels,
+                   [&](uint32_t node, Column* row) { row[0] = keyed.key_of(node); });
   return 0;
 }
 

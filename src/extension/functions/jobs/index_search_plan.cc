@@ -10,10 +10,12 @@ extern "C" {
 #include <access/table.h>
 #include <catalog/pg_inherits.h>
 #include <commands/defrem.h>
+#include <nodes/makefuncs.h>
 #include <optimizer/optimizer.h>
 #include <parser/analyze.h>
 #include <parser/parse_coerce.h>
 #include <parser/parsetree.h>
+#include <partitioning/partdesc.h>
 #include <utils/builtins.h>
 #include <utils/plancache.h>
 #include <utils/ruleutils.h>
@@ -49,9 +51,33 @@ bool is_plain_read(Query* query) {
   }
   const RangeTblEntry* table = rt_fetch(1, query->rtable);
   return table->rtekind == RTE_RELATION && table->tablesample == nullptr &&
-         (table->relkind == RELKIND_RELATION || table->relkind == RELKIND_MATVIEW) &&
-         !(table->inh && has_subclass(table->relid)) && has_exact_index(table->relid) &&
+         (table->relkind == RELKIND_PARTITIONED_TABLE
+              ? table->inh
+              : !(table->inh && has_subclass(table->relid))) &&
+         has_exact_index(table->relid) &&
          pg_class_aclcheck(table->relid, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+// Adds the table's partitions in the order in which a scan of it reads them.
+void add_partitions(Oid table, StringInfo list) {
+  if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
+    return appendStringInfo(list, ",%u", table);
+  Relation opened = table_open(table, AccessShareLock);
+  const PartitionDescData& parts = *RelationGetPartitionDesc(opened, true);
+  const size_t bytes = sizeof(Oid) * parts.nparts;
+  auto* own = static_cast<Oid*>(palloc(bytes));
+  std::copy_n(parts.oids, parts.nparts, own);
+  for (const Oid part : std::span(own, bytes / sizeof(Oid))) add_partitions(part, list);
+  table_close(opened, NoLock);
+}
+
+// The sort keys that give the table's own order.
+const char* order_of(Oid table) {
+  if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE) return "c.place";
+  StringInfo list = makeStringInfo();
+  add_partitions(table, list);
+  return psprintf("pg_catalog.array_position('{0%s}'::pg_catalog.oid[], c.part), c.place",
+                  list->data);
 }
 
 const char* operator_for(Metric metric) {
@@ -80,14 +106,14 @@ constexpr const char* lateral_search = R"(
   FROM (SELECT i, $3[(i OPERATOR(pg_catalog.*) $2) OPERATOR(pg_catalog.+) 1
                      : (i OPERATOR(pg_catalog.+) 1) OPERATOR(pg_catalog.*) $2] AS v
         FROM pg_catalog.generate_series(0, $1 OPERATOR(pg_catalog.-) 1) i OFFSET 0) q,
-    LATERAL (SELECT c.key, %s AS distance FROM (%s) c (key, v, place) %s) n)";
+    LATERAL (SELECT c.key, %s AS distance FROM (%s) c (key, v, place, part) %s) n)";
 
-const char* last_clauses(const IndexSearch& search, const char* distance) {
+const char* last_clauses(const IndexSearch& search, const char* distance, Oid table) {
   if (search.max_distance)
     return psprintf("WHERE (%s) OPERATOR(pg_catalog.<=) $5 OFFSET 0", distance);
   const char* other_keys = "WHERE c.key OPERATOR(pg_catalog.<>) $4[q.i OPERATOR(pg_catalog.+) 1]";
-  return psprintf("%s ORDER BY distance, c.place LIMIT %zu",
-                  search.excludes_equal_keys ? other_keys : "", search.k);
+  return psprintf("%s ORDER BY distance, %s LIMIT %zu",
+                  search.excludes_equal_keys ? other_keys : "", order_of(table), search.k);
 }
 
 // Someone may have put an operator of their own beside the extension's.
@@ -97,25 +123,29 @@ bool calls_pgexact(const CachedPlanSource* source) {
       node::function_of(as<TargetEntry>(lsecond(search->subquery->targetList))->expr));
 }
 
-const CustomScan* scan_node_in(const Plan* plan) {
-  if (plan == nullptr) return nullptr;
+List* scan_nodes_in(const Plan* plan) {
+  if (plan == nullptr) return NIL;
   if (IsA(plan, CustomScan) && as<CustomScan>(plan)->methods == &node::scan_plan_methods)
-    return as<CustomScan>(plan);
-  if (IsA(plan, SubqueryScan)) return scan_node_in(as<SubqueryScan>(plan)->subplan);
-  return scan_node_in(IsA(plan, NestLoop) ? plan->righttree : plan->lefttree);
+    return lappend(NIL, as<CustomScan>(plan));
+  if (IsA(plan, SubqueryScan)) return scan_nodes_in(as<SubqueryScan>(plan)->subplan);
+  List* parts = IsA(plan, Append) ? as<Append>(plan)->appendplans : NIL;
+  if (IsA(plan, MergeAppend)) parts = as<MergeAppend>(plan)->mergeplans;
+  List* found = scan_nodes_in(IsA(plan, NestLoop) ? plan->righttree : plan->lefttree);
+  for (const Plan* part : items<Plan>(parts)) found = list_concat(found, scan_nodes_in(part));
+  return found;
 }
 
 }  // namespace
 
-std::string indexed_read(const IndexSearch& search, const KeyType& key_type) {
-  if (!is_dense(search.candidates.element())) return "";
+std::optional<IndexedRead> indexed_read(const IndexSearch& search, const KeyType& key_type) {
+  if (!is_dense(search.candidates.element())) return {};
   if (search.excludes_equal_keys && !is_integer(key_type.oid()) && key_type.oid() != UUIDOID)
-    return "";
-  return pg([&]() -> const char* {
+    return {};
+  return pg([&]() -> std::optional<IndexedRead> {
     const char* sql = search.candidates.query().sql().c_str();
     Query* query = parse_analyze_fixedparams(as<RawStmt>(linitial(pg_parse_query(sql))), sql,
                                              nullptr, 0, nullptr);
-    if (query->commandType != CMD_SELECT || !is_plain_read(query)) return "";
+    if (query->commandType != CMD_SELECT || !is_plain_read(query)) return {};
     // The join's distances are float64, as those of arrays are and pgvector's are not.
     Expr*& vector = as<TargetEntry>(lsecond(query->targetList))->expr;
     const Oid type = exprType(as<Node>(vector));
@@ -123,13 +153,16 @@ std::string indexed_read(const IndexSearch& search, const KeyType& key_type) {
       vector = as<Expr>(coerce_to_target_type(nullptr, as<Node>(vector), type, FLOAT4ARRAYOID, -1,
                                               COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1));
     }
-    query->targetList =
-        lappend(query->targetList, makeTargetEntry(node::tid_of(1), 3, pstrdup("ctid"), false));
-    return vector != nullptr ? pg_get_querydef(query, false) : "";
+    if (vector == nullptr) return {};
+    auto* part = as<Expr>(makeVar(1, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0));
+    query->targetList = lappend(
+        lappend(query->targetList, makeTargetEntry(node::tid_of(1), 3, pstrdup("ctid"), false)),
+        makeTargetEntry(part, 4, pstrdup("tableoid"), false));
+    return IndexedRead{pg_get_querydef(query, false), rt_fetch(1, query->rtable)->relid};
   });
 }
 
-IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, const std::string& read,
+IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, const IndexedRead& read,
                                  const KeyType& key_type)
     : key_type_(key_type), search_(search) {
   pg([&] {
@@ -137,7 +170,7 @@ IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, const std::string& r
         psprintf("c.v OPERATOR(%s.%s) q.v", quote_identifier(get_namespace_name(search.schema)),
                  operator_for(search.metric));
     const char* sql =
-        psprintf(lateral_search, distance, read.c_str(), last_clauses(search, distance));
+        psprintf(lateral_search, distance, read.sql, last_clauses(search, distance, read.table));
     std::array<Oid, 5> types{INT4OID, INT4OID, FLOAT8ARRAYOID,
                              search.excludes_equal_keys ? get_array_type(key_type.oid()) : INT4OID,
                              FLOAT8OID};
@@ -145,15 +178,20 @@ IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, const std::string& r
     plan_ = SPI_prepare_cursor(sql, types.size(), types.data(), CURSOR_OPT_GENERIC_PLAN);
     if (!calls_pgexact(as<CachedPlanSource>(linitial(SPI_plan_get_plan_sources(plan_))))) return;
     CachedPlan* planned = SPI_plan_get_cached_plan(plan_);
-    if (const CustomScan* scan =
-            scan_node_in(as<PlannedStmt>(linitial(planned->stmt_list))->planTree)) {
+    const List* scans = scan_nodes_in(as<PlannedStmt>(linitial(planned->stmt_list))->planTree);
+    double table_rows = 0;
+    bool suits = true;
+    for (const CustomScan* scan : items<CustomScan>(scans)) {
       const auto& own = node::unpack<node::ScanPlan>(scan->custom_private);
-      if (own.key_count == (search.max_distance ? 0 : 2) && !own.has_volatile_conditions)
-        dims_ = own.dims;
+      suits = suits && (own.key_count == 0) == search.max_distance.has_value() &&
+              !own.has_volatile_conditions;
+      dims_ = std::max(dims_, own.dims);
       // The planner takes a threshold to keep a third of the rows.
-      matching_rows_ = scan->scan.plan.plan_rows * (search.max_distance ? 3 : 1);
-      matching_share_ = std::min(1.0, matching_rows_ / own.table_rows);
+      matching_rows_ += scan->scan.plan.plan_rows * (search.max_distance ? 3 : 1);
+      table_rows += own.table_rows;
     }
+    if (!suits) dims_ = 0;
+    matching_share_ = std::min(1.0, matching_rows_ / std::max(table_rows, 1.0));
     ReleaseCachedPlan(planned, nullptr);
   });
 }

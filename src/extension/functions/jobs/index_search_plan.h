@@ -30,15 +30,21 @@ struct IndexSearch {
   std::optional<double> max_distance{};
 };
 
-// The candidates' query with the table's TID as a third column; empty if it is of another kind.
-std::string indexed_read(const IndexSearch& search, const KeyType& key_type);
+struct IndexedRead {
+  const char*
+      sql;  // the candidates' query, with the row's TID and its partition as further columns
+  Oid table;
+};
+
+// Empty if that query is of another kind. The result lives in the current memory context.
+std::optional<IndexedRead> indexed_read(const IndexSearch& search, const KeyType& key_type);
 
 class IndexSearchPlan {
  public:
   using Found = std::function<void(size_t query, Datum key, double distance)>;
 
-  // `read` is what indexed_read() gave. The references must outlive this.
-  IndexSearchPlan(const IndexSearch& search, const std::string& read, const KeyType& key_type);
+  // The references must outlive this.
+  IndexSearchPlan(const IndexSearch& search, const IndexedRead& read, const KeyType& key_type);
 
   // Of the index's rows; 0 if the planner does without it.
   size_t dims() const { return dims_; }

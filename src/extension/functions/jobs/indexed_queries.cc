@@ -10,16 +10,16 @@ constexpr size_t first_group = 16;
 }  // namespace
 
 void IndexedQueries::for_each(const Visit& visit) {
-  const std::string read = search_.k <= most_searched_pairs && is_dense(element())
-                               ? indexed_read(search_, key_type_)
-                               : "";
-  bool holds_all = !read.empty();
+  std::optional<IndexedRead> read;
+  if (search_.k <= most_searched_pairs && is_dense(element()))
+    read = indexed_read(search_, key_type_);
+  bool holds_all = read.has_value();
   queries_.for_each([&](Datum key, const Vector& vector) {
     if (holds_all && hold(key, vector)) return;
     if (std::exchange(holds_all, false)) release(0, visit);
     visit(key, vector);
   });
-  if (holds_all && held_) release(search_index(read), visit);
+  if (holds_all && held_) release(search_index(*read), visit);
 }
 
 // The join has the last word on a query that is out of the ordinary.
@@ -38,7 +38,7 @@ bool IndexedQueries::hold(Datum key, const Vector& vector) {
   return true;
 }
 
-size_t IndexedQueries::search_index(const std::string& read) {
+size_t IndexedQueries::search_index(const IndexedRead& read) {
   const Rows queries = held_->rows();
   IndexSearchPlan plan(search_, read, key_type_);
   const auto join_time = [&](size_t count) {
