@@ -32,7 +32,7 @@ LATERAL = """SELECT n.* FROM batch q,
 KNN_JOIN = """SELECT neighbor_id FROM knn_join('SELECT id, e FROM batch WHERE id < {}',
               'SELECT id, e FROM items', 10, 'cosine')"""
 # PostgreSQL alone, reading the vectors of the rows that are returned.
-FETCH = "SELECT FROM found WHERE (SELECT vector_dims(e) FROM items WHERE ctid = place) > 0"
+FETCH = "SELECT FROM found WHERE (SELECT vector_dims(e) FROM items WHERE ctid = address) > 0"
 
 
 def time_prepared(bench: Bench, sql: str, queries: int) -> float:
@@ -68,7 +68,7 @@ def both_spellings(bench: Bench) -> None:
                     SET max_parallel_workers_per_gather = 0""")
     heading("Each query's top 10", "queries", "`LATERAL`", "`knn_join`", "fetching the answers")
     for count in (10, 1000, 10_000):
-        bench.db.run(f"CREATE TABLE found (id, place) AS {LATERAL.format(count)}")
+        bench.db.run(f"CREATE TABLE found (id, address) AS {LATERAL.format(count)}")
         forms = LATERAL, KNN_JOIN, FETCH
         times = race(
             [

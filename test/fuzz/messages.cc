@@ -23,8 +23,16 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
           ipc::RunJob{Side::candidates, 1, {0, 32}, {0, 16}, {0, 32}, 2, 0},
           ipc::AddUp{{0, 16}, {0, 3}}, ipc::CloseJob{}});
   }
-  for (const Metric metric : {Metric::l2, Metric::maxsim}) {
-    const CodecSpec codec{codec_kind_for(metric), metric, Precision::float32, 5};
+  for (const auto& [metric, element] : {std::pair{Metric::jaccard, Element::bit},
+                                        {Metric::subset, Element::bit},
+                                        {Metric::l1, Element::sparse}}) {
+    save({ipc::OpenJob{{Output::pairs, metric, {element, 70}, 2, 3}, {}},
+          ipc::RunJob{Side::queries, 0, {0, 2}, {}, {}, 0, 0, 2},
+          ipc::RunJob{Side::candidates, 0, {0, 3}, {0, 2}, {0, 3}, 0, 0, 3}});
+  }
+  save({ipc::AddEdges{{0, 9}, 9}, ipc::FindLevels{{LevelRule::nearest, 101, 1, 5}, {0, 101}},
+        ipc::MoveMachines{16, 2, 9}});
+  for (const CodecSpec codec : fuzz::codecs) {
     const ipc::IndexState index{{{1, 1}, 2, 3, codec, 0, 4}, 1, 128, {}, {}};
     const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1, 2, 4, 1, 2, codec.has_tokens() ? 3U : 1U};
     save({scan, ipc::UploadRows{128, 2, 1, 2, {}}, scan, ipc::ReadRows{index, {0, 9}},

@@ -20,9 +20,10 @@ void read_codes(const Meta& meta, size_t segment, const Page& page) {
   const EncodedRows rows = page.codes(layout).rows.rows(layout.rows);
   if (layout.pages > 1) return;
   const std::unique_ptr<const Codec> codec = make_codec(meta.codec(dims));
-  const Centre centre{meta.metric, std::vector<double>(dims)};
-  const std::vector<float> values(dims, 1);
-  const Vector query{values.data(), {Element::float32, dims}};
+  const Centre centre{meta.metric, std::vector<double>(codec->spec().centre_dims())};
+  const Shape shape{codec->spec().element(), dims};
+  const std::vector<float> values(shape.row_bytes(), is_dense(shape.element) ? 1 : 0);
+  const Vector query{values.data(), shape};
   std::vector<std::byte> encoded;
   codec->append_query(centre, query, encoded);
   const Range slots{meta.segments[segment].first_slot, layout.rows};
@@ -68,16 +69,19 @@ void read(const Meta& meta, const Page& page, uint32_t probe) {
 
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   using namespace pgexact;
-  for (const format::Kind kind : {format::Kind::codes, format::Kind::list}) {
+  for (const CodecSpec codec : fuzz::codecs) {
+    const format::Kind kind = codec.has_tokens() ? format::Kind::list : format::Kind::codes;
     format::Meta meta{};
+    meta.metric = codec.metric;
     meta.filter_columns = kind == format::Kind::list ? 0 : 3;
-    meta.version = format::version_for(CodecKind::int8, meta.filter_columns);
+    meta.version = format::version_for(codec.kind, meta.filter_columns);
     meta.blocks = 6;
     meta.segment_count = 2;
     meta.segments = {{{1, 700, 0}, {3, 90, slot_group}}};
     fuzz::Seed()
         .add(uint32_t{2})
         .add_bytes(std::as_bytes(std::span(&meta, 1)).first(format::meta_bytes))
+        .add(codec.kind)
         .add(format::Tag{format::magic, kind, 2, 0, 1})
         .add(std::array<RowCoefficients, 11>{{{1, 0.5, 2, 0.25}}})
         .save(*argc, *argv);
@@ -85,7 +89,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   return 0;
 }
 
-// The input is a number to look up, the start of a Meta, then the start of a page.
+// The input is a number to look up, the start of a Meta and its codec, then the start of a page.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pgexact::format;
   uint32_t probe = 0;
@@ -99,6 +103,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   };
   take(&probe, sizeof probe);
   take(&meta, meta_bytes);
+  take(&meta.kind, sizeof meta.kind);
   take(&bytes[tag_offset / 8], page_bytes - tag_offset);
   try {
     read(meta, Page(bytes.data(), 2), probe);

@@ -7,7 +7,15 @@
 #include <span>
 #include <string>
 
+#include "codec/codec.h"
+
 namespace pgexact::fuzz {
+
+inline constexpr CodecSpec codecs[] = {{CodecKind::int8, Metric::l2, Precision::float32, 5},
+                                       {CodecKind::tokens, Metric::maxsim, Precision::float32, 5},
+                                       {CodecKind::l1, Metric::l1, Precision::float32, 5},
+                                       {CodecKind::bits, Metric::jaccard, Precision::float32, 5},
+                                       {CodecKind::sparse, Metric::l2, Precision::float32, 5}};
 
 class Seed {
  public:

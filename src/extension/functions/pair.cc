@@ -15,23 +15,11 @@ double checked(double result, const Vector& a, const Vector& b) {
   throw SqlError{ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE, "result is out of range for double precision"};
 }
 
-// A scan of a stored column waits on memory, not on arithmetic. A heap page fills downwards, so
-// the next row lies just below this one: ask for its start now, and the kernel asks for the rest.
-void prefetch_next_row(const Vector& vector) {
-  constexpr uintptr_t line = 64;
-  const uintptr_t bytes = vector.shape.row_bytes() + 2 * line;
-  if (bytes > BLCKSZ / 2) return;
-  const uintptr_t next = reinterpret_cast<uintptr_t>(vector.data) - bytes;
-  for (uintptr_t at = 0; at < std::min(bytes, 12 * line); at += line) {
-    __builtin_prefetch(reinterpret_cast<void*>(next + at));
-  }
-}
-
 template <class Function>
 Datum of_pair(FunctionCallInfo fcinfo, Function&& function) {
   const ArgumentFormats formats = argument_formats(fcinfo);
   const Vector a = read_vector(PG_GETARG_DATUM(0), formats.first);
-  prefetch_next_row(a);
+  prefetch_next_row(a.data, a.shape.row_bytes());
   const Vector b = read_vector(PG_GETARG_DATUM(1), formats.second);
   if (a.shape.dims != b.shape.dims) throw_dims_differ(a.shape.dims, b.shape.dims);
   return Float8GetDatum(checked(function(a, b), a, b));

@@ -146,6 +146,7 @@ size_t append_bits(Datum value, Format format, std::vector<uint64_t>& out) {
                    "bit string cannot have more than " + std::to_string(max_bits) + " bits",
                    "This one has " + std::to_string(length) + "."};
   }
+  prefetch_next_row(bytes.data(), bytes.size());
   const size_t first = out.size();
   out.resize(first + divide_up(length, 64));
   std::memcpy(&out[first], bytes.data(), divide_up(length, 8));

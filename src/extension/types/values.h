@@ -44,6 +44,18 @@ inline Vector read_vector(Datum value, Format format) {
   return read_any_vector(value, format);
 }
 
+// A scan of a stored column waits on memory, not on arithmetic. A heap page fills downwards, so
+// the next row lies just below this one: ask for its start now, and the kernel asks for the rest.
+inline void prefetch_next_row(const void* value, size_t size) {
+  constexpr uintptr_t line = 64;
+  const uintptr_t bytes = size + 2 * line;
+  if (bytes > BLCKSZ / 2) return;
+  const uintptr_t next = reinterpret_cast<uintptr_t>(value) - bytes;
+  for (uintptr_t at = 0; at < std::min(bytes, 12 * line); at += line) {
+    __builtin_prefetch(reinterpret_cast<void*>(next + at));
+  }
+}
+
 // Adds a bit string's words to `out`, and returns its length.
 size_t append_bits(Datum value, Format format, std::vector<uint64_t>& out);
 
