@@ -16,6 +16,7 @@ from bench import (
     shapes,
     tables,
     tenants,
+    writes,
 )
 from bench.common import Bench
 from harness import data
@@ -29,7 +30,9 @@ SECTIONS = {
     "breaker": breaker.open_breaker,
     "index": index.synthetic_sets,
     "real": index.real_sets,
-    "inserts": index.inserts,
+    "writes": writes.statements,
+    "writers": writes.many_writers,
+    "builds": writes.builds,
     "resident": resident.resident,
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,

@@ -133,16 +133,3 @@ def real_sets(bench: Bench) -> None:
     _heading()
     for vectors in found:
         _measure(bench, vectors)
-
-
-def inserts(bench: Bench) -> None:
-    heading("Inserts into 20,000 × 768, rows a second", "no index", "exact", "HNSW", "exact / HNSW")
-    vectors = sets.synthetic(20_000)
-    bench.db.run("SET maintenance_work_mem = '1GB'")
-    rates = []
-    for method in ("", "exact", "hnsw"):
-        load(bench, vectors, indexed=False)
-        if method:
-            bench.db.run(f"CREATE INDEX ON items USING {method} (e vector_cosine_ops)")
-        rates.append(sets.QUERIES / seconds(bench.statement("INSERT INTO items TABLE queries")))
-    row(*(f"{rate:,.0f}" for rate in rates), f"{rates[1] / rates[2]:.0f}")

@@ -63,7 +63,8 @@ class Neighbours {
       const uint32_t node = queue[i];
       const std::span<const uint32_t> own(&targets_[firsts_[node]], &targets_[firsts_[node + 1]]);
       visit(node, own);
-      if ((work += 1 + own.size()) < items_per_pause) continue;
+      work += 1 + own.size();
+      if (work < items_per_pause) continue;
       pause();
       work = 0;
     }

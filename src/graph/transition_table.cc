@@ -1,12 +1,15 @@
 #include "graph/transition_table.h"
 
 #include <algorithm>
+#include <map>
 
 namespace pgexact {
 
 TransitionTable::TransitionTable(std::vector<Transition> transitions) {
   constexpr Move stopping{0, 0, stop};
-  std::ranges::stable_sort(transitions, {}, &Transition::from);
+  std::multimap<int32_t, Transition> by_state;
+  for (const Transition& one : transitions) by_state.emplace(one.from, one);
+  std::ranges::transform(by_state, transitions.begin(), [](const auto& one) { return one.second; });
   for (size_t i = 0; i < transitions.size(); ++i) {
     const Transition& one = transitions[i];
     add(one.from, one.required, {~one.clear_flags, one.set_flags, 0});

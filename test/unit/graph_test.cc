@@ -48,7 +48,11 @@ std::vector<uint32_t> slow_levels(const Graph& graph) {
 void check_machines(GraphDevice& device) {
   std::mt19937_64 random(1);
   const auto state = [&] { return static_cast<int32_t>(random() % (1 + random() % 12)) - 3; };
-  const auto few_bits = [&] { return random() & random() & random() & random(); };
+  const auto few_bits = [&] {
+    uint64_t bits = random();
+    for (int i = 0; i < 3; ++i) bits &= random();
+    return bits;
+  };
   std::vector<Transition> transitions(150);
   for (Transition& one : transitions)
     one = {state(), state() * 2, few_bits(), few_bits(), few_bits()};

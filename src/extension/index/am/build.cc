@@ -1,78 +1,176 @@
-// The access method's callbacks for building an index.
+// The access method's callbacks for building an index, alone or with parallel workers.
+#include <atomic>
+
 #include "extension/index/am/methods.h"
-#include "extension/index/storage/writers.h"
+#include "extension/index/storage/bulk_builder.h"
 #include "extension/pg/toast_reader.h"
 
 extern "C" {
+#include <access/parallel.h>
+#include <access/table.h>
 #include <access/tableam.h>
+#include <access/xact.h>
+#include <catalog/index.h>
 #include <commands/progress.h>
 #include <nodes/execnodes.h>
+#include <optimizer/optimizer.h>
 #include <utils/backend_progress.h>
 }
 
 namespace pgexact::index {
 namespace {
 
-enum Phase : int64 { quantising = PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1, logging };
+constexpr int64 quantising_phase = PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1;
+enum SharedKey : uint64 { totals_key = 1, scan_key };
 
-struct Build {
-  IndexInfo* info;
-  Columns columns;
-  BulkBuilder builder;
-  OwnedContext row_memory{};
-  ToastReader toast{};
-  int64 rows = 0;
+// What the processes of one build share.
+struct BuildTotals {
+  Oid table;
+  Oid index;
+  bool is_concurrent;
+  std::atomic<int64> table_rows = 0;
+  std::atomic<int64> index_rows = 0;
+  std::atomic<bool> hides_old_rows = false;
+};
 
+// One process's part of a build.
+class BuildShare {
+ public:
+  BuildShare(Relation table, Relation index, IndexInfo* info, BuildTotals& totals)
+      : table_(table), index_(index), info_(info), totals_(totals), builder_(index, table) {}
+
+  // Reads the whole table if `shared` is null.
+  void run(ParallelTableScanDesc shared) {
+    const auto on_row = [](Relation index, ItemPointer tid, Datum* values, bool* nulls, bool alive,
+                           void* self) {
+      index_entry(index, [&] { static_cast<BuildShare*>(self)->add(*tid, values, nulls, alive); });
+    };
+    totals_.table_rows += static_cast<int64>(pg([&] {
+      return table_index_build_scan(table_, index_, info_, true, !IsParallelWorker(), on_row, this,
+                                    shared ? table_beginscan_parallel(table_, shared) : nullptr);
+    }));
+    toast_.close();
+    builder_.flush();
+    totals_.index_rows += rows_;
+    if (info_->ii_BrokenHotChain) totals_.hides_old_rows = true;
+  }
+
+ private:
   void add(const ItemPointerData& tid, const Datum* values, const bool* nulls, bool alive) {
-    row_memory.reset();
-    const InContext for_row(row_memory.get());
+    row_memory_.reset();
+    const InContext for_row(row_memory_.get());
     try {
-      IndexedRow row = columns.row_of(values, nulls);
-      if (row.vector) row.vector = toast.fetch(*row.vector);
-      builder.add(tid, row, alive ? Liveness::alive : Liveness::dead);
+      IndexedRow row = columns_.row_of(values, nulls);
+      if (row.vector) row.vector = toast_.fetch(*row.vector);
+      builder_.add(tid, row, alive ? Liveness::alive : Liveness::dead);
     } catch (const SqlError& error) {
       // A bad vector that was deleted must not fail the build. Snapshots that still see it are
       // kept off the index, as they are for a broken HOT chain.
       const int kind = ERRCODE_TO_CATEGORY(error.sqlstate);
       if (alive || (kind != ERRCODE_DATA_EXCEPTION && kind != ERRCODE_PROGRAM_LIMIT_EXCEEDED))
         throw;
-      info->ii_BrokenHotChain = true;
+      info_->ii_BrokenHotChain = true;
       return;
     }
-    pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, ++rows);
+    if (++rows_ == 256) totals_.index_rows += std::exchange(rows_, 0);
+    pgstat_progress_update_param(PROGRESS_CREATEIDX_TUPLES_DONE, totals_.index_rows + rows_);
   }
+
+  Relation table_;
+  Relation index_;
+  IndexInfo* info_;
+  BuildTotals& totals_;
+  Columns columns_ = columns_of(index_);
+  BulkBuilder builder_;
+  OwnedContext row_memory_;
+  ToastReader toast_;
+  int64 rows_ = 0;  // that the totals do not count yet
 };
 
-void add_row(Relation index, ItemPointer tid, Datum* values, bool* nulls, bool alive, void* build) {
-  index_entry(index, [&] { static_cast<Build*>(build)->add(*tid, values, nulls, alive); });
+// The planner's own number goes by the table's size without its TOAST table, and by memory that
+// this build does not need. So it only says whether there should be any.
+int workers_for(Relation table, Relation index) {
+  if (plan_create_index_workers(RelationGetRelid(table), RelationGetRelid(index)) == 0) return 0;
+  return std::min(RelationGetParallelWorkers(table, INT_MAX), max_parallel_maintenance_workers);
+}
+
+IndexBuildResult* result_of(const BuildTotals& totals, IndexInfo* info) {
+  if (totals.hides_old_rows) info->ii_BrokenHotChain = true;
+  return new (allocate<IndexBuildResult>(1)) IndexBuildResult{
+      static_cast<double>(totals.table_rows), static_cast<double>(totals.index_rows)};
+}
+
+IndexBuildResult* build_with(int workers, Relation table, Relation index, IndexInfo* info) {
+  Snapshot snapshot = SnapshotAny;
+  BuildTotals* totals = nullptr;
+  ParallelTableScanDesc scan = nullptr;
+  ParallelContext* context = pg([&] {
+    if (info->ii_Concurrent) snapshot = RegisterSnapshot(GetTransactionSnapshot());
+    EnterParallelMode();
+    ParallelContext* made = CreateParallelContext("pgexact", "pgexact_build_main", workers);
+    const Size scan_bytes = table_parallelscan_estimate(table, snapshot);
+    shm_toc_estimate_chunk(&made->estimator, sizeof(BuildTotals));
+    shm_toc_estimate_chunk(&made->estimator, scan_bytes);
+    shm_toc_estimate_keys(&made->estimator, 2);
+    InitializeParallelDSM(made);
+    totals = new (shm_toc_allocate(made->toc, sizeof(BuildTotals)))
+        BuildTotals{RelationGetRelid(table), RelationGetRelid(index), info->ii_Concurrent};
+    scan = static_cast<ParallelTableScanDesc>(shm_toc_allocate(made->toc, scan_bytes));
+    table_parallelscan_initialize(table, scan, snapshot);
+    shm_toc_insert(made->toc, totals_key, totals);
+    shm_toc_insert(made->toc, scan_key, scan);
+    LaunchParallelWorkers(made);
+    ereport(DEBUG1, errmsg("building index \"%s\" with %d parallel workers",
+                           RelationGetRelationName(index), made->nworkers_launched));
+    return made;
+  });
+  BuildShare(table, index, info, *totals).run(scan);
+  pg([&] { WaitForParallelWorkersToFinish(context); });
+  IndexBuildResult* result = result_of(*totals, info);
+  pg([&] {
+    DestroyParallelContext(context);
+    ExitParallelMode();
+    if (info->ii_Concurrent) UnregisterSnapshot(snapshot);
+  });
+  return result;
 }
 
 }  // namespace
 
+extern "C" PGDLLEXPORT void pgexact_build_main(dsm_segment* /*segment*/, shm_toc* contents) {
+  auto* totals = static_cast<BuildTotals*>(shm_toc_lookup(contents, totals_key, false));
+  auto* scan = static_cast<ParallelTableScanDesc>(shm_toc_lookup(contents, scan_key, false));
+  // The locks that the leader holds.
+  const LOCKMODE table_lock = totals->is_concurrent ? ShareUpdateExclusiveLock : ShareLock;
+  const LOCKMODE index_lock = totals->is_concurrent ? RowExclusiveLock : AccessExclusiveLock;
+  Relation table = table_open(totals->table, table_lock);
+  Relation index = index_open(totals->index, index_lock);
+  IndexInfo* info = BuildIndexInfo(index);
+  info->ii_Concurrent = totals->is_concurrent;
+  index_entry(index, [&] { BuildShare(table, index, info, *totals).run(scan); });
+  index_close(index, index_lock);
+  table_close(table, table_lock);
+}
+
 IndexBuildResult* build(Relation table, Relation index, IndexInfo* info) {
   return index_entry(index, [&] {
-    Build state{info, columns_of(index), BulkBuilder(index, table)};
-    auto* result = allocate<IndexBuildResult>(1);
-    pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, quantising);
-    result->heap_tuples = pg([&] {
-      return table_index_build_scan(table, index, info, true, true, add_row, &state, nullptr);
-    });
-    result->index_tuples = static_cast<double>(state.rows);
-    state.toast.close();
-    pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, logging);
-    state.builder.finish();
-    return result;
+    write_metapage(index, MAIN_FORKNUM);
+    pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, quantising_phase);
+    const int workers = pg([&] { return workers_for(table, index); });
+    if (workers > 0) return build_with(workers, table, index, info);
+    BuildTotals totals{};
+    BuildShare(table, index, info, totals).run(nullptr);
+    return result_of(totals, info);
   });
 }
 
 void build_empty(Relation index) {
-  index_entry(index, [&] { BulkBuilder::write_init_fork(index); });
+  index_entry(index, [&] { write_metapage(index, INIT_FORKNUM); });
 }
 
 char* build_phase_name(int64 phase) {
   if (phase == PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE) return const_cast<char*>("initializing");
-  if (phase == quantising) return const_cast<char*>("quantizing rows");
-  return phase == logging ? const_cast<char*>("writing WAL") : nullptr;
+  return phase == quantising_phase ? const_cast<char*>("quantizing rows") : nullptr;
 }
 
 }  // namespace pgexact::index

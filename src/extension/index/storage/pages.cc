@@ -37,11 +37,11 @@ Locked::Locked(Buffer pinned, uint32_t block, int mode) : buffer_(pinned), block
   pg([&] { LockBuffer(buffer_, mode); });
 }
 
-Locked Locked::unused(Relation index, uint32_t block, BufferAccessStrategy strategy) {
+Locked Locked::unused(Relation index, uint32_t block) {
   // The metapage's lock serves as the extension lock.
   const BlockNumber end = pg([&] { return RelationGetNumberOfBlocks(index); });
   if (end < block) throw format::DamagedPage(end, "It is missing from the file.");
-  return {pin(index, end == block ? P_NEW : block, strategy), block, BUFFER_LOCK_EXCLUSIVE};
+  return {pin(index, end == block ? P_NEW : block, nullptr), block, BUFFER_LOCK_EXCLUSIVE};
 }
 
 format::MetaBody& checked_meta(Relation index, const Locked& metapage) {
@@ -79,35 +79,6 @@ uint32_t read_list(Relation index, uint32_t block, format::Uncoded reason,
   const uint32_t next = page.page().next_list_block();
   page.release();
   return next;
-}
-
-Edit::Edit(Relation index, bool logged) {
-  if (logged) record_ = pg([&] { return GenericXLogStart(index); });
-}
-
-format::Page Edit::overwrite(const Locked& page) {
-  const format::Page image = add(page, GENERIC_XLOG_FULL_IMAGE);
-  clear_page(last_image_);
-  return image;
-}
-
-format::Page Edit::add(const Locked& page, int flags) {
-  last_image_ = pg([&] {
-    if (record_ != nullptr) return GenericXLogRegisterBuffer(record_, page.buffer(), flags);
-    MarkBufferDirty(page.buffer());
-    return BufferGetPage(page.buffer());
-  });
-  return {last_image_, page.page().block()};
-}
-
-void Edit::commit() {
-  if (record_ != nullptr) pg([&] { GenericXLogFinish(record_); });
-}
-
-void clear_page(void* page) {
-  PageInit(static_cast<::Page>(page), BLCKSZ, 0);
-  // WAL leaves out what lies between pd_lower and pd_upper.
-  static_cast<PageHeader>(page)->pd_lower = BLCKSZ;
 }
 
 void set_filter_values(const format::Page& page, const format::Layout& layout, size_t row,

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "extension/index/storage/dimensions.h"
-#include "extension/index/storage/index_reader.h"
-
 extern "C" {
 #include <storage/indexfsm.h>
 }
@@ -16,29 +13,13 @@ using format::Kind;
 using format::Layout;
 using format::Meta;
 
-// A centre is reviewed each time the rows grow by half. New centres may use only some of the
-// segments; the rest are kept for changes of dimensions.
-constexpr uint64_t first_review = 32;
-constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
-constexpr size_t review_samples = 63;
 // A long row must not use up the free space map for the short ones.
 constexpr size_t most_misses = 8;
 
-const Meta& meta_in(const Locked& metapage) { return metapage.page().meta_body().meta; }
-
-Locked lock_metapage(Relation index) {
-  const Locked metapage(index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
-  const size_t slots = checked_meta(index, metapage).meta.slots() + format::max_tokens;
-  if (slots + format::body_bytes + slot_group <= max_slots) return metapage;
-  metapage.release();
-  throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
-}
-
 // The blocks for a new code page, past those in use until claim() adds them to the metapage.
 struct NewCodePage {
-  NewCodePage(Relation index, const Meta& meta, BufferAccessStrategy ring)
-      : head(Locked::unused(index, meta.blocks, ring)) {
-    if (meta.layout(meta.dims()).pages > 1) tail = Locked::unused(index, meta.blocks + 1, ring);
+  NewCodePage(Relation index, const Meta& meta) : head(Locked::unused(index, meta.blocks)) {
+    if (meta.layout(meta.dims()).pages > 1) tail = Locked::unused(index, meta.blocks + 1);
   }
 
   // Returns the overflow area, if there is one.
@@ -61,70 +42,45 @@ struct NewCodePage {
 
 }  // namespace
 
+CheckedVectors storable_vectors(Datum value, const Columns& columns) {
+  const CheckedVectors checked = read_vectors(value, columns.format, columns.codec.metric);
+  if (checked.rows.count <= format::max_tokens) return checked;
+  throw SqlError{
+      ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+      "an indexed document cannot have more than " + std::to_string(format::max_tokens) + " tokens",
+      "This one has " + std::to_string(checked.rows.count) + "."};
+}
+
 void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness) {
   if (!given.vector) {
-    const Locked metapage = lock_metapage(index_);
+    const Locked metapage = segments_.lock();
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::null});
     metapage.release();
     return;
   }
-  const Columns columns = columns_of(index_);
-  const auto [vectors, is_zero] = read_vectors(*given.vector, columns.format, columns.codec.metric);
-  if (vectors.count > format::max_tokens) {
-    throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                   "an indexed document cannot have more than " +
-                       std::to_string(format::max_tokens) + " tokens",
-                   "This one has " + std::to_string(vectors.count) + "."};
-  }
-  const Locked metapage = lock_for(vectors, liveness);
-  if (is_zero) {
-    add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
-  } else {
-    add_coded(metapage, {stored_tid(tid), vectors, given.filter_values});
-  }
+  const auto [vectors, is_zero] = storable_vectors(*given.vector, columns_of(index_));
+  if (!is_zero) return add_coded({stored_tid(tid), vectors, given.filter_values}, liveness);
+  const Locked metapage = segments_.lock_for(vectors, liveness);
+  add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
   metapage.release();
-}
-
-// Returns the metapage, locked, with a last segment of the vector's dimensions.
-Locked RowWriter::lock_for(const Rows& vectors, Liveness liveness) {
-  const Vector vector = vectors[0];
-  const bool alive = liveness == Liveness::alive;
-  std::optional<uint64_t> cleared_at;
-  while (true) {
-    const Locked metapage = lock_metapage(index_);
-    const Meta& meta = meta_in(metapage);
-    if (codec_ == nullptr || codec_->spec().dims != vector.shape.dims) {
-      codec_ = make_codec(meta.codec(vector.shape.dims));
-    }
-    if (meta.dims() == vector.shape.dims) return metapage;
-    if (meta.segment_count >= (alive ? format::max_segments : most_drift_segments)) {
-      metapage.release();
-      throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index changed dimensions too often", "",
-                     "Please REINDEX it."};
-    }
-    if (meta.dims() == 0 || !alive || cleared_at == meta.change) {
-      open_segment(metapage, vector.shape.dims, codec_->first_centre(vector));
-      return metapage;
-    }
-    // Reading the table may take long, so it is done without the metapage's lock.
-    const Meta seen = meta;
-    metapage.release();
-    check_no_other_dimensions(index_, table_, seen, vector.shape);
-    cleared_at = seen.change;
-  }
 }
 
 // A row of several pages takes a WAL record for each. If it is cut short, its transaction fails,
 // and VACUUM finds what there is of it by the first.
-void RowWriter::add_coded(const Locked& metapage, const Row& row) {
+void RowWriter::add_coded(const Row& row, Liveness liveness) {
+  codec_ = &segments_.codec_for(row.vectors.shape.dims);
+  const size_t slots = codec_->slots_for(row.vectors);
+  const EncodedBuffer encoded(codec_->row_size(), slots);
+  const std::optional<size_t> expected = segments_.encode_early(row.vectors, encoded.space());
+  const Locked metapage = segments_.lock_for(row.vectors, liveness);
   const Meta& meta = meta_in(metapage);
   const Layout layout = meta.layout(meta.dims());
   const size_t first = choose_slots(metapage, row.vectors);
   Piece piece{{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)}, 0, {}, &row};
   if (first < meta.slots()) find_slot(meta, first, piece.page, piece.place);
-  const size_t slots = codec_->slots_for(row.vectors);
-  const EncodedBuffer encoded(layout.size, slots);
-  codec_->encode_rows(centre_of(meta, piece.page.segment), row.vectors, encoded.space());
+  if (piece.page.segment != expected)
+    codec_->encode_rows(segments_.centre_of(meta, piece.page.segment), row.vectors,
+                        encoded.space());
   for (size_t done = 0; done < slots;) {
     piece.slots = encoded.rows().slice(Range{done, layout.rows - piece.place}.within({0, slots}));
     if (piece.page.index < meta.code_pages(piece.page.segment)) {
@@ -135,6 +91,7 @@ void RowWriter::add_coded(const Locked& metapage, const Row& row) {
     done += piece.slots.count;
     piece = {{piece.page.segment, piece.page.index + 1}, 0, {}, nullptr};
   }
+  metapage.release();
 }
 
 // Returns the first. They may go on past the index's last.
@@ -145,7 +102,7 @@ size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors) {
     return first && *first + count <= meta.slots();
   };
   std::optional<size_t> first = find_room(meta, meta.open_code_page, count);
-  for (size_t misses = 0; !fits(first) && build_ring_ == nullptr && misses < most_misses;) {
+  for (size_t misses = 0; !fits(first) && misses < most_misses;) {
     const BlockNumber block = pg([&] { return GetFreeIndexPage(index_); });
     if (block == InvalidBlockNumber) break;
     const std::optional<size_t> found = find_room(meta, block, count);
@@ -154,7 +111,7 @@ size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors) {
   }
   if (fits(first)) return *first;
   const size_t segments = meta.segment_count;
-  review_centre(metapage, vectors[0]);
+  segments_.review_centre(metapage, vectors[0]);
   return first && meta.segment_count == segments ? *first : meta.slots();
 }
 
@@ -193,7 +150,7 @@ void RowWriter::add_to_code_page(const Locked& metapage, const Piece& piece) {
   const Locked head(index_, block, BUFFER_LOCK_EXCLUSIVE);
   std::optional<Locked> tail;
   if (meta.layout(meta.dims()).pages > 1) tail.emplace(index_, block + 1, BUFFER_LOCK_EXCLUSIVE);
-  Edit edit = begin_edit();
+  Edit edit(index_);
   const format::Page page = edit.change(head);
   store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, piece);
   if (tail) tail->release();
@@ -201,10 +158,10 @@ void RowWriter::add_to_code_page(const Locked& metapage, const Piece& piece) {
 }
 
 void RowWriter::add_to_new_code_page(const Locked& metapage, const Piece& piece) {
-  open_run(metapage);
+  segments_.open_run(metapage);
   const Meta& meta = meta_in(metapage);
-  const NewCodePage added(index_, meta, build_ring_);
-  Edit edit = begin_edit();
+  const NewCodePage added(index_, meta);
+  Edit edit(index_);
   std::byte* overflow = added.claim(edit, edit.change(metapage).meta_body().meta);
   const format::Page page = edit.overwrite(added.head);
   const Layout layout = meta.layout(meta.dims());
@@ -239,20 +196,6 @@ void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& pa
   filters.release();
 }
 
-// Adds a filter page, if the next code page starts a run.
-void RowWriter::open_run(const Locked& metapage) {
-  const Meta& meta = meta_in(metapage);
-  if (meta.filter_columns == 0 || meta.segment_count == 0) return;
-  const size_t segment = meta.segment_count - 1;
-  if (filter_place(meta, {segment, meta.code_pages(segment)}).block < meta.blocks) return;
-  const Locked added = Locked::unused(index_, meta.blocks, build_ring_);
-  Edit edit = begin_edit();
-  ++edit.change(metapage).meta_body().meta.blocks;
-  edit.overwrite(added).initialise(Kind::filters);
-  edit.commit();
-  added.release();
-}
-
 void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
   std::optional<Locked> last;
   for (uint32_t block = meta_in(metapage).open_list; block != 0;
@@ -263,7 +206,7 @@ void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
     const auto free =
         std::ranges::find_if(entries, [](const auto& one) { return !one.tid.used(); });
     if (free == entries.end()) continue;
-    Edit edit = begin_edit();
+    Edit edit(index_);
     if (block != meta_in(metapage).open_list)
       edit.change(metapage).meta_body().meta.open_list = block;
     edit.change(*last).entries()[static_cast<size_t>(free - entries.begin())] = entry;
@@ -273,9 +216,9 @@ void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
   }
   // A list page takes the place of a code page and its overflow page, so that slots can be counted
   // from block numbers.
-  open_run(metapage);
-  const NewCodePage added(index_, meta_in(metapage), build_ring_);
-  Edit edit = begin_edit();
+  segments_.open_run(metapage);
+  const NewCodePage added(index_, meta_in(metapage));
+  Edit edit(index_);
   Meta& meta = edit.change(metapage).meta_body().meta;
   added.claim(edit, meta);
   const format::Page page = edit.overwrite(added.head);
@@ -286,66 +229,6 @@ void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
   edit.commit();
   added.release();
   if (last) last->release();
-}
-
-void RowWriter::review_centre(const Locked& metapage, const Vector& next) {
-  const Meta& meta = meta_in(metapage);
-  if (meta.rows_added < meta.next_review || meta.segment_count >= most_drift_segments) return;
-  const IndexReader reader(index_, meta);
-  const Segment segment = reader.segments().back();
-  const Layout layout = meta.layout(segment.dims);
-  const size_t pages = meta.code_pages(segment.number);
-  // Samples the segment's latest third evenly, so as to see several clusters of a sorted table.
-  const size_t recent = std::max(pages / 3, std::min(pages, review_samples));
-  const size_t picks = std::min(recent, review_samples);
-  const EncodedBuffer sample(layout.size, review_samples);
-  size_t sampled = 0;
-  for (size_t i = 0; i < picks; ++i) {
-    const Range slots{segment.slots.first + (pages - 1 - i * recent / picks) * layout.rows,
-                      std::min(layout.rows, review_samples / picks)};
-    reader.read({segment.number, segment.dims, slots}, [&](const StoredRows& stored) {
-      sample.space().from(std::exchange(sampled, sampled + slots.count)).store(stored.rows);
-    });
-  }
-  const std::optional<Centre> better =
-      codec_->better_centre(centre_of(meta, segment.number), sample.space().rows(sampled), next);
-  if (better) open_segment(metapage, segment.dims, *better);
-  Edit edit = begin_edit();
-  edit.change(metapage).meta_body().meta.next_review =
-      meta.rows_added + std::max(first_review, meta.rows_added / 2);
-  edit.commit();
-}
-
-// The centre is written past the blocks in use, and the metapage last, so a crash in between leaves
-// the index unchanged.
-void RowWriter::open_segment(const Locked& metapage, size_t dims, const Centre& centre) {
-  const uint32_t first_block = meta_in(metapage).blocks;
-  uint32_t block = first_block;
-  for (size_t done = 0; done < centre.point.size(); ++block) {
-    const Locked locked = Locked::unused(index_, block, build_ring_);
-    Edit edit = begin_edit();
-    const format::Page page = edit.overwrite(locked);
-    page.initialise(Kind::centre);
-    const size_t count = std::min(page.centre().size(), centre.point.size() - done);
-    std::copy_n(&centre.point[done], count, page.centre().begin());
-    done += count;
-    edit.commit();
-    locked.release();
-  }
-  Edit edit = begin_edit();
-  Meta& meta = edit.change(metapage).meta_body().meta;
-  const format::Segment segment{first_block, static_cast<uint32_t>(dims),
-                                static_cast<uint32_t>(round_up(meta.slots(), slot_group))};
-  meta.segments[meta.segment_count++] = segment;
-  meta.blocks = block;
-  meta.next_review = meta.rows_added + first_review;
-  edit.commit();
-}
-
-const Centre& RowWriter::centre_of(const Meta& meta, size_t segment) {
-  if (centre_segment_ != segment) centre_ = IndexReader(index_, meta).centre(segment);
-  centre_segment_ = segment;
-  return centre_;
 }
 
 }  // namespace pgexact::index

@@ -1,6 +1,6 @@
 #include "extension/index/storage/sweep.h"
 
-#include "extension/index/storage/pages.h"
+#include "extension/index/storage/edit.h"
 
 extern "C" {
 #include <storage/indexfsm.h>
@@ -70,7 +70,7 @@ class Sweep {
     const Locked metapage(info_.index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
     if (id) free_later_pages(metapage, *id);
     const Locked locked(info_.index, block, BUFFER_LOCK_EXCLUSIVE, info_.strategy);
-    Edit edit(info_.index, true);
+    Edit edit(info_.index);
     format::MetaBody& body = edit.change(metapage).meta_body();
     const format::Page page = edit.change(locked);
     std::optional<Locked> filters;
@@ -122,7 +122,7 @@ class Sweep {
       if (counts.back() == 0) continue;
       const Locked locked(info_.index, block_at(counts.size()), BUFFER_LOCK_EXCLUSIVE,
                           info_.strategy);
-      Edit edit(info_.index, true);
+      Edit edit(info_.index);
       format::MetaBody& body = edit.change(metapage).meta_body();
       const format::Page page = edit.change(locked);
       codec.mark_free(page.codes(layout).rows, counts.back());

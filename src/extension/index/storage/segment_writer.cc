@@ -1,0 +1,186 @@
+#include "extension/index/storage/segment_writer.h"
+
+#include <algorithm>
+
+#include "extension/index/storage/dimensions.h"
+#include "extension/index/storage/index_reader.h"
+
+namespace pgexact::index {
+namespace {
+
+using format::Kind;
+using format::Layout;
+using format::Meta;
+
+// A centre is reviewed each time the rows grow by half. New centres may use only some of the
+// segments; the rest are kept for changes of dimensions.
+constexpr uint64_t first_review = 32;
+constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
+constexpr size_t review_samples = 63;
+
+format::Meta empty_meta(const Columns& columns) {
+  format::Meta meta{};
+  meta.version = format::version_for(columns.codec.kind, columns.filter_count);
+  meta.filter_columns = static_cast<uint32_t>(columns.filter_count);
+  meta.metric = columns.codec.metric;
+  if (meta.version >= 4) meta.kind = columns.codec.kind;
+  meta.precision = columns.codec.precision;
+  meta.blocks = 1;
+  if (!pg_strong_random(&meta.build_id, sizeof meta.build_id)) {
+    throw SqlError{ERRCODE_INTERNAL_ERROR, "could not generate a random number"};
+  }
+  return meta;
+}
+
+}  // namespace
+
+void write_metapage(Relation index, ForkNumber fork) {
+  const format::Meta meta = empty_meta(columns_of(index));
+  if (pg([&] { return RelationGetNumberOfBlocksInFork(index, fork); }) != 0) {
+    throw SqlError{ERRCODE_INTERNAL_ERROR, "index already contains data"};
+  }
+  const Locked locked(
+      pg([&] { return ReadBufferExtended(index, fork, P_NEW, RBM_NORMAL, nullptr); }),
+      format::meta_block, BUFFER_LOCK_EXCLUSIVE);
+  clear_page(BufferGetPage(locked.buffer()));
+  locked.page().initialise(format::Kind::meta);
+  locked.page().meta_body().meta = meta;
+  log_page(index, locked, fork);
+  locked.release();
+}
+
+Locked SegmentWriter::lock() const {
+  const Locked metapage(index_, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
+  const size_t slots = checked_meta(index_, metapage).meta.slots() + format::max_tokens;
+  if (slots + format::body_bytes + slot_group <= max_slots) return metapage;
+  metapage.release();
+  throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
+}
+
+const Codec& SegmentWriter::codec_for(size_t dims) {
+  if (codec_ == nullptr || codec_->spec().dims != dims) {
+    CodecSpec spec = columns_of(index_).codec;
+    spec.dims = static_cast<uint32_t>(dims);
+    codec_ = make_codec(spec);
+  }
+  return *codec_;
+}
+
+Locked SegmentWriter::lock_for(const Rows& vectors, Liveness liveness) {
+  const Vector vector = vectors[0];
+  const bool alive = liveness == Liveness::alive;
+  const Codec& codec = codec_for(vector.shape.dims);
+  std::optional<uint64_t> cleared_at;
+  while (true) {
+    const Locked metapage = lock();
+    const Meta& meta = meta_in(metapage);
+    if (codec.spec() != meta.codec(vector.shape.dims))
+      throw DamagedPage(format::meta_block, "It has another metric than the index.");
+    if (meta.dims() == vector.shape.dims) return metapage;
+    if (meta.segment_count >= (alive ? format::max_segments : most_drift_segments)) {
+      metapage.release();
+      throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index changed dimensions too often", "",
+                     "Please REINDEX it."};
+    }
+    if (meta.dims() == 0 || !alive || cleared_at == meta.change) {
+      open_segment(metapage, vector.shape.dims, codec.first_centre(vector));
+      return metapage;
+    }
+    // Reading the table may take long, so it is done without the metapage's lock.
+    const Meta seen = meta;
+    metapage.release();
+    check_no_other_dimensions(index_, table_, seen, vector.shape);
+    cleared_at = seen.change;
+  }
+}
+
+void SegmentWriter::open_run(const Locked& metapage) {
+  const Meta& meta = meta_in(metapage);
+  if (meta.filter_columns == 0 || meta.segment_count == 0) return;
+  const size_t segment = meta.segment_count - 1;
+  if (filter_place(meta, {segment, meta.code_pages(segment)}).block < meta.blocks) return;
+  const Locked added = Locked::unused(index_, meta.blocks);
+  Edit edit(index_);
+  ++edit.change(metapage).meta_body().meta.blocks;
+  edit.overwrite(added).initialise(Kind::filters);
+  edit.commit();
+  added.release();
+}
+
+void SegmentWriter::review_centre(const Locked& metapage, const Vector& next) {
+  const Meta& meta = meta_in(metapage);
+  if (meta.rows_added < meta.next_review || meta.segment_count >= most_drift_segments) return;
+  const IndexReader reader(index_, meta);
+  const Segment segment = reader.segments().back();
+  const Layout layout = meta.layout(segment.dims);
+  const size_t pages = meta.code_pages(segment.number);
+  // Samples the segment's latest third evenly, so as to see several clusters of a sorted table.
+  const size_t recent = std::max(pages / 3, std::min(pages, review_samples));
+  const size_t picks = std::min(recent, review_samples);
+  const EncodedBuffer sample(layout.size, review_samples);
+  size_t sampled = 0;
+  for (size_t i = 0; i < picks; ++i) {
+    const Range slots{segment.slots.first + (pages - 1 - i * recent / picks) * layout.rows,
+                      std::min(layout.rows, review_samples / picks)};
+    reader.read({segment.number, segment.dims, slots}, [&](const StoredRows& stored) {
+      sample.space().from(std::exchange(sampled, sampled + slots.count)).store(stored.rows);
+    });
+  }
+  const std::optional<Centre> better =
+      codec_->better_centre(centre_of(meta, segment.number), sample.space().rows(sampled), next);
+  if (better) open_segment(metapage, segment.dims, *better);
+  Edit edit(index_);
+  edit.change(metapage).meta_body().meta.next_review =
+      meta.rows_added + std::max(first_review, meta.rows_added / 2);
+  edit.commit();
+}
+
+// The centre is written past the blocks in use, and the metapage last, so a crash in between leaves
+// the index unchanged.
+void SegmentWriter::open_segment(const Locked& metapage, size_t dims, const Centre& centre) {
+  const uint32_t first_block = meta_in(metapage).blocks;
+  uint32_t block = first_block;
+  for (size_t done = 0; done < centre.point.size(); ++block) {
+    const Locked locked = Locked::unused(index_, block);
+    Edit edit(index_);
+    const format::Page page = edit.overwrite(locked);
+    page.initialise(Kind::centre);
+    const size_t count = std::min(page.centre().size(), centre.point.size() - done);
+    std::copy_n(&centre.point[done], count, page.centre().begin());
+    done += count;
+    edit.commit();
+    locked.release();
+  }
+  Edit edit(index_);
+  Meta& meta = edit.change(metapage).meta_body().meta;
+  const format::Segment segment{first_block, static_cast<uint32_t>(dims),
+                                static_cast<uint32_t>(round_up(meta.slots(), slot_group))};
+  meta.segments[meta.segment_count++] = segment;
+  meta.blocks = block;
+  meta.next_review = meta.rows_added + first_review;
+  edit.commit();
+}
+
+std::optional<size_t> SegmentWriter::encode_early(const Rows& vectors, RowSpace out) {
+  const size_t dims = vectors.shape.dims;
+  if (centre_dims_ != dims) {
+    const Meta meta = read_meta(index_);
+    format::CodePageId page{};
+    if (!find_code_page(meta, meta.open_code_page, page) ||
+        meta.codec(meta.segments[page.segment].dims) != codec_for(dims).spec()) {
+      return {};
+    }
+    centre_of(meta, page.segment);
+  }
+  codec_for(dims).encode_rows(centre_, vectors, out);
+  return centre_segment_;
+}
+
+const Centre& SegmentWriter::centre_of(const Meta& meta, size_t segment) {
+  if (centre_segment_ != segment) centre_ = IndexReader(index_, meta).centre(segment);
+  centre_segment_ = segment;
+  centre_dims_ = meta.segments[segment].dims;
+  return centre_;
+}
+
+}  // namespace pgexact::index
