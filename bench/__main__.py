@@ -30,7 +30,7 @@ SECTIONS = {
     "breaker": breaker.open_breaker,
     "index": index.synthetic_sets,
     "real": index.real_sets,
-    "writes": writes.statements,
+    "inserts": writes.statements,
     "writers": writes.many_writers,
     "builds": writes.builds,
     "resident": resident.resident,

@@ -181,6 +181,19 @@ CREATE FUNCTION pgexact_resident_indexes()
 COMMENT ON FUNCTION pgexact_resident_indexes() IS 'implementation of pgexact_resident';
 CREATE OR REPLACE VIEW pgexact_resident AS SELECT * FROM pgexact_resident_indexes();
 
+-- The state of each index
+
+CREATE FUNCTION pgexact_index_rows()
+  RETURNS TABLE (
+    index regclass, format_version integer, live_rows bigint, slots bigint, searches bigint,
+    rows_verified bigint)
+  AS 'MODULE_PATHNAME', 'pgexact_index_rows'
+  LANGUAGE C VOLATILE ROWS 10;
+COMMENT ON FUNCTION pgexact_index_rows() IS 'implementation of pgexact_indexes';
+CREATE VIEW pgexact_indexes AS SELECT * FROM pgexact_index_rows();
+COMMENT ON VIEW pgexact_indexes IS 'this database''s exact indexes, and the work of their searches';
+GRANT SELECT ON pgexact_indexes TO PUBLIC;
+
 -- Filter columns
 --
 -- An index's column needs an operator class. This one has no operator: the scan node reads the

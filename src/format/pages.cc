@@ -81,6 +81,17 @@ bool find_code_page(const Meta& meta, uint32_t block, CodePageId& page) {
   return false;
 }
 
+Range slots_in(const Meta& meta, size_t segment, Range blocks) {
+  const Layout layout = meta.layout(meta.segments[segment].dims);
+  const size_t start = meta.first_block(segment);
+  const auto slots_before = [&](size_t block) {
+    const size_t pages = layout.code_pages_in(std::max(block, start) - start + layout.pages - 1);
+    return std::min(pages, meta.code_pages(segment)) * layout.rows;
+  };
+  const size_t first = slots_before(blocks.first);
+  return {meta.segments[segment].first_slot + first, slots_before(blocks.end()) - first};
+}
+
 bool find_slot(const Meta& meta, size_t slot, CodePageId& page, size_t& row) {
   for (size_t i = meta.segment_count; i-- > 0;) {
     const Segment& segment = meta.segments[i];

@@ -29,6 +29,7 @@ inline constexpr size_t body_bytes = page_bytes - body_offset;
 
 inline constexpr uint32_t meta_block = 0;
 inline constexpr size_t ring_size = 1024;
+inline constexpr size_t zone_count = 256;
 inline constexpr size_t max_segments = 128;
 static_assert(max_segments <= max_ranges);
 // Of one row. Other writers wait while it is written.
@@ -119,6 +120,10 @@ struct Meta {
 struct MetaBody {
   Meta meta;
   std::array<uint32_t, ring_size> ring;  // change n altered block ring[n % ring_size]
+  // For changes that have left the ring: the latest in each zone of 2^zone_bits blocks. Release
+  // 0.1.0 ignores these, so changes.h tests whether they are up to date.
+  std::array<uint64_t, zone_count> zones;
+  uint64_t zone_bits;
 };
 
 static_assert(sizeof(Tag) == body_offset - tag_offset && sizeof(ListEntry) == 8);
@@ -139,6 +144,8 @@ struct FilterPlace {
 FilterPlace filter_place(const Meta& meta, CodePageId page);
 // False for a block that is not the place of a code page.
 bool find_code_page(const Meta& meta, uint32_t block, CodePageId& page);
+// The slots of the segment's code pages that start among these blocks.
+Range slots_in(const Meta& meta, size_t segment, Range blocks);
 // False for a slot that no code page holds. `row` is its place in the page.
 bool find_slot(const Meta& meta, size_t slot, CodePageId& page, size_t& row);
 

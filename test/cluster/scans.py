@@ -81,3 +81,21 @@ def assert_same_rows(db, sql, *parameters):
 
 def assert_nearest(db, distance, rest="LIMIT 10", table="t"):
     return assert_same_rows(db, f"SELECT id, {distance} FROM {table} ORDER BY 2 {rest}")
+
+
+def assert_verified(db, index):
+    verdicts = db.run(f"SELECT status, detail FROM pgexact_verify('{index}')")
+    assert [status for status, _ in verdicts[:2]] == ["ok", "ok"], verdicts
+    assert verdicts[2][0] != "failed", verdicts
+
+
+def build_in_parallel(db, table, statement, cluster=None):
+    """Runs a statement that builds an index, and asserts that workers took part."""
+    db.run(f"ALTER TABLE {table} SET (parallel_workers = 2); SET log_min_messages = debug1")
+    log = (cluster or db.cluster).log
+    start = log.stat().st_size
+    try:
+        db.run(statement)
+    finally:
+        db.run(f"RESET log_min_messages; ALTER TABLE {table} RESET (parallel_workers)")
+    assert b"with 2 parallel workers" in log.read_bytes()[start:]

@@ -12,7 +12,7 @@ from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
 from harness.database import DatabaseError
 from reference import gaussian, raises
-from scans import FORCE_INDEX, assert_nearest, indexed_table
+from scans import FORCE_INDEX, assert_nearest, build_in_parallel, indexed_table
 
 PAGE = 8192
 
@@ -33,8 +33,9 @@ def make_tables(cluster):
             ("wide", 9000): indexed_table(db, 20, 9000, "l2", "wide"),
         }
         for table, _ in tables:
-            db.run(f"""CREATE INDEX {table}_filtered ON {table}
-                       USING exact (e array_ip_ops, id, (id % 3), (id % 5), (id % 7), (-id))""")
+            create = f"""CREATE INDEX {table}_filtered ON {table}
+                         USING exact (e array_ip_ops, id, (id % 3), (id % 5), (id % 7), (-id))"""
+            build_in_parallel(db, table, create, cluster)
         return tables
 
 
@@ -85,7 +86,7 @@ def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
             for seed in (1, 2, 3):
                 churn(db, tables, seed)
                 if seed == 2:
-                    db.run("REINDEX TABLE t")
+                    build_in_parallel(db, "t", "REINDEX TABLE t", primary)
                 written = db.value("SELECT pg_current_wal_flush_lsn()")
                 replayed = f"SELECT pg_last_wal_replay_lsn() >= '{written}'"
                 wait_until(lambda: standby_db.value(replayed), "replay")  # noqa: B023

@@ -164,3 +164,43 @@ def test_exporter_queries_run(worker_db):
     queries = re.findall(r"^  query: (.*)$", page, re.MULTILINE)
     worker_db.run("SET ROLE pg_monitor")
     assert len(queries) >= 2 and all(worker_db.run(query) for query in queries)
+
+
+def index_advice(db):
+    db.run("SELECT pg_stat_force_next_flush()")
+    return db.run("SELECT status, detail, hint FROM pgexact_check() WHERE name = 'index'")
+
+
+def test_indexes_view_counts_rows_and_the_work_of_searches(db):
+    distance = indexed_table(db)
+    db.run("CREATE INDEX filtered ON t USING exact (e array_ip_ops, id); CREATE INDEX ON t (id)")
+    db.run("DELETE FROM t WHERE id < 500")
+    db.run("VACUUM t")
+    db.run(f"SELECT pgexact_stats_reset(); {FORCE_INDEX}")
+    for node in (True, False, True):
+        db.run(f"SET pgexact.enable_scan_node = {node}")
+        db.run(f"SELECT FROM t ORDER BY {distance} LIMIT 10")
+    assert index_advice(db) == []
+    verified = db.value("SELECT sum(rows_verified) FROM pgexact_stats")
+    view = """SELECT index::text, format_version, live_rows, slots >= 2000, searches, rows_verified
+              FROM pgexact_indexes ORDER BY 1"""
+    assert verified >= 30
+    assert db.run(view) == [("filtered", 2, 1500, True, 0, 0), ("t_l2", 1, 1500, True, 3, verified)]
+    with db.another() as busy:
+        busy.run("BEGIN; REINDEX INDEX filtered")
+        assert db.run(view)[0] == ("filtered", None, None, None, 0, 0)
+
+
+def test_check_advises_on_an_index_that_wastes_work(backend_db):
+    db = backend_db
+    distance = indexed_table(db, 12_000)
+    db.run(f'ALTER INDEX t_l2 RENAME TO "An Index"; {FORCE_INDEX}')
+    assert index_advice(db) == []
+    for _ in range(20):
+        db.run(f"SELECT FROM t ORDER BY {distance} LIMIT 5000")
+    [(status, detail, hint)] = index_advice(db)
+    assert status == "warning" and re.fullmatch(r'"An Index": .* \d+ of its 12000 rows', detail)
+    assert hint.endswith('REINDEX INDEX CONCURRENTLY "An Index".')
+    db.run("DELETE FROM t WHERE id % 4 > 0")
+    db.run("VACUUM t")
+    assert re.search("2[45]% of its slots hold rows", index_advice(db)[0][1])

@@ -1,5 +1,7 @@
 #include "extension/executor/search_driver.h"
 
+#include "extension/index/storage/usage.h"
+
 #include "extension/executor/witness.h"
 #include "extension/pg/expression_safety.h"
 
@@ -246,6 +248,7 @@ void SearchDriver::add_to(ScanCounts& counts) const {
 void SearchDriver::close() {
   add_to(scan_.counts);
   counters(Operation::index_scan).rows_verified += rows_verified();
+  pg([&] { index::count_verified(scan_.index, rows_verified()); });
   if (fallback_) fallback_->close();
   scan_.ranking.clear();
 }

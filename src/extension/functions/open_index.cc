@@ -1,10 +1,10 @@
 #include "extension/functions/open_index.h"
 
 #include "extension/index/am/methods.h"
+#include "extension/index/storage/index_reader.h"
 
 extern "C" {
 #include <access/relation.h>
-#include <access/xlog.h>
 #include <catalog/index.h>
 #include <catalog/pg_inherits.h>
 #include <storage/lmgr.h>
@@ -43,11 +43,7 @@ void for_each_owned_index(Oid root, const std::function<void(Relation)>& use) {
 }
 
 void require_readable(Relation index, const std::string& action) {
-  const bool unlogged = index->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
-  if (index->rd_index->indisvalid && !RELATION_IS_OTHER_TEMP(index) &&
-      !(unlogged && RecoveryInProgress())) {
-    return;
-  }
+  if (is_readable(index)) return;
   throw SqlError{ERRCODE_FEATURE_NOT_SUPPORTED,
                  "cannot " + action + " index \"" + RelationGetRelationName(index) + "\"",
                  "It is invalid, another session's, or unlogged on a standby."};

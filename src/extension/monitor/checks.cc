@@ -2,6 +2,7 @@
 #include "extension/monitor/checks.h"
 
 #include "extension/index/storage/index_reader.h"
+#include "extension/monitor/index_health.h"
 #include "extension/offload/worker_link.h"
 
 namespace pgexact {
@@ -32,6 +33,7 @@ PGEXACT_FUNCTION(check) {
         return link.emplace(worker).client();
       },
       checks);
+  advise_on_indexes(checks);
   for (const ipc::Check& check : checks) add_check(result, check);
   return 0;
 }

@@ -25,6 +25,7 @@ extern "C" {
 #include <nodes/pathnodes.h>
 #include <nodes/tidbitmap.h>
 #include <optimizer/paths.h>
+#include <pgstat.h>
 #include <storage/bufmgr.h>
 #include <utils/acl.h>
 #include <utils/guc.h>
@@ -112,6 +113,14 @@ void for_each_block(TIDBitmap* bitmap, Use&& use) {
 inline void count_index_search([[maybe_unused]] IndexScanDesc scan) {
 #if PG_VERSION_NUM >= 180000
   if (scan->instrument != nullptr) ++scan->instrument->nsearches;
+#endif
+}
+
+inline PgStat_Counter& hot_updates(PgStat_TableStatus& pending) {
+#if PG_VERSION_NUM >= 160000
+  return pending.counts.tuples_hot_updated;
+#else
+  return pending.t_counts.t_tuples_hot_updated;
 #endif
 }
 

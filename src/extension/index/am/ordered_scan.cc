@@ -1,6 +1,7 @@
 #include "extension/index/am/ordered_scan.h"
 
 #include "extension/index/storage/column.h"
+#include "extension/index/storage/usage.h"
 
 extern "C" {
 #include <catalog/pg_operator.h>
@@ -67,6 +68,7 @@ TupleTableSlot* OrderedScan::verify() {
   const NullableDatum value = values_.value();
   const InContext for_row(values_.row_memory());
   return pg([&] {
+    count_verified(index_.relation(), 1);
     ExecClearTuple(ranked_);
     Datum* column = ranked_->tts_values;
     for (ScanKeyData& key : keys_) {

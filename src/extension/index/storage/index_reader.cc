@@ -4,6 +4,11 @@
 
 #include "extension/index/storage/pages.h"
 #include "extension/pg/block_stream.h"
+#include "format/changes.h"
+
+extern "C" {
+#include <access/xlog.h>
+}
 
 namespace pgexact::index {
 namespace {
@@ -36,30 +41,41 @@ void prefetch_start(const char* page, size_t bytes) {
 
 }  // namespace
 
+bool is_readable(Relation index) {
+  const bool unlogged = index->rd_rel->relpersistence == RELPERSISTENCE_UNLOGGED;
+  return index->rd_index->indisvalid && !RELATION_IS_OTHER_TEMP(index) &&
+         !(unlogged && RecoveryInProgress());
+}
+
 IndexReader::IndexReader(Relation index) : IndexReader(index, read_meta(index)) {}
+
+std::optional<IndexReader> IndexReader::if_sound(Relation index) {
+  const Locked metapage(index, format::meta_block, BUFFER_LOCK_SHARE);
+  std::optional<IndexReader> reader;
+  try {
+    const format::Meta& meta = metapage.page().meta_body().meta;
+    format::check_meta(meta);
+    reader.emplace(index, meta);
+  } catch (const DamagedPage&) {
+    reader.reset();
+  }
+  metapage.release();
+  return reader;
+}
 
 IndexReader IndexReader::with_changes(Relation index, uint64_t since,
                                       std::vector<Segment>& changed) {
   const Locked metapage(index, format::meta_block, BUFFER_LOCK_SHARE);
   const format::MetaBody& body = checked_meta(index, metapage);
   const IndexReader reader(index, body.meta);
-  const bool in_ring = since > 0 && reader.change() - since <= format::ring_size;
-  std::vector<uint32_t> blocks;
-  for (uint64_t change = since + 1; in_ring && change <= reader.change(); ++change) {
-    blocks.push_back(body.ring[change % format::ring_size]);
-  }
+  const std::vector<Range> blocks = format::blocks_changed(body, since);
   metapage.release();
-  if (!in_ring) changed = reader.segments();
-  std::ranges::sort(blocks);
-  blocks.erase(std::unique(blocks.begin(), blocks.end()), blocks.end());
-  for (const uint32_t block : blocks) {
-    format::CodePageId page{};
-    if (!find_code_page(reader.meta_, block, page)) {
-      throw DamagedPage(format::meta_block, "Its ring names no code page.");
+  const std::vector<Segment> segments = reader.segments();
+  for (const Range run : blocks) {
+    for (Segment part : segments) {
+      part.slots = format::slots_in(reader.meta_, part.number, run);
+      if (part.slots.count > 0) changed.push_back(part);
     }
-    Segment& part = changed.emplace_back(reader.segment(page.segment));
-    const size_t rows = reader.meta_.layout(part.dims).rows;
-    part.slots = {part.slots.first + page.index * rows, rows};
   }
   return reader;
 }

@@ -31,6 +31,9 @@ struct StoredRows {
 
 class Locked;
 
+// Whether this backend can read and trust the index's pages.
+bool is_readable(Relation index);
+
 // Why a row has no slot.
 using format::Uncoded;
 
@@ -45,10 +48,13 @@ class IndexReader {
   IndexReader(Relation index, const format::Meta& meta)
       : index_(index), meta_(meta), guesses_(index) {}
 
+  // Empty in place of any error about the metapage's contents.
+  static std::optional<IndexReader> if_sound(Relation index);
   // Also lists, as narrowed segments, the slots whose pages may have changed since that count.
   static IndexReader with_changes(Relation index, uint64_t since, std::vector<Segment>& changed);
 
   Relation relation() const { return index_; }
+  uint32_t version() const { return meta_.version; }
   uint64_t build_id() const { return meta_.build_id; }
   uint64_t change() const { return meta_.change; }  // 0 until a row has a slot
   uint64_t rows() const { return meta_.rows; }      // that have slots

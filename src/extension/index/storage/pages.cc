@@ -87,9 +87,4 @@ void set_filter_values(const format::Page& page, const format::Layout& layout, s
     page.filter_values()[i * layout.run_slots() + row] = values[i];
 }
 
-void count_change(format::MetaBody& meta, const format::Page& code_page) {
-  code_page.tag().change = ++meta.meta.change;
-  meta.ring[meta.meta.change % format::ring_size] = code_page.block();
-}
-
 }  // namespace pgexact::index

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "extension/index/storage/damage.h"
+#include "format/changes.h"
 
 extern "C" {
 #include <storage/bufmgr.h>
@@ -49,9 +50,5 @@ uint32_t read_list(Relation index, uint32_t block, format::Uncoded reason,
 // Sets one slot's values in a filter page.
 void set_filter_values(const format::Page& page, const format::Layout& layout, size_t row,
                        std::span<const uint64_t> values);
-
-// Counts a change to a code page, in that page and in the metapage's ring, so that a resident index
-// can catch up.
-void count_change(format::MetaBody& meta, const format::Page& code_page);
 
 }  // namespace pgexact::index

@@ -1,0 +1,16 @@
+// The metapage's record of which code pages changed when, from which a resident index catches up.
+#pragma once
+
+#include <vector>
+
+#include "format/pages.h"
+
+namespace pgexact::format {
+
+// Counts a change to a code page, in that page and in the metapage.
+void count_change(MetaBody& body, const Page& code_page);
+
+// Runs of blocks, in order and apart, that hold every code page that changed after that count.
+std::vector<Range> blocks_changed(const MetaBody& body, uint64_t since);
+
+}  // namespace pgexact::format
