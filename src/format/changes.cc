@@ -21,16 +21,20 @@ void widen_zones(MetaBody& body) {
 }  // namespace
 
 void count_change(MetaBody& body, const Page& code_page) {
+  count_change(body, code_page.block());
+  code_page.tag().change = body.meta.change;
+}
+
+void count_change(MetaBody& body, uint32_t block) {
   if (!zones_are_current(body)) {
     body.zones.fill(body.meta.change);
     body.zone_bits = 0;
     while (body.meta.blocks >> body.zone_bits >= zone_count) ++body.zone_bits;
   }
-  while (code_page.block() >> body.zone_bits >= zone_count) widen_zones(body);
+  while (block >> body.zone_bits >= zone_count) widen_zones(body);
   const uint64_t change = ++body.meta.change;
-  code_page.tag().change = change;
-  body.ring[change % ring_size] = code_page.block();
-  body.zones[code_page.block() >> body.zone_bits] = change;
+  body.ring[change % ring_size] = block;
+  body.zones[block >> body.zone_bits] = change;
 }
 
 std::vector<Range> blocks_changed(const MetaBody& body, uint64_t since) {

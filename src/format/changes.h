@@ -9,6 +9,8 @@ namespace pgexact::format {
 
 // Counts a change to a code page, in that page and in the metapage.
 void count_change(MetaBody& body, const Page& code_page);
+// The same in the metapage alone. The page must then get that count, or a later one.
+void count_change(MetaBody& body, uint32_t block);
 
 // Runs of blocks, in order and apart, that hold every code page that changed after that count.
 std::vector<Range> blocks_changed(const MetaBody& body, uint64_t since);

@@ -202,7 +202,7 @@ def test_bad_messages_close_their_own_connection(settings):
             (b"\0\0", b"wrong size"),
             (bytes(9000), b"too long"),
             (struct.pack("<II", 999, 1), b"unknown message"),
-            (struct.pack("<I", 1) + b"\xff" * 48, b"unknown kind of job"),
+            (struct.pack("<I", 1) + b"\xff" * 48, b"job out of range"),
             (struct.pack("<II", 0, 999), b"another protocol version"),
         ]:
             with connect_as(db.cluster.data.stat().st_uid, db.cluster) as connection:

@@ -27,6 +27,7 @@ extern "C" {
 #include <optimizer/paths.h>
 #include <pgstat.h>
 #include <storage/bufmgr.h>
+#include <storage/smgr.h>
 #include <utils/acl.h>
 #include <utils/guc.h>
 #include <utils/rel.h>
@@ -162,6 +163,16 @@ inline Oid file_number(Relation relation) {
   return relation->rd_locator.relNumber;
 #else
   return relation->rd_node.relNode;
+#endif
+}
+
+inline void add_zero_blocks(Relation relation, BlockNumber end, BlockNumber count) {
+#if PG_VERSION_NUM >= 160000
+  smgrzeroextend(RelationGetSmgr(relation), MAIN_FORKNUM, end, static_cast<int>(count), false);
+#else
+  PGAlignedBlock zeros{};
+  for (BlockNumber block = end; block < end + count; ++block)
+    smgrextend(RelationGetSmgr(relation), MAIN_FORKNUM, block, zeros.data, false);
 #endif
 }
 

@@ -31,13 +31,26 @@ struct BuildTotals {
   std::atomic<int64> table_rows = 0;
   std::atomic<int64> index_rows = 0;
   std::atomic<bool> hides_old_rows = false;
+  LWLock filling{};
 };
+
+// The memory must outlive an error, since the abort releases the lock.
+BuildTotals* begin_totals(void* memory, Relation index, const IndexInfo* info) {
+  auto* totals = new (memory)
+      BuildTotals{index->rd_index->indrelid, RelationGetRelid(index), info->ii_Concurrent};
+  LWLockInitialize(&totals->filling, LWTRANCHE_BUFFER_CONTENT);
+  return totals;
+}
 
 // One process's part of a build.
 class BuildShare {
  public:
   BuildShare(Relation table, Relation index, IndexInfo* info, BuildTotals& totals)
-      : table_(table), index_(index), info_(info), totals_(totals), builder_(index, table) {}
+      : table_(table),
+        index_(index),
+        info_(info),
+        totals_(totals),
+        builder_(index, table, totals.filling) {}
 
   // Reads the whole table if `shared` is null.
   void run(ParallelTableScanDesc shared) {
@@ -113,8 +126,7 @@ IndexBuildResult* build_with(int workers, Relation table, Relation index, IndexI
     shm_toc_estimate_chunk(&made->estimator, scan_bytes);
     shm_toc_estimate_keys(&made->estimator, 2);
     InitializeParallelDSM(made);
-    totals = new (shm_toc_allocate(made->toc, sizeof(BuildTotals)))
-        BuildTotals{RelationGetRelid(table), RelationGetRelid(index), info->ii_Concurrent};
+    totals = begin_totals(shm_toc_allocate(made->toc, sizeof(BuildTotals)), index, info);
     scan = static_cast<ParallelTableScanDesc>(shm_toc_allocate(made->toc, scan_bytes));
     table_parallelscan_initialize(table, scan, snapshot);
     shm_toc_insert(made->toc, totals_key, totals);
@@ -158,9 +170,9 @@ IndexBuildResult* build(Relation table, Relation index, IndexInfo* info) {
     pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, quantising_phase);
     const int workers = pg([&] { return workers_for(table, index); });
     if (workers > 0) return build_with(workers, table, index, info);
-    BuildTotals totals{};
-    BuildShare(table, index, info, totals).run(nullptr);
-    return result_of(totals, info);
+    BuildTotals* totals = begin_totals(allocate<BuildTotals>(1), index, info);
+    BuildShare(table, index, info, *totals).run(nullptr);
+    return result_of(*totals, info);
   });
 }
 

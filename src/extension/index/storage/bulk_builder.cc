@@ -6,12 +6,10 @@ extern "C" {
 
 namespace pgexact::index {
 
-// A batch's pages are all pinned and locked at once. Early batches are small, since the centre is
-// reviewed only between them.
+// Early batches are small, since the centre is reviewed only between them.
 size_t BulkBuilder::batch_slots(const format::Layout& layout) const {
-  constexpr size_t most_pages = 32;
-  const size_t pins = std::min(static_cast<size_t>(NBuffers) / 256, most_pages);
-  const size_t pages = std::min({pages_seen_ / 4, pins, format::max_tokens / layout.rows});
+  constexpr size_t most_pages = 64;
+  const size_t pages = std::min({pages_seen_ / 4, most_pages, format::max_tokens / layout.rows});
   return std::max<size_t>(pages, 1) * layout.rows;
 }
 
@@ -41,14 +39,15 @@ void BulkBuilder::flush() {
   check_interrupts();
   const Locked metapage = segments_.lock_for(batch_[0].vectors, Liveness::alive);
   segments_.review_centre(metapage, batch_[0].vectors[0]);
-  const format::Layout layout = meta_in(metapage).layout(meta_in(metapage).dims());
-  const size_t segment = meta_in(metapage).segment_count - 1;
-  const format::CodePageId first{segment, meta_in(metapage).code_pages(segment)};
-  const std::vector<Locked> pages = claim(metapage, layout);
-  const format::Meta meta = meta_in(metapage);
+  const format::Meta& live = meta_in(metapage);
+  const format::CodePageId first{live.segment_count - 1, live.code_pages(live.segment_count - 1)};
+  claim(metapage, divide_up(slots_, live.layout(live.dims()).rows));
+  const format::Meta meta = live;
+  pg([&] { LWLockAcquire(&filling_, LW_SHARED); });
   metapage.release();
+  fill(meta, first);
+  pg([&] { LWLockRelease(&filling_); });
 
-  fill(pages, layout, segments_.centre_of(meta, segment));
   if (meta.filter_columns > 0) store_filter_values(meta, first);
   pages_seen_ = meta.blocks;
   batch_.clear();
@@ -56,42 +55,53 @@ void BulkBuilder::flush() {
   slots_ = 0;
 }
 
-// Another process that reads one of the pages waits for its lock, and so finds it filled. The WAL
-// has the claim before the page, but nothing uses an index whose build was cut short.
-std::vector<Locked> BulkBuilder::claim(const Locked& metapage, const format::Layout& layout) {
-  std::vector<Locked> pages;
-  while (pages.size() * layout.rows < slots_) {
+// The WAL has the claim before the pages, but nothing uses an index whose build was cut short.
+void BulkBuilder::claim(const Locked& metapage, size_t pages) {
+  const format::Meta& meta = meta_in(metapage);
+  const format::Layout layout = meta.layout(meta.dims());
+  const size_t segment = meta.segment_count - 1;
+  for (uint64_t rows = batch_.size(); pages > 0; rows = 0) {
     segments_.open_run(metapage);
-    const size_t rows = pages.empty() ? batch_.size() : 0;
-    const Locked& added = pages.emplace_back(Locked::unused(index_, meta_in(metapage).blocks));
-    clear_page(BufferGetPage(added.buffer()));
-    added.page().initialise(format::Kind::codes);
+    const size_t first = meta.code_pages(segment);
+    const size_t count = layout.run_pages == 0
+                             ? pages
+                             : std::min(pages, layout.run_pages - first % layout.run_pages);
+    extend_to(index_, meta.blocks + static_cast<uint32_t>(count));
     Edit edit(index_);
     format::MetaBody& body = edit.change(metapage).meta_body();
-    count_change(body, added.page());
-    body.meta.open_code_page = body.meta.blocks++;
+    for (size_t i = 0; i < count; ++i) {
+      body.meta.open_code_page = body.meta.blocks++;
+      count_change(body, body.meta.open_code_page);
+    }
     body.meta.rows += rows;
     body.meta.rows_added += rows;
     edit.commit();
+    pages -= count;
   }
-  return pages;
 }
 
-void BulkBuilder::fill(std::span<const Locked> pages, const format::Layout& layout,
-                       const Centre& centre) {
-  const Codec& codec = segments_.codec_for(batch_[0].vectors.shape.dims);
+void BulkBuilder::fill(const format::Meta& meta, format::CodePageId first) {
+  const format::Layout layout = meta.layout(meta.dims());
+  const Centre& centre = segments_.centre_of(meta, first.segment);
+  const Codec& codec = segments_.codec_for(meta.dims());
   const EncodedBuffer encoded(layout.size, slots_);
+  std::vector<Tid> tids(slots_);
   for (const Waiting& row : batch_) {
     codec.encode_rows(centre, row.vectors, encoded.space().from(row.first_slot));
-    pages[row.first_slot / layout.rows].page().codes(layout).tids[row.first_slot % layout.rows] =
-        row.tid;
+    tids[row.first_slot] = row.tid;
   }
-  for (size_t i = 0; i < pages.size(); ++i) {
-    const RowSpace space = pages[i].page().codes(layout).rows;
-    codec.mark_free(space, layout.rows);
-    space.store(encoded.rows().slice(Range{i * layout.rows, layout.rows}.within({0, slots_})));
-    log_page(index_, pages[i]);
-    pages[i].release();
+  for (size_t i = 0; i * layout.rows < slots_; ++i) {
+    const Range slots = Range{i * layout.rows, layout.rows}.within({0, slots_});
+    const Locked locked = Locked::cleared(index_, block_of(meta, {first.segment, first.index + i}));
+    clear_page(BufferGetPage(locked.buffer()));
+    locked.page().initialise(format::Kind::codes);
+    locked.page().tag().change = meta.change;
+    const format::Page::Codes codes = locked.page().codes(layout);
+    codec.mark_free(codes.rows, layout.rows);
+    codes.rows.store(encoded.rows().slice(slots));
+    std::copy_n(&tids[slots.first], slots.count, codes.tids);
+    log_page(index_, locked);
+    locked.release();
   }
 }
 

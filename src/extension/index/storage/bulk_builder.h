@@ -8,8 +8,11 @@ namespace pgexact::index {
 
 class BulkBuilder {
  public:
-  BulkBuilder(Relation index, Relation table)
-      : index_(index), segments_(index, table), singles_(index, table) {}
+  BulkBuilder(Relation index, Relation table, LWLock& filling)
+      : index_(index),
+        filling_(filling),
+        segments_(index, table, &filling),
+        singles_(index, table, &filling) {}
 
   // A bad vector raises an error and leaves the index as it was. For a live row, the error may be
   // that of an earlier live one, whose dimensions differ from the index's.
@@ -26,11 +29,12 @@ class BulkBuilder {
   };
 
   size_t batch_slots(const format::Layout& layout) const;
-  std::vector<Locked> claim(const Locked& metapage, const format::Layout& layout);
-  void fill(std::span<const Locked> pages, const format::Layout& layout, const Centre& centre);
+  void claim(const Locked& metapage, size_t pages);
+  void fill(const format::Meta& meta, format::CodePageId first);
   void store_filter_values(const format::Meta& meta, format::CodePageId first) const;
 
   Relation index_;
+  LWLock& filling_;
   Columns columns_ = columns_of(index_);
   SegmentWriter segments_;
   RowWriter singles_;  // for the rows that no batch takes

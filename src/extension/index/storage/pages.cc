@@ -44,6 +44,19 @@ Locked Locked::unused(Relation index, uint32_t block) {
   return {pin(index, end == block ? P_NEW : block, nullptr), block, BUFFER_LOCK_EXCLUSIVE};
 }
 
+Locked Locked::cleared(Relation index, uint32_t block) {
+  return {block, pg([&] {
+            return ReadBufferExtended(index, MAIN_FORKNUM, block, RBM_ZERO_AND_LOCK, nullptr);
+          })};
+}
+
+void extend_to(Relation index, uint32_t blocks) {
+  pg([&] {
+    const BlockNumber end = RelationGetNumberOfBlocks(index);
+    if (end < blocks) compat::add_zero_blocks(index, end, blocks - end);
+  });
+}
+
 format::MetaBody& checked_meta(Relation index, const Locked& metapage) {
   format::MetaBody& body = metapage.page().meta_body();
   if (body.meta.version == 0 || body.meta.version > format::newest_version) {

@@ -30,14 +30,22 @@ class Locked {
   // holds the metapage's exclusive lock.
   static Locked unused(Relation index, uint32_t block);
 
+  // Locks a block of the file exclusively, and clears it without reading it.
+  static Locked cleared(Relation index, uint32_t block);
+
   Buffer buffer() const { return buffer_; }
   format::Page page() const { return {BufferGetPage(buffer_), block_}; }
   void release() const { UnlockReleaseBuffer(buffer_); }
 
  private:
+  Locked(uint32_t block, Buffer locked) : buffer_(locked), block_(block) {}
+
   Buffer buffer_;
   uint32_t block_;
 };
+
+// Makes the file at least so long. The caller holds the metapage's exclusive lock.
+void extend_to(Relation index, uint32_t blocks);
 
 // Raises 0A000 for another format version.
 format::MetaBody& checked_meta(Relation index, const Locked& metapage);

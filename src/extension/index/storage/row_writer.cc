@@ -75,6 +75,7 @@ void RowWriter::add_coded(const Row& row, Liveness liveness) {
   const Locked metapage = segments_.lock_for(row.vectors, liveness);
   const Meta& meta = meta_in(metapage);
   const Layout layout = meta.layout(meta.dims());
+  segments_.wait_for_claimed_pages();
   const size_t first = choose_slots(metapage, row.vectors);
   Piece piece{{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)}, 0, {}, &row};
   if (first < meta.slots()) find_slot(meta, first, piece.page, piece.place);

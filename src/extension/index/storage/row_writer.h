@@ -13,7 +13,8 @@ CheckedVectors storable_vectors(Datum value, const Columns& columns);
 
 class RowWriter {
  public:
-  RowWriter(Relation index, Relation table) : index_(index), segments_(index, table) {}
+  RowWriter(Relation index, Relation table, LWLock* filling = nullptr)
+      : index_(index), segments_(index, table, filling) {}
 
   // A bad vector leaves the index as it was.
   void add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness);

@@ -57,6 +57,14 @@ Locked SegmentWriter::lock() const {
   throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
 }
 
+void SegmentWriter::wait_for_claimed_pages() const {
+  if (filling_ == nullptr) return;
+  pg([&] {
+    LWLockAcquire(filling_, LW_EXCLUSIVE);
+    LWLockRelease(filling_);
+  });
+}
+
 const Codec& SegmentWriter::codec_for(size_t dims) {
   if (codec_ == nullptr || codec_->spec().dims != dims) {
     CodecSpec spec = columns_of(index_).codec;
@@ -88,6 +96,7 @@ Locked SegmentWriter::lock_for(const Rows& vectors, Liveness liveness) {
     }
     // Reading the table may take long, so it is done without the metapage's lock.
     const Meta seen = meta;
+    wait_for_claimed_pages();
     metapage.release();
     check_no_other_dimensions(index_, table_, seen, vector.shape);
     cleared_at = seen.change;
@@ -110,6 +119,7 @@ void SegmentWriter::open_run(const Locked& metapage) {
 void SegmentWriter::review_centre(const Locked& metapage, const Vector& next) {
   const Meta& meta = meta_in(metapage);
   if (meta.rows_added < meta.next_review || meta.segment_count >= most_drift_segments) return;
+  wait_for_claimed_pages();
   const IndexReader reader(index_, meta);
   const Segment segment = reader.segments().back();
   const Layout layout = meta.layout(segment.dims);

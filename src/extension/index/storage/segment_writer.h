@@ -21,13 +21,18 @@ inline const format::Meta& meta_in(const Locked& metapage) {
 
 class SegmentWriter {
  public:
-  SegmentWriter(Relation index, Relation table) : index_(index), table_(table) {}
+  // In a parallel build, `filling` is shared by each process that has claimed pages and not yet
+  // filled them.
+  SegmentWriter(Relation index, Relation table, LWLock* filling)
+      : index_(index), table_(table), filling_(filling) {}
 
   // Returns the metapage, with room in the index for the longest row.
   Locked lock() const;
   // The same, with a last segment of the vectors' dimensions.
   Locked lock_for(const Rows& vectors, Liveness liveness);
 
+  // Must come before any code page is read. The caller has the metapage locked.
+  void wait_for_claimed_pages() const;
   // If a review is due, starts a segment with a better centre if there is one.
   void review_centre(const Locked& metapage, const Vector& next);
   // Adds a filter page, if the next code page starts a run.
@@ -45,6 +50,7 @@ class SegmentWriter {
 
   Relation index_;
   Relation table_;
+  LWLock* filling_;
   std::unique_ptr<const Codec> codec_;
   Centre centre_;
   std::optional<size_t> centre_segment_;
