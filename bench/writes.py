@@ -28,7 +28,7 @@ def _new_items(bench: Bench, dims: int, method: str, rows: int) -> None:
     bench.loaded = ""
     bench.db.run(f"""DROP TABLE IF EXISTS items;
                      CREATE TABLE items (id integer, e vector({dims}), mark integer DEFAULT 0);
-                     INSERT INTO items SELECT * FROM source LIMIT {rows};
+                     INSERT INTO items SELECT * FROM source WHERE id < {rows};
                      SET maintenance_work_mem = '1GB'""")
     if method:
         bench.db.run(f"CREATE INDEX ON items USING {method} (e vector_cosine_ops)")
@@ -47,11 +47,14 @@ def _write_once(bench: Bench, dims: int, method: str) -> list[float]:
     count = HNSW_ROWS if method == "hnsw" else ROWS
     _new_items(bench, dims, method, HNSW_ROWS)
     file = bench.cluster.folder / "rows.bin"
-    bench.db.run(f"COPY (SELECT * FROM source LIMIT {count}) TO '{file}' (FORMAT binary)")
-    copy = seconds(bench.statement(f"COPY items (id, e) FROM '{file}' (FORMAT binary)"))
-    insert, wal = _logged(
-        bench, bench.statement(f"INSERT INTO items SELECT * FROM source LIMIT {count}")
+    first, second = (
+        f"SELECT * FROM source OFFSET {HNSW_ROWS + i * count} LIMIT {count}" for i in (0, 1)
     )
+    bench.db.run(f"DROP TABLE IF EXISTS fresh; CREATE TABLE fresh AS {second}")
+    bench.db.run("VACUUM fresh")
+    bench.db.run(f"COPY ({first}) TO '{file}' (FORMAT binary)")
+    copy = seconds(bench.statement(f"COPY items (id, e) FROM '{file}' (FORMAT binary)"))
+    insert, wal = _logged(bench, bench.statement("INSERT INTO items TABLE fresh"))
     # The pages are full, so the update is not HOT and writes to the index.
     update = seconds(bench.statement("UPDATE items SET mark = 1")) / (2 * count + HNSW_ROWS)
     return [copy / count, insert / count, update, wal / count]
@@ -60,7 +63,7 @@ def _write_once(bench: Bench, dims: int, method: str) -> list[float]:
 def statements(bench: Bench) -> None:
     heading("Writes, for each row", "dimensions", "index", "COPY", "INSERT", "UPDATE", "WAL")
     for dims in DIMENSIONS:
-        data.create_table(bench.db, "source", sets.synthetic(ROWS, dims).rows, "vector")
+        data.create_table(bench.db, "source", sets.synthetic(3 * ROWS, dims).rows, "vector")
         for method in _methods(bench):
             runs = [_write_once(bench, dims, method) for _ in range(1 if method == "hnsw" else 3)]
             *times, wal = map(statistics.median, zip(*runs, strict=True))

@@ -40,12 +40,20 @@ def make_tables(cluster):
 
 
 def churn(db, tables, seed):
+    """Returns whether VACUUM shrank an index."""
     for table, dims in tables:
         db.run(f"DELETE FROM {table} WHERE id % 4 = {seed % 4}")
         db.run(f"VACUUM (INDEX_CLEANUP on) {table}")
         rows = gaussian(900 if dims < 100 else 30, dims, seed) + seed
         data.append(db, table, rows, first_id=seed * 10_000)
         db.run(f"INSERT INTO {table} VALUES ({-seed}, NULL)")
+    # Rows at the end of "t" move to the slots of those before them.
+    data.append(db, "t", gaussian(9000, 40, seed + 50) + seed, first_id=seed * 1_000_000)
+    db.run(f"DELETE FROM t WHERE id >= {seed * 1_000_000} AND id % 30 > 0")
+    size = "SELECT pg_relation_size('t_filtered')"
+    before = db.value(size)
+    db.run("VACUUM (INDEX_CLEANUP on) t")
+    return db.value(size) < before
 
 
 def check(db, tables):
@@ -62,8 +70,9 @@ def test_index_is_correct_after_crash_recovery(settings_for, place):
             with connect(cluster) as db, cluster.connect() as unfinished:
                 db.run("DROP TABLE IF EXISTS u; CREATE UNLOGGED TABLE u AS TABLE t")
                 db.run("CREATE INDEX ON u USING exact (e array_l2_ops)")
+                assert churn(db, tables, seed)
                 unfinished.run("BEGIN; INSERT INTO t SELECT id + 500000, e FROM t LIMIT 50")
-                churn(db, tables, seed)
+                churn(db, tables, seed + 10)
                 expected = check(db, tables)
                 os.kill(unfinished.pid, signal.SIGKILL)
                 wait_until(lambda: cluster.log.read_text().count("redo done") == seed, "recovery")  # noqa: B023
@@ -84,7 +93,7 @@ def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
             connect(standby) as standby_db,
         ):
             for seed in (1, 2, 3):
-                churn(db, tables, seed)
+                assert churn(db, tables, seed)
                 if seed == 2:
                     build_in_parallel(db, "t", "REINDEX TABLE t", primary)
                 written = db.value("SELECT pg_current_wal_flush_lsn()")
@@ -94,7 +103,7 @@ def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
                     map(sorted, check(db, tables))
                 )
             assert standby_db.value("SELECT pg_promote()")
-            churn(standby_db, tables, 4)
+            assert churn(standby_db, tables, 4)
             check(standby_db, tables)
 
 

@@ -201,6 +201,6 @@ def test_check_advises_on_an_index_that_wastes_work(backend_db):
     [(status, detail, hint)] = index_advice(db)
     assert status == "warning" and re.fullmatch(r'"An Index": .* \d+ of its 12000 rows', detail)
     assert hint.endswith('REINDEX INDEX CONCURRENTLY "An Index".')
-    db.run("DELETE FROM t WHERE id % 4 > 0")
+    db.run("DELETE FROM t WHERE id % 4 > 0; ALTER TABLE t SET (vacuum_truncate = off)")
     db.run("VACUUM t")
     assert re.search("2[45]% of its slots hold rows", index_advice(db)[0][1])

@@ -1,5 +1,5 @@
 // An index's pages in PostgreSQL's buffers: reading, locking and changing them. Only this folder
-// uses it; other code goes through index_reader.h, row_writer.h, bulk_builder.h and sweep.h.
+// uses it; other code goes through the reader, the writers, the sweep and the compaction.
 //
 // Lock order: a writer locks the metapage first and holds it to the end; a reader holds one lock
 // at a time. docs/index-locking.md has the reasons.

@@ -26,13 +26,17 @@ format::Meta empty_meta(const Columns& columns) {
   if (meta.version >= 4) meta.kind = columns.codec.kind;
   meta.precision = columns.codec.precision;
   meta.blocks = 1;
-  if (!pg_strong_random(&meta.build_id, sizeof meta.build_id)) {
-    throw SqlError{ERRCODE_INTERNAL_ERROR, "could not generate a random number"};
-  }
+  meta.build_id = new_build_id();
   return meta;
 }
 
 }  // namespace
+
+uint64_t new_build_id() {
+  uint64_t id = 0;
+  if (pg_strong_random(&id, sizeof id)) return id;
+  throw SqlError{ERRCODE_INTERNAL_ERROR, "could not generate a random number"};
+}
 
 void write_metapage(Relation index, ForkNumber fork) {
   const format::Meta meta = empty_meta(columns_of(index));

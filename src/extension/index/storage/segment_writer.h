@@ -12,6 +12,7 @@ namespace pgexact::index {
 // A dead row, which only old snapshots can see, may have other dimensions than the live ones.
 enum class Liveness { alive, dead };
 
+uint64_t new_build_id();
 // Starts an empty fork. An unlogged index starts again from its init fork after a crash.
 void write_metapage(Relation index, ForkNumber fork);
 

@@ -1,4 +1,4 @@
-// Frees the slots and list entries of dead rows, for VACUUM. Rows never move, and inserts reuse
+// Frees the slots and list entries of dead rows, for VACUUM. It moves no row, and inserts reuse
 // what is freed. It may run beside searches and inserts, but not beside another sweep of the same
 // index. It may throw DamagedPage.
 #pragma once

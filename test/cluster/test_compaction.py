@@ -1,0 +1,135 @@
+"""VACUUM shrinks an index that has lost many rows."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import data
+from harness.cluster import wait_until
+from reference import gaussian
+from scans import FORCE_INDEX, assert_nearest, assert_verified, indexed_table, vector_text
+
+CHURN = {
+    "scattered deletes": ("DELETE FROM t WHERE id % 10 > 0", 0.1),
+    "the oldest deleted": ("DELETE FROM t WHERE id < 18000", 0.1),
+    "everything updated": ("UPDATE t SET id = -id, e = e[2:] || e[1:1]", 1),
+    "everything deleted": ("DELETE FROM t", 0),
+}
+
+
+def size(db, index="i"):
+    return db.value(f"SELECT pg_relation_size('{index}')")
+
+
+@pytest.mark.parametrize("columns", ["", ", id, (id % 3)"])
+@pytest.mark.parametrize("churn", CHURN)
+def test_index_follows_the_live_rows(db, place, churn, columns):
+    statement, share = CHURN[churn]
+    data.create_table(db, "t", gaussian(20_000, 64))
+    db.run(f"CREATE INDEX i ON t USING exact (e array_l2_ops{columns})")
+    db.run(
+        "CREATE INDEX ON t (id); CREATE INDEX ON t ((-id)); SET min_parallel_index_scan_size = 0"
+    )
+    distance = f"e <-> {vector_text(gaussian(1, 64, 9)[0])}"
+    full = size(db)
+    db.run(statement)
+    assert_nearest(db, distance)  # makes it resident as it is now
+    resident = "SELECT coalesce(sum(bytes), 0) FROM pgexact_resident"
+    held = db.value(resident)
+    db.run("VACUUM (PARALLEL 2) t")
+    assert size(db) <= (share + 0.05) * full
+    assert len(assert_nearest(db, distance, "")) == share * 20_000
+    if place != "backend":
+        wait_until(lambda: db.value(resident) < 0.7 * held, "the worker to free the old slots")
+    data.append(db, "t", gaussian(3000, 64, 1), first_id=50_000)
+    assert len(assert_nearest(db, distance, "LIMIT 50", "t WHERE id % 3 = 1 AND id > 7")) == 50
+    assert_verified(db, "i")
+
+
+@pytest.mark.parametrize(
+    ("shape", "operator_class"), [((400, 40, 64), "maxsim"), ((100, 9000), "l2")]
+)
+def test_rows_that_cannot_move_still_give_back_the_end(backend_db, shape, operator_class):
+    db = backend_db
+    data.create_table(db, "t", gaussian_of(shape))
+    db.run(f"CREATE INDEX i ON t USING exact (e array_{operator_class}_ops, id)")
+    full = size(db)
+    db.run(f"DELETE FROM t WHERE id % 2 = 0 OR id > {shape[0] // 2}")
+    db.run("VACUUM t")
+    assert 0.45 * full < size(db) < 0.6 * full
+    data.append(db, "t", gaussian_of(shape), first_id=1000)
+    assert_verified(db, "i")
+
+
+def gaussian_of(shape):
+    return gaussian(shape[0] * (shape[1] if len(shape) == 3 else 1), shape[-1]).reshape(shape)
+
+
+def test_a_list_page_stays(backend_db):
+    db = backend_db
+    distance = indexed_table(db, 8000, 64)
+    db.run("INSERT INTO t VALUES (-1, NULL)")
+    data.append(db, "t", gaussian(8000, 64, 1), first_id=8000)
+    full = size(db, "t_l2")
+    db.run("DELETE FROM t WHERE id % 10 > 0")
+    db.run("VACUUM t")
+    assert 0.45 * full < size(db, "t_l2") < 0.55 * full
+    assert assert_nearest(db, distance, "")[1600:] == [-1]
+
+
+def test_vacuum_leaves_an_index_that_is_in_use_or_must_not_be_truncated(backend_db):
+    db = backend_db
+    distance = indexed_table(db, 8000, 64)
+    full = size(db, "t_l2")
+    db.run("DELETE FROM t WHERE id % 10 > 0; ALTER TABLE t SET (vacuum_truncate = off)")
+    db.run("VACUUM t")
+    db.run("ALTER TABLE t RESET (vacuum_truncate)")
+    expected = assert_nearest(db, distance, "")
+    with db.another() as reader:
+        reader.run(
+            f"{FORCE_INDEX}; BEGIN; DECLARE c CURSOR FOR SELECT id FROM t ORDER BY {distance}"
+        )
+        found = reader.column("FETCH 5 FROM c")
+        db.run("VACUUM (TRUNCATE off) t")
+        assert size(db, "t_l2") == full
+        assert found + reader.column("FETCH ALL FROM c") == expected
+        reader.run("COMMIT")
+    db.run("VACUUM t")
+    assert size(db, "t_l2") < full / 5
+
+
+def test_searches_and_inserts_are_right_while_the_index_shrinks(db):
+    distance = indexed_table(db, 500, 64)
+    deadline = time.monotonic() + 4
+
+    def repeat(step):
+        with db.another() as session:
+            session.run("SET pgexact.offload = always")
+            while time.monotonic() < deadline:
+                step(session)
+                time.sleep(random.random() / 20)
+
+    def read(session):
+        session.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        assert_nearest(session, distance, "LIMIT 30")
+        session.run("COMMIT")
+
+    def write(session):
+        session.run("""INSERT INTO t SELECT 1000 + random() * 1e9,
+                       ARRAY(SELECT random() - 0.5 FROM generate_series(1, 64))""")
+
+    shrunk = 0
+    with ThreadPoolExecutor(2) as pool:
+        others = [pool.submit(repeat, step) for step in (read, write)]
+        while time.monotonic() < deadline or not shrunk:
+            seed = random.randrange(1 << 30)
+            data.append(db, "t", gaussian(6000, 64, seed), first_id=-seed - 6000)
+            db.run("DELETE FROM t WHERE id < 0 AND id % 50 <> 0")
+            before = size(db, "t_l2")
+            db.run("VACUUM t")
+            shrunk += size(db, "t_l2") < before
+        for other in others:
+            other.result()
+    assert_verified(db, "t_l2")
