@@ -33,6 +33,7 @@ SECTIONS = {
     "inserts": writes.statements,
     "writers": writes.many_writers,
     "builds": writes.builds,
+    "churn": writes.churn,
     "resident": resident.resident,
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,

@@ -1,5 +1,6 @@
 """What the index adds to writes, and how long it takes to build."""
 
+import functools
 import os
 import statistics
 from collections.abc import Callable
@@ -127,3 +128,16 @@ def builds(bench: Bench) -> None:
                    SET LOCAL parallel_setup_cost = 0; SELECT sum(vector_norm(e)) FROM items"""
         times += race([bench.statement(read)])
         row(f"{len(rows):,} × {dims}", *map(duration, times))
+
+
+def churn(bench: Bench) -> None:
+    heading("Nine rows in ten deleted", "", "took", "index", "top 10 in the backend")
+    vectors = sets.synthetic(4 * ROWS, 384)
+    data.create_table(bench.db, "source", vectors.rows, "vector")
+    load_queries(bench, vectors.queries)
+    _new_items(bench, 384, "exact", 4 * ROWS)
+    for sql in ("DELETE FROM items WHERE id % 10 > 0", "VACUUM items", "REINDEX TABLE items"):
+        taken = seconds(functools.partial(bench.db.run, sql))
+        size = bench.db.value("SELECT pg_size_pretty(pg_indexes_size('items'))")
+        [search] = race([bench.statement(top_ten("cosine", 0))])
+        row(sql.split()[0], duration(taken), size, duration(search))

@@ -55,7 +55,11 @@ void read(const Meta& meta, const Page& page, uint32_t probe) {
               slots * meta.filter_columns * 8 <= body_bytes);
     }
   }
-  if (find_code_page(meta, probe, id)) require(block_of(meta, id) == probe);
+  if (find_code_page(meta, probe, id)) {
+    require(block_of(meta, id) == probe);
+    const Range slots = slots_in(meta, id.segment, {probe, 1});
+    require(slots.count > 0 && slots.end() <= meta.end_slot(id.segment));
+  }
   if (page.tag().kind == Kind::list) {
     const uint32_t next = page.next_list_block();
     require(next == 0 || next > page.block());
