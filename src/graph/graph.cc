@@ -168,7 +168,7 @@ std::vector<uint32_t> find_cycle(const Graph& graph, std::span<const uint32_t> l
   std::vector<uint32_t> cycle{node};
   while (before[cycle.back()] != node) cycle.push_back(before[cycle.back()]);
   std::ranges::reverse(cycle);
-  std::ranges::rotate(cycle, std::ranges::min_element(cycle));
+  std::rotate(cycle.begin(), std::ranges::min_element(cycle), cycle.end());
   return cycle;
 }
 
