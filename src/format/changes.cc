@@ -41,8 +41,12 @@ std::vector<Range> blocks_changed(const MetaBody& body, uint64_t since) {
   std::vector<size_t> firsts;
   size_t length = 1;
   if (since > 0 && body.meta.change - since <= ring_size) {
-    for (uint64_t change = since + 1; change <= body.meta.change; ++change)
-      firsts.push_back(body.ring[change % ring_size]);
+    for (uint64_t change = since + 1; change <= body.meta.change; ++change) {
+      const uint32_t block = body.ring[change % ring_size];
+      if (CodePageId page{}; !find_code_page(body.meta, block, page))
+        throw DamagedPage(meta_block, "Its ring names no code page.");
+      firsts.push_back(block);
+    }
     std::ranges::sort(firsts);
   } else if (since > 0 && since < body.meta.change && zones_are_current(body)) {
     length <<= body.zone_bits;

@@ -12,7 +12,8 @@ void count_change(MetaBody& body, const Page& code_page);
 // The same in the metapage alone. The page must then get that count, or a later one.
 void count_change(MetaBody& body, uint32_t block);
 
-// Runs of blocks, in order and apart, that hold every code page that changed after that count.
+// Runs of blocks, in order and apart, that hold every code page that changed after that count,
+// which is one from the same build. Throws DamagedPage.
 std::vector<Range> blocks_changed(const MetaBody& body, uint64_t since);
 
 }  // namespace pgexact::format

@@ -9,6 +9,8 @@ namespace {
 
 // An index's metapage, and when each of its blocks last changed.
 struct History {
+  History() { body.meta.segments[body.meta.segment_count++] = {0, 100, 0}; }
+
   void change(uint32_t block) {
     changed_at.resize(std::max<size_t>(changed_at.size(), block + 1));
     body.meta.blocks = static_cast<uint32_t>(changed_at.size());
@@ -36,7 +38,7 @@ TEST_CASE("every block that changed is listed however long ago and by whichever 
     const size_t blocks = history.changed_at.size();
     const size_t start = random() % blocks;
     for (size_t i = random() % 700; i-- > 0;) {
-      const auto old = static_cast<uint32_t>((start + i / 10) % blocks);
+      const auto old = static_cast<uint32_t>(1 + (start + i / 10) % (blocks - 1));
       if (round % 7 == 3) {
         history.change_as_the_first_release_did(old);
       } else {
@@ -62,6 +64,13 @@ TEST_CASE("a load that overflows the ring lists little more than its own blocks"
   const std::vector<Range> runs = blocks_changed(history.body, since);
   REQUIRE(runs.size() == 1);
   CHECK(runs[0].count <= 5000 + 2 * 512);
+}
+
+TEST_CASE("a ring that names no code page is damaged") {
+  History history;
+  for (uint32_t block = 1; block < 4; ++block) history.change(block);
+  history.body.ring[3] = 9;
+  CHECK_THROWS_AS(blocks_changed(history.body, 1), DamagedPage);
 }
 
 TEST_CASE("a code page's slots go with its first block") {
