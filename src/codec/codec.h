@@ -169,9 +169,13 @@ class Codec {
   virtual void mark_free(RowSpace out, size_t count) const = 0;
   // How many of these slots, from the first on, belong to a row that starts before them.
   virtual size_t later_slots(const EncodedRows& /*rows*/) const { return 0; }
-  // Whether the stored slots give valid bounds for these vectors, which take as many.
-  virtual bool describes(const Centre& centre, const EncodedRows& stored,
-                         const Rows& rows) const = 0;
+  // Whether the stored slots give valid bounds for these vectors, which take as many. Comparing
+  // bytes suits a codec whose codes are the same on every CPU.
+  virtual bool describes(const Centre& centre, const EncodedRows& stored, const Rows& rows) const {
+    const EncodedBuffer due(row_size(), slots_for(rows));
+    encode_rows(centre, rows, due.space());
+    return due.rows() == stored;
+  }
 
   virtual void append_query(const Centre& centre, const Vector& query,
                             std::vector<std::byte>& out) const = 0;

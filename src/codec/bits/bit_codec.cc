@@ -48,12 +48,6 @@ class BitCodec final : public Codec {
     std::fill_n(reinterpret_cast<BitCount*>(out.headers), count, free_bit_slot);
   }
 
-  bool describes(const Centre& centre, const EncodedRows& stored, const Rows& rows) const override {
-    const EncodedBuffer due(row_size(), rows.count);
-    encode_rows(centre, rows, due.space());
-    return due.rows() == stored;
-  }
-
   void append_query(const Centre& /*centre*/, const Vector& query,
                     std::vector<std::byte>& out) const override {
     out.resize(out.size() + query_size());

@@ -82,12 +82,6 @@ class SparseCodec final : public Codec {
     return static_cast<size_t>(std::ranges::find_if_not(headers, is_later_slot) - headers.begin());
   }
 
-  bool describes(const Centre& centre, const EncodedRows& stored, const Rows& rows) const override {
-    const EncodedBuffer due(row_size(), slots_for(rows));
-    encode_rows(centre, rows, due.space());
-    return due.rows() == stored;
-  }
-
   void append_query(const Centre& /*centre*/, const Vector& query,
                     std::vector<std::byte>& out) const override {
     out.resize(out.size() + query_size());

@@ -29,8 +29,9 @@ void BulkBuilder::add(const ItemPointerData& tid, const IndexedRow& row, Livenes
   }
   const InContext for_batch(batch_memory_.get());
   const Datum copy = pg([&] { return datumCopy(value, false, -1); });
-  batch_.push_back(
-      {stored_tid(tid), storable_vectors(copy, columns_).rows, slots_, row.filter_values});
+  batch_.push_back({stored_tid(tid),
+                    unchecked_vectors(copy, columns_.format, columns_.codec.metric), slots_,
+                    row.filter_values});
   slots_ += slots;
 }
 

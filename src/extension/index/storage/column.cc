@@ -106,9 +106,13 @@ IndexedRow Columns::row_of(const Datum* values, const bool* nulls) const {
   return row;
 }
 
+Rows unchecked_vectors(Datum value, Format format, Metric metric) {
+  return metric == Metric::maxsim ? read_matrix(value, format, false).rows
+                                  : Rows::of(read_vector(value, format));
+}
+
 CheckedVectors read_vectors(Datum value, Format format, Metric metric) {
-  const Rows rows = metric == Metric::maxsim ? read_matrix(value, format, false).rows
-                                             : Rows::of(read_vector(value, format));
+  const Rows rows = unchecked_vectors(value, format, metric);
   if (rows.shape.element == Element::bit) return {rows, false};
   const double largest =
       check_finite({rows.data, {rows.shape.element, rows.count * rows.shape.dims}});

@@ -43,6 +43,8 @@ struct CheckedVectors {
   bool has_no_distance;  // a zero vector under cosine
 };
 CheckedVectors read_vectors(Datum value, Format format, Metric metric);
+// The same rows, for a value whose elements were checked before.
+Rows unchecked_vectors(Datum value, Format format, Metric metric);
 
 // Raises 42804 unless there is one vector column, and the others suit a sieve.
 Columns columns_of(Relation index);
