@@ -161,6 +161,13 @@ class Codec {
                                               const Vector& /*next*/) const {
     return {};
   }
+  // Whether two rows lie so much the same way from their centre that one between them would be far
+  // better.
+  virtual bool lean_together(const EncodedRows& /*one*/, const EncodedRows& /*other*/) const {
+    return false;
+  }
+  // Grows with the looseness of a row's bounds. It compares one row's codes under two centres.
+  virtual double coarseness(const EncodedRows& /*row*/) const { return 0; }
 
   // If a row may span slots, these two take the vectors of one row.
   virtual size_t slots_for(const Rows& rows) const { return rows.count; }

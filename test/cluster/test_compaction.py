@@ -67,16 +67,23 @@ def gaussian_of(shape):
     return gaussian(shape[0] * (shape[1] if len(shape) == 3 else 1), shape[-1]).reshape(shape)
 
 
-def test_a_list_page_stays(backend_db):
-    db = backend_db
-    distance = indexed_table(db, 8000, 64)
-    db.run("INSERT INTO t VALUES (-1, NULL)")
-    data.append(db, "t", gaussian(8000, 64, 1), first_id=8000)
-    full = size(db, "t_l2")
-    db.run("DELETE FROM t WHERE id % 10 > 0")
+@pytest.mark.parametrize("columns", ["", ", id"])
+def test_list_pages_move_up_or_go(db, columns):
+    rows = gaussian(16_000, 64)
+    data.create_table(db, "t", rows[:0])
+    db.run(f"CREATE INDEX i ON t USING exact (e array_l2_ops{columns})")
+    for first in range(0, 16_000, 4000):
+        data.append(db, "t", rows[first : first + 4000], first_id=first)
+        db.run(f"INSERT INTO t SELECT -{first} - n FROM generate_series(1, 1018) n")
+    distance = f"e <-> {vector_text(rows[0])}"
+    assert_nearest(db, distance)
+    full = size(db)
+    db.run("DELETE FROM t WHERE id % 10 <> 0 OR id BETWEEN -6000 AND -4000")
     db.run("VACUUM t")
-    assert 0.45 * full < size(db, "t_l2") < 0.55 * full
-    assert assert_nearest(db, distance, "")[1600:] == [-1]
+    assert size(db) < 0.15 * full
+    db.run("INSERT INTO t SELECT 20000 + n FROM generate_series(1, 3000) n")
+    assert len(assert_nearest(db, distance, "")) == 1600 + 3 * 101 + 3000
+    assert_verified(db, "i")
 
 
 def test_vacuum_leaves_an_index_that_is_in_use_or_must_not_be_truncated(backend_db):

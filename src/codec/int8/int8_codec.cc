@@ -22,6 +22,10 @@ class Int8Codec final : public Codec {
                                       const Vector& next) const override {
     return recentre(current, sample, next);
   }
+  bool lean_together(const EncodedRows& one, const EncodedRows& other) const override {
+    return codes_lean_together({codes_of(one), dims_}, {codes_of(other), dims_});
+  }
+  double coarseness(const EncodedRows& row) const override { return coefficients_of(row)->error; }
 
   void encode_rows(const Centre& centre, const Rows& rows, RowSpace out) const override {
     Quantiser quantiser(centre, int8_limits);

@@ -12,4 +12,7 @@ Centre centre_at(Metric metric, const Vector& vector);
 std::optional<Centre> recentre(const Centre& current, const EncodedRows& sample,
                                const Vector& next);
 
+// Codec::lean_together() for int8 codes.
+bool codes_lean_together(std::span<const int8_t> one, std::span<const int8_t> other);
+
 }  // namespace pgexact

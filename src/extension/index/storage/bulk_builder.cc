@@ -35,10 +35,25 @@ void BulkBuilder::add(const ItemPointerData& tid, const IndexedRow& row, Livenes
   slots_ += slots;
 }
 
+// Shows the batch's last rows to the watch, for as long as they lean together.
+void BulkBuilder::watch_for_drift() {
+  const Codec& codec = segments_.codec_for(batch_[0].vectors.shape.dims);
+  if (codec.spec().spans_slots()) return;
+  const EncodedBuffer encoded(codec.row_size(), 1);
+  DriftWatch& watch = segments_.drift();
+  for (size_t i = 1; i <= std::min(batch_.size(), DriftWatch::sample_rows + 1); ++i) {
+    if (!segments_.encode_early(batch_[batch_.size() - i].vectors, encoded.space())) return;
+    watch.note(codec, encoded.rows());
+    if (i > 1 && watch.run() == 1) return;
+  }
+}
+
 void BulkBuilder::flush() {
   if (batch_.empty()) return;
   check_interrupts();
+  watch_for_drift();
   const Locked metapage = segments_.lock_for(batch_[0].vectors, Liveness::alive);
+  segments_.follow_drift(metapage, batch_.back().vectors[0]);
   segments_.review_centre(metapage, batch_[0].vectors[0]);
   const format::Meta& live = meta_in(metapage);
   const format::CodePageId first{live.segment_count - 1, live.code_pages(live.segment_count - 1)};

@@ -29,6 +29,7 @@ class BulkBuilder {
   };
 
   size_t batch_slots(const format::Layout& layout) const;
+  void watch_for_drift();
   void claim(const Locked& metapage, size_t pages);
   void fill(const format::Meta& meta, format::CodePageId first);
   void store_filter_values(const format::Meta& meta, format::CodePageId first) const;

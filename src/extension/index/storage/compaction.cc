@@ -1,15 +1,17 @@
 #include "extension/index/storage/compaction.h"
 
-#include "extension/index/storage/segment_writer.h"
+#include "extension/index/storage/index_reader.h"
+#include "extension/index/storage/moves.h"
 #include "util/stopwatch.h"
 
 extern "C" {
-#include <catalog/storage.h>
 #include <storage/lmgr.h>
 }
 
 namespace pgexact::index {
 namespace {
+
+using format::CodePageId;
 
 // Less is not worth the lock, nor a resident index's reload.
 constexpr size_t least_pages_saved = 16;
@@ -19,199 +21,204 @@ class Turns {
  public:
   explicit Turns(Relation index) : index_(index) {}
 
-  // False if the index stays in use for a second.
+  // Ends the turn under way, if there is one. False if the index then stays in use for a second.
   bool begin() {
-    for (int tries = 0; tries < 100; ++tries) {
-      if (tries > 0 || held_) pause();
+    for (int tries = held_ ? 1 : 0; tries < 100 && !has_given_up_; ++tries) {
+      end();
+      if (tries > 0) pg_usleep(10'000);
+      check_interrupts();
       if (!pg([&] { return ConditionalLockRelation(index_, AccessExclusiveLock); })) continue;
       held_.emplace();
       return true;
     }
+    has_given_up_ = true;
     return false;
   }
-  bool should_end() const {
+  // False once the turn has kept others waiting long enough.
+  bool lasts() const {
     check_interrupts();
-    return held_->seconds() > 0.02 &&
-           pg([&] { return LockHasWaitersRelation(index_, AccessExclusiveLock); });
+    return held_ && (held_->seconds() < 0.02 ||
+                     !pg([&] { return LockHasWaitersRelation(index_, AccessExclusiveLock); }));
   }
-  void end() const {
-    pg([&] { UnlockRelation(index_, AccessExclusiveLock); });
+  void end() {
+    if (held_) pg([&] { UnlockRelation(index_, AccessExclusiveLock); });
+    held_.reset();
   }
 
  private:
-  static void pause() {
-    pg_usleep(10'000);
-    check_interrupts();
-  }
-
   Relation index_;
-  std::optional<Stopwatch> held_;  // since the latest turn began
+  std::optional<Stopwatch> held_;  // since the turn began
+  bool has_given_up_ = false;
 };
 
-// Pages are named by their place in the last segment.
+// It works on the last segments that have the live rows' dimensions. Between its turns, writers may
+// fill free slots, and add pages and segments.
 class Compaction {
  public:
   Compaction(Relation index, const format::Meta& meta)
       : index_(index),
         meta_(meta),
-        segment_(meta.segment_count - 1),
         layout_(meta.layout(meta.dims())),
         codec_(make_codec(meta.codec(meta.dims()))),
-        source_(meta.code_pages(segment_)) {}
+        first_segment_(meta.segment_count - 1) {
+    while (first_segment_ > 0 && meta.segments.at(first_segment_ - 1).dims == meta.dims())
+      --first_segment_;
+  }
 
   void run() {
-    const size_t saved = source_ - pages_needed();
-    if (saved < std::max(least_pages_saved, source_ / 4)) return;
-    Turns turns(index_);
-    for (bool more = rows_can_move(); more && turns.begin(); turns.end()) {
-      while (more && !turns.should_end()) more = move_some();
+    if (!is_worthwhile()) return;
+    if (layout_.pages == 1) move_list_pages(false);
+    for (size_t segment = first_segment_;
+         rows_can_move() && has_turn() && segment < meta_.segment_count; ++segment) {
+      fill(segment);
+      if (pass_on_empty_end(segment)) fill(segment);
     }
-    if (!turns.begin()) return;
-    cut(turns);
-    turns.end();
+    if (layout_.pages == 1) move_list_pages(true);
+    cut();
+    turns_.end();
   }
 
  private:
   // A move must fit one WAL record, or a crash could leave the row in both places.
   bool rows_can_move() const { return layout_.pages == 1 && !codec_->spec().spans_slots(); }
-  uint32_t block_at(size_t page) const { return block_of(meta_, {segment_, page}); }
+  std::optional<size_t> used(CodePageId page) const {
+    return slots_in_use(index_, meta_, page, *codec_);
+  }
+  Centre centre(size_t segment) const { return IndexReader(index_, meta_).centre(segment); }
 
-  // Empty for a list page, which stays where it is.
-  std::optional<size_t> slots_in_use(size_t page) const {
-    const Locked locked(index_, block_at(page), BUFFER_LOCK_SHARE);
-    std::optional<size_t> used;
-    if (locked.page().tag().kind != format::Kind::list) {
-      const format::Page::Codes codes = locked.page().codes(layout_);
-      used = 0;
-      for (size_t i = 0; i < layout_.rows; ++i) *used += codes.is_free(i, *codec_) ? 0 : 1;
+  bool has_turn() {
+    if (!turns_.lasts()) {
+      if (!turns_.begin()) return false;
+      meta_ = read_meta(index_);
     }
+    return std::all_of(meta_.segments.begin() + first_segment_,
+                       meta_.segments.begin() + meta_.segment_count,
+                       [&](const format::Segment& one) { return one.dims == codec_->spec().dims; });
+  }
+
+  bool has_entries(uint32_t block, uint32_t& next) const {
+    const Locked locked(index_, block, BUFFER_LOCK_SHARE);
+    const bool found =
+        std::ranges::any_of(locked.page().entries(), &Tid::used, &format::ListEntry::tid);
+    next = locked.page().next_list_block();
     locked.release();
-    return used;
+    return found;
   }
 
   // An estimate, since writers go on meanwhile.
-  size_t pages_needed() const {
-    if (rows_can_move() && meta_.rows > meta_.slots() / 4 * 3) return source_;
-    size_t fixed = 0;
-    size_t slots = 0;
-    for (size_t page = source_; page-- > 0;) {
+  bool is_worthwhile() const {
+    size_t pages = 0;
+    for (size_t i = first_segment_; i < meta_.segment_count; ++i) pages += meta_.code_pages(i);
+    const size_t least = std::max(least_pages_saved, pages / 4);
+    if (rows_can_move()) {
+      size_t needed = meta_.rows / layout_.rows;
+      for (uint32_t block = meta_.first_list; block != 0 && needed + least <= pages;)
+        needed += has_entries(block, block) ? 1 : 0;
+      return needed + least <= pages;
+    }
+    size_t empty = 0;
+    const size_t last = meta_.segment_count - 1;
+    for (size_t page = meta_.code_pages(last); empty < least && page-- > 0;) {
       check_interrupts();
-      const std::optional<size_t> used = slots_in_use(page);
-      if (!rows_can_move() && used != 0U) return page + 1;
-      if (!used) fixed = std::max(fixed, page + 1);
-      slots += used.value_or(layout_.rows);
+      const std::optional<size_t> slots = used({last, page});
+      if (slots.value_or(layout_.pages - 1) > 0) break;
+      empty += slots ? 1 : 0;
     }
-    return std::max(fixed, divide_up(slots, layout_.rows));
+    return empty == least;
   }
 
-  // Takes one step, and returns false if none is left.
-  bool move_some() {
-    if (target_ + 1 >= source_) return false;
-    const std::optional<size_t> waiting = slots_in_use(source_ - 1);
-    if (!waiting) return false;
-    if (*waiting == 0) {
-      --source_;
-    } else if (slots_in_use(target_).value_or(layout_.rows) == layout_.rows) {
-      ++target_;
-    } else {
-      move_rows(source_ - 1, target_);
-    }
-    return true;
-  }
-
-  void move_rows(size_t from_page, size_t to_page) const {
-    const Locked metapage(index_, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
-    const Locked source(index_, block_at(from_page), BUFFER_LOCK_EXCLUSIVE);
-    const Locked target(index_, block_at(to_page), BUFFER_LOCK_EXCLUSIVE);
-    Edit edit(index_);
-    const format::Page::Codes from = edit.change(source).codes(layout_);
-    const format::Page::Codes to = edit.change(target).codes(layout_);
-    std::vector<Move> moves;
-    for (size_t i = 0, j = 0; i < layout_.rows && j < layout_.rows;) {
-      if (from.is_free(i, *codec_)) {
-        ++i;
-      } else if (!to.is_free(j, *codec_)) {
-        ++j;
-      } else {
-        to.rows.from(j).store(from.rows.from(i).rows(1));
-        to.tids[j] = std::exchange(from.tids[i], {});
-        codec_->mark_free(from.rows.from(i), 1);
-        moves.push_back({i++, j++});
+  // Fills a segment's free slots from the front, with the last rows that have its centre.
+  void fill(size_t segment) {
+    CodePageId target{segment, 0};
+    for (size_t from = meta_.segment_count; from-- > segment;) {
+      if (centre(from).point != centre(segment).point) continue;
+      for (size_t end = meta_.code_pages(from); end > (from == segment ? target.index + 1 : 0);) {
+        if (!has_turn() || target.index == meta_.code_pages(segment)) return;
+        if (used({from, end - 1}).value_or(0) == 0) {
+          --end;
+        } else if (used(target).value_or(layout_.rows) == layout_.rows) {
+          ++target.index;
+        } else {
+          move_rows(index_, {from, end - 1}, target, *codec_);
+        }
       }
     }
-    format::MetaBody& body = edit.change(metapage).meta_body();
-    count_change(body, edit.change(source));
-    count_change(body, edit.change(target));
-    body.meta.open_code_page = block_at(to_page);
-    if (meta_.filter_columns == 0) {
-      edit.commit();
-    } else {
-      commit_with_values(edit, moves, filter_place(meta_, {segment_, from_page}),
-                         filter_place(meta_, {segment_, to_page}));
-    }
-    target.release();
-    source.release();
-    metapage.release();
   }
 
-  struct Move {
-    size_t from;
-    size_t to;
-  };
-
-  // The old values are cleared in a record of their own. Those that a crash leaves belong to free
-  // slots, which no search returns.
-  void commit_with_values(Edit& edit, std::span<const Move> moves, format::FilterPlace from,
-                          format::FilterPlace to) const {
-    const Locked source(index_, from.block, BUFFER_LOCK_EXCLUSIVE);
-    const Locked target =
-        to.block == from.block ? source : Locked(index_, to.block, BUFFER_LOCK_EXCLUSIVE);
-    const auto each_value = [&](auto&& use) {
-      for (size_t column = 0; column < meta_.filter_columns; ++column) {
-        const size_t start = column * layout_.run_slots();
-        for (const Move move : moves) use(start + from.row + move.from, start + to.row + move.to);
-      }
-    };
-    const uint64_t* old_values = source.page().filter_values();
-    uint64_t* new_values = edit.change(target).filter_values();
-    each_value([&](size_t old_at, size_t new_at) { new_values[new_at] = old_values[old_at]; });
-    edit.commit();
-    Edit clearing(index_);
-    uint64_t* cleared = clearing.change(source).filter_values();
-    each_value([&](size_t old_at, size_t /*new_at*/) { cleared[old_at] = no_value; });
-    clearing.commit();
-    if (to.block != from.block) target.release();
-    source.release();
+  // The page after a segment's last row, or as far back as the turn lets it look.
+  size_t end_of_rows(size_t segment) const {
+    size_t end = meta_.code_pages(segment);
+    while (end > 0 && turns_.lasts() && used({segment, end - 1}).value_or(0) == 0) --end;
+    return end;
   }
 
-  // Writers may have added pages, rows or a segment between turns.
-  void cut(const Turns& turns) {
+  // Rows cannot change their centre, since only the table has what it takes to encode them. So the
+  // segment's empty end takes the centre of the next that has rows. True if that is all of it.
+  bool pass_on_empty_end(size_t segment) {
+    size_t next = segment + 1;
+    while (has_turn() && next < meta_.segment_count && end_of_rows(next) == 0) ++next;
+    if (!has_turn() || next == meta_.segment_count) return false;
+    const Centre wanted = centre(next);
+    if (wanted.point == centre(segment).point) return false;
+    const size_t end = end_of_rows(segment);
+    const size_t least = std::max<size_t>(least_pages_saved, meta_.blocks / 32);
+    if (end > 0 && meta_.code_pages(segment) - end < least) return false;
+    if (!change_centre(index_, meta_, {segment, end}, wanted, *codec_)) return false;
     meta_ = read_meta(index_);
-    if (meta_.segment_count != segment_ + 1) return;
-    size_t pages = meta_.code_pages(segment_);
-    while (pages > 0 && !turns.should_end() && slots_in_use(pages - 1) == 0U) --pages;
-    if (pages + least_pages_saved > meta_.code_pages(segment_)) return;
-    const uint32_t blocks = pages == 0 ? meta_.first_block(segment_)
-                                       : block_at(pages - 1) + static_cast<uint32_t>(layout_.pages);
-    const uint64_t build_id = new_build_id();
-    const Locked metapage(index_, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
-    Edit edit(index_);
-    format::Meta& meta = edit.change(metapage).meta_body().meta;
-    meta.blocks = blocks;
-    meta.open_code_page = pages == 0 ? 0 : block_at(pages - 1);
-    meta.build_id = build_id;  // a resident index cannot shrink, so the worker starts another
-    edit.commit();
-    metapage.release();
-    pg([&] { RelationTruncate(index_, blocks); });
+    return end == 0;
+  }
+
+  // Drops the list pages that have no entries. It may also move the others up to the last rows.
+  void move_list_pages(bool closes_up) {
+    if (meta_.first_list == 0 || !has_turn()) return;
+    uint32_t target = closes_up ? block_after_rows() : meta_.blocks;
+    uint32_t before = 0;
+    for (uint32_t block = meta_.first_list, next = 0; block != 0 && has_turn(); block = next) {
+      const bool is_needed = has_entries(block, next);
+      target = std::max(target, before);
+      while (is_needed && target < block && !is_empty_code_page(target)) ++target;
+      if (block < meta_.first_block(first_segment_) || (is_needed && target >= block)) {
+        before = block;
+        continue;
+      }
+      move_list_page(index_, {before, block, is_needed ? target : 0}, *codec_);
+      if (is_needed) before = target;
+    }
+    meta_ = read_meta(index_);
+  }
+
+  bool is_empty_code_page(uint32_t block) const {
+    CodePageId page{};
+    return find_code_page(meta_, block, page) && used(page) == 0U;
+  }
+
+  uint32_t block_after_rows() const {
+    CodePageId end{meta_.segment_count, 0};
+    while (end.index == 0 && end.segment > first_segment_) end.index = end_of_rows(--end.segment);
+    return block_of(meta_, end);
+  }
+
+  void cut() {
+    if (!has_turn()) return;
+    CodePageId end{meta_.segment_count - 1, meta_.code_pages(meta_.segment_count - 1)};
+    while (turns_.lasts()) {
+      if (end.index == 0 && end.segment > first_segment_) {
+        end.index = meta_.code_pages(--end.segment);
+      } else if (end.index > 0 && used({end.segment, end.index - 1}) == 0U) {
+        --end.index;
+      } else {
+        break;
+      }
+    }
+    if (block_of(meta_, end) + least_pages_saved <= meta_.blocks) cut_before(index_, end);
   }
 
   Relation index_;
-  format::Meta meta_;
-  size_t segment_;
+  format::Meta meta_;  // as of this turn, but for what a move changes
   format::Layout layout_;
   std::unique_ptr<const Codec> codec_;
-  size_t source_;      // rows have left the pages from here on
-  size_t target_ = 0;  // those before this are full
+  size_t first_segment_;
+  Turns turns_{index_};
 };
 
 }  // namespace

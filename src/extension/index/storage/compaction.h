@@ -1,5 +1,5 @@
-// Shrinks an index that VACUUM has left with many free slots: it moves rows from the end of the
-// last segment to free slots before them, and cuts the file.
+// Shrinks an index that VACUUM has left with many free slots: it moves rows and list pages from the
+// end to free places before them, and cuts the file.
 //
 // A scan relies on rows staying where they are, so this works only while it has the index to
 // itself. It never queues for that lock, and soon yields it to whoever waits. It may throw

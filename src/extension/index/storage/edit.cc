@@ -97,6 +97,7 @@ void Edit::commit() {
     }
     END_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
   });
+  count_ = 0;
 }
 
 void clear_page(void* page) {

@@ -23,6 +23,7 @@ class Edit {
   // For a block that is not in use yet, which it empties at once.
   format::Page overwrite(const Locked& page);
 
+  // Later changes go into another record.
   void commit();
 
  private:

@@ -1,5 +1,9 @@
 #include "extension/index/storage/pages.h"
 
+extern "C" {
+#include <storage/lmgr.h>
+}
+
 namespace pgexact::index {
 namespace {
 
@@ -37,11 +41,18 @@ Locked::Locked(Buffer pinned, uint32_t block, int mode) : buffer_(pinned), block
   pg([&] { LockBuffer(buffer_, mode); });
 }
 
+Locked Locked::metapage(Relation index, bool& waited) {
+  const Buffer pinned = pin(index, format::meta_block, nullptr);
+  waited = !pg([&] { return ConditionalLockBuffer(pinned); });
+  return waited ? Locked(pinned, format::meta_block, BUFFER_LOCK_EXCLUSIVE)
+                : Locked(format::meta_block, pinned);
+}
+
 Locked Locked::unused(Relation index, uint32_t block) {
-  // The metapage's lock serves as the extension lock.
   const BlockNumber end = pg([&] { return RelationGetNumberOfBlocks(index); });
   if (end < block) throw format::DamagedPage(end, "It is missing from the file.");
-  return {pin(index, end == block ? P_NEW : block, nullptr), block, BUFFER_LOCK_EXCLUSIVE};
+  if (end == block) extend_to(index, block + 1);
+  return cleared(index, block);
 }
 
 Locked Locked::cleared(Relation index, uint32_t block) {
@@ -52,9 +63,22 @@ Locked Locked::cleared(Relation index, uint32_t block) {
 
 void extend_to(Relation index, uint32_t blocks) {
   pg([&] {
+    LockRelationForExtension(index, ExclusiveLock);
     const BlockNumber end = RelationGetNumberOfBlocks(index);
     if (end < blocks) compat::add_zero_blocks(index, end, blocks - end);
+    UnlockRelationForExtension(index, ExclusiveLock);
   });
+}
+
+void extend_ahead(Relation index, uint32_t blocks_in_use) {
+  const uint32_t step = std::min(blocks_in_use / 32, 32U);
+  const BlockNumber end = pg([&] { return RelationGetNumberOfBlocks(index); });
+  if (end >= blocks_in_use + step) return;
+  extend_to(index, end + step);
+  for (uint32_t block = end; block < end + step; ++block) {
+    const Buffer pinned = pin(index, block, nullptr);
+    pg([&] { ReleaseBuffer(pinned); });
+  }
 }
 
 format::MetaBody& checked_meta(Relation index, const Locked& metapage) {

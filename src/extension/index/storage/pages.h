@@ -26,6 +26,8 @@ class Locked {
   Locked(Relation index, uint32_t block, int mode, BufferAccessStrategy strategy = nullptr);
   // Takes over a pin.
   Locked(Buffer pinned, uint32_t block, int mode);
+  // Locks the metapage exclusively, and tells whether it had to wait.
+  static Locked metapage(Relation index, bool& waited);
   // Locks a block at or past Meta::blocks exclusively, extending the file if need be. The caller
   // holds the metapage's exclusive lock.
   static Locked unused(Relation index, uint32_t block);
@@ -44,8 +46,11 @@ class Locked {
   uint32_t block_;
 };
 
-// Makes the file at least so long. The caller holds the metapage's exclusive lock.
+// Makes the file at least so long.
 void extend_to(Relation index, uint32_t blocks);
+// Keeps some blocks ready in buffers past those in use, so that writers need not wait for one of
+// them to extend the file. The caller holds no page's lock.
+void extend_ahead(Relation index, uint32_t blocks_in_use);
 
 // Raises 0A000 for another format version.
 format::MetaBody& checked_meta(Relation index, const Locked& metapage);

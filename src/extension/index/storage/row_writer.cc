@@ -1,6 +1,9 @@
 #include "extension/index/storage/row_writer.h"
 
 #include <algorithm>
+#include <unordered_map>
+
+#include "extension/index/storage/index_reader.h"
 
 extern "C" {
 #include <storage/indexfsm.h>
@@ -51,6 +54,15 @@ CheckedVectors storable_vectors(Datum value, const Columns& columns) {
       "This one has " + std::to_string(checked.rows.count) + "."};
 }
 
+RowWriter& RowWriter::for_inserts(Relation index, Relation table) {
+  constexpr size_t most_writers = 256;
+  static std::unordered_map<Oid, RowWriter> writers;
+  if (writers.size() > most_writers) writers.clear();
+  RowWriter& writer = writers.try_emplace(RelationGetRelid(index), index, table).first->second;
+  writer.segments_.reopen(index, table);
+  return writer;
+}
+
 void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness) {
   if (!given.vector) {
     const Locked metapage = segments_.lock();
@@ -58,7 +70,7 @@ void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Livenes
     metapage.release();
     return;
   }
-  const auto [vectors, is_zero] = storable_vectors(*given.vector, columns_of(index_));
+  const auto [vectors, is_zero] = storable_vectors(*given.vector, columns_of(index()));
   if (!is_zero) return add_coded({stored_tid(tid), vectors, given.filter_values}, liveness);
   const Locked metapage = segments_.lock_for(vectors, liveness);
   add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
@@ -71,17 +83,20 @@ void RowWriter::add_coded(const Row& row, Liveness liveness) {
   codec_ = &segments_.codec_for(row.vectors.shape.dims);
   const size_t slots = codec_->slots_for(row.vectors);
   const EncodedBuffer encoded(codec_->row_size(), slots);
-  const std::optional<size_t> expected = segments_.encode_early(row.vectors, encoded.space());
+  if (next_block_ == 0 || codec_->spec().spans_slots()) choose_page(row.vectors);
+  const std::optional<CentreId> expected = segments_.encode_early(row.vectors, encoded.space());
+
   const Locked metapage = segments_.lock_for(row.vectors, liveness);
   const Meta& meta = meta_in(metapage);
   const Layout layout = meta.layout(meta.dims());
   segments_.wait_for_claimed_pages();
+  const uint32_t blocks_before = meta.blocks;
   const size_t first = choose_slots(metapage, row.vectors);
   Piece piece{{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)}, 0, {}, &row};
   if (first < meta.slots()) find_slot(meta, first, piece.page, piece.place);
-  if (piece.page.segment != expected)
-    codec_->encode_rows(segments_.centre_of(meta, piece.page.segment), row.vectors,
-                        encoded.space());
+  const Centre& centre = segments_.centre_of(meta, piece.page.segment);
+  if (expected != CentreId{meta.build_id, piece.page.segment})
+    codec_->encode_rows(centre, row.vectors, encoded.space());
   for (size_t done = 0; done < slots;) {
     piece.slots = encoded.rows().slice(Range{done, layout.rows - piece.place}.within({0, slots}));
     if (piece.page.index < meta.code_pages(piece.page.segment)) {
@@ -92,26 +107,71 @@ void RowWriter::add_coded(const Row& row, Liveness liveness) {
     done += piece.slots.count;
     piece = {{piece.page.segment, piece.page.index + 1}, 0, {}, nullptr};
   }
+  const uint32_t blocks = meta.blocks;
   metapage.release();
+
+  ++rows_written_;
+  segments_.drift().note(*codec_, encoded.rows().slice({0, 1}));
+  if (blocks > blocks_before && segments_.is_crowded()) extend_ahead(index(), blocks);
+}
+
+// Writers that wait for each other take a page each. One that may soon be gone does not, since it
+// would leave its page nearly empty.
+bool RowWriter::wants_own_page(const Meta& meta) const {
+  return segments_.is_crowded() && !codec_->spec().spans_slots() &&
+         rows_written_ >= 2 * meta.layout(meta.dims()).rows;
+}
+
+// Looks for room without the metapage's lock, and takes up the centre that goes with it. Free slots
+// around a centre that the rows have left are passed over, and left to VACUUM's compaction.
+void RowWriter::choose_page(const Rows& vectors) {
+  next_block_ = 0;
+  const Meta meta = read_meta(index());
+  if (meta.dims() == 0 || meta.codec(meta.dims()) != codec_->spec()) return;
+  segments_.wait_for_claimed_pages();
+  const size_t last = meta.segment_count - 1;
+  const size_t count = codec_->slots_for(vectors);
+  std::array<std::optional<bool>, format::max_segments> suitable{};
+  suitable.at(last) = true;
+  const auto is_suitable = [&](size_t segment) {
+    std::optional<bool>& known = suitable.at(segment);
+    const IndexReader reader(index(), meta);
+    if (!known) known = suits(*codec_, vectors[0], reader.centre(segment), reader.centre(last));
+    return *known;
+  };
+  size_t segment = last;
+  size_t earliest = SIZE_MAX;  // of the room that goes on past the index's end
+  uint32_t block = wants_own_page(meta) ? 0 : meta.open_code_page;
+  for (size_t misses = 0; block != InvalidBlockNumber && misses <= most_misses;) {
+    check_interrupts();
+    format::CodePageId page{};
+    const bool may_do = find_code_page(meta, block, page) &&
+                        meta.segments[page.segment].dims == meta.dims() &&
+                        is_suitable(page.segment);
+    const size_t first = may_do ? find_room(meta, block, count).value_or(SIZE_MAX) : SIZE_MAX;
+    if (first < earliest) {
+      earliest = first;
+      next_block_ = block;
+      segment = page.segment;
+      if (first + count <= meta.slots()) break;
+    }
+    if (count > 1) ++misses;
+    block = pg([&] { return GetFreeIndexPage(index()); });
+  }
+  segments_.centre_of(meta, segment);
 }
 
 // Returns the first. They may go on past the index's last.
 size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors) {
   const Meta& meta = meta_in(metapage);
   const size_t count = codec_->slots_for(vectors);
-  const auto fits = [&](std::optional<size_t> first) {
-    return first && *first + count <= meta.slots();
-  };
-  std::optional<size_t> first = find_room(meta, meta.open_code_page, count);
-  for (size_t misses = 0; !fits(first) && misses < most_misses;) {
-    const BlockNumber block = pg([&] { return GetFreeIndexPage(index_); });
-    if (block == InvalidBlockNumber) break;
-    const std::optional<size_t> found = find_room(meta, block, count);
-    if (fits(found) || (found && (!first || *found < *first))) first = found;
-    if (count > 1) ++misses;
-  }
-  if (fits(first)) return *first;
+  if (segments_.follow_drift(metapage, vectors[0])) next_block_ = 0;
   const size_t segments = meta.segment_count;
+  std::optional<size_t> first = find_room(meta, next_block_, count);
+  if (!first && !wants_own_page(meta) &&
+      meta.open_code_page >= meta.first_block(meta.segment_count - 1))
+    first = find_room(meta, meta.open_code_page, count);
+  if (first && *first + count <= meta.slots()) return *first;
   segments_.review_centre(metapage, vectors[0]);
   return first && meta.segment_count == segments ? *first : meta.slots();
 }
@@ -127,7 +187,7 @@ std::optional<size_t> RowWriter::find_room(const Meta& meta, uint32_t block, siz
   const size_t page_end = slot + layout.rows;
   size_t first = slot;
   for (; first < page_end && page.index < meta.code_pages(page.segment); ++page.index) {
-    const Locked locked(index_, block_of(meta, page), BUFFER_LOCK_SHARE);
+    const Locked locked(index(), block_of(meta, page), BUFFER_LOCK_SHARE);
     if (locked.page().tag().kind == Kind::list) {
       slot += layout.rows;
       first = slot;
@@ -148,10 +208,10 @@ std::optional<size_t> RowWriter::find_room(const Meta& meta, uint32_t block, siz
 void RowWriter::add_to_code_page(const Locked& metapage, const Piece& piece) {
   const Meta& meta = meta_in(metapage);
   const uint32_t block = block_of(meta, piece.page);
-  const Locked head(index_, block, BUFFER_LOCK_EXCLUSIVE);
+  const Locked head(index(), block, BUFFER_LOCK_EXCLUSIVE);
   std::optional<Locked> tail;
-  if (meta.layout(meta.dims()).pages > 1) tail.emplace(index_, block + 1, BUFFER_LOCK_EXCLUSIVE);
-  Edit edit(index_);
+  if (meta.layout(meta.dims()).pages > 1) tail.emplace(index(), block + 1, BUFFER_LOCK_EXCLUSIVE);
+  Edit edit(index());
   const format::Page page = edit.change(head);
   store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, piece);
   if (tail) tail->release();
@@ -161,8 +221,8 @@ void RowWriter::add_to_code_page(const Locked& metapage, const Piece& piece) {
 void RowWriter::add_to_new_code_page(const Locked& metapage, const Piece& piece) {
   segments_.open_run(metapage);
   const Meta& meta = meta_in(metapage);
-  const NewCodePage added(index_, meta);
-  Edit edit(index_);
+  const NewCodePage added(index(), meta);
+  Edit edit(index());
   std::byte* overflow = added.claim(edit, edit.change(metapage).meta_body().meta);
   const format::Page page = edit.overwrite(added.head);
   const Layout layout = meta.layout(meta.dims());
@@ -183,6 +243,9 @@ void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& pa
   if (overflow != nullptr)
     std::ranges::copy(piece.slots.code_bytes().subspan(layout.head_codes), overflow);
   body.meta.open_code_page = page.block();
+  const bool has_room = std::any_of(to.tids + piece.place + 1, to.tids + layout.rows,
+                                    [](const Tid& tid) { return !tid.used(); });
+  next_block_ = has_room ? page.block() : 0;
   count_change(body, page);
   if (piece.row == nullptr) return edit.commit();
   to.tids[piece.place] = piece.row->tid;
@@ -190,7 +253,7 @@ void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& pa
   ++body.meta.rows_added;
   if (body.meta.filter_columns == 0) return edit.commit();
   const format::FilterPlace start = filter_place(body.meta, piece.page);
-  const Locked filters(index_, start.block, BUFFER_LOCK_EXCLUSIVE);
+  const Locked filters(index(), start.block, BUFFER_LOCK_EXCLUSIVE);
   set_filter_values(edit.change(filters), layout, start.row + piece.place,
                     piece.row->filter_values.first(body.meta.filter_columns));
   edit.commit();
@@ -202,12 +265,12 @@ void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
   for (uint32_t block = meta_in(metapage).open_list; block != 0;
        block = last->page().next_list_block()) {
     if (last) last->release();
-    last.emplace(index_, block, BUFFER_LOCK_EXCLUSIVE);
+    last.emplace(index(), block, BUFFER_LOCK_EXCLUSIVE);
     const std::span<const format::ListEntry> entries = last->page().entries();
     const auto free =
         std::ranges::find_if(entries, [](const auto& one) { return !one.tid.used(); });
     if (free == entries.end()) continue;
-    Edit edit(index_);
+    Edit edit(index());
     if (block != meta_in(metapage).open_list)
       edit.change(metapage).meta_body().meta.open_list = block;
     edit.change(*last).entries()[static_cast<size_t>(free - entries.begin())] = entry;
@@ -218,8 +281,8 @@ void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {
   // A list page takes the place of a code page and its overflow page, so that slots can be counted
   // from block numbers.
   segments_.open_run(metapage);
-  const NewCodePage added(index_, meta_in(metapage));
-  Edit edit(index_);
+  const NewCodePage added(index(), meta_in(metapage));
+  Edit edit(index());
   Meta& meta = edit.change(metapage).meta_body().meta;
   added.claim(edit, meta);
   const format::Page page = edit.overwrite(added.head);

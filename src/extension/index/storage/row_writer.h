@@ -1,7 +1,7 @@
 // Adds one row at a time to an index, and hides the page format.
 //
-// It holds the metapage's lock while it stores a row, so writers take turns. It reuses free slots
-// if it knows of enough together.
+// It holds the metapage's lock while it stores a row, so writers take turns. It finds a page and
+// encodes the row before its turn, and reuses free slots if it knows of enough together.
 #pragma once
 
 #include "extension/index/storage/segment_writer.h"
@@ -14,7 +14,11 @@ CheckedVectors storable_vectors(Datum value, const Columns& columns);
 class RowWriter {
  public:
   RowWriter(Relation index, Relation table, LWLock* filling = nullptr)
-      : index_(index), segments_(index, table, filling) {}
+      : segments_(index, table, filling) {}
+
+  // The backend's writer for that index, which keeps its centre and its page from one statement to
+  // the next. It is valid until the next call.
+  static RowWriter& for_inserts(Relation index, Relation table);
 
   // A bad vector leaves the index as it was.
   void add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness);
@@ -34,7 +38,10 @@ class RowWriter {
     const Row* row;  // null unless the row starts here
   };
 
+  Relation index() const { return segments_.index(); }
   void add_coded(const Row& row, Liveness liveness);
+  void choose_page(const Rows& vectors);
+  bool wants_own_page(const format::Meta& meta) const;
   size_t choose_slots(const Locked& metapage, const Rows& vectors);
   std::optional<size_t> find_room(const format::Meta& meta, uint32_t block, size_t count) const;
   void add_to_code_page(const Locked& metapage, const Piece& piece);
@@ -44,9 +51,10 @@ class RowWriter {
              const Piece& piece);
   void add_uncoded(const Locked& metapage, format::ListEntry entry);
 
-  Relation index_;
   SegmentWriter segments_;
   const Codec* codec_ = nullptr;  // for the current row's dimensions
+  uint32_t next_block_ = 0;       // where the next row may find room, or 0; only a hint
+  size_t rows_written_ = 0;
 };
 
 }  // namespace pgexact::index

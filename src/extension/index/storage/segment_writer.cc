@@ -12,11 +12,19 @@ using format::Kind;
 using format::Layout;
 using format::Meta;
 
-// A centre is reviewed each time the rows grow by half. New centres may use only some of the
+// A centre is reviewed each time its segment grows by half. New centres may use only some of the
 // segments; the rest are kept for changes of dimensions.
 constexpr uint64_t first_review = 32;
 constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
 constexpr size_t review_samples = 63;
+
+size_t last_segment_slots(const Meta& meta) {
+  return meta.slots() - meta.segments[meta.segment_count - 1].first_slot;
+}
+
+// Each centre costs every search a little. So the more there are, the more rows the last must have
+// served, and a table that is sorted by cluster does not get one for each.
+size_t rows_per_centre(const Meta& meta) { return first_review / 2 << meta.segment_count / 2; }
 
 format::Meta empty_meta(const Columns& columns) {
   format::Meta meta{};
@@ -31,6 +39,18 @@ format::Meta empty_meta(const Columns& columns) {
 }
 
 }  // namespace
+
+bool may_add_centre(const Meta& meta) { return meta.segment_count < most_drift_segments; }
+
+bool suits(const Codec& codec, const Vector& row, const Centre& centre, const Centre& best) {
+  if (codec.spec().spans_slots()) return true;
+  const EncodedBuffer encoded(codec.row_size(), 1);
+  const auto coarseness = [&](const Centre& around) {
+    codec.encode_rows(around, Rows::of(row), encoded.space());
+    return codec.coarseness(encoded.rows());
+  };
+  return !(coarseness(centre) > 2 * coarseness(best));
+}
 
 uint64_t new_build_id() {
   uint64_t id = 0;
@@ -53,8 +73,10 @@ void write_metapage(Relation index, ForkNumber fork) {
   locked.release();
 }
 
-Locked SegmentWriter::lock() const {
-  const Locked metapage(index_, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
+Locked SegmentWriter::lock() {
+  bool waited = false;
+  const Locked metapage = Locked::metapage(index_, waited);
+  calm_turns_ = waited ? 0 : calm_turns_ + 1;
   const size_t slots = checked_meta(index_, metapage).meta.slots() + format::max_tokens;
   if (slots + format::body_bytes + slot_group <= max_slots) return metapage;
   metapage.release();
@@ -70,10 +92,11 @@ void SegmentWriter::wait_for_claimed_pages() const {
 }
 
 const Codec& SegmentWriter::codec_for(size_t dims) {
-  if (codec_ == nullptr || codec_->spec().dims != dims) {
-    CodecSpec spec = columns_of(index_).codec;
-    spec.dims = static_cast<uint32_t>(dims);
+  CodecSpec spec = columns_of(index_).codec;
+  spec.dims = static_cast<uint32_t>(dims);
+  if (codec_ == nullptr || codec_->spec() != spec) {
     codec_ = make_codec(spec);
+    held_.reset();
   }
   return *codec_;
 }
@@ -122,7 +145,10 @@ void SegmentWriter::open_run(const Locked& metapage) {
 
 void SegmentWriter::review_centre(const Locked& metapage, const Vector& next) {
   const Meta& meta = meta_in(metapage);
-  if (meta.rows_added < meta.next_review || meta.segment_count >= most_drift_segments) return;
+  if (meta.rows_added < meta.next_review || !may_add_centre(meta) ||
+      last_segment_slots(meta) < rows_per_centre(meta)) {
+    return;
+  }
   wait_for_claimed_pages();
   const IndexReader reader(index_, meta);
   const Segment segment = reader.segments().back();
@@ -142,11 +168,29 @@ void SegmentWriter::review_centre(const Locked& metapage, const Vector& next) {
   }
   const std::optional<Centre> better =
       codec_->better_centre(centre_of(meta, segment.number), sample.space().rows(sampled), next);
-  if (better) open_segment(metapage, segment.dims, *better);
+  if (better) return open_segment(metapage, segment.dims, *better);
   Edit edit(index_);
   edit.change(metapage).meta_body().meta.next_review =
-      meta.rows_added + std::max(first_review, meta.rows_added / 2);
+      meta.rows_added + std::max(first_review, uint64_t{segment.slots.count} / 2);
   edit.commit();
+}
+
+bool SegmentWriter::follow_drift(const Locked& metapage, const Vector& next) {
+  const Meta& meta = meta_in(metapage);
+  if (drift_.run() < DriftWatch::sample_rows || !held_ || held_->build_id != meta.build_id ||
+      !may_add_centre(meta) ||
+      std::max(drift_.run(), last_segment_slots(meta)) < rows_per_centre(meta)) {
+    return false;
+  }
+  const std::optional<Centre> better =
+      codec_->better_centre(centre_, drift_.rows(codec_->row_size()), next);
+  drift_.clear();
+  if (!better) return false;
+  // Another writer may have followed the same rows a moment ago.
+  const size_t last = meta.segment_count - 1;
+  if (held_->segment == last || !suits(*codec_, next, centre_of(meta, last), *better))
+    open_segment(metapage, meta.dims(), *better);
+  return true;
 }
 
 // The centre is written past the blocks in use, and the metapage last, so a crash in between leaves
@@ -175,25 +219,18 @@ void SegmentWriter::open_segment(const Locked& metapage, size_t dims, const Cent
   edit.commit();
 }
 
-std::optional<size_t> SegmentWriter::encode_early(const Rows& vectors, RowSpace out) {
-  const size_t dims = vectors.shape.dims;
-  if (centre_dims_ != dims) {
-    const Meta meta = read_meta(index_);
-    format::CodePageId page{};
-    if (!find_code_page(meta, meta.open_code_page, page) ||
-        meta.codec(meta.segments[page.segment].dims) != codec_for(dims).spec()) {
-      return {};
-    }
-    centre_of(meta, page.segment);
-  }
-  codec_for(dims).encode_rows(centre_, vectors, out);
-  return centre_segment_;
+std::optional<CentreId> SegmentWriter::encode_early(const Rows& vectors, RowSpace out) {
+  const Codec& codec = codec_for(vectors.shape.dims);
+  if (held_) codec.encode_rows(centre_, vectors, out);
+  return held_;
 }
 
 const Centre& SegmentWriter::centre_of(const Meta& meta, size_t segment) {
-  if (centre_segment_ != segment) centre_ = IndexReader(index_, meta).centre(segment);
-  centre_segment_ = segment;
-  centre_dims_ = meta.segments[segment].dims;
+  const CentreId id{meta.build_id, segment};
+  if (held_ == id) return centre_;
+  centre_ = IndexReader(index_, meta).centre(segment);
+  held_ = id;
+  drift_.clear();
   return centre_;
 }
 
