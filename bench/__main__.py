@@ -7,6 +7,7 @@ from bench import (
     breaker,
     documents,
     embeddings,
+    hard_cases,
     index,
     joins,
     other_types,
@@ -34,6 +35,9 @@ SECTIONS = {
     "writers": writes.many_writers,
     "builds": writes.builds,
     "churn": writes.churn,
+    "useless": hard_cases.useless_bounds,
+    "partitions": hard_cases.small_partitions,
+    "parallel": hard_cases.parallel_passes,
     "resident": resident.resident,
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,
@@ -75,6 +79,7 @@ SETTINGS = {
     "max_worker_processes": 32,
     "max_parallel_workers": 32,
     "dynamic_shared_memory_type": "sysv",  # the HNSW build outgrows a small /dev/shm
+    "max_locks_per_transaction": 256,
     "jit": "off",
     "autovacuum": "off",
 }

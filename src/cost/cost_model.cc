@@ -35,10 +35,26 @@ double table_scan_time(double rows, double pages, double filter_time) {
   return rows * (tuple_time + filter_time) + pages * page_time;
 }
 
+double launch_time(double setup_cost) { return 4e-6 * setup_cost; }
+
 double parallel_time(double serial_time, size_t workers, double setup_cost) {
-  const double launch_time = 4e-6 * setup_cost;
   static const size_t cores = usable_cores();
-  return launch_time + 1.1 * serial_time / static_cast<double>(std::min(workers + 1, cores));
+  return launch_time(setup_cost) +
+         1.1 * serial_time / static_cast<double>(std::min(workers + 1, cores));
+}
+
+// A new process must map each page that it reads, which takes about half as long as bounding it.
+size_t pass_workers(double serial_time, size_t most, double setup_cost) {
+  const auto time_with = [&](size_t workers) {
+    if (workers == 0) return 0.9 * serial_time;
+    return parallel_time(1.4 * serial_time, workers, setup_cost) +
+           static_cast<double>(workers) * launch_time(setup_cost) / 8;
+  };
+  size_t best = 0;
+  for (size_t workers = 1; workers <= most; ++workers) {
+    if (time_with(workers) < time_with(best)) best = workers;
+  }
+  return best;
 }
 
 // A row that is read out of order takes longer, and only its code page has a slot's TID.

@@ -60,6 +60,9 @@ double table_scan_time(double rows, double pages, double filter_time);
 // Of work that takes one process so long, with the help of so many of PostgreSQL's workers.
 // `setup_cost` is the planner's figure for launching them.
 double parallel_time(double serial_time, size_t workers, double setup_cost);
+double launch_time(double setup_cost);
+// How many of them, up to `most`, would soonest end a pass that takes one process so long.
+size_t pass_workers(double serial_time, size_t most, double setup_cost);
 
 // How much of a pass's time remains if a sieve keeps these shares of the slots, by their filter
 // columns and by their TIDs.

@@ -232,6 +232,7 @@ void SearchDriver::add_to(ScanCounts& counts) const {
   counts.candidates += search_ ? search_->candidates() : shortlisted_;
   counts.skipped += search_ ? search_->skipped() : 0;
   counts.verified += rows_verified();
+  counts.pass_workers += placement_.parallel_workers;
   counts.short_codes += placement_.short_codes;
   counts.worker_seconds += placement_.worker_seconds();
   if (const std::optional<uint64_t> kept = search_ ? search_->kept() : std::nullopt)

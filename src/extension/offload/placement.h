@@ -61,7 +61,9 @@ class Placement {
   Timer time_worker() { return Timer(worker_seconds_); }
   double worker_seconds() const { return worker_seconds_; }
 
-  ShortCodeCounts short_codes;  // of the passes that it placed
+  // Of the passes that it placed.
+  ShortCodeCounts short_codes;
+  size_t parallel_workers = 0;
 
  private:
   Reason decide(const WorkerInfo& worker, const std::function<bool(const Costs&)>& faster) const;

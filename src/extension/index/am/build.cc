@@ -3,13 +3,12 @@
 
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/bulk_builder.h"
+#include "extension/pg/parallel.h"
 #include "extension/pg/toast_reader.h"
 
 extern "C" {
-#include <access/parallel.h>
 #include <access/table.h>
 #include <access/tableam.h>
-#include <access/xact.h>
 #include <catalog/index.h>
 #include <commands/progress.h>
 #include <nodes/execnodes.h>
@@ -21,7 +20,6 @@ namespace pgexact::index {
 namespace {
 
 constexpr int64 quantising_phase = PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1;
-enum SharedKey : uint64 { totals_key = 1, scan_key };
 
 // What the processes of one build share.
 struct BuildTotals {
@@ -113,45 +111,34 @@ IndexBuildResult* result_of(const BuildTotals& totals, IndexInfo* info) {
       static_cast<double>(totals.table_rows), static_cast<double>(totals.index_rows)};
 }
 
-IndexBuildResult* build_with(int workers, Relation table, Relation index, IndexInfo* info) {
+// The table's scan follows the totals.
+ParallelTableScanDesc scan_after(BuildTotals* totals) {
+  return reinterpret_cast<ParallelTableScanDesc>(totals + 1);
+}
+
+IndexBuildResult* build_with(int count, Relation table, Relation index, IndexInfo* info) {
   Snapshot snapshot = SnapshotAny;
-  BuildTotals* totals = nullptr;
-  ParallelTableScanDesc scan = nullptr;
-  ParallelContext* context = pg([&] {
-    if (info->ii_Concurrent) snapshot = RegisterSnapshot(GetTransactionSnapshot());
-    EnterParallelMode();
-    ParallelContext* made = CreateParallelContext("pgexact", "pgexact_build_main", workers);
-    const Size scan_bytes = table_parallelscan_estimate(table, snapshot);
-    shm_toc_estimate_chunk(&made->estimator, sizeof(BuildTotals));
-    shm_toc_estimate_chunk(&made->estimator, scan_bytes);
-    shm_toc_estimate_keys(&made->estimator, 2);
-    InitializeParallelDSM(made);
-    totals = begin_totals(shm_toc_allocate(made->toc, sizeof(BuildTotals)), index, info);
-    scan = static_cast<ParallelTableScanDesc>(shm_toc_allocate(made->toc, scan_bytes));
-    table_parallelscan_initialize(table, scan, snapshot);
-    shm_toc_insert(made->toc, totals_key, totals);
-    shm_toc_insert(made->toc, scan_key, scan);
-    LaunchParallelWorkers(made);
-    ereport(DEBUG1, errmsg("building index \"%s\" with %d parallel workers",
-                           RelationGetRelationName(index), made->nworkers_launched));
-    return made;
-  });
-  BuildShare(table, index, info, *totals).run(scan);
-  pg([&] { WaitForParallelWorkersToFinish(context); });
-  IndexBuildResult* result = result_of(*totals, info);
+  if (info->ii_Concurrent) snapshot = pg([] { return RegisterSnapshot(GetTransactionSnapshot()); });
+  ParallelWorkers workers(
+      "pgexact_build_main", count,
+      sizeof(BuildTotals) + pg([&] { return table_parallelscan_estimate(table, snapshot); }));
+  BuildTotals* totals = begin_totals(workers.shared().data(), index, info);
+  pg([&] { table_parallelscan_initialize(table, scan_after(totals), snapshot); });
+  const size_t launched = workers.launch();
   pg([&] {
-    DestroyParallelContext(context);
-    ExitParallelMode();
-    if (info->ii_Concurrent) UnregisterSnapshot(snapshot);
+    ereport(DEBUG1, errmsg("building index \"%s\" with %zu parallel workers",
+                           RelationGetRelationName(index), launched));
   });
+  BuildShare(table, index, info, *totals).run(scan_after(totals));
+  workers.finish();
+  IndexBuildResult* result = result_of(*totals, info);
+  workers.close();
+  if (info->ii_Concurrent) pg([&] { UnregisterSnapshot(snapshot); });
   return result;
 }
 
-}  // namespace
-
-extern "C" PGDLLEXPORT void pgexact_build_main(dsm_segment* /*segment*/, shm_toc* contents) {
-  auto* totals = static_cast<BuildTotals*>(shm_toc_lookup(contents, totals_key, false));
-  auto* scan = static_cast<ParallelTableScanDesc>(shm_toc_lookup(contents, scan_key, false));
+void build_in_worker(std::span<std::byte> shared) {
+  auto* totals = reinterpret_cast<BuildTotals*>(shared.data());
   // The locks that the leader holds.
   const LOCKMODE table_lock = totals->is_concurrent ? ShareUpdateExclusiveLock : ShareLock;
   const LOCKMODE index_lock = totals->is_concurrent ? RowExclusiveLock : AccessExclusiveLock;
@@ -159,9 +146,15 @@ extern "C" PGDLLEXPORT void pgexact_build_main(dsm_segment* /*segment*/, shm_toc
   Relation index = index_open(totals->index, index_lock);
   IndexInfo* info = BuildIndexInfo(index);
   info->ii_Concurrent = totals->is_concurrent;
-  index_entry(index, [&] { BuildShare(table, index, info, *totals).run(scan); });
+  index_entry(index, [&] { BuildShare(table, index, info, *totals).run(scan_after(totals)); });
   index_close(index, index_lock);
   table_close(table, table_lock);
+}
+
+}  // namespace
+
+extern "C" PGDLLEXPORT void pgexact_build_main(dsm_segment* /*segment*/, shm_toc* contents) {
+  run_parallel_share(contents, build_in_worker);
 }
 
 IndexBuildResult* build(Relation table, Relation index, IndexInfo* info) {

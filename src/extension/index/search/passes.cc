@@ -81,10 +81,10 @@ void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement&
   if (!batches) {
     position = next_position(cursors[0].next, 0, cursors.size(), expected);
     batches.emplace();
-    for (const Batch& batch :
-         scan_pages(index_, *codec_, segments_, requests_for(cursors, position))) {
-      batches->push_back(without_hints(batch));
-    }
+    const PagesScanned scanned =
+        scan_pages(index_, *codec_, segments_, requests_for(cursors, position));
+    for (const Batch& batch : scanned.batches) batches->push_back(without_hints(batch));
+    placement.parallel_workers += scanned.parallel_workers;
   }
   for (size_t i = 0; i < cursors.size(); ++i) {
     FoundBatch& batch = (*batches)[i];

@@ -1,0 +1,36 @@
+// PostgreSQL's parallel workers, for one piece of work that they share with this backend. Call
+// close() at the end; after an error, the abort stops them.
+#pragma once
+
+#include <span>
+
+#include "extension/pg/boundary.h"
+
+extern "C" {
+#include <access/parallel.h>
+}
+
+namespace pgexact {
+
+class ParallelWorkers {
+ public:
+  // Each will run the library's function of that name, which must call run_parallel_share(). They
+  // share so many bytes, aligned to 8.
+  ParallelWorkers(const char* function, int wanted, size_t shared_bytes);
+
+  std::span<std::byte> shared() const { return shared_; }
+  // Returns how many there are, which may be none.
+  size_t launch();
+  // Waits for them, and adds their use of buffers and WAL to this backend's.
+  void finish();
+  void close();
+
+ private:
+  ParallelContext* context_ = nullptr;
+  std::span<std::byte> shared_;
+};
+
+// In a worker. `work` takes the shared bytes, and may raise a PostgreSQL error.
+void run_parallel_share(shm_toc* contents, void (*work)(std::span<std::byte> shared));
+
+}  // namespace pgexact
