@@ -170,12 +170,13 @@ BEGIN
   END LOOP;
 END $$;
 
--- Short codes in pgexact_resident
+-- Short codes and placement in pgexact_resident
 
 CREATE FUNCTION pgexact_resident_indexes()
   RETURNS TABLE (
     index regclass, rows bigint, bytes bigint, last_used timestamptz, card integer, scans bigint,
-    passes bigint, short_code_bytes bigint, short_codes_survived float8)
+    passes bigint, short_code_bytes bigint, short_codes_survived float8, cards integer,
+    host_bytes bigint)
   AS 'MODULE_PATHNAME', 'pgexact_resident_indexes'
   LANGUAGE C VOLATILE ROWS 10;
 COMMENT ON FUNCTION pgexact_resident_indexes() IS 'implementation of pgexact_resident';

@@ -39,6 +39,7 @@ inline constexpr double key_time = 1.5e-7;     // a row of a join's other side
 inline constexpr double lookup_time = 1.5e-6;  // a key in a b-tree
 inline constexpr double survey_time = 2e-7;  // a row's heap tuple in turn, and bounds on its score
 inline constexpr double search_start_time = 2e-5;
+inline constexpr double node_start_time = 8e-5;  // planning a scan node, and its first search
 // Starting a sequential scan and a sort, which is also the least saving that is worth a fallback.
 inline constexpr double fallback_start_time = 1e-4;
 

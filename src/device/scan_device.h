@@ -44,6 +44,7 @@ struct PartLimits {
   // A multiple of slot_group; 0 if the device has no kernel for the codec.
   size_t most_slots;
   ShortCodeTerms short_codes{};
+  size_t host_slot_bytes = 0;  // of slot_bytes, those that the device can read from host memory
 };
 
 class ScanDevice {
@@ -53,6 +54,11 @@ class ScanDevice {
   virtual PartLimits limits(const Codec& codec) const = 0;
   // Empty at first. Each slot has so many values besides. The codec must outlive it.
   virtual std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) = 0;
+  // The same, but its host_slot_bytes are in host memory, and count against that budget.
+  virtual std::unique_ptr<IndexPart> make_split_part(const Codec& codec, size_t columns,
+                                                     Budget& /*host*/) {
+    return make_part(codec, columns);
+  }
 };
 
 }  // namespace pgexact

@@ -34,7 +34,7 @@ void check(const ScanIndex& scan) {
   require(scan.queries <= max_scan_queries && scan.ranges <= max_ranges &&
               (scan.ranges >= 1 || scan.queries == 0) && scan.wanted >= 1 && scan.enough >= 1 &&
               scan.sieve_steps <= max_sieve_steps && scan.wanted <= max_batch &&
-              scan.queries * scan.wanted <= max_batch,
+              scan.queries * scan.wanted <= max_batch && scan.lag <= UINT32_MAX,
           "scan out of range");
   require(scan.tokens >= 1 && scan.tokens <= (scan.index.id.codec.has_tokens() ? UINT16_MAX : 1),
           "query out of range");

@@ -21,7 +21,7 @@
 
 namespace pgexact::ipc {
 
-inline constexpr uint32_t protocol_version = 5;
+inline constexpr uint32_t protocol_version = 6;
 
 // Relative to the data directory, where every process starts, so that the directory's own path may
 // be of any length. Backup tools skip names that begin with pgsql_tmp.
@@ -157,7 +157,8 @@ struct IndexState {
 // Searches that differ only in their query. Input: the slot ranges, the mask's words, the sieve's
 // steps and words, then each query's encodings. With no queries, it only makes the index resident.
 // Reply, if done: the output holds, for each query, a BatchHead, its candidates, and if asked for,
-// their TIDs. If stale: `position` is the resident change count, and this connection must upload.
+// their TIDs. If stale, this connection must upload. Either way `position` is the resident change
+// count.
 struct ScanIndex {
   IndexState index;
   uint64_t queries;
@@ -170,6 +171,7 @@ struct ScanIndex {
   uint64_t sieve_steps;
   uint64_t sieve_words;
   uint64_t tokens = 1;  // of each query
+  uint64_t lag = 0;     // the latest changes that the backend can read for itself
 };
 
 inline constexpr size_t max_scan_queries = 256;
@@ -225,6 +227,8 @@ struct IndexStatus {
   uint64_t passes;
   uint64_t short_code_bytes;  // of `bytes`
   ShortCodeCounts short_codes;
+  uint64_t devices;
+  uint64_t host_bytes;  // of `bytes`, beside a GPU
 };
 
 using Request =

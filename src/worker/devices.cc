@@ -1,5 +1,7 @@
 #include "worker/devices.h"
 
+#include <iostream>
+
 #include "device/cpu/cpu_device.h"
 #include "worker/proof.h"
 
@@ -20,9 +22,15 @@ size_t threads_for(const Options& options) {
 Devices open_cuda([[maybe_unused]] const Options& options) {
 #ifdef PGEXACT_WITH_CUDA
   Devices devices;
-  for (const size_t gpu : options.gpus.empty() ? cuda::usable_gpus() : options.gpus) {
-    devices.push_back(
-        cuda::open_device(static_cast<int>(gpu), options.device_memory, threads_for(options)));
+  const std::vector<size_t> gpus = options.gpus.empty() ? cuda::usable_gpus() : options.gpus;
+  for (const size_t& gpu : gpus) {
+    try {
+      devices.push_back(
+          cuda::open_device(static_cast<int>(gpu), options.device_memory, threads_for(options)));
+    } catch (const DeviceError& error) {
+      if (devices.empty() && &gpu == &gpus.back()) throw;
+      std::cerr << "pgexact worker does without GPU " << gpu << ": " << error.what() << '\n';
+    }
   }
   return devices;
 #else
@@ -53,7 +61,7 @@ Devices open_cpu(const Options& options) {
 
 OpenedDevices with_host(OpenedDevices opened, const Options& options) {
   if (opened.devices.front()->kind() != "cpu")
-    opened.host = std::move(open_cpu({"cpu", options.threads}).front());
+    opened.host = std::move(open_cpu({"cpu", options.threads, options.host_memory}).front());
   return opened;
 }
 
@@ -64,11 +72,9 @@ std::vector<DeviceKind> device_kinds() {
 }
 
 OpenedDevices open_devices(const Options& options, const std::vector<DeviceKind>& kinds) {
-  if (options.device != "auto") {
-    const auto named = std::ranges::find(kinds, options.device, &DeviceKind::name);
-    if (named == kinds.end()) throw DeviceError("unknown device \"" + options.device + "\"");
-    return with_host({named->open(options)}, options);
-  }
+  const bool is_named = options.device != "auto";
+  if (is_named && std::ranges::count(kinds, options.device, &DeviceKind::name) == 0)
+    throw DeviceError("unknown device \"" + options.device + "\"");
   OpenedDevices opened;
   const auto attempt = [&](const std::string& subject, const auto& action) {
     try {
@@ -78,8 +84,10 @@ OpenedDevices open_devices(const Options& options, const std::vector<DeviceKind>
     }
   };
   for (const DeviceKind& kind : kinds) {
+    if (is_named && kind.name != options.device) continue;
     Devices devices;
     attempt("", [&] { devices = kind.open(options); });
+    if (is_named && devices.size() == 1) return with_host({std::move(devices)}, options);
     for (std::unique_ptr<Device>& device : devices) {
       attempt(kind.name + " failed its test: ", [&] {
         prove(*device);

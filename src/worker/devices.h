@@ -1,5 +1,5 @@
-// Opens the devices that the options ask for. They are all of one kind. Under "auto" each must pass
-// prove() first; a kind that is named is opened without that test.
+// Opens the devices that the options ask for. They are all of one kind. Each must pass prove()
+// first, unless it is the only one of a kind that is named.
 #pragma once
 
 #include <functional>
@@ -23,8 +23,8 @@ std::vector<DeviceKind> device_kinds();
 
 struct OpenedDevices {
   Devices devices;            // at least one
-  std::string passed_over{};  // why "auto" skipped other devices
-  // Beside GPUs: the cpu device, for the work that they have no kernel for.
+  std::string passed_over{};  // why other devices were skipped
+  // Beside GPUs: the cpu device, for what they have no kernel or no room for.
   std::unique_ptr<Device> host{};
 };
 

@@ -20,20 +20,25 @@ std::vector<IndexParts::Part> IndexParts::parts() const {
 }
 
 IndexParts::Part IndexParts::make_part(size_t first) const {
-  ScanDevice& scans = device_.device().scans();
-  return {&device_,
+  Device& device = place_.device->device();
+  ScanDevice& scans = device.scans();
+  std::unique_ptr<IndexPart> plain = place_.host != nullptr
+                                         ? scans.make_split_part(codec_, columns_, *place_.host)
+                                         : scans.make_part(codec_, columns_);
+  return {place_.device,
           {first, 0},
-          std::make_shared<ShortCodedPart>(device_.device(), scans.make_part(codec_, columns_),
-                                           codec_.row_size(), scans.limits(codec_).short_codes)};
+          std::make_shared<ShortCodedPart>(device, std::move(plain), codec_.row_size(),
+                                           scans.limits(codec_).short_codes, place_.has_reserve)};
 }
 
 void IndexParts::grow(size_t slots) {
   std::vector<Part> grown = parts();
-  for (size_t first = 0; first < slots; first += part_slots_) {
-    if (first / part_slots_ == grown.size()) grown.push_back(make_part(first));
-    Part& part = grown[first / part_slots_];
-    const size_t count = std::min(part_slots_, slots - first);
-    if (count <= part.slots.count) continue;
+  for (size_t end = grown.empty() ? 0 : grown.back().slots.end(); end < slots;
+       end = grown.back().slots.end()) {
+    if (!std::exchange(last_part_grows_, true) || grown.back().slots.count == place_.part_slots)
+      grown.push_back(make_part(end));
+    Part& part = grown.back();
+    const size_t count = std::min(place_.part_slots, slots - part.slots.first);
     part.device->change([&] { part.rows->grow(count); });
     part.slots.count = count;
   }
@@ -45,10 +50,11 @@ void IndexParts::write(std::span<const uint32_t> slots, const EncodedRows& rows,
                        std::span<const uint64_t> values) {
   std::vector<uint32_t> own;
   for (size_t done = 0; done < slots.size(); done += own.size()) {
-    const Part& part = parts_.at(slots[done] / part_slots_);
+    const auto ends_before = [&](const Part& one) { return one.slots.end() <= slots[done]; };
+    const Part& part = parts_.at(static_cast<size_t>(std::ranges::count_if(parts_, ends_before)));
     own.clear();
     for (const uint32_t slot : slots.subspan(done)) {
-      if (slot - part.slots.first >= part_slots_) break;
+      if (slot - part.slots.first >= part.slots.count) break;
       own.push_back(static_cast<uint32_t>(slot - part.slots.first));
     }
     part.device->change([&] {
@@ -82,22 +88,38 @@ std::function<void()> IndexParts::improve() {
   return work;
 }
 
-size_t IndexParts::short_code_bytes() const {
+size_t IndexParts::short_code_bytes(const DeviceQueue* device) const {
   size_t bytes = 0;
-  for (const Part& part : parts()) bytes += part.rows->short_code_bytes();
+  for (const Part& part : parts()) {
+    if (device == nullptr || device == part.device) bytes += part.rows->short_code_bytes();
+  }
   return bytes;
 }
 
 DeviceQueue::Answer IndexParts::scan(std::span<const ScanRequest> requests) const {
   const std::vector<Part> all = parts();
   if (all.size() == 1) return all[0].device->scan(*all[0].rows, requests);
+  std::vector<DeviceQueue*> devices;
+  for (const Part& part : all) {
+    if (std::ranges::count(devices, part.device) == 0) devices.push_back(part.device);
+  }
+  std::vector<DeviceQueue::Answer> answers(all.size());
+  const auto scan_on = [&](size_t device) {
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (all[i].device == devices[device]) answers[i] = scan_part(all[i], requests);
+    }
+  };
+  if (threads_ != nullptr) {
+    threads_->run(devices.size(), scan_on);
+  } else {
+    scan_on(0);
+  }
   std::vector<Selector> merged = selectors_for(requests);
   DeviceQueue::Answer answer;
-  for (const Part& part : all) {
-    const DeviceQueue::Answer own = scan_part(part, requests);
+  for (const DeviceQueue::Answer& own : answers) {
     for (size_t i = 0; i < own.batches.size(); ++i) merged[i].merge(own.batches[i]);
-    answer.led_pass = answer.led_pass || own.led_pass;
   }
+  answer.led_pass = answers[0].led_pass;
   answer.batches = take_batches(merged);
   return answer;
 }

@@ -1,7 +1,8 @@
 // An index's rows in the worker: a list of parts, each a range of slots on a device.
 //
-// The ranges are consecutive from slot 0. A part is as long as its device's buffers allow, so most
-// indexes have one. One thread at a time may grow or write; any number may scan or read meanwhile.
+// The ranges are consecutive from slot 0. Most indexes have one part, and parts on different
+// devices are scanned at once. One thread at a time may grow or write; any number may scan or read
+// meanwhile.
 #pragma once
 
 #include "device/short/short_coded_part.h"
@@ -11,9 +12,26 @@ namespace pgexact {
 
 class IndexParts {
  public:
-  // The codec must outlive this. `part_slots` is a multiple of slot_group.
+  // Where new slots go.
+  struct Place {
+    DeviceQueue* device;
+    size_t part_slots;         // the most that one part may have; a multiple of slot_group
+    Budget* host = nullptr;    // if the parts are to be split ones
+    bool has_reserve = false;  // as ShortCodedPart takes it
+  };
+
+  // The codec must outlive this, and so must the threads, which wait for devices.
+  IndexParts(const Codec& codec, size_t columns, ThreadPool& threads)
+      : codec_(codec), columns_(columns), threads_(&threads) {}
+  // For one device.
   IndexParts(const Codec& codec, size_t columns, DeviceQueue& device, size_t part_slots)
-      : codec_(codec), columns_(columns), device_(device), part_slots_(part_slots) {}
+      : codec_(codec), columns_(columns), place_{&device, part_slots} {}
+
+  // The next slots start a part there.
+  void move_on(const Place& place) {
+    place_ = place;
+    last_part_grows_ = false;
+  }
 
   // As ShortCodedPart's methods, with slots numbered as the index does.
   void grow(size_t slots);
@@ -23,7 +41,7 @@ class IndexParts {
   DeviceQueue::Answer scan(std::span<const ScanRequest> requests) const;
   // The next step of the first part that has one.
   std::function<void()> improve();
-  size_t short_code_bytes() const;
+  size_t short_code_bytes(const DeviceQueue* device = nullptr) const;  // on it, or on all
 
  private:
   struct Part {
@@ -38,8 +56,9 @@ class IndexParts {
 
   const Codec& codec_;
   size_t columns_;
-  DeviceQueue& device_;  // for new parts
-  size_t part_slots_;
+  ThreadPool* threads_ = nullptr;
+  Place place_{};
+  bool last_part_grows_ = false;
   mutable std::mutex mutex_;
   std::vector<Part> parts_;
 };

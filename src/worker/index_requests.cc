@@ -26,7 +26,7 @@ std::vector<Range> take_ranges(ipc::Cursor& input, size_t count) {
 
 Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   require(lease_ == nullptr, "scan during an upload");
-  ResidentIndexes::Lookup found = indexes_.find(scan.index);
+  ResidentIndexes::Lookup found = indexes_.find(scan.index, scan.lag);
   lease_ = std::move(found.lease);
   if (found.outcome != Outcome::done) return {found.outcome, found.change};
 
@@ -63,7 +63,7 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   }
   static const bool cores_to_spare = usable_cores() >= 4;
   const bool quick = alone && cores_to_spare && scanning.seconds() < 0.8 * ipc::longest_spin;
-  return {Outcome::done, 0, 0, quick ? ipc::longest_spin : 0};
+  return {Outcome::done, found.change, 0, quick ? ipc::longest_spin : 0};
 }
 
 Reply IndexRequests::on(const ipc::UploadRows& upload) {

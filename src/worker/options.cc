@@ -49,6 +49,8 @@ Options parse_options(std::span<char* const> arguments) {
       options.threads = number(value);
     } else if (name == "--device-mb") {
       options.device_memory = number(value) << 20;
+    } else if (name == "--host-mb") {
+      options.host_memory = number(value) << 20;
     } else if (name == "--pinned-mb") {
       options.pinned_memory = number(value) << 20;
     } else if (name == "--measured") {

@@ -17,6 +17,7 @@ struct Options {
   std::vector<size_t> gpus{};    // by number; none: all
   std::string measured{};        // a kind of device whose costs the launcher already has
   std::string data_directory{};  // for --check
+  size_t host_memory = 0;        // of the cpu device beside GPUs
 };
 
 // Throws std::invalid_argument.

@@ -3,9 +3,6 @@
 #include <sys/stat.h>
 
 #include <chrono>
-#include <shared_mutex>
-
-#include "worker/index_parts.h"
 
 namespace pgexact {
 namespace {
@@ -16,68 +13,54 @@ using ipc::Outcome;
 constexpr double longest_wait = 0.02;
 // Loading costs more than a pass in the backend, so two indexes must not keep evicting each other.
 constexpr double recent_use = 2;
+// An update takes as long as a search, so under a stream of writes they come no oftener than this.
+constexpr double update_interval = 0.003;
+// A part grows by a copy, during which its device does nothing else.
+constexpr size_t most_copied_bytes = size_t{2} << 30;
 
 // Leaves room to grow, so that the rows are moved rarely.
-size_t capacity_for(size_t slots) { return round_up(slots + slots / 16 + 1, slot_group); }
+size_t capacity_for(size_t slots) {
+  constexpr size_t most_spare = size_t{1} << 20;
+  return round_up(slots + std::min(slots / 16, most_spare) + 1, slot_group);
+}
+
+// 0 if there is no file, and empty if that is unknown.
+std::optional<int64_t> file_bytes(std::string_view path) {
+  struct stat file {};
+  if (stat(std::string(path).c_str(), &file) == 0) return file.st_size;
+  return errno == ENOENT ? std::optional<int64_t>(0) : std::nullopt;
+}
 
 }  // namespace
 
-struct ResidentIndexes::Index {
-  Index(const ipc::IndexState& state, DeviceQueue& home)
-      : id(state.id),
-        path(state.path),
-        device(home),
-        codec(make_codec(id.codec)),
-        limits(home.device().scans().limits(*codec)),
-        parts(*codec, columns(), home, limits.most_slots) {}
-
-  size_t columns() const { return id.filter_columns + 1; }
-  size_t slot_bytes() const { return limits.slot_bytes + columns() * sizeof(uint64_t); }
-  ipc::RowArea rows_in(ipc::Cursor area) const {
-    return {area, codec->row_size(), id.filter_columns};
-  }
-  size_t bytes() const { return capacity * slot_bytes() + parts.short_code_bytes(); }
-
-  const ipc::IndexId id;
-  const ipc::Text<128> path;
-  DeviceQueue& device;
-  const std::unique_ptr<const Codec> codec;
-  const PartLimits limits;
-  IndexParts parts;
-
-  std::shared_mutex tids_mutex;
-  std::vector<Tid> tids;  // by slot
-
-  // Guarded by the owner's mutex.
-  size_t capacity = 0;
-  size_t promised_bytes = 0;  // of an upload that has not allocated yet
-  uint64_t change = 0;
-  uint64_t rows = 0;
-  bool leased = false;
-  bool may_improve = false;
-  Stopwatch lease_age;
-  Stopwatch idle;
-  uint64_t scans = 0;
-  uint64_t passes = 0;
-  ShortCodeCounts short_codes;
-};
+ResidentIndexes::ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host)
+    : device_count_(devices.size()), waiters_(devices.size() + (host != nullptr ? 1 : 0)) {
+  for (DeviceQueue& device : devices) queues_.push_back(&device);
+  if (host != nullptr) queues_.push_back(host);
+}
 
 ResidentIndexes::List::iterator ResidentIndexes::position_of(const ipc::IndexId& id) {
   return std::ranges::find_if(indexes_, [&](const auto& index) { return index->id == id; });
 }
 
-ResidentIndexes::Lookup ResidentIndexes::find(const ipc::IndexState& wanted) {
+ResidentIndexes::Lookup ResidentIndexes::find(const ipc::IndexState& wanted, uint64_t lag) {
   std::unique_lock lock(mutex_);
   while (true) {
+    // Slots that are added go where there is room, so an index that has doubled is placed anew.
+    indexes_.remove_if([&](const auto& index) {
+      return index->id == wanted.id && wanted.slots > 2 * index->first_slots && !index->leased &&
+             (device_count_ > 1 || index->homes.size() > 1);
+    });
     const auto found = position_of(wanted.id);
     if (found != indexes_.end()) indexes_.splice(indexes_.end(), indexes_, found);
     const std::shared_ptr<Index> index = found != indexes_.end() ? *found : create(wanted);
     if (index == nullptr) return {Outcome::no_room};
     index->idle = {};
     // A list page adds slots, all free, and counts as no change.
-    if (index->change >= wanted.change && index->capacity >= wanted.slots) {
-      return {Outcome::done, index};
-    }
+    const bool may_lag =
+        index->change > 0 && (index->leased || index->since_update.seconds() < update_interval);
+    if (index->change + (may_lag ? lag : 0) >= wanted.change && index->capacity >= wanted.slots)
+      return {Outcome::done, index, nullptr, index->change};
     if (!index->leased) {
       auto lease = std::make_unique<Lease>(*this, index);
       index->leased = true;
@@ -93,38 +76,93 @@ ResidentIndexes::Lookup ResidentIndexes::find(const ipc::IndexState& wanted) {
 std::shared_ptr<ResidentIndexes::Index> ResidentIndexes::create(const ipc::IndexState& wanted) {
   // An index truncated in place keeps its file, so sweep() would miss its earlier build.
   indexes_.remove_if([&](const auto& index) { return index->path.view() == wanted.path.view(); });
-  const auto room = [&](const DeviceQueue& device) {
-    auto bytes = static_cast<double>(device.free_bytes());
-    for (const auto& other : indexes_) {
-      if (&other->device == &device) bytes -= static_cast<double>(other->promised_bytes);
-    }
-    return bytes;
-  };
-  auto index = std::make_shared<Index>(wanted, *std::ranges::max_element(devices_, {}, room));
-  if (index->limits.most_slots == 0 && host_ != nullptr)
-    index = std::make_shared<Index>(wanted, *host_);
-  const size_t slots = capacity_for(wanted.slots);
-  if (index->limits.most_slots == 0 || !make_room(*index, slots, wanted.when_full)) return nullptr;
-  index->promised_bytes = slots * index->slot_bytes();
-  return indexes_.emplace_back(index);
+  auto index = std::make_shared<Index>(wanted, queues_, waiters_);
+  index->first_slots = capacity_for(wanted.slots);
+  index->file_bytes = file_bytes(wanted.path.view()).value_or(0);
+  return place(*index, index->first_slots, wanted.when_full) ? indexes_.emplace_back(index)
+                                                             : nullptr;
 }
 
-// Evicts nothing unless that makes enough room. A sixteenth of the device is left for scratch.
-bool ResidentIndexes::make_room(const Index& index, size_t slots, ipc::WhenFull when_full) {
-  // A row must not straddle two parts.
-  if (index.id.codec.spans_slots() && slots > index.limits.most_slots) return false;
-  const size_t needed = slots * index.slot_bytes() + index.device.device().memory().limit() / 16;
-  size_t available = index.device.free_bytes();
-  List victims;
+// Least recently used first.
+ResidentIndexes::List ResidentIndexes::evictable(const Index& index,
+                                                 ipc::WhenFull when_full) const {
+  List found;
   for (const auto& other : indexes_) {
-    if (available >= needed) break;
-    if (&other->device != &index.device || other.get() == &index || other->leased) continue;
-    if (when_full == ipc::WhenFull::give_up && other->idle.seconds() < recent_use) break;
-    available += other->bytes();
-    victims.push_back(other);
+    const bool in_use = when_full == ipc::WhenFull::give_up && other->idle.seconds() < recent_use;
+    if (other.get() != &index && !other->leased && !in_use) found.push_back(other);
   }
-  if (available < needed) return false;
-  for (const auto& victim : victims) indexes_.remove(victim);
+  return found;
+}
+
+// Once those indexes have gone. A sixteenth of the device is left for scratch.
+size_t ResidentIndexes::room_on(size_t device, const List& victims) const {
+  size_t free = queues_[device]->free_bytes();
+  size_t taken = queues_[device]->device().memory().limit() / 16;
+  for (const auto& index : indexes_) taken += index->promised_on(device);
+  for (const auto& index : victims) free += index->bytes_on(device) + index->promised_on(device);
+  return free - std::min(free, taken);
+}
+
+// Evicts the first few of the victims, unless even all would leave too little room.
+bool ResidentIndexes::evict_for(size_t device, size_t bytes, List victims) {
+  victims.remove_if([&](const auto& index) { return index->bytes_on(device) == 0; });
+  List going;
+  while (room_on(device, going) < bytes) {
+    if (victims.empty()) return false;
+    going.splice(going.end(), victims, victims.begin());
+  }
+  for (const auto& victim : going) indexes_.remove(victim);
+  return true;
+}
+
+// Adds homes for so many more slots. It evicts nothing unless that makes enough room.
+bool ResidentIndexes::place(Index& index, size_t slots, ipc::WhenFull when_full) {
+  const SlotsToPlace wanted{slots, index.codec->row_size(), index.columns() * sizeof(uint64_t),
+                            !index.id.codec.spans_slots()};
+  const auto rooms_without = [&](const List& victims) {
+    std::vector<Room> rooms;
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      Device& device = queues_[i]->device();
+      rooms.push_back({room_on(i, victims), device.memory().limit(),
+                       device.scans().limits(*index.codec),
+                       size_t{device.kind() == "cpu" ? 4U : 192U} << 20});
+    }
+    return rooms;
+  };
+  std::vector<Room> rooms = rooms_without({});
+  std::vector<Home> homes = homes_on_devices(wanted, std::span(rooms).first(device_count_));
+  if (homes.empty()) {
+    rooms = rooms_without(evictable(index, when_full));
+    const std::span<const Room> devices = std::span(rooms).first(device_count_);
+    homes = homes_on_devices(wanted, devices);
+    if (homes.empty() && queues_.size() > device_count_)
+      homes = homes_with_host(wanted, devices, rooms.back());
+  }
+  std::vector<size_t> needed(queues_.size());
+  for (const Home& home : homes) {
+    needed[home.device] += home.slots * (home.slot_bytes + home.short_slot_bytes);
+    needed.back() += home.slots * home.host_slot_bytes;
+  }
+  for (size_t i = 0; i < needed.size(); ++i) evict_for(i, needed[i], evictable(index, when_full));
+  index.homes.insert(index.homes.end(), homes.begin(), homes.end());
+  return !homes.empty();
+}
+
+// Growing needs the old memory and the new at once.
+bool ResidentIndexes::extend_last_home(Index& index, size_t slots, ipc::WhenFull when_full) {
+  Home& home = index.homes.back();
+  const size_t count = home.slots + slots;
+  const size_t bytes = count * (home.slot_bytes + home.short_slot_bytes);
+  const size_t most = queues_[home.device]->device().scans().limits(*index.codec).most_slots;
+  const bool suits = index.id.codec.spans_slots()
+                         ? count <= most
+                         : home.host_slot_bytes == 0 && bytes <= most_copied_bytes;
+  // Slots that can start a part of their own evict nothing for the sake of a copy.
+  if (!suits || !evict_for(home.device, bytes,
+                           index.id.codec.spans_slots() ? evictable(index, when_full) : List{})) {
+    return false;
+  }
+  home.slots = count;
   return true;
 }
 
@@ -172,8 +210,9 @@ bool ResidentIndexes::evict(uint32_t database, uint32_t oid) {
 
 bool ResidentIndexes::evict_oldest(const DeviceQueue& device) {
   const std::lock_guard lock(mutex_);
+  const auto number = static_cast<size_t>(std::ranges::find(queues_, &device) - queues_.begin());
   const auto found = std::ranges::find_if(indexes_, [&](const auto& index) {
-    return &index->device == &device && index->idle.seconds() >= recent_use;
+    return index->bytes_on(number) > 0 && index->idle.seconds() >= recent_use;
   });
   if (found == indexes_.end()) return false;
   indexes_.erase(found);
@@ -185,11 +224,10 @@ void ResidentIndexes::sweep() {
   const List all = indexes_;
   lock.unlock();
   for (const std::shared_ptr<Index>& index : all) {
-    struct stat file {};
-    const std::string path(index->path.view());
-    if (stat(path.c_str(), &file) == 0 ? file.st_size > 0 : errno != ENOENT) continue;
+    const std::optional<int64_t> bytes = file_bytes(index->path.view());
+    if (!bytes) continue;
     const std::lock_guard removing(mutex_);
-    indexes_.remove(index);
+    if (*bytes == 0 || *bytes < std::exchange(index->file_bytes, *bytes)) indexes_.remove(index);
   }
 }
 
@@ -220,18 +258,23 @@ std::vector<ipc::IndexStatus> ResidentIndexes::list(ipc::DatabaseId database) {
   std::vector<ipc::IndexStatus> listed;
   for (const auto& index : indexes_) {
     if (index->id.database != database || index->change == 0) continue;
-    const auto device =
-        std::ranges::find_if(devices_, [&](DeviceQueue& one) { return &one == &index->device; });
-    listed.push_back({index->id.index,
-                      static_cast<uint32_t>(std::distance(devices_.begin(), device)), index->rows,
-                      index->bytes(), index->idle.seconds(), index->scans, index->passes,
-                      index->parts.short_code_bytes(), index->short_codes});
+    uint32_t cards = 0;
+    size_t bytes = 0;
+    for (size_t i = 0; i < queues_.size(); ++i) {
+      bytes += index->bytes_on(i);
+      cards += i < device_count_ && index->bytes_on(i) > 0 ? 1 : 0;
+    }
+    listed.push_back({index->id.index, static_cast<uint32_t>(index->homes.front().device),
+                      index->rows, bytes, index->idle.seconds(), index->scans, index->passes,
+                      index->parts.short_code_bytes(), index->short_codes, cards,
+                      queues_.size() > device_count_ ? index->bytes_on(device_count_) : 0});
   }
   return listed;
 }
 
 DeviceQueue& ResidentIndexes::emptiest_device() {
-  return *std::ranges::max_element(devices_, {}, &DeviceQueue::free_bytes);
+  const auto devices = std::span(queues_).first(device_count_);
+  return **std::ranges::max_element(devices, {}, &DeviceQueue::free_bytes);
 }
 
 ResidentIndexes::Lease::~Lease() {
@@ -249,18 +292,18 @@ ipc::RowArea ResidentIndexes::Lease::rows_in(ipc::Cursor area) const {
 bool ResidentIndexes::Lease::reserve(size_t slots, ipc::WhenFull when_full) {
   Index& index = *index_;
   if (slots <= index.capacity) return true;  // only the lease's holder changes the capacity
-  const size_t capacity = capacity_for(slots);
   std::unique_lock lock(owner_.mutex_);
-  // Growing needs the old memory and the new at once. Failing that, the next search loads afresh.
-  bool grown = owner_.make_room(index, capacity, when_full);
+  bool grown = true;
+  if (slots > index.planned_slots()) {
+    // A row must not straddle two parts. Failing that, the next search loads the index afresh.
+    const size_t more = capacity_for(slots) - index.planned_slots();
+    grown = owner_.extend_last_home(index, more, when_full) ||
+            (!index.id.codec.spans_slots() && owner_.place(index, more, when_full));
+  }
+  const std::vector<Home> homes = index.homes;
   lock.unlock();
   try {
-    if (grown) {
-      std::unique_lock writing(index.tids_mutex);
-      index.tids.resize(capacity);
-      writing.unlock();
-      index.parts.grow(capacity);
-    }
+    if (grown) index.grow(homes);
   } catch (const std::bad_alloc&) {
     grown = false;
   }
@@ -269,8 +312,7 @@ bool ResidentIndexes::Lease::reserve(size_t slots, ipc::WhenFull when_full) {
     owner_.indexes_.remove(index_);
     return false;
   }
-  index.capacity = capacity;
-  index.promised_bytes = 0;
+  index.capacity = index.planned_slots();
   return true;
 }
 
@@ -286,6 +328,7 @@ void ResidentIndexes::Lease::finish(uint64_t change, uint64_t rows) {
   const std::lock_guard lock(owner_.mutex_);
   index_->change = std::max(index_->change, change);
   index_->rows = rows;
+  index_->since_update = {};
   index_->may_improve = true;
 }
 

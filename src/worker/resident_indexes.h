@@ -8,15 +8,13 @@
 #include <condition_variable>
 #include <list>
 
-#include "ipc/row_area.h"
-#include "util/stopwatch.h"
-#include "worker/device_queue.h"
+#include "worker/resident_index.h"
 
 namespace pgexact {
 
 class ResidentIndexes {
  public:
-  struct Index;
+  using Index = ResidentIndex;
 
   // The right to update a resident index. Dropping it unfinished leaves the old change count.
   class Lease {
@@ -28,7 +26,7 @@ class ResidentIndexes {
     Lease& operator=(const Lease&) = delete;
 
     ipc::RowArea rows_in(ipc::Cursor area) const;
-    // False, and the index is evicted, if the device has no room for that many slots.
+    // False, and the index is evicted, if there is no room for that many slots.
     bool reserve(size_t slots, ipc::WhenFull when_full);
     void write(std::span<const uint32_t> slots, const EncodedRows& rows,
                std::span<const uint64_t> values);
@@ -43,15 +41,15 @@ class ResidentIndexes {
     ipc::Outcome outcome;
     std::shared_ptr<Index> index{};  // if done
     std::unique_ptr<Lease> lease{};  // if stale
-    uint64_t change = 0;             // if stale: the count that it has
+    uint64_t change = 0;             // the count that it has
   };
 
-  // `host`, if not null, takes the indexes that the devices have no kernel for.
-  ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host)
-      : devices_(devices), host_(host) {}
+  // `host`, if not null, takes what the devices have no kernel or no room for.
+  ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host);
 
-  // Makes an empty resident index at first use. Waits briefly for another connection's update.
-  Lookup find(const ipc::IndexState& wanted);
+  // Makes an empty resident index at first use. Waits briefly for another connection's update. An
+  // index that is being written fast may be behind by up to `lag` changes.
+  Lookup find(const ipc::IndexState& wanted, uint64_t lag = 0);
 
   static const Codec& codec_of(const Index& index);
   DeviceQueue::Answer scan(Index& index, std::span<const ScanRequest> requests);
@@ -64,7 +62,7 @@ class ResidentIndexes {
   bool evict(uint32_t database, uint32_t oid);
   // Makes room for a job by evicting the device's least recently used index, unless all are in use.
   bool evict_oldest(const DeviceQueue& device);
-  // Evicts the indexes whose files were removed or emptied, as DROP, REINDEX and TRUNCATE do.
+  // Evicts the indexes whose files were removed or cut, as DROP, REINDEX, TRUNCATE and VACUUM do.
   void sweep();
   // Takes a step towards short codes for an index that has changed. False if there was none to
   // take. One thread at a time may call this.
@@ -78,10 +76,15 @@ class ResidentIndexes {
 
   List::iterator position_of(const ipc::IndexId& id);
   std::shared_ptr<Index> create(const ipc::IndexState& wanted);
-  bool make_room(const Index& index, size_t slots, ipc::WhenFull when_full);
+  List evictable(const Index& index, ipc::WhenFull when_full) const;
+  size_t room_on(size_t device, const List& victims) const;
+  bool evict_for(size_t device, size_t bytes, List victims);
+  bool place(Index& index, size_t slots, ipc::WhenFull when_full);
+  bool extend_last_home(Index& index, size_t slots, ipc::WhenFull when_full);
 
-  std::list<DeviceQueue>& devices_;
-  DeviceQueue* host_;
+  std::vector<DeviceQueue*> queues_;  // the devices', and then the host's if there is one
+  size_t device_count_;
+  ThreadPool waiters_;
   std::mutex mutex_;
   std::condition_variable lease_ended_;
   List indexes_;  // least recently used first

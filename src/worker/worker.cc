@@ -3,10 +3,20 @@
 #include "worker/calibration.h"
 
 namespace pgexact {
+namespace {
+
+std::list<DeviceQueue> queues_for(const Devices& devices) {
+  std::list<DeviceQueue> queues;
+  for (const std::unique_ptr<Device>& device : devices) queues.emplace_back(*device);
+  return queues;
+}
+
+}  // namespace
 
 Worker::Worker(OpenedDevices opened, size_t pinned_limit)
     : devices_(std::move(opened.devices)),
       host_(std::move(opened.host)),
+      queues_(queues_for(devices_)),
       host_queue_(host_ ? std::make_unique<DeviceQueue>(*host_) : nullptr),
       pinned_(pinned_limit) {
   const Device& first = first_device();
@@ -19,10 +29,7 @@ Worker::Worker(OpenedDevices opened, size_t pinned_limit)
   status_.driver.assign(first.driver());
   status_.passed_over.assign(opened.passed_over);
   status_.pinned_limit = pinned_limit;
-  for (std::unique_ptr<Device>& device : devices_) {
-    status_.device_limit += device->memory().limit();
-    queues_.emplace_back(*device);
-  }
+  for (std::unique_ptr<Device>& device : devices_) status_.device_limit += device->memory().limit();
 }
 
 GraphDevice& Worker::graphs() {

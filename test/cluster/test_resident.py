@@ -125,7 +125,7 @@ def test_parallel_workers_scan_too(worker_db):
 def full_device(settings_for, device):
     """A device with room for two of three equal indexes, which were searched as a, b, a, c."""
     limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
-    settings = settings_for(device) | {"pgexact.device_memory": limit}
+    settings = settings_for(device) | {"pgexact.device_memory": limit, "pgexact.host_memory": "1MB"}
     with Cluster(settings) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)
@@ -141,32 +141,44 @@ def test_full_device_evicts_the_least_recently_used_index(full_device):
     assert set(resident(db)) == {"a_l2", "c_l2"}
 
 
-def test_index_too_large_for_the_device_is_refused_and_evicts_nothing(full_device):
+def test_index_too_large_for_all_memory_is_refused_and_evicts_nothing(full_device):
     db, rows, dims = full_device
     distance = indexed_table(db, 4 * rows, dims)
     with raises("55000", "does not fit"):
         assert_nearest(db, distance)
-    assert set(resident(db)) == {"a_l2", "c_l2"}
-
-
-def test_index_too_large_for_the_device_is_searched_in_the_backend(full_device):
-    db, rows, dims = full_device
-    distance = indexed_table(db, 4 * rows, dims)
     db.run("SET pgexact.offload = always")
     assert_nearest(db, distance)
     assert set(resident(db)) == {"a_l2", "c_l2"}
 
 
-def test_indexes_spread_over_devices(settings_for):
-    with (
-        Cluster(settings_for("cpu") | {"pgexact.cards": "0, 1, 2"}) as cluster,
-        cluster.connect() as db,
-    ):
-        create_extensions(db)
-        wait_for_worker(db)
-        for table in "abc":
-            assert_nearest(db, indexed_table(db, table=table), table=table)
-        assert sorted(db.column("SELECT card FROM pgexact_resident")) == [0, 1, 2]
+@pytest.mark.parametrize("condition", ["true", "id % 2 = 0"])
+def test_search_right_after_a_write_reads_the_changed_pages_itself(worker_db, condition):
+    db = worker_db
+    data.create_table(db, "t", gaussian(5000, 32))
+    db.run("CREATE INDEX ON t USING exact (e array_l2_ops, (id % 2))")
+    db.run("DELETE FROM t WHERE id % 50 = 0")
+    distance = f"e <-> {vector_text([9] * 32)}"
+    assert_nearest(db, distance)
+    db.run("VACUUM t")
+    db.run(FORCE_INDEX)
+    # Each new row is the nearest so far, and takes a slot that the worker has another row in. The
+    # filter that no pass knows makes a search go on to later batches.
+    db.run(f"""CREATE FUNCTION rounds() RETURNS bigint LANGUAGE plpgsql AS $$
+        DECLARE recent bigint := 0; plan json; nearest integer[];
+          search text := $q$SELECT id FROM t WHERE {condition} AND (id > 9999 OR id = 2)
+                            ORDER BY {distance} LIMIT 5$q$;
+        BEGIN
+          FOR i IN 5001..5200 LOOP
+            INSERT INTO t VALUES (2 * i, array_fill(8 + (i - 5000) / 200.0, '{{32}}'));
+            EXECUTE 'EXPLAIN (ANALYZE, FORMAT JSON) ' || search INTO plan;
+            recent := recent + (plan #>> '{{0,Plan,Plans,0,Recent Slots Read in Backend}}')::int;
+            EXECUTE format('SELECT ARRAY(%s)', search) INTO nearest;
+            ASSERT nearest = (ARRAY(SELECT generate_series(2 * i, 10002, -2)) || 2)[:5], nearest;
+          END LOOP;
+          RETURN recent;
+        END $$""")
+    if db.value("SELECT rounds()") == 0:
+        pytest.skip("this device is too slow for a search to follow an update closely")
 
 
 def test_searches_match_seq_scan_during_writes_and_vacuum(worker_db):

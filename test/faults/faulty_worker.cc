@@ -7,7 +7,8 @@
 //   flip       the codes that go into a resident index are altered
 //   blind      joins find no pairs
 //   no_kernel  no codec can be scanned
-// With "gpu_" before the word, the fault is only that of a stand-in for the host's GPU.
+// With "gpu_" before the word, the fault is only that of a stand-in for the host's GPU. With
+// a number after it, it is only that device's.
 #include <unistd.h>
 
 #include <fstream>
@@ -21,10 +22,11 @@ namespace {
 
 using Fault = std::function<std::string()>;
 
-std::string fault_in_file() {
+std::string fault_in_file(size_t device) {
   std::string word;
-  std::ifstream("fault") >> word;
-  return word;
+  size_t only = 0;
+  std::ifstream file("fault");
+  return file >> word >> only && only != device ? "" : word;
 }
 
 void misbehave(const Fault& fault) {
@@ -121,6 +123,11 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice, GraphDevice {
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
     return std::make_unique<FaultyPart>(real_->scans().make_part(codec, columns), fault_);
   }
+  std::unique_ptr<IndexPart> make_split_part(const Codec& codec, size_t columns,
+                                             Budget& host) override {
+    return std::make_unique<FaultyPart>(real_->scans().make_split_part(codec, columns, host),
+                                        fault_);
+  }
 
  private:
   std::unique_ptr<Device> real_;
@@ -128,8 +135,9 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice, GraphDevice {
 };
 
 Devices made_faulty(Devices devices) {
-  for (std::unique_ptr<Device>& device : devices) {
-    device = std::make_unique<FaultyDevice>(std::move(device), fault_in_file);
+  for (size_t i = 0; i < devices.size(); ++i) {
+    devices[i] =
+        std::make_unique<FaultyDevice>(std::move(devices[i]), [i] { return fault_in_file(i); });
   }
   return devices;
 }
@@ -143,7 +151,7 @@ int main(int argc, char** argv) {
   for (DeviceKind& kind : kinds) {
     kind.open = [open = kind.open](const Options& options) { return made_faulty(open(options)); };
   }
-  if (const std::string word = fault_in_file(); word.starts_with("gpu_")) {
+  if (const std::string word = fault_in_file(0); word.starts_with("gpu_")) {
     kinds[0].open = [word](const Options& /*options*/) {
       Devices devices;
       devices.push_back(std::make_unique<FaultyDevice>(std::make_unique<CpuDevice>(1),

@@ -9,7 +9,6 @@ namespace {
 
 constexpr size_t trial_queries = 256;
 constexpr size_t first_section_dims = 32;
-constexpr double most_memory = 0.35;  // of a row's int8 bytes
 
 FloatMatrix unit_rows(const EncodedRows& sample) {
   const size_t dims = sample.size.code;
@@ -120,7 +119,7 @@ std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t inde
   }
 
   const auto int8_bytes = static_cast<double>(sample.size.total());
-  const std::vector<ShortLayout> layouts = layouts_within(count, most_memory * int8_bytes);
+  const std::vector<ShortLayout> layouts = layouts_within(count, most_short_memory * int8_bytes);
   std::vector<double> costs(layouts.size());
   pool.run(layouts.size(), [&](size_t i) {
     costs[i] = static_cast<double>(row_bytes(layouts[i])) / int8_bytes +

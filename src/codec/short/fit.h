@@ -12,6 +12,7 @@ namespace pgexact {
 inline constexpr size_t least_short_dims = 64;
 inline constexpr size_t most_short_dims = 4096;
 inline constexpr size_t short_sample_rows = 8192;
+inline constexpr double most_short_memory = 0.35;  // of a row's int8 bytes
 
 // The most memory that a fit holds: the sample three times as floats, and its moments twice.
 inline size_t short_fit_bytes(size_t dims) {

@@ -57,8 +57,8 @@ std::vector<size_t> usable_gpus() {
   std::vector<size_t> gpus;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     cudaDeviceProp gpu{};
-    check(cudaGetDeviceProperties(&gpu, ordinal));
-    if (new_enough(gpu)) gpus.push_back(static_cast<size_t>(ordinal));
+    if (cudaGetDeviceProperties(&gpu, ordinal) == cudaSuccess && new_enough(gpu))
+      gpus.push_back(static_cast<size_t>(ordinal));
   }
   if (gpus.empty()) throw DeviceError("no CUDA device has compute capability 7.5 or newer");
   return gpus;

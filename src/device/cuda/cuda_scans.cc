@@ -24,15 +24,17 @@ size_t padded_code_bytes(const CodecSpec& spec) {
 
 class CudaPart final : public IndexPart {
  public:
-  CudaPart(ScanStream& stream, const Codec& codec, size_t columns)
+  // With `host`, the codes are in host memory.
+  CudaPart(ScanStream& stream, const Codec& codec, size_t columns, Budget* host)
       : stream_(stream),
+        host_(host),
         codec_(codec),
         size_(codec.row_size()),
         columns_(columns),
         code_dims_(padded_code_bytes(codec.spec())) {}
 
   void grow(size_t slots) override {
-    DeviceArray<int8_t> codes = codes_.grown(stream_, slots * code_dims_);
+    DeviceArray<int8_t> codes = codes_.grown(stream_, slots * code_dims_, host_);
     DeviceArray<std::byte> headers = headers_.grown(stream_, slots * size_.header);
     DeviceArray<uint64_t> values = values_.grown(stream_, slots * columns_);
     if (columns_ > 0) {
@@ -44,7 +46,8 @@ class CudaPart final : public IndexPart {
     const PartView view{codes.data(),     reinterpret_cast<RowCoefficients*>(headers.data()),
                         size_.code,       code_dims_,
                         values.data(),    columns_,
-                        size_.header / 4, is_plain(codec_.spec())};
+                        size_.header / 4, is_plain(codec_.spec()),
+                        host_ != nullptr};
     uint4 free{};
     codec_.mark_free({size_, reinterpret_cast<std::byte*>(&free), nullptr}, 1);
     launch_free_slots(stream_.get(), view, {slots_, slots - slots_}, free);
@@ -198,6 +201,7 @@ class CudaPart final : public IndexPart {
   }
 
   ScanStream& stream_;
+  Budget* host_;
   const Codec& codec_;
   RowSize size_;
   size_t columns_;
@@ -216,11 +220,16 @@ class CudaScans final : public ScanDevice {
   PartLimits limits(const Codec& codec) const override {
     const CodecSpec& spec = codec.spec();
     return {padded_code_bytes(spec) + spec.row_size().header, max_slots,
-            spec.kind == CodecKind::int8 ? seeded_terms(spec.dims) : ShortCodeTerms{}};
+            spec.kind == CodecKind::int8 ? seeded_terms(spec.dims) : ShortCodeTerms{},
+            padded_code_bytes(spec)};
   }
 
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
-    return std::make_unique<CudaPart>(stream_, codec, columns);
+    return std::make_unique<CudaPart>(stream_, codec, columns, nullptr);
+  }
+  std::unique_ptr<IndexPart> make_split_part(const Codec& codec, size_t columns,
+                                             Budget& host) override {
+    return std::make_unique<CudaPart>(stream_, codec, columns, &host);
   }
 
  private:

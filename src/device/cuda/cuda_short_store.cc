@@ -48,24 +48,30 @@ class CudaShortStore final : public ShortStore {
   }
 
   bool suits(std::span<const ScanRequest> requests) const override {
-    return requests.size() <= most_short_queries && suits_seeded_pass(requests);
+    return (requests.size() <= most_short_queries || part_.is_split) && suits_seeded_pass(requests);
   }
 
   ShortBatches scan(std::span<const ScanRequest> requests) override {
+    ShortBatches batches;
+    for (size_t done = 0; done < requests.size(); done = batches.size())
+      scan_some(requests.subspan(done, std::min(most_short_queries, requests.size() - done)),
+                batches);
+    return batches;
+  }
+
+ private:
+  void scan_some(std::span<const ScanRequest> requests, ShortBatches& batches) {
     const ShortPass pass = plan(requests);
     launch_short_bounds(stream_.get(), pass);
     launch_refine(stream_.get(), pass);
     stream_.finish();
-    ShortBatches batches;
     for (size_t i = 0; i < requests.size(); ++i) {
       batches.push_back(seeded_batch(requests[i], pass.results[i],
                                      pass.out + i * most_seeded_candidates,
                                      stream_.kept_by(requests[i], i)));
     }
-    return batches;
   }
 
- private:
   ShortPass plan(std::span<const ScanRequest> requests) {
     ShortPass pass{stream_.stage(part_, requests), view_};
     for (size_t i = 0; i < requests.size(); ++i) {

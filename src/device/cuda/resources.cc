@@ -51,4 +51,10 @@ std::shared_ptr<void> allocate_pinned(size_t bytes) {
   return {data, [](void* memory) { cudaFreeHost(memory); }};
 }
 
+std::shared_ptr<void> allocate_mapped(size_t bytes, Budget& memory) {
+  auto share = std::make_shared<Budget::Share>(memory.take(bytes));
+  const std::shared_ptr<void> pinned = allocate_pinned(bytes);
+  return {pinned.get(), [pinned, share](void* /*memory*/) {}};
+}
+
 }  // namespace pgexact::cuda

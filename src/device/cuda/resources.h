@@ -50,6 +50,10 @@ class Stream {
   cudaStream_t stream_ = nullptr;
 };
 
+std::shared_ptr<void> allocate_pinned(size_t bytes);
+// The same, counted against a budget.
+std::shared_ptr<void> allocate_mapped(size_t bytes, Budget& memory);
+
 // Uninitialised device memory.
 template <class T>
 class DeviceArray {
@@ -69,9 +73,14 @@ class DeviceArray {
     return data();
   }
 
-  // A longer array that starts with this one's elements.
-  DeviceArray grown(const Stream& stream, size_t count) const {
+  // A longer array that starts with this one's elements. With a budget for host memory, it is
+  // there, and kernels read it in place.
+  DeviceArray grown(const Stream& stream, size_t count, Budget* host = nullptr) const {
     DeviceArray longer;
+    if (host != nullptr) {
+      longer.memory_ = allocate_mapped(count * sizeof(T), *host);
+      longer.count_ = count;
+    }
     longer.reserve(stream, count);
     if (count_ == 0) return longer;
     check(cudaMemcpyAsync(longer.data(), data(), count_ * sizeof(T), cudaMemcpyDefault,
@@ -85,8 +94,6 @@ class DeviceArray {
   std::shared_ptr<void> memory_;
   size_t count_ = 0;
 };
-
-std::shared_ptr<void> allocate_pinned(size_t bytes);
 
 // Uninitialised host memory that kernels read and write in place.
 template <class T>

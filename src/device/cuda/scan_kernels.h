@@ -21,6 +21,7 @@ struct PartView {
   size_t columns;
   size_t header_words;
   bool is_plain;  // or else the codes lie as tensor cores take them
+  bool is_split;  // the codes are in host memory
 };
 
 enum class Direction { into_part, out_of_part };

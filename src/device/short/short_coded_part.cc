@@ -19,9 +19,10 @@ constexpr double most_drift = 1.1;
 
 }  // namespace
 
-// Short codes must not crowd out an index or a job, so they leave a quarter of the memory free.
+// Short codes must not crowd out an index or a job, so unless memory was kept for them, they leave
+// a quarter of it free.
 bool ShortCodedPart::has_room(size_t bytes) const {
-  return device_.memory().used() + bytes <= device_.memory().limit() / 4 * 3;
+  return device_.memory().used() + bytes <= device_.memory().limit() / 4 * (has_reserve_ ? 4 : 3);
 }
 
 size_t ShortCodedPart::store_bytes(size_t blocks) const {

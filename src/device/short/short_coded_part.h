@@ -14,10 +14,14 @@ namespace pgexact {
 
 class ShortCodedPart final : public IndexPart {
  public:
-  // `plain` is an empty part of the device.
+  // `plain` is an empty part of the device. `has_reserve` says that memory is kept free for them.
   ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size,
-                 ShortCodeTerms terms)
-      : device_(device), plain_(std::move(plain)), size_(size), terms_(terms) {}
+                 ShortCodeTerms terms, bool has_reserve = false)
+      : device_(device),
+        plain_(std::move(plain)),
+        size_(size),
+        terms_(terms),
+        has_reserve_(has_reserve) {}
 
   void grow(size_t slots) override;
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override;
@@ -77,6 +81,7 @@ class ShortCodedPart final : public IndexPart {
   std::unique_ptr<IndexPart> plain_;
   RowSize size_;
   ShortCodeTerms terms_;
+  bool has_reserve_;
   std::vector<BlockState> blocks_;
   std::deque<uint32_t> queue_;  // of stale blocks
   std::shared_ptr<Fit> fit_;

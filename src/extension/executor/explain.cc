@@ -57,6 +57,7 @@ void explain_counts(const ScanCounts& counts, ExplainState* out) {
   };
   count("Passes", counts.passes, true);
   count("Parallel Workers in Passes", counts.pass_workers, false);
+  count("Recent Slots Read in Backend", counts.recent_slots, false);
   if (counts.listed) count("Rows Listed by Other Indexes", *counts.listed, true);
   if (counts.kept) count("Rows Kept in Pass", *counts.kept, true);
   count("Short Codes Read", counts.short_codes.screened, false);

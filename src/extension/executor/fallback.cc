@@ -3,6 +3,17 @@
 #include "extension/pg/tids.h"
 
 namespace pgexact::node {
+namespace {
+
+// A heap page's rows mostly lie back to back, the later ones first.
+void prefetch_next_row(TupleTableSlot* row) {
+  if (!TTS_IS_BUFFERTUPLE(row)) return;
+  const HeapTupleData& tuple = *as<HeapTupleTableSlot>(row)->tuple;
+  for (size_t back = 64; back < tuple.t_len + 64; back += 64)
+    __builtin_prefetch(as<char>(tuple.t_data) - back);
+}
+
+}  // namespace
 
 Fallback::Fallback(ScanContext& scan, Way way, Order order, std::vector<ItemPointerData> done)
     : scan_(scan),
@@ -61,6 +72,7 @@ std::optional<Hit> Fallback::next_from_workers() {
 TupleTableSlot* Fallback::next_passing() {
   while (filtered_.next()) {
     ++verified_;
+    if (way_ == Way::table) prefetch_next_row(scan_.node.ss.ss_ScanTupleSlot);
     if (TupleTableSlot* ranked = scan_.checks.verify()) return ranked;
   }
   return nullptr;

@@ -28,7 +28,7 @@ void FilteredRows::begin(std::vector<ItemPointerData> skipped) {
   close();
   skipped_ = std::move(skipped);
   std::ranges::sort(skipped_, {}, number_of);
-  next_listed_ = position_ = 0;
+  next_skipped_ = next_listed_ = position_ = 0;
   if (source_ == Source::listed) return;
   table_scan_ = pg([&] {
     return table_beginscan(scan_.node.ss.ss_currentRelation, scan_.snapshot(), 0, nullptr);
@@ -62,13 +62,21 @@ bool FilteredRows::next_listed() {
   return true;
 }
 
+// Rows mostly come in the list's order, so the search starts where the last one ended.
+bool FilteredRows::is_skipped(ItemPointerData tid) {
+  const auto is_before = [&](size_t i) { return number_of(skipped_[i]) < number_of(tid); };
+  if (next_skipped_ > 0 && !is_before(next_skipped_ - 1)) {
+    next_skipped_ = static_cast<size_t>(
+        std::ranges::lower_bound(skipped_, number_of(tid), {}, number_of) - skipped_.begin());
+  }
+  while (next_skipped_ < skipped_.size() && is_before(next_skipped_)) ++next_skipped_;
+  return next_skipped_ < skipped_.size() && number_of(skipped_[next_skipped_]) == number_of(tid);
+}
+
 // It may raise a PostgreSQL error.
 bool FilteredRows::passes(TupleTableSlot* row) {
   CHECK_FOR_INTERRUPTS();
-  return !TTS_EMPTY(row) &&
-         (skipped_.empty() ||
-          !std::ranges::binary_search(skipped_, number_of(row->tts_tid), {}, number_of)) &&
-         scan_.checks.filters_hold(row);
+  return !TTS_EMPTY(row) && !is_skipped(row->tts_tid) && scan_.checks.filters_hold(row);
 }
 
 std::optional<bool> FilteredRows::advance(size_t most) {

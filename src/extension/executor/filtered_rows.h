@@ -32,12 +32,14 @@ class FilteredRows {
 
  private:
   bool next_listed();
+  bool is_skipped(ItemPointerData tid);
   bool passes(TupleTableSlot* row);
 
   ScanContext& scan_;
   Source source_;
   std::vector<ItemPointerData> skipped_;  // sorted
   TableScanDesc table_scan_ = nullptr;
+  size_t next_skipped_ = 0;
   size_t next_listed_ = 0;
   OffsetNumber position_ = 0;  // in a block that is listed whole
 };

@@ -18,6 +18,7 @@ struct ScanCounts {
   std::array<uint64_t, reason_names.size()> searches{};
   uint64_t passes = 0;
   uint64_t pass_workers = 0;
+  uint64_t recent_slots = 0;
   ShortCodeCounts short_codes;
   uint64_t candidates = 0;
   uint64_t skipped = 0;

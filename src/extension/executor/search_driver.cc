@@ -30,8 +30,9 @@ SearchDriver::SearchDriver(ScanContext& scan)
       index_(scan.open->reader),
       ways_(scan),
       order_(plan_.key_count > 0 ? Fallback::Order::sorted : Fallback::Order::any),
-      run_until_(static_cast<size_t>(
-          std::min(plan_.wanted, real(plan_.feeds_join ? first_joined_run : longest_run)))) {
+      run_until_(
+          static_cast<size_t>(std::min(plan_.wanted * plan_.share_of_parent,
+                                       real(plan_.feeds_join ? first_joined_run : longest_run)))) {
   way_ = ways_.choose(!plan_.wants_all);
   const std::optional<NullableDatum> computed =
       scan.restriction.keeps_nothing() ? std::nullopt : compute_query();
@@ -190,6 +191,21 @@ double SearchDriver::time_ahead(double spent) const {
   return std::min(std::max(times, 1 / 1.5) * spent, spent / (candidates + 1) * std::max(left, 0.0));
 }
 
+// Once the LIMIT's rows are queued, it is only the bounds that keep a search going. A sample shows
+// whether they are so loose that much of the index would be verified. 0 if none is taken.
+double SearchDriver::time_in_doubt(double spent) {
+  const size_t candidates = search_->candidates();
+  const double missing = plan_.wanted - real(returned_);
+  if (candidates < next_sample_at_ || missing < 1 || real(verified_) < 8 * plan_.wanted ||
+      plan_.metric == Metric::maxsim) {
+    return 0;
+  }
+  next_sample_at_ = 4 * candidates;
+  const double share = search_->share_in_doubt(static_cast<size_t>(missing));
+  const double reach = real(search_->kept().value_or(index_.rows()));
+  return spent / real(candidates) * (share * reach - real(candidates - sifted_since_));
+}
+
 // Sets a tighter sieve, if one can be had for less than the work ahead.
 bool SearchDriver::restricts_further(double ahead) {
   Restriction& restriction = scan_.restriction;
@@ -213,7 +229,7 @@ bool SearchDriver::falls_back(bool pass_is_next) {
   const double later_passes = std::max(0.0, real(search_->passes()) - (pass_is_next ? 0 : 1));
   const double spent = real(candidates) * ways_.candidate_time() +
                        later_passes * ways_.pass_time() + real(verified_) * ways_.distance_time();
-  const double ahead = time_ahead(spent);
+  const double ahead = std::max(time_ahead(spent), time_in_doubt(spent));
   const double reach = real(search_->kept().value_or(index_.rows()));
   const bool is_tighter = !is_full && restricts_further(ahead);
   const double searching = is_tighter ? ways_.pass_time() / 2 : ahead - cost::fallback_start_time;
@@ -233,6 +249,7 @@ void SearchDriver::add_to(ScanCounts& counts) const {
   counts.skipped += search_ ? search_->skipped() : 0;
   counts.verified += rows_verified();
   counts.pass_workers += placement_.parallel_workers;
+  counts.recent_slots += placement_.recent_slots;
   counts.short_codes += placement_.short_codes;
   counts.worker_seconds += placement_.worker_seconds();
   if (const std::optional<uint64_t> kept = search_ ? search_->kept() : std::nullopt)

@@ -41,6 +41,7 @@ class SearchDriver final : index::SearchClient {
   std::optional<Hit> next_shortlisted();
   void note_refused();
   double time_ahead(double spent) const;
+  double time_in_doubt(double spent);
   bool restricts_further(double ahead);
   size_t rows_verified() const { return verified_ + (fallback_ ? fallback_->rows_verified() : 0); }
 
@@ -62,8 +63,9 @@ class SearchDriver final : index::SearchClient {
   std::vector<ItemPointerData> done_;  // for the fallback to skip
 
   std::shared_ptr<const SieveMaker> sieve_;
-  size_t sifted_since_ = 0;   // candidates, when the sieve was set
-  size_t last_found_at_ = 0;  // candidates
+  size_t sifted_since_ = 0;      // candidates, when the sieve was set
+  size_t last_found_at_ = 0;     // candidates
+  size_t next_sample_at_ = 256;  // candidates
   size_t shortlisted_ = 0;
   size_t verified_ = 0;
   size_t found_ = 0;

@@ -146,12 +146,9 @@ double Ways::rows_seen_to_pass(double allowance) {
 }
 
 void Ways::draw(size_t count) {
-  constexpr uint32_t golden_ratio = 0x9e3779b9;
   const index::IndexReader& index = scan_.open->reader;
   const size_t first = scan_.checks.count_draws(count);
-  const auto slot_at = [&](size_t i) {
-    return static_cast<uint32_t>((first + i + 1) * golden_ratio) * index.slots() >> 32;
-  };
+  const auto slot_at = [&](size_t i) { return index.drawn_slot(first + i); };
   std::array<std::optional<ItemPointerData>, draws_at_once> tids;
   for (size_t i = 0; i < count; ++i) index.prefetch_tid(slot_at(i));
   for (size_t i = 0; i < count; ++i) tids.at(i) = index.tid_at(slot_at(i));

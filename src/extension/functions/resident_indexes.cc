@@ -50,7 +50,8 @@ Datum list_resident(FunctionCallInfo fcinfo, size_t column_count) {
            TimestampTzGetDatum(now - static_cast<int64>(status.idle_seconds * USECS_PER_SEC)),
            Int32GetDatum(static_cast<int32>(status.device)), bigint_column(status.scans),
            bigint_column(status.passes), bigint_column(status.short_code_bytes),
-           counts.screened > 0 ? Column(Float8GetDatum(counts.share())) : Column()},
+           counts.screened > 0 ? Column(Float8GetDatum(counts.share())) : Column(),
+           Int32GetDatum(static_cast<int32>(status.devices)), bigint_column(status.host_bytes)},
           column_count);
     }
   });
@@ -75,7 +76,7 @@ PGEXACT_FUNCTION(evict) {
   return BoolGetDatum(evicted > 0);
 }
 
-PGEXACT_FUNCTION(resident_indexes) { return list_resident(fcinfo, 9); }
+PGEXACT_FUNCTION(resident_indexes) { return list_resident(fcinfo, 11); }
 
 // The view of 0.1.0 calls this.
 PGEXACT_FUNCTION(resident_rows) { return list_resident(fcinfo, 7); }

@@ -64,6 +64,7 @@ class Placement {
   // Of the passes that it placed.
   ShortCodeCounts short_codes;
   size_t parallel_workers = 0;
+  size_t recent_slots = 0;
 
  private:
   Reason decide(const WorkerInfo& worker, const std::function<bool(const Costs&)>& faster) const;

@@ -23,6 +23,7 @@ char* worker_path = nullptr;
 char* cards = nullptr;
 int threads = 0;
 int device_memory_mb = 0;
+int host_memory_mb = 0;
 int pinned_memory_mb = 0;
 
 constexpr config_enum_entry offload_values[] = {{"auto", offload_auto, false},
@@ -79,6 +80,8 @@ void define() {
              1024, PGC_SIGHUP, 0);
   define_int("pgexact.device_memory", "Limits the worker's device memory; 0 is automatic.",
              device_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
+  define_int("pgexact.host_memory", "Limits what the worker keeps beside its GPUs; 0 is automatic.",
+             host_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
   define_int("pgexact.pinned_memory", "Limits the worker's pinned host memory; 0 is automatic.",
              pinned_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
   MarkGUCPrefixReserved("pgexact");
@@ -91,6 +94,7 @@ std::vector<std::string> worker_command() {
           std::string("--cards=") + cards,
           "--threads=" + std::to_string(threads),
           "--device-mb=" + std::to_string(device_memory_mb),
+          "--host-mb=" + std::to_string(host_memory_mb),
           "--pinned-mb=" + std::to_string(pinned_memory_mb)};
 }
 

@@ -44,6 +44,12 @@ double kept_by_joins(PlannerInfo* root, RelOptInfo* rel) {
   return std::max(kept, 1 / rel->rows);
 }
 
+double share_of_parent(PlannerInfo* root, const RelOptInfo* rel) {
+  if (!IS_OTHER_REL(rel)) return 1;
+  const RelOptInfo* parent = find_base_rel(root, bms_singleton_member(rel->top_parent_relids));
+  return std::min(1.0, rel->rows / std::max(1.0, parent->rows));
+}
+
 // What the planner assumes where it has no statistics.
 bool is_guess(Selectivity share) {
   return std::ranges::any_of(
@@ -103,6 +109,12 @@ double share_of_best(PlannerInfo* root, const ScanExpressions& expressions, doub
 
 }  // namespace
 
+bool is_small_partition(const RelOptInfo* rel, size_t dims) {
+  const double each = cost::distance_time(dims, 1) + cost::reopen_time(dims);
+  return IS_OTHER_REL(rel) && enable_seqscan && enable_sort &&
+         cost::table_scan_time(rel->tuples, rel->pages, each) < cost::node_start_time;
+}
+
 Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel) {
   Rivals rivals{disable_cost, find_bitmap(root, rel)};
   for (const Path* path : items<Path>(rel->pathlist)) {
@@ -127,6 +139,7 @@ bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan) {
   const double indexed = std::max(1.0, index->tuples);
   const double matching = std::clamp(doubt * planned * plan.table_rows, 1.0, indexed);
   plan.wanted = ordered ? wanted_rows(root) / kept : 0;
+  plan.share_of_parent = share_of_parent(root, rel);
   if (root->parse->limitCount != nullptr || plan.wanted > 0) {
     plan.sort_bound = plan.wanted > 0 ? 2 * plan.wanted + 64 : cost::unknown_limit_sort_rows;
   }

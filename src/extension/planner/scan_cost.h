@@ -12,6 +12,9 @@ struct Rivals {
   Path* bitmap;  // through its other indexes, for the table's filters; or null
 };
 
+// Whether it is read sooner than a scan node for it would be planned and started.
+bool is_small_partition(const RelOptInfo* rel, size_t dims);
+
 Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel);
 
 struct ScanOutline {

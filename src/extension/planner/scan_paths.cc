@@ -48,6 +48,7 @@ class PathMaker {
 
   // The outer tables are those that the sort keys may name too. Null if the index cannot help.
   Path* ordered(Relids outer) {
+    if (outer == nullptr && is_small_partition(rel_, plan_.dims)) return nullptr;
     ParamPathInfo* joined = get_baserel_parampathinfo(root_, rel_, outer);
     for (const PathKey* key : items<PathKey>(may_take_turns() ? root_->query_pathkeys : NIL)) {
       if (plan_.key_count == ScanPlan::max_keys || !add_key(*key, joined)) break;

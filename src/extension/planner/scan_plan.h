@@ -58,8 +58,9 @@ struct ScanPlan {
   } parallel;
 
   // Estimates. No result depends on them.
-  bool wants_all;  // the query reads every row that passes the filters
-  double wanted;   // rows that the LIMIT needs; 0 if unknown
+  bool wants_all;          // the query reads every row that passes the filters
+  double wanted;           // rows that the LIMIT needs; 0 if unknown
+  double share_of_parent;  // of a partition, its rows among all; or else 1
   double sort_bound;
   size_t dims;  // of a row, over all its vectors
   double table_rows;

@@ -4,10 +4,7 @@ namespace pgexact::index {
 
 PagePass::PagePass(const IndexReader& index, const Codec& codec, std::span<const Segment> segments,
                    std::vector<ScanRequest> requests)
-    : index_(index),
-      segments_(segments),
-      requests_(std::move(requests)),
-      takes_all_(codec.spec().spans_slots()) {
+    : index_(index), requests_(std::move(requests)), takes_all_(codec.spec().spans_slots()) {
   if (!requests_[0].sieve.empty()) {
     sifted_.emplace(index, segments, requests_[0].sieve, requests_[0].mask);
     for (ScanRequest& request : requests_) request.mask = sifted_->mask();
@@ -31,8 +28,9 @@ void PagePass::read(const Stretch& stretch) {
       pass_->offer(stretch.range, slots.first + row, one, one.codes);
     }
   };
-  const Segment& segment = segments_[stretch.range];
-  index_.read({segment.number, segment.dims, stretch.slots}, offer, takes_all_ ? SlotMask{} : mask);
+  Segment segment = index_.segment_of(stretch.slots.first).value();
+  segment.slots = stretch.slots;
+  index_.read(segment, offer, takes_all_ ? SlotMask{} : mask);
 }
 
 std::vector<Batch> PagePass::finish() {

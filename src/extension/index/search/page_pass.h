@@ -8,7 +8,7 @@ namespace pgexact::index {
 
 class PagePass {
  public:
-  // The segments are those of the requests' ranges. All but `requests` must outlive this, and so
+  // It will read no other slots than the segments'. All but `requests` must outlive this, and so
   // must what those point to.
   PagePass(const IndexReader& index, const Codec& codec, std::span<const Segment> segments,
            std::vector<ScanRequest> requests);
@@ -19,7 +19,6 @@ class PagePass {
 
  private:
   const IndexReader& index_;
-  std::span<const Segment> segments_;
   std::vector<ScanRequest> requests_;
   std::optional<SiftedSlots> sifted_;
   std::unique_ptr<CpuPass> pass_;

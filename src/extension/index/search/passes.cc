@@ -98,7 +98,9 @@ void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement&
       return slot_of(found.candidate) >= slots || seen.leaves_out(slot_of(found.candidate));
     });
     cursors[i].found = std::move(batch.found);
-    cursors[i].next = {position.source, batch.limit, position.wanted, position.enough};
+    placement.recent_slots += batch.recent_slots;
+    cursors[i].next = {batch.recent_slots > 0 ? Position::both_sides : position.source, batch.limit,
+                       position.wanted, position.enough};
   }
 }
 
@@ -158,7 +160,9 @@ void Passes::add_other_dimensions(FoundBatch& batch, const Position& position) c
       }
     });
   }
-  batch = without_hints(selector.take());
+  FoundBatch all = without_hints(selector.take());
+  batch.found = std::move(all.found);
+  batch.limit = all.limit;
 }
 
 }  // namespace pgexact::index

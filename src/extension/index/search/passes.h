@@ -11,7 +11,9 @@ namespace pgexact::index {
 
 // Where a search's next pass resumes.
 struct Position {
-  uint64_t source = 0;  // of the last pass: 0 for the backend, or else which worker process
+  static constexpr uint64_t both_sides = UINT64_MAX;
+
+  uint64_t source = 0;  // of the last pass: 0 for the backend, which worker process, or both_sides
   Candidate from = 0;
   size_t wanted = 0;  // by the last pass
   size_t enough = 0;

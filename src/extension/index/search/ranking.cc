@@ -57,7 +57,7 @@ Ranking::Ranking(std::span<const SortKey> keys, TupleDesc columns)
 
 void Ranking::add(TupleTableSlot* ranked) {
   if (sort_ != nullptr) {
-    pg([&] { tuplesort_puttupleslot(sort_, ranked); });
+    if (may_stay_in_sort(ranked)) pg([&] { tuplesort_puttupleslot(sort_, ranked); });
     return;
   }
   const Hit hit = hit_of(ranked);
@@ -70,6 +70,22 @@ void Ranking::add(TupleTableSlot* ranked) {
   bytes_ += bytes_for(row);
   queue_.push_back({key, hit.distance.value, row, hit.tid, is_null, hit.distance.isnull});
   std::ranges::push_heap(queue_, std::bind_front(&Ranking::comes_after, this));
+}
+
+// The sort would copy a row before it drops it.
+bool Ranking::may_stay_in_sort(TupleTableSlot* ranked) {
+  if (sort_bound_ == 0 || key_type_ != FLOAT8OID || ranked->tts_nvalid == 0) return true;
+  const uint64_t place = ranked->tts_isnull[0]
+                             ? order_.place_of_null()
+                             : order_.place_of(DatumGetFloat8(ranked->tts_values[0]));
+  if (best_places_.size() == sort_bound_) {
+    if (place >= best_places_[0]) return place == best_places_[0] && keys_.size() > 1;
+    std::ranges::pop_heap(best_places_);
+    best_places_.pop_back();
+  }
+  best_places_.push_back(place);
+  std::ranges::push_heap(best_places_);
+  return true;
 }
 
 std::optional<Hit> Ranking::take() {
@@ -107,7 +123,18 @@ bool Ranking::has_row_before(uint64_t place) const {
   return place_of(queue_[0]) < place || (place_of(queue_[0]) == place && ties_fully);
 }
 
+std::optional<uint64_t> Ranking::place_at(size_t rank) const {
+  if (rank >= queue_.size() || keys_.empty()) return {};
+  std::vector<uint64_t> places(queue_.size());
+  std::ranges::transform(queue_, places.begin(), std::bind_front(&Ranking::place_of, this));
+  std::nth_element(places.begin(), places.begin() + static_cast<ptrdiff_t>(rank), places.end());
+  return places[rank];
+}
+
 void Ranking::begin_sort(size_t bound, const std::function<void(ItemPointerData)>& moved) {
+  constexpr size_t most_places = 1 << 16;
+  sort_bound_ = bound <= most_places ? bound : 0;
+  best_places_.clear();
   const InContext lasting(memory_);
   auto* numbers = allocate<AttrNumber>(keys_.size());
   auto* orders = allocate<Oid>(keys_.size());

@@ -49,6 +49,8 @@ class Ranking {
   SortOrder order() const { return order_; }
   // Whether the queue has a row that precedes every row whose first key has this place or a later.
   bool has_row_before(uint64_t place) const;
+  // The place of the queue's row that has so many before it, if there is one.
+  std::optional<uint64_t> place_at(size_t rank) const;
   bool outgrew_work_mem() const { return bytes_ > static_cast<size_t>(work_mem) * 1024; }
 
   // Between these two calls, rows go to a sort that keeps the first `bound`, or all if that is 0.
@@ -69,6 +71,7 @@ class Ranking {
 
   uint64_t place_of(const Entry& entry) const;
   bool comes_after(const Entry& a, const Entry& b);
+  bool may_stay_in_sort(TupleTableSlot* ranked);
   TupleTableSlot* slot_for(const Entry& entry);
 
   std::vector<SortKey> keys_;
@@ -81,6 +84,8 @@ class Ranking {
   std::vector<Entry> queue_;  // a heap
   size_t bytes_ = 0;
   Tuplesortstate* sort_ = nullptr;
+  size_t sort_bound_ = 0;
+  std::vector<uint64_t> best_places_;  // a heap of so many of the sort's first
 };
 
 }  // namespace pgexact::index

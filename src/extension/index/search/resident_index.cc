@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "extension/index/search/page_pass.h"
 #include "extension/offload/settings.h"
 #include "extension/offload/worker_link.h"
 #include "util/stopwatch.h"
@@ -17,6 +18,8 @@ namespace {
 using ipc::Outcome;
 
 constexpr const char* no_room = "index does not fit in the device's memory";
+// Well within the ring, since more changes come before the backend looks there.
+constexpr uint64_t longest_lag = 512;
 
 // Sends every code page that changed after a given change count. A page may be newer than the count
 // that the upload reports at its end; the next upload then sends it again.
@@ -111,6 +114,35 @@ std::vector<FoundBatch> read_batches(ipc::Client& client, std::span<const ScanRe
   return batches;
 }
 
+// Reads the pages that changed after that count, in place of what the worker had of them.
+void add_recent_changes(const IndexReader& index, const Codec& codec, const ScanRequest& request,
+                        uint64_t since, FoundBatch& batch) {
+  std::vector<Segment> changed;
+  IndexReader::with_changes(index.relation(), since, changed);
+  std::vector<Segment> pieces;
+  std::vector<size_t> ranges;
+  for (const Segment& segment : changed) {
+    for (size_t i = 0; i < request.ranges.size(); ++i) {
+      const Range slots = segment.slots.within(request.ranges[i]);
+      if (slots.count == 0) continue;
+      pieces.push_back({segment.number, segment.dims, slots});
+      ranges.push_back(i);
+      batch.recent_slots += slots.count;
+    }
+  }
+  PagePass pass(index, codec, pieces, {request});
+  for (size_t i = 0; i < pieces.size(); ++i) pass.read({ranges[i], pieces[i].slots});
+  const Batch recent = pass.finish()[0];
+  std::erase_if(batch.found, [&](const Found& found) {
+    return std::ranges::any_of(pieces, [&](const Segment& piece) {
+      return slot_of(found.candidate) - piece.slots.first < piece.slots.count;
+    });
+  });
+  for (const Candidate candidate : recent.candidates) batch.found.push_back({candidate, {}});
+  batch.limit = std::min(batch.limit, recent.limit);
+  std::erase_if(batch.found, [&](const Found& found) { return found.candidate >= batch.limit; });
+}
+
 }  // namespace
 
 std::vector<uint64_t> values_of(const IndexReader& index, const Segment& segment) {
@@ -143,6 +175,7 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
   const ipc::WhenFull when_full =
       urgency == Urgency::if_convenient ? ipc::WhenFull::give_up : ipc::WhenFull::evict_others;
   const ScanRequest first = requests.empty() ? ScanRequest{{}, {}, 0, 1} : requests[0];
+  const bool may_lag = requests.size() == 1 && first.from == 0 && !codec.spec().spans_slots();
   const ipc::ScanIndex message{state_of(index, codec, when_full),
                                requests.size(),
                                first.ranges.size(),
@@ -153,7 +186,8 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
                                first.enough,
                                first.sieve.steps.size(),
                                first.sieve.words.size(),
-                               requests.empty() ? 1 : first.query(0).size() / codec.query_size()};
+                               requests.empty() ? 1 : first.query(0).size() / codec.query_size(),
+                               may_lag ? longest_lag : 0};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.shared_area().input();
@@ -164,7 +198,12 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
     for (const ScanRequest& request : requests) input.put(request.queries);
     client.traffic.sent += input.used();
     const ipc::Reply reply = client.call(message);
-    if (reply.outcome == Outcome::done) return read_batches(client, requests, hints == Hints::tids);
+    if (reply.outcome == Outcome::done) {
+      std::vector<FoundBatch> batches = read_batches(client, requests, hints == Hints::tids);
+      if (may_lag && reply.position < index.change())
+        add_recent_changes(index, codec, first, reply.position, batches[0]);
+      return batches;
+    }
     if (reply.outcome == Outcome::stale) {
       client.owes_upload = true;
       Upload(client, index.relation(), codec, reply.position, when_full).run();

@@ -34,6 +34,25 @@ std::optional<Hit> Search::next() {
   return in_.ranking.take();
 }
 
+double Search::share_in_doubt(size_t rows) {
+  constexpr size_t draws = 64;
+  const std::optional<uint64_t> last = in_.ranking.place_at(rows - 1);
+  if (!last || !coded_) return 0;
+  if (!slot_bounds_) slot_bounds_.emplace(in_.passes, coded_->cursor());
+  const IndexReader& index = in_.passes.index();
+  size_t used = 0;
+  size_t doubtful = 0;
+  for (size_t i = 0; i < draws; ++i) {
+    const size_t slot = index.drawn_slot(i);
+    if (!index.tid_at(slot)) continue;
+    ++used;
+    const Interval keys = in_.client.keys_at(slot_bounds_->distance_of(slot));
+    doubtful += in_.ranking.order().first_place(keys) <= *last ? 1 : 0;
+  }
+  // A few may be there by chance.
+  return doubtful < 4 ? 0 : static_cast<double>(doubtful) / static_cast<double>(used);
+}
+
 // Of the source's unverified rows. Empty if it is known to have none.
 std::optional<Interval> Search::distances_in(Source source) const {
   if (source == Source::coded) return coded_ ? coded_->distances() : Interval::not_null();

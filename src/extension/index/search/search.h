@@ -62,6 +62,10 @@ class Search {
     if (coded_) coded_->set_sieve(std::move(sieve));
   }
 
+  // By a sample, the share of all rows that must be verified before the queue can give so many. 0
+  // if it does not hold as many yet.
+  double share_in_doubt(size_t rows);
+
   size_t passes() const { return passes_; }
   size_t candidates() const { return candidates_; }
   // Candidates that were too near to pass, by their upper bounds.

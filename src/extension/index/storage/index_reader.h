@@ -82,6 +82,11 @@ class IndexReader {
   // The row that the slot holds now. If VACUUM has freed the slot since the snapshot was taken, it
   // is empty or holds a row that is too new to be visible.
   std::optional<ItemPointerData> tid_at(size_t slot) const;
+  // The slots of a sample, any first few of which are spread evenly over the index.
+  size_t drawn_slot(size_t number) const {
+    constexpr uint32_t golden_ratio = 0x9e3779b9;
+    return static_cast<uint32_t>((number + 1) * golden_ratio) * slots() >> 32;
+  }
   void prefetch_tid(size_t slot) const;
 
   // Raises 72000 if VACUUM may have freed the slot of a row that an expired snapshot sees.

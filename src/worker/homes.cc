@@ -1,0 +1,115 @@
+#include "worker/homes.h"
+
+#include <numeric>
+
+#include "codec/short/fit.h"
+
+namespace pgexact {
+namespace {
+
+size_t slots_in(size_t bytes, size_t slot_bytes) {
+  return bytes / slot_bytes / slot_group * slot_group;
+}
+
+size_t less(size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); }
+
+// Shares that are as even as these limits allow. Their sum is less than `count` only if theirs is.
+std::vector<size_t> even_shares(size_t count, std::vector<size_t> limits) {
+  std::vector<size_t> order(limits.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t i) { return limits[i]; });
+  for (size_t done = 0; done < order.size(); ++done) {
+    size_t& share = limits[order[done]];
+    share = std::min(share, round_up(divide_up(count, order.size() - done), slot_group));
+    count -= share;
+  }
+  return limits;
+}
+
+// With a pass's bounds, which take a few bytes a slot.
+size_t short_slot_bytes(const SlotsToPlace& slots, const Room& room) {
+  const size_t dims = slots.size.code;
+  if (room.part.short_codes.least_rows > slots.count || dims < least_short_dims ||
+      dims > most_short_dims) {
+    return 0;
+  }
+  return static_cast<size_t>(most_short_memory * static_cast<double>(dims)) + 8;
+}
+
+}  // namespace
+
+std::vector<Home> homes_on_devices(const SlotsToPlace& slots, std::span<const Room> devices) {
+  std::vector<Home> homes;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    const size_t each = devices[i].part.slot_bytes + slots.value_bytes;
+    const size_t most = devices[i].part.most_slots;
+    if (most == 0) continue;
+    homes.push_back(
+        {i, std::min(slots_in(devices[i].bytes, each), slots.may_split ? SIZE_MAX : most), each});
+  }
+  std::ranges::sort(homes, [](const Home& a, const Home& b) {
+    return std::tie(b.slots, a.device) < std::tie(a.slots, b.device);
+  });
+  std::vector<size_t> limits;
+  size_t room = 0;
+  for (const Home& home : homes) {
+    const size_t share_bytes = slots.count * home.slot_bytes / (limits.size() + 1);
+    const bool helps = room < slots.count || share_bytes >= devices[home.device].least_share;
+    if (home.slots == 0 || (!limits.empty() && !(slots.may_split && helps))) break;
+    room += limits.emplace_back(home.slots);
+  }
+  if (room < slots.count) return {};
+  homes.resize(limits.size());
+  limits = even_shares(slots.count, limits);
+  for (size_t i = 0; i < homes.size(); ++i) homes[i].slots = limits[i];
+  std::erase_if(homes, [](const Home& home) { return home.slots == 0; });
+  return homes;
+}
+
+std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Room> devices,
+                                  const Room& host) {
+  std::vector<Home> whole;  // a slot with its int8 code
+  std::vector<size_t> rooms;
+  std::vector<size_t> limits;
+  for (size_t i = 0; i < devices.size() && slots.may_split; ++i) {
+    const Room& room = devices[i];
+    if (room.part.most_slots == 0) continue;
+    const size_t reserved = short_slot_bytes(slots, room);
+    const Home& home =
+        whole.emplace_back(Home{i, 0, room.part.slot_bytes + slots.value_bytes, 0, reserved});
+    const size_t movable = reserved > 0 ? room.part.host_slot_bytes : 0;
+    // Jobs and other indexes keep a little, and a fit needs some for a while.
+    rooms.push_back(
+        less(room.bytes, room.limit / 16 + (reserved > 0 ? short_fit_bytes(slots.size.code) : 0)));
+    limits.push_back(slots_in(rooms.back(), home.slot_bytes - movable + reserved));
+  }
+  const std::vector<size_t> shares = even_shares(slots.count, limits);
+  std::vector<Home> homes;
+  size_t left = slots.count;
+  size_t host_bytes = 0;
+  for (size_t i = 0; i < whole.size(); ++i) {
+    Home full = whole[i];
+    Home split = full;
+    split.host_slot_bytes =
+        full.short_slot_bytes > 0 ? devices[full.device].part.host_slot_bytes : 0;
+    split.slot_bytes -= split.host_slot_bytes;
+    full.slots = shares[i];
+    if (split.host_slot_bytes > 0) {
+      const size_t spare = rooms[i] - shares[i] * (split.slot_bytes + split.short_slot_bytes);
+      full.slots = std::min(shares[i], slots_in(spare, split.host_slot_bytes));
+      // So few would get no short codes of their own.
+      if (full.slots < devices[full.device].part.short_codes.least_rows) full.slots = 0;
+    }
+    split.slots = shares[i] - full.slots;
+    homes.insert(homes.end(), {full, split});
+    left -= shares[i];
+    host_bytes += split.slots * split.host_slot_bytes;
+  }
+  const Home& rest =
+      homes.emplace_back(Home{devices.size(), left, host.part.slot_bytes + slots.value_bytes});
+  if (host_bytes + rest.slots * rest.slot_bytes > host.bytes) return {};
+  std::erase_if(homes, [](const Home& home) { return home.slots == 0; });
+  return homes;
+}
+
+}  // namespace pgexact
