@@ -75,7 +75,7 @@ include(cmake/opencl.cmake)
 add_executable(pgexact-worker src/worker/main.cc)
 target_link_libraries(pgexact-worker PRIVATE pgexact_worker)
 
-foreach(name pass_bench short_bench join_bench)
+foreach(name pass_bench short_bench scale_bench join_bench)
   add_executable(${name} EXCLUDE_FROM_ALL bench/${name}.cc)
   target_link_libraries(${name} PRIVATE pgexact_worker)
 endforeach()

@@ -1,5 +1,6 @@
 """A top 10 by cosine distance of embeddings from NumPy files, in the worker, beside its peers."""
 
+import os
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -96,6 +97,25 @@ def at_the_worker(bench: Bench) -> None:
     chosen = np.zeros(len(rows), bool)
     chosen[np.linspace(0, len(rows) - 1, min(10_000, len(rows) // 2), dtype=int)] = True
     join_at_worker(bench, bench.rows_file.stem, rows[chosen], rows[~chosen])
+
+
+def beyond_the_device(bench: Bench) -> None:
+    """A hundred times the rows, with three fifths of the host's memory for what does not fit."""
+    if bench.rows_file is None or bench.device == "cpu":
+        print("skipped: beyond, which needs --rows, --queries and a GPU")
+        return
+    rows = np.load(bench.rows_file).astype("f4")
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    queries = np.vstack([np.load(file) for file in bench.query_files]).astype("f4")
+    host = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") * 3 // 5 >> 20
+    times = "load", "short codes", "full pass", "a search", "p99", "one of 12"
+    heading("One large index, with no SQL", "rows", "device", "host", *times, "survived")
+    with vector_file(bench, queries, rows) as arguments:
+        for count in (len(rows), 100 * 10 ** round(np.log10(len(rows)))):
+            line = run_program("scale_bench", bench.device, *arguments, str(count), "0", str(host))
+            load, short, on_device, on_host, *passes, _, share = map(float, line.split())
+            sizes = (f"{size / 1e9:.1f} GB" for size in (on_device, on_host))
+            row(f"{count:,}", *sizes, *map(duration, [load, short, *passes]), f"{share:.4%}")
 
 
 def from_files(bench: Bench) -> None:

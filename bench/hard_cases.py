@@ -21,7 +21,9 @@ def _without_bounds(dims: int) -> list[VectorSet]:
     swamped[:, 0] = random.choice([-1e5, 1e5], len(rows))
     return [
         VectorSet("one dimension swamps the others", swamped[1:], swamped[:1], "l2"),
-        VectorSet("all rows are as far", rows / np.linalg.norm(rows, axis=1)[:, None], 0 * rows[:1], "l2"),
+        VectorSet(
+            "all rows are as far", rows / np.linalg.norm(rows, axis=1)[:, None], 0 * rows[:1], "l2"
+        ),
         VectorSet("all rows are equal", np.tile(rows[0], (len(rows), 1)), rows[1:2], "l2"),
     ]
 

@@ -7,12 +7,10 @@
 // one is a blend of two real ones. For each kind of pass it prints a line: the queries that share
 // it, whether they are noise, the mean seconds of a query by int8 codes and by short codes, and the
 // share that survived. It fails if the two give different candidates.
-#include <filesystem>
-#include <fstream>
 #include <iostream>
-#include <numeric>
 #include <random>
 
+#include "blended_rows.h"
 #include "codec/int8/quantiser.h"
 #include "util/stopwatch.h"
 #include "worker/devices.h"
@@ -39,15 +37,12 @@ class Index {
         parts_(*codec_, 0, queue_, device.scans().limits(*codec_).most_slots),
         all_{0, rows.count * times} {
     parts_.grow(round_up(all_.count, slot_group));
-    const std::vector<Stretch> stretches = cut_ranges({&all_, 1}, 4096);
     std::mutex writing;
-    ThreadPool(usable_cores()).run(stretches.size(), [&](size_t i) {
-      std::vector<uint32_t> slots(stretches[i].slots.count);
-      std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(stretches[i].slots.first));
-      const EncodedBuffer encoded = encode(rows, slots);
-      const std::lock_guard lock(writing);
-      parts_.write(slots, encoded.rows());
-    });
+    encode_blends(*codec_, centre_, rows, all_.count,
+                  [&](std::span<const uint32_t> slots, const EncodedRows& encoded) {
+                    const std::lock_guard lock(writing);
+                    parts_.write(slots, encoded);
+                  });
   }
 
   void make_short_codes() {
@@ -78,21 +73,6 @@ class Index {
   }
 
  private:
-  EncodedBuffer encode(const Rows& rows, std::span<const uint32_t> slots) const {
-    RowBuffer made(rows.shape, slots.size());
-    std::minstd_rand random(slots[0] + 1);
-    for (const uint32_t slot : slots) {
-      const auto* own = static_cast<const float*>(rows[slot % rows.count].data);
-      const auto* other =
-          slot < rows.count ? own : static_cast<const float*>(rows[random() % rows.count].data);
-      std::transform(own, own + rows.shape.dims, other, reinterpret_cast<float*>(made.extend(1)),
-                     [](float a, float b) { return 0.8F * a + 0.6F * b; });
-    }
-    EncodedBuffer encoded(codec_->row_size(), slots.size());
-    codec_->encode_rows(centre_, made.rows(), encoded.space());
-    return encoded;
-  }
-
   DeviceQueue queue_;
   std::unique_ptr<const Codec> codec_;
   Centre centre_;
@@ -132,15 +112,8 @@ int main(int argc, char** argv) try {
     throw std::invalid_argument("usage: short_bench DEVICE THREADS FILE DIMS QUERIES TIMES");
   const std::unique_ptr<Device> device =
       std::move(open_devices({argv[1], std::stoul(argv[2])}).devices[0]);
-  const Shape shape{Element::float32, std::stoul(argv[4])};
-  const size_t count = std::filesystem::file_size(argv[3]) / shape.row_bytes();
-  RowBuffer all(shape, count);
-  std::ifstream(argv[3], std::ios::binary)
-      .read(reinterpret_cast<char*>(all.extend(count)),
-            static_cast<std::streamsize>(count * shape.row_bytes()));
-  const size_t queries = std::stoul(argv[5]);
-  measure(*device, all.rows().slice({0, queries}), all.rows().slice({queries, count - queries}),
-          std::stoul(argv[6]));
+  const Embeddings given(argv[3], std::stoul(argv[4]), std::stoul(argv[5]));
+  measure(*device, given.queries(), given.rows(), std::stoul(argv[6]));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -84,6 +84,7 @@ def many_writers(bench: Bench) -> None:
         "rows",
         "searches of one client, alone",
         "beside the writers",
+        "beside writers of another table",
     )
     search = top_ten("cosine", ":n")
     for dims in DIMENSIONS:
@@ -98,10 +99,12 @@ def many_writers(bench: Bench) -> None:
                 cells.append(_rate(bench, "search", search, 1, 2))
                 # Copies of the queries would tie with each other, so these writers add others.
                 others = INSERT_ONE.replace("id, e FROM", "id, e * e FROM")
-                with ThreadPoolExecutor(1) as pool:
-                    writing = pool.submit(_rate, bench, "write", others, WRITERS, 2)
-                    cells.append(_rate(bench, "search", search, 1, 2))
-                    writing.result()
+                bench.db.run("DROP TABLE IF EXISTS fresh; CREATE TABLE fresh (LIKE items)")
+                for sql in (others.replace("items", "fresh"), others):
+                    with ThreadPoolExecutor(1) as pool:
+                        writing = pool.submit(_rate, bench, "write", sql, WRITERS, 2)
+                        cells.insert(2, _rate(bench, "search", search, 1, 2))
+                        writing.result()
             row(dims, method or "none", *(f"{rate:,.0f}" for rate in cells))
 
 

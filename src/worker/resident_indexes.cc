@@ -94,10 +94,12 @@ ResidentIndexes::List ResidentIndexes::evictable(const Index& index,
   return found;
 }
 
-// Once those indexes have gone. A sixteenth of the device is left for scratch.
+// Once those indexes have gone. A sixteenth of the device is left for scratch, and a GPU needs some
+// for an upload too.
 size_t ResidentIndexes::room_on(size_t device, const List& victims) const {
   size_t free = queues_[device]->free_bytes();
-  size_t taken = queues_[device]->device().memory().limit() / 16;
+  Device& hardware = queues_[device]->device();
+  size_t taken = std::max(hardware.memory().limit() / 16, hardware.kind() == "cpu" ? 0 : 2 * ipc::input_bytes);
   for (const auto& index : indexes_) taken += index->promised_on(device);
   for (const auto& index : victims) free += index->bytes_on(device) + index->promised_on(device);
   return free - std::min(free, taken);

@@ -1,4 +1,4 @@
-"""The index stays tight and lean when its rows move elsewhere, as with another model's embeddings."""
+"""The index stays tight and lean when its rows move elsewhere, as with a new model."""
 
 import pytest
 

@@ -31,6 +31,9 @@ void add_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* inp
                      RelOptInfo* output);
 void add_subquery_paths(PlannerInfo* root, RelOptInfo* rel);
 
+// shards.cc
+void add_shard_paths(PlannerInfo* root, RelOptInfo* table, RelOptInfo* ordered);
+
 // executor/first_of_group.cc
 extern const CustomScanMethods first_of_group_methods;
 

@@ -161,6 +161,7 @@ void add_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* inp
   if (stage == UPPERREL_FINAL) add_lookaheads_for_subqueries(root, output);
   if (!starts_with_distance(root->query_pathkeys)) return;
   if (stage == UPPERREL_GROUP_AGG) add_first_by_aggregate(root, input, output);
+  if (stage == UPPERREL_ORDERED) add_shard_paths(root, input, output);
   if (stage == UPPERREL_WINDOW) add_short_windows(root, output);
 }
 
