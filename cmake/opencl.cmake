@@ -12,16 +12,10 @@ if(NOT OPENCL_INCLUDE_DIR)
 endif()
 
 # The program that the driver compiles: the formulas that every device shares, then the kernels.
-set(kernels "")
-foreach(part util/portable.h search/candidate.h search/sieve_formulas.h
-        codec/int8/formulas.h codec/short/formulas.h codec/tokens/formulas.h
-        device/opencl/launch.cl device/opencl/join_kernels.cl device/opencl/scan_kernels.cl
-        device/opencl/short_kernels.cl device/opencl/document_kernels.cl)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${part})
-  file(READ src/${part} text)
-  string(REGEX REPLACE "#pragma once|#include \"[^\"]+\"" "" text "${text}")
-  string(APPEND kernels "${text}")
-endforeach()
+join_sources(kernels util/portable.h search/candidate.h search/sieve_formulas.h
+             codec/int8/formulas.h codec/short/formulas.h codec/tokens/formulas.h
+             device/opencl/launch.cl device/opencl/join_kernels.cl device/opencl/scan_kernels.cl
+             device/opencl/short_kernels.cl device/opencl/document_kernels.cl)
 file(CONFIGURE OUTPUT generated/opencl_kernels.inc CONTENT "R\"cl(@kernels@)cl\"\n" @ONLY)
 
 add_folders(pgexact_opencl device/opencl)

@@ -14,6 +14,9 @@ typedef uint64_t Candidate;
 // Comes after every real candidate.
 PGEXACT_CONSTANT Candidate no_candidate = 0xffffffffffffffffUL;
 
+// For formulas that GLSL compiles, where a candidate is two words.
+PGEXACT_PORTABLE bool precedes(Candidate a, Candidate b) { return a < b; }
+
 // NaN, a bound that is not known, becomes minus infinity.
 PGEXACT_PORTABLE Candidate make_candidate(float bound, uint32_t slot) {
   const uint32_t bits = as_uint(bound >= -INFINITY ? bound : -INFINITY);

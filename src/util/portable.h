@@ -1,8 +1,9 @@
-// Lets one header compile as C++, as CUDA and as OpenCL C, so that every device shares its
+// Lets one header compile as C++, as CUDA, as OpenCL C and as GLSL, so that every device shares its
 // formulas.
 //
 // Such a header keeps to what C has: structs, functions that take values, and the macros below.
-// cmake/opencl.cmake lists the ones that go into the OpenCL program.
+// cmake/opencl.cmake and cmake/vulkan.cmake list the ones that go into their kernels. GLSL has no
+// pointers, 64-bit integers or hexadecimal floats; its macros are in device/vulkan/shaders.
 #pragma once
 
 #ifdef __cplusplus

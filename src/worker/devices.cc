@@ -3,10 +3,14 @@
 #include <iostream>
 
 #include "device/cpu/cpu_device.h"
+#include "device/gpu_choice.h"
 #include "worker/proof.h"
 
 #ifdef PGEXACT_WITH_CUDA
 #include "device/cuda/cuda_device.h"
+#endif
+#ifdef PGEXACT_WITH_VULKAN
+#include "device/vulkan/vulkan_device.h"
 #endif
 #ifdef PGEXACT_WITH_OPENCL
 #include "device/opencl/opencl_device.h"
@@ -17,6 +21,13 @@ namespace {
 
 size_t threads_for(const Options& options) {
   return options.threads > 0 ? options.threads : usable_cores();
+}
+
+// Most of the host's memory is left to the server.
+size_t default_host_memory() { return host_memory_bytes() / 4; }
+
+[[maybe_unused]] GpuChoice gpu_choice(const Options& options) {
+  return {options.gpus, options.device == "auto", options.device_memory, threads_for(options)};
 }
 
 Devices open_cuda([[maybe_unused]] const Options& options) {
@@ -38,10 +49,17 @@ Devices open_cuda([[maybe_unused]] const Options& options) {
 #endif
 }
 
+Devices open_vulkan([[maybe_unused]] const Options& options) {
+#ifdef PGEXACT_WITH_VULKAN
+  return vulkan::open_devices(gpu_choice(options), default_host_memory());
+#else
+  throw DeviceError("pgexact was built without Vulkan");
+#endif
+}
+
 Devices open_opencl([[maybe_unused]] const Options& options) {
 #ifdef PGEXACT_WITH_OPENCL
-  return opencl::open_devices(
-      {options.gpus, options.device == "auto", options.device_memory, threads_for(options)});
+  return opencl::open_devices(gpu_choice(options));
 #else
   throw DeviceError("pgexact was built without OpenCL");
 #endif
@@ -51,7 +69,7 @@ Devices open_opencl([[maybe_unused]] const Options& options) {
 Devices open_cpu(const Options& options) {
   const size_t count = std::max<size_t>(1, options.gpus.size());
   const size_t memory =
-      options.device_memory > 0 ? options.device_memory : host_memory_bytes() / 4 / count;
+      options.device_memory > 0 ? options.device_memory : default_host_memory() / count;
   Devices devices;
   for (size_t i = 0; i < count; ++i) {
     devices.push_back(std::make_unique<CpuDevice>(divide_up(threads_for(options), count), memory));
@@ -68,7 +86,7 @@ OpenedDevices with_host(OpenedDevices opened, const Options& options) {
 }  // namespace
 
 std::vector<DeviceKind> device_kinds() {
-  return {{"cuda", open_cuda}, {"opencl", open_opencl}, {"cpu", open_cpu}};
+  return {{"cuda", open_cuda}, {"vulkan", open_vulkan}, {"opencl", open_opencl}, {"cpu", open_cpu}};
 }
 
 OpenedDevices open_devices(const Options& options, const std::vector<DeviceKind>& kinds) {

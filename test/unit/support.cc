@@ -1,12 +1,17 @@
 #include "support.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <iostream>
 #include <random>
 
 #include "device/cpu/cpu_device.h"
 #include "simd/targets.h"
 #include "worker/devices.h"
+
+#ifdef PGEXACT_WITH_VULKAN
+#include "device/vulkan/vulkan_device.h"
+#endif
 
 namespace pgexact::test {
 namespace {
@@ -41,13 +46,24 @@ double element(Kind kind, size_t row, size_t dim, double noise) {
   return dim == 0 ? 1 : std::round(noise);
 }
 
-std::unique_ptr<Device> open(const char* kind) {
+// Whether PGEXACT_DEVICES, a list of kinds, has this one or is not set.
+bool is_selected(const char* kind) {
+  const char* selected = std::getenv("PGEXACT_DEVICES");
+  return selected == nullptr || std::string_view(selected).find(kind) != std::string_view::npos;
+}
+
+std::unique_ptr<Device> open(const char* kind, const std::function<Devices()>& opener) {
   try {
-    return std::move(open_devices({kind}).devices.front());
+    if (!is_selected(kind)) throw DeviceError("PGEXACT_DEVICES leaves it out");
+    return std::move(opener().front());
   } catch (const DeviceError& error) {
     std::cout << "skipped: the " << kind << " device (" << error.what() << ")\n";
     return nullptr;
   }
+}
+
+std::unique_ptr<Device> open(const char* kind) {
+  return open(kind, [&] { return open_devices({kind}).devices; });
 }
 
 }  // namespace
@@ -124,15 +140,28 @@ void on_every_target(const std::function<void()>& check) {
   }
 }
 
+std::unique_ptr<Device> modest_vulkan_device([[maybe_unused]] size_t buffer_bytes) {
+  return open("vulkan", [&]() -> Devices {
+#ifdef PGEXACT_WITH_VULKAN
+    return vulkan::open_devices({{}, false, 0, 2}, size_t{1} << 30, {buffer_bytes, 128, 50, false});
+#else
+    throw DeviceError("pgexact was built without Vulkan");
+#endif
+  });
+}
+
 void on_every_device(const std::function<void(Device&)>& check) {
   // Never destroyed: a driver may unload before static destructors run.
   static Device* const cuda = open("cuda").release();
+  static Device* const vulkan = open("vulkan").release();
+  static Device* const modest = modest_vulkan_device(size_t{8} << 20).release();
   static Device* const opencl = open("opencl").release();
   CpuDevice single(1);
   CpuDevice threaded(3);
-  for (Device* device : std::initializer_list<Device*>{&single, &threaded, cuda, opencl}) {
-    if (device == nullptr) continue;
-    INFO(device->kind() << ": " << device->name());
+  for (Device* device :
+       std::initializer_list<Device*>{&single, &threaded, cuda, vulkan, modest, opencl}) {
+    if (device == nullptr || !is_selected(device->kind().c_str())) continue;
+    INFO(device->kind() << ": " << device->name() << (device == modest ? ", modest" : ""));
     check(*device);
   }
 }

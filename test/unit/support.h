@@ -67,7 +67,12 @@ double tolerance(Metric metric, const Vector& a, const Vector& b);
 
 void on_every_target(const std::function<void()>& check);
 
-// The cpu device with one thread and with three, and CUDA and OpenCL where they work.
+// The vulkan device as on a GPU with no integer dot product, small work groups and launches, and
+// buffers of this size at most. Null, after saying that it is skipped, if there is none.
+std::unique_ptr<Device> modest_vulkan_device(size_t buffer_bytes);
+
+// The cpu device with one thread and with three; and where they work, CUDA, Vulkan in full and
+// modest, and OpenCL. PGEXACT_DEVICES may list the kinds to keep to.
 void on_every_device(const std::function<void(Device&)>& check);
 
 }  // namespace pgexact::test

@@ -98,7 +98,8 @@ PGEXACT_PORTABLE bool is_left_out(RangeQuery query, uint32_t mask_word, uint32_t
 PGEXACT_PORTABLE Candidate requested_candidate(RangeQuery query, Candidate from, uint32_t mask_word,
                                                RowCoefficients row, int32_t dot, uint32_t slot) {
   const Candidate candidate = candidate_for(query.coefficients, row, dot, slot);
-  return candidate < from || is_left_out(query, mask_word, slot) ? no_candidate : candidate;
+  return precedes(candidate, from) || is_left_out(query, mask_word, slot) ? no_candidate
+                                                                          : candidate;
 }
 
 PGEXACT_END_NAMESPACE

@@ -1,13 +1,14 @@
-// The bound on an L1 distance from int8 codes. CUDA compiles this too; docs/bounds.md proves it.
+// The bound on an L1 distance from int8 codes. CUDA and Vulkan compile this too; docs/bounds.md
+// proves it.
 #pragma once
 
 #include "codec/int8/formulas.h"
 
-namespace pgexact {
+PGEXACT_BEGIN_NAMESPACE
 
 // The start of an encoded query. Its residual follows, as floats that zeros pad to a multiple
 // of 16.
-struct L1Query {
+PGEXACT_STRUCT(L1Query) {
   float error;      // of that residual, and of the sum's terms; infinite if there is no bound
   float root_dims;  // turns a row's Euclidean error into a bound on its L1 error
   float rounding;   // of the sum, as a share of it
@@ -24,4 +25,4 @@ PGEXACT_PORTABLE float l1_bound(L1Query query, RowCoefficients row, float sum) {
   return row.scale < 0 ? INFINITY : sum - l1_margin(query, row, sum);
 }
 
-}  // namespace pgexact
+PGEXACT_END_NAMESPACE

@@ -47,7 +47,7 @@ PGEXACT_PORTABLE bool is_stale(ShortBlock block) { return block.largest_error < 
 
 // From the row's entries in a ShortRows.
 PGEXACT_PORTABLE ShortRow short_row(ShortBlock block, float length, float offset, uint32_t errors) {
-  ShortRow row = {{length, block.largest_error, offset, block.largest_extent}, {0}};
+  ShortRow row = {{length, block.largest_error, offset, block.largest_extent}, {0, 0, 0, 0}};
   for (int i = 0; i < 4; ++i)
     row.errors[i] = PGEXACT_CAST(float, errors >> 8 * i & 255) * block.error_units[i];
   if (is_stale(block)) row.coefficients.scale = NAN;
@@ -72,7 +72,8 @@ PGEXACT_PORTABLE bool survives(BoundCoefficients query, ShortBlock block, float 
                                Candidate limit) {
   const RowCoefficients widest = {0, is_stale(block) ? INFINITY : block.largest_error, 0, 0};
   // The gap is narrowed for a square root that is not correctly rounded.
-  return gap >= -INFINITY && candidate_at(query, widest, gap - fabsf(gap) * 0x1p-18F, 0) <= limit;
+  const float narrowed = gap - fabsf(gap) * (1.0F / (1 << 18));
+  return gap >= -INFINITY && !precedes(limit, candidate_at(query, widest, narrowed, 0));
 }
 
 PGEXACT_END_NAMESPACE

@@ -13,7 +13,7 @@ PGEXACT_PORTABLE bool is_later_token(RowCoefficients row) { return (as_uint(row.
 
 // Adds the least bound that a document's tokens have for one of a query's `tokens`.
 PGEXACT_PORTABLE float add_token_bound(float sum, float least, uint32_t tokens) {
-  return sum + (least - fabsf(least) * PGEXACT_CAST(float, tokens + 2) * 0x1p-23F);
+  return sum + (least - fabsf(least) * PGEXACT_CAST(float, tokens + 2) * (1.0F / (1 << 23)));
 }
 
 PGEXACT_END_NAMESPACE

@@ -13,6 +13,10 @@ std::unique_ptr<ScanDevice> make_cpu_scans(ThreadPool& pool, Budget& memory);
 std::unique_ptr<JoinDevice> make_cpu_joins(ThreadPool& pool, Budget& memory);
 std::unique_ptr<GraphDevice> make_cpu_graphs(ThreadPool& pool, Budget& memory);
 
+// The vectors in a dense block that make_cpu_joins() made, for a GPU that leaves float64 to the
+// host.
+Rows dense_rows(const VectorBlock& block, Range rows);
+
 class CpuDevice final : public Device {
  public:
   // With one thread it starts none and computes in its caller, which suits a backend.

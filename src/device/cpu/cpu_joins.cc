@@ -69,12 +69,11 @@ class DenseBlock final : public CpuBlock {
     std::copy(coefficients.begin(), coefficients.end(), &coefficients_[first]);
   }
 
+  Rows stored(Range rows) const { return Rows{values_.data(), rows.end(), shape()}.slice(rows); }
   Vector row(size_t index) const { return {&values_[index * shape().row_bytes()], shape()}; }
   size_t match(const PairPart& part, std::vector<Match>& out) const override;
 
  private:
-  Rows stored(Range rows) const { return Rows{values_.data(), rows.end(), shape()}.slice(rows); }
-
   CodeLimits limits() const {
     if (packing_ == simd::Packing::vnni) return int8_limits;
     if (packing_ == simd::Packing::int16) return int16_limits;
@@ -246,6 +245,8 @@ class CpuJoins final : public JoinDevice {
 };
 
 }  // namespace
+
+Rows dense_rows(const VectorBlock& block, Range rows) { return own(block).stored(rows); }
 
 std::unique_ptr<JoinDevice> make_cpu_joins(ThreadPool& pool, Budget& memory) {
   return std::make_unique<CpuJoins>(pool, memory);

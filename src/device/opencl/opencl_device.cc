@@ -64,15 +64,12 @@ size_t default_memory(cl_device_id device) {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Device>> open_devices(const Choice& choice) {
+std::vector<std::unique_ptr<Device>> open_devices(const GpuChoice& choice) {
   std::vector<cl_device_id> usable = usable_devices(CL_DEVICE_TYPE_GPU);
   if (usable.empty() && !choice.gpus_only) usable = usable_devices(CL_DEVICE_TYPE_ALL);
   if (usable.empty()) throw DeviceError("OpenCL: no driver offers a GPU with double precision");
   std::vector<std::unique_ptr<Device>> devices;
-  for (size_t i = 0; i < (choice.numbers.empty() ? usable.size() : choice.numbers.size()); ++i) {
-    const size_t number = choice.numbers.empty() ? i : choice.numbers[i];
-    if (number >= usable.size())
-      throw DeviceError("OpenCL: there is no card " + std::to_string(number));
+  for (const size_t number : choice.among(usable.size(), "OpenCL")) {
     const size_t memory =
         choice.memory_limit > 0 ? choice.memory_limit : default_memory(usable[number]);
     devices.push_back(std::make_unique<OpenclDevice>(usable[number], memory, choice.threads));

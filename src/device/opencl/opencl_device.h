@@ -6,18 +6,12 @@
 #include <vector>
 
 #include "device/device.h"
+#include "device/gpu_choice.h"
 
 namespace pgexact::opencl {
 
-struct Choice {
-  std::vector<size_t> numbers;  // among the usable ones, over all platforms; none: all
-  bool gpus_only;               // or else any device, if there is no GPU
-  size_t memory_limit;          // 0: most of the device's
-  size_t threads;               // of the host's
-};
-
 // Throws DeviceError if there is none.
-std::vector<std::unique_ptr<Device>> open_devices(const Choice& choice);
+std::vector<std::unique_ptr<Device>> open_devices(const GpuChoice& choice);
 
 // The two halves of such a device.
 struct Context;

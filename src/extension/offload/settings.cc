@@ -32,11 +32,9 @@ constexpr config_enum_entry offload_values[] = {{"auto", offload_auto, false},
                                                 {"required", offload_required, false},
                                                 {nullptr, 0, false}};
 
-constexpr config_enum_entry device_values[] = {{"auto", 0, false},
-                                               {"cuda", 1, false},
-                                               {"opencl", 2, false},
-                                               {"cpu", 3, false},
-                                               {nullptr, 0, false}};
+constexpr config_enum_entry device_values[] = {{"auto", 0, false},   {"cuda", 1, false},
+                                               {"vulkan", 2, false}, {"opencl", 3, false},
+                                               {"cpu", 4, false},    {nullptr, 0, false}};
 
 bool check_cards(char** value, void** /*extra*/, GucSource /*source*/) {
   if (strspn(*value, "0123456789, ") == strlen(*value)) return true;

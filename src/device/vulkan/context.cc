@@ -1,0 +1,210 @@
+#include "device/vulkan/context.h"
+
+#include <bit>
+
+#include "device/vulkan/arguments.h"
+
+namespace pgexact::vulkan {
+namespace {
+
+// Each shader's SPIR-V, without the integer dot product and with it.
+using Shader = std::array<std::span<const uint32_t>, 2>;
+#include "vulkan_shaders.inc"
+
+constexpr const char* dot_product_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+using DotProductFeatures = vk::PhysicalDeviceShaderIntegerDotProductFeaturesKHR;
+
+vk::raii::Context open_library() try { return {}; } catch (const std::runtime_error&) {
+  throw DeviceError("Vulkan: libvulkan.so.1 is not installed");
+}
+
+vk::raii::Instance make_instance(const vk::raii::Context& library) try {
+  const vk::ApplicationInfo application("pgexact", 0, nullptr, 0, VK_API_VERSION_1_2);
+  return {library, vk::InstanceCreateInfo({}, &application)};
+} catch (const vk::IncompatibleDriverError&) {
+  throw DeviceError("Vulkan: no driver is installed");
+}
+
+// One that does not draw, if there is one, so that the desktop's work does not queue behind ours.
+std::optional<uint32_t> compute_family(const vk::raii::PhysicalDevice& gpu) {
+  const std::vector<vk::QueueFamilyProperties> families = gpu.getQueueFamilyProperties();
+  std::optional<uint32_t> found;
+  for (uint32_t i = 0; i < families.size(); ++i) {
+    if (!(families[i].queueFlags & vk::QueueFlagBits::eCompute)) continue;
+    if (!(families[i].queueFlags & vk::QueueFlagBits::eGraphics)) return i;
+    if (!found) found = i;
+  }
+  return found;
+}
+
+bool has_dot_product(const vk::raii::PhysicalDevice& gpu) {
+  const auto is_wanted = [](const vk::ExtensionProperties& one) {
+    return std::string_view(one.extensionName.data()) == dot_product_extension;
+  };
+  return std::ranges::any_of(gpu.enumerateDeviceExtensionProperties(), is_wanted) &&
+         gpu.getFeatures2<vk::PhysicalDeviceFeatures2, DotProductFeatures>()
+                 .get<DotProductFeatures>()
+                 .shaderIntegerDotProduct != 0;
+}
+
+Capabilities capabilities_of(const vk::raii::PhysicalDevice& gpu, const Capabilities& most) {
+  const vk::PhysicalDeviceLimits limits = gpu.getProperties().limits;
+  const size_t largest_allocation =
+      gpu.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceVulkan11Properties>()
+          .get<vk::PhysicalDeviceVulkan11Properties>()
+          .maxMemoryAllocationSize;
+  return {std::min({most.buffer_bytes, size_t{limits.maxStorageBufferRange}, largest_allocation}),
+          std::bit_floor(std::min({most.selecting_threads, limits.maxComputeWorkGroupInvocations,
+                                   limits.maxComputeWorkGroupSize[0]})),
+          std::min(most.launch_width, limits.maxComputeWorkGroupCount[0]),
+          most.dot_product && has_dot_product(gpu)};
+}
+
+uint32_t queue_count(const vk::raii::PhysicalDevice& gpu, uint32_t family) {
+  return std::min(gpu.getQueueFamilyProperties().at(family).queueCount, 2U);
+}
+
+vk::raii::Device make_device(const vk::raii::PhysicalDevice& gpu, uint32_t family,
+                             bool with_dot_product) {
+  constexpr std::array priorities{1.0F, 0.0F};
+  const vk::DeviceQueueCreateInfo queues({}, family, queue_count(gpu, family), priorities.data());
+  const DotProductFeatures dot_product(VK_TRUE);
+  vk::DeviceCreateInfo device({}, queues);
+  if (with_dot_product)
+    device.setPEnabledExtensionNames(dot_product_extension).setPNext(&dot_product);
+  return {gpu, device};
+}
+
+vk::raii::DescriptorSetLayout make_bindings(const vk::raii::Device& device) {
+  std::array<vk::DescriptorSetLayoutBinding, binding_count> all;
+  for (uint32_t i = 0; i < binding_count; ++i) {
+    all.at(i) = {i, vk::DescriptorType::eStorageBuffer, 1, vk::ShaderStageFlagBits::eCompute};
+  }
+  return {device, vk::DescriptorSetLayoutCreateInfo({}, all)};
+}
+
+vk::raii::PipelineLayout make_layout(const vk::raii::Device& device,
+                                     vk::DescriptorSetLayout bindings) {
+  const vk::PushConstantRange arguments(vk::ShaderStageFlagBits::eCompute, 0, argument_bytes);
+  return {device, vk::PipelineLayoutCreateInfo({}, bindings, arguments)};
+}
+
+struct KernelSource {
+  const Shader& shader;
+  uint32_t threads = group_threads;
+  uint32_t queries = 1;  // of a thread
+};
+
+vk::raii::Pipeline make_pipeline(const Context& context, const KernelSource& source) {
+  const std::span<const uint32_t> code = source.shader.at(context.capabilities.dot_product ? 1 : 0);
+  const vk::raii::ShaderModule shader(context.device, {{}, code.size_bytes(), code.data()});
+  const std::array constants{source.threads, source.queries};
+  const std::array<vk::SpecializationMapEntry, 2> places{{{0, 0, 4}, {1, 4, 4}}};
+  const vk::SpecializationInfo special(places.size(), places.data(), sizeof constants,
+                                       constants.data());
+  const vk::PipelineShaderStageCreateInfo stage({}, vk::ShaderStageFlagBits::eCompute, *shader,
+                                                "main", &special);
+  return {context.device, nullptr, vk::ComputePipelineCreateInfo({}, stage, *context.layout)};
+}
+
+// Vulkan promises a type for each of the last choices, and lists the quickest types first.
+uint32_t memory_type(const Context& context, Memory kind, uint32_t allowed) {
+  using Flag = vk::MemoryPropertyFlagBits;
+  const vk::MemoryPropertyFlags mapped = Flag::eHostVisible | Flag::eHostCoherent;
+  for (const vk::MemoryPropertyFlags wanted :
+       kind == Memory::host ? std::vector{mapped | Flag::eHostCached, mapped}
+                            : std::vector{vk::MemoryPropertyFlags(Flag::eDeviceLocal)}) {
+    for (uint32_t i = 0; i < context.memory_types.memoryTypeCount; ++i) {
+      const vk::MemoryPropertyFlags flags = context.memory_types.memoryTypes.at(i).propertyFlags;
+      if ((allowed >> i & 1) != 0 && (flags & wanted) == wanted) return i;
+    }
+  }
+  throw DeviceError("Vulkan: no type of memory suits a buffer");
+}
+
+}  // namespace
+
+Loader::Loader() : library(open_library()), instance(make_instance(library)) {}
+
+bool Context::can_use(const vk::raii::PhysicalDevice& gpu) {
+  const vk::PhysicalDeviceProperties basics = gpu.getProperties();
+  if (basics.apiVersion < VK_API_VERSION_1_2) return false;
+  const auto floats =
+      gpu.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceFloatControlsProperties>()
+          .get<vk::PhysicalDeviceFloatControlsProperties>();
+  return floats.shaderSignedZeroInfNanPreserveFloat32 != 0 &&
+         floats.shaderRoundingModeRTEFloat32 != 0 &&
+         basics.limits.maxPerStageDescriptorStorageBuffers >= binding_count &&
+         compute_family(gpu).has_value();
+}
+
+Context::Context(std::shared_ptr<Loader> opened, vk::raii::PhysicalDevice given,
+                 size_t memory_limit, const Capabilities& most)
+    : loader(std::move(opened)),
+      gpu(std::move(given)),
+      properties(gpu.getProperties()),
+      memory_types(gpu.getMemoryProperties()),
+      capabilities(capabilities_of(gpu, most)),
+      memory(memory_limit),
+      allocations(properties.limits.maxMemoryAllocationCount),
+      queue_family(compute_family(gpu).value()),
+      device(make_device(gpu, queue_family, capabilities.dot_product)),
+      bindings(make_bindings(device)),
+      layout(make_layout(device, *bindings)) {
+  for (uint32_t i = 0; i < queue_count(gpu, queue_family); ++i) {
+    queues.emplace_back(device.getQueue(queue_family, i));
+  }
+  for (const KernelSource& source :
+       std::initializer_list<KernelSource>{{move_shader},
+                                           {report_shader},
+                                           {sift_shader},
+                                           {int8_bounds_shader},
+                                           {int8_bounds_shader, group_threads, merged_queries},
+                                           {l1_bounds_shader},
+                                           {bit_bounds_shader},
+                                           {add_tokens_shader},
+                                           {document_bounds_shader},
+                                           {select_shader, capabilities.selecting_threads},
+                                           {short_bounds_shader},
+                                           {find_seeds_shader},
+                                           {find_limits_shader},
+                                           {refine_shader},
+                                           {screen_shader}}) {
+    pipelines.push_back(make_pipeline(*this, source));
+  }
+}
+
+WorkLimits Context::work_limits() const {
+  if (is_discrete()) return {size_t{1} << 34, size_t{1} << 36};
+  return {size_t{1} << 31, size_t{1} << (is_software() ? 27 : 32)};
+}
+
+Buffer::Buffer(Context& context, Memory kind, size_t bytes) : held_(std::make_unique<Held>()) {
+  held_->bytes = round_up(std::max<size_t>(bytes, 1), 16);
+  if (kind == Memory::device) {
+    if (held_->bytes > context.capabilities.buffer_bytes) throw OutOfDeviceMemory();
+    held_->share = context.memory.take(held_->bytes);
+  }
+  held_->allocation = context.allocations.take(1);
+  checked([&] {
+    using Usage = vk::BufferUsageFlagBits;
+    held_->buffer = context.device.createBuffer(
+        {{}, held_->bytes, Usage::eStorageBuffer | Usage::eTransferSrc | Usage::eTransferDst});
+    const vk::MemoryRequirements needs = held_->buffer.getMemoryRequirements();
+    held_->memory = context.device.allocateMemory(
+        {needs.size, memory_type(context, kind, needs.memoryTypeBits)});
+    held_->buffer.bindMemory(*held_->memory, 0);
+    if (kind == Memory::host) held_->mapped = held_->memory.mapMemory(0, VK_WHOLE_SIZE);
+  });
+}
+
+Buffer& Buffer::reserve(Context& context, Memory kind, size_t bytes) {
+  if (held_ && bytes <= held_->bytes) return *this;
+  held_.reset();
+  // Allocating is slow, so a buffer that keeps growing does so by an eighth or more.
+  const size_t roomy =
+      std::min(bytes + bytes / 8 + 4096, context.capabilities.buffer_bytes / 16 * 16);
+  return *this = Buffer(context, kind, std::max(bytes, roomy));
+}
+
+}  // namespace pgexact::vulkan
