@@ -26,7 +26,8 @@ double median_time(const std::function<void()>& action) {
 void measure(Device& device, size_t dims, size_t rows, const std::vector<size_t>& query_counts) {
   const auto codec =
       make_codec({CodecKind::int8, Metric::l2, Precision::float32, static_cast<uint32_t>(dims)});
-  if (rows * device.scans().limits(*codec).slot_bytes > device.memory().limit()) return;
+  const PartLimits limits = device.scans().limits(*codec);
+  if (rows > limits.most_slots || rows * limits.slot_bytes > device.memory().limit()) return;
   const std::unique_ptr<IndexPart> part = device.scans().make_part(*codec, 0);
   part->grow(round_up(rows, slot_group));
   std::mt19937 random(1);

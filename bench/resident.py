@@ -61,16 +61,16 @@ def _switch_device(bench: Bench, device: str) -> None:
     bench.db.run("SELECT pgexact_prewarm('exact')")
 
 
-def _on_opencl(bench: Bench, settings: str, truth: list[list[int]]) -> None:
-    if bench.cluster.call(program("pgexact-worker"), "--check", "--device=opencl").returncode != 0:
-        print("skipped: the opencl device")
+def _on_other_device(bench: Bench, device: str, settings: str, truth: list[list[int]]) -> None:
+    if bench.cluster.call(program("pgexact-worker"), "--check", f"--device={device}").returncode:
+        print(f"skipped: the {device} device")
         return
-    _switch_device(bench, "opencl")
+    _switch_device(bench, device)
     if _answers(bench, "SET pgexact.offload = required") != truth:
         raise AssertionError("the index and the sequential scan disagree")
     alone = searches(bench, settings, 1, sets.QUERIES // 2)
     name = bench.db.value("SELECT device_name FROM pgexact_worker")
-    row(f"pgexact, OpenCL on {name}", duration(alone.mean), duration(alone.p99), "", "")
+    row(f"pgexact, {device} on {name}", duration(alone.mean), duration(alone.p99), "", "")
     _switch_device(bench, bench.device)
 
 
@@ -104,7 +104,9 @@ def resident(bench: Bench) -> None:
         row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "", "")
         return
     _report("pgexact", searches(bench, required, 1), searches(bench, required, 32), 1)
-    _on_opencl(bench, required, truth)
+    for device in ("vulkan", "opencl"):
+        if device != bench.device:
+            _on_other_device(bench, device, required, truth)
     _with_inserts(bench, required)
     _pytorch(vectors)
     if bench.with_hnsw:

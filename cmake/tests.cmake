@@ -2,6 +2,13 @@
 add_executable(faulty_worker EXCLUDE_FROM_ALL test/faults/faulty_worker.cc)
 target_link_libraries(faulty_worker PRIVATE pgexact_worker)
 
+if(TARGET pgexact_vulkan)
+  add_library(faulty_vulkan_layer MODULE EXCLUDE_FROM_ALL test/faults/faulty_vulkan_layer.cc)
+  target_include_directories(faulty_vulkan_layer SYSTEM PRIVATE ${VULKAN_INCLUDE_DIR})
+  set_target_properties(faulty_vulkan_layer PROPERTIES PREFIX "")
+  add_dependencies(faulty_worker faulty_vulkan_layer)
+endif()
+
 foreach(name messages pages)
   add_executable(fuzz_${name} EXCLUDE_FROM_ALL test/fuzz/${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE pgexact_worker -fsanitize=fuzzer)

@@ -73,6 +73,8 @@ need_build_tools() {
   need libhwy-dev has_header hwy/highway.h
   need libboost-dev has_header boost/interprocess/mapped_region.hpp
   need opencl-c-headers has_header CL/cl.h
+  need libvulkan-dev has_header vulkan/vulkan_raii.hpp
+  need glslang-tools command -v glslangValidator
   find_postgres
 }
 

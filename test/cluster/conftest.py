@@ -1,18 +1,22 @@
 import ctypes
 import os
+import re
 import shutil
 import subprocess
 import uuid
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import pytest
 
-from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, with_worker
+from harness.cluster import Cluster, create_extensions, has_pgvector, program, wait_for_worker, with_worker
 from reference import assert_no_trouble
 
 OPENCL_VENDORS = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
-DEVICES = ["cpu", "cuda", "opencl"]
+DEVICES = ["cpu", "cuda", "vulkan", "opencl"]
+# A software renderer is slow, so of the tests that run on each device it gets only these.
+ON_SOFTWARE_VULKAN = ()
 
 
 def has_gpu():
@@ -28,6 +32,25 @@ def has_opencl():
     return any(OPENCL_VENDORS.glob("*.icd"))
 
 
+@cache
+def vulkan_kind():
+    """Returns "gpu", "software" or None. A device that is there but fails its check still counts."""
+    command = [program("pgexact-worker"), "--check", "--device=vulkan"]
+    report = subprocess.run(command, capture_output=True, text=True).stdout
+    if re.search("built without Vulkan|Vulkan: (no driver|libvulkan)", report):
+        return None
+    return "software" if re.search("llvmpipe|SwiftShader", report) else "gpu"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Comes before the fixtures, which would start a cluster."""
+    on_vulkan = hasattr(item, "callspec") and "vulkan" in item.callspec.id.split("-")
+    is_chosen = "PGEXACT_ALL_ON_VULKAN" in os.environ or item.name in ON_SOFTWARE_VULKAN
+    if on_vulkan and not is_chosen and vulkan_kind() == "software":
+        pytest.skip("Vulkan has no GPU, and PGEXACT_ALL_ON_VULKAN is not set")
+
+
 @pytest.fixture(scope="session")
 def settings_for():
     """A place is "backend", with no preload, or a device of a worker that must do all the work."""
@@ -36,6 +59,8 @@ def settings_for():
     def settings(place):
         if place == "cuda" and not gpu:
             pytest.skip("no NVIDIA GPU")
+        if place == "vulkan" and vulkan_kind() is None:
+            pytest.skip("no Vulkan loader or driver, or a worker built without it")
         if place == "opencl" and not opencl:
             pytest.skip("no OpenCL loader or driver")
         if place == "backend":

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from conftest import DEVICES, has_gpu
+from conftest import DEVICES, has_gpu, vulkan_kind
 from harness import data
 from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_worker, wait_until
 from scans import OPERATORS, assert_nearest, create_index, plan_nodes, vector_text
@@ -23,7 +23,8 @@ def structured(count, seed, axes_seed=0, dims=256):
 def db(request, settings_for):
     with Cluster(settings_for(request.param)) as cluster, cluster.connect() as db:
         # A GPU makes no short codes for a small index.
-        db.rows = 400_000 if request.param != "cpu" and has_gpu() else 20_000
+        on_gpu = vulkan_kind() == "gpu" if request.param == "vulkan" else has_gpu()
+        db.rows = 400_000 if request.param != "cpu" and on_gpu else 20_000
         create_extensions(db)
         wait_for_worker(db)
         db.cluster = cluster

@@ -7,7 +7,7 @@ REPO = Path(__file__).parents[2]
 SOURCES = {
     str(path.relative_to(REPO / "src")): path.read_text()
     for path in (REPO / "src").rglob("*")
-    if path.suffix in (".h", ".cc", ".cu", ".cuh", ".cl")
+    if path.suffix in (".h", ".cc", ".cu", ".cuh", ".cl", ".comp", ".glsl")
 }
 LAYERS = re.findall(r"^\| `src/([\w/]+)` \|", (REPO / "docs/architecture.md").read_text(), re.M)
 
@@ -31,8 +31,8 @@ def test_includes_point_up_the_list():
 
 
 def test_the_backend_includes_nothing_of_the_worker_or_a_gpu():
-    gpu = r'#include "(worker|device/cuda|device/opencl)/'
-    assert files_with(gpu, ("worker/", "device/cuda/", "device/opencl/")) == []
+    gpu = r'#include "(worker|device/(cuda|vulkan|opencl))/'
+    assert files_with(gpu, ("worker/", "device/cuda/", "device/vulkan/", "device/opencl/")) == []
 
 
 def test_only_storage_knows_the_page_format():

@@ -104,6 +104,7 @@ def test_off_and_auto_keep_small_work_in_the_backend(worker_db):
 
 def test_worker_without_its_device_starts_after_a_reload(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    monkeypatch.setenv("VK_DRIVER_FILES", "/nonexistent.json")
     with Cluster(with_worker("cuda")) as cluster, cluster.connect() as db:
         db.run("CREATE EXTENSION pgexact; SET pgexact.offload = always")
         wait_until(lambda: db.value("SELECT restarts > 2 FROM pgexact_worker"), "restarts")
