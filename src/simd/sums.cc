@@ -24,7 +24,7 @@ constexpr size_t prefetch_bytes = 1024;
 struct Partials {
   DoubleVec parts[vectors];
 
-  HWY_INLINE void clear() {
+  HWY_INLINE Partials() {
 #pragma GCC unroll 16
     for (DoubleVec& part : parts) part = hn::Zero(Doubles());
   }
@@ -63,9 +63,6 @@ Sums sums_of(const A* a, const B* b, size_t dims) {
   Partials main;
   Partials aa;
   Partials bb;
-  main.clear();
-  aa.clear();
-  bb.clear();
   size_t i = 0;
   for (; i + partial_sums <= dims; i += partial_sums) {
     __builtin_prefetch(reinterpret_cast<const char*>(a + i) + prefetch_bytes);

@@ -31,4 +31,11 @@ Tiles::Tiles() {
 Tiles::~Tiles() { asm volatile("tilerelease"); }
 
 }  // namespace pgexact::simd
+#else
+namespace pgexact::simd {
+
+bool has_vnni() { return false; }
+bool has_tiles() { return false; }
+
+}  // namespace pgexact::simd
 #endif

@@ -48,6 +48,8 @@ struct Int16Dots {
   IntVec low;
   IntVec high;
 
+  // GCC compiles an implicit constructor for the baseline, where it cannot make NEON's vectors.
+  HWY_INLINE Int16Dots() {}
   HWY_INLINE void start(const int16_t*) { low = high = hn::Zero(Ints()); }
   HWY_INLINE void add(const int16_t* one, const int16_t* rows) {
     low =

@@ -31,7 +31,9 @@ template <Packing packing>
 struct Dots;
 
 template <>
-struct Dots<Packing::int16> : Int16Dots {};
+struct Dots<Packing::int16> : Int16Dots {
+  HWY_INLINE Dots() {}  // as Int16Dots explains
+};
 
 #if HWY_TARGET == HWY_SCALAR
 
@@ -55,6 +57,7 @@ template <>
 struct Dots<Packing::int8> {
   ShortVec sums;  // they wrap on the way, and end within int16
 
+  HWY_INLINE Dots() {}
   HWY_INLINE void start(const int16_t* query) { sums = broadcast(query); }
   HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
     sums = hn::Add(sums, byte_products(hn::LoadU(Shorts(), rows), broadcast(query)));

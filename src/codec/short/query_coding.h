@@ -44,7 +44,8 @@ PGEXACT_PORTABLE ShortWeights code_query(const Team& team, const QueryCoding& co
     const auto weight = [&](size_t i) { return double{rotated[i]} * coding.steps[i]; };
     double largest = 1e-20;
     for (size_t i = first + team.rank; i < end; i += team.size) {
-      largest = fmax(largest, fabs(weight(i)));
+      // GCC 12 for Arm crashes on a loop that reduces with fmax().
+      if (fabs(weight(i)) > largest) largest = fabs(weight(i));
     }
     const double scale = weights.scales[s] =
         static_cast<float>(team.largest(largest) / largest_query_code);

@@ -48,6 +48,9 @@ template <bool vnni>
 struct Products {
   IntVec sums[2];
 
+  // GCC compiles an implicit constructor for the baseline, where it cannot make NEON's vectors.
+  HWY_INLINE Products() {}
+
   HWY_INLINE void add(const Unit& unit, const int8_t* query) {
 #if HWY_TARGET == HWY_SCALAR
     for (size_t i = 0; i < 16; ++i) {
@@ -91,7 +94,7 @@ HWY_INLINE void add_section(const ShortLayout& layout, const std::byte*& from, s
   const int8_t* codes[count];
 #pragma GCC unroll 4
   for (size_t q = 0; q < count; ++q) {
-    products[q] = {{hn::Zero(Ints()), hn::Zero(Ints())}};
+    products[q].sums[0] = products[q].sums[1] = hn::Zero(Ints());
     codes[q] = queries[q]->query->codes.data();
   }
   for (const size_t end = dim + layout.dims[section]; dim < end; dim += ShortLayout::unit_dims) {
