@@ -98,7 +98,9 @@ def main() -> None:
         "--queries", type=Path, action="append", default=[], metavar="FILE.npy", help="may repeat"
     )
     parser.add_argument("--smiles", type=Path, metavar="FILE", help="a molecule on each line")
-    parser.add_argument("--device", default="auto", choices=["auto", "cuda", "vulkan", "opencl", "cpu"])
+    parser.add_argument(
+        "--device", default="auto", choices=["auto", "cuda", "vulkan", "opencl", "cpu"]
+    )
     parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="of the embeddings section")

@@ -10,13 +10,32 @@ from pathlib import Path
 
 import pytest
 
-from harness.cluster import Cluster, create_extensions, has_pgvector, program, wait_for_worker, with_worker
+from harness.cluster import (
+    Cluster,
+    create_extensions,
+    has_pgvector,
+    program,
+    wait_for_worker,
+    with_worker,
+)
 from reference import assert_no_trouble
 
 OPENCL_VENDORS = Path(os.environ.get("OCL_ICD_VENDORS", "/etc/OpenCL/vendors"))
 DEVICES = ["cpu", "cuda", "vulkan", "opencl"]
 # A software renderer is slow, so of the tests that run on each device it gets only these.
-ON_SOFTWARE_VULKAN = ()
+ON_SOFTWARE_VULKAN = {
+    "test_check_agrees_from_sql_and_from_a_shell[vulkan]",
+    "test_every_metric_type_and_width_matches_seq_scan[vulkan-real[]]",
+    "test_extreme_magnitudes_match_seq_scan[vulkan-real[]]",
+    "test_every_listed_condition_runs_inside_the_pass[vulkan]",
+    "test_whole_blocks_restrict_the_pass[vulkan]",
+    "test_index_returns_the_rows_of_the_table[vulkan-1024-900-jaccard]",
+    "test_index_loads_once_and_follows_changed_pages[vulkan]",
+    "test_new_rows_are_found_at_once[vulkan]",
+    "test_every_metric_on_every_type_matches_numpy[vulkan-float8[]]",
+    "test_pairs_and_groups_for_every_metric_and_type[vulkan-real[]]",
+    "test_kmeans_is_the_same_in_any_place_and_memory[vulkan]",
+}
 
 
 def has_gpu():
@@ -34,7 +53,7 @@ def has_opencl():
 
 @cache
 def vulkan_kind():
-    """Returns "gpu", "software" or None. A device that is there but fails its check still counts."""
+    """Returns "gpu", "software" or None. A device that fails its check still counts."""
     command = [program("pgexact-worker"), "--check", "--device=vulkan"]
     report = subprocess.run(command, capture_output=True, text=True).stdout
     if re.search("built without Vulkan|Vulkan: (no driver|libvulkan)", report):

@@ -22,10 +22,11 @@ bool has_fault(const std::string& wanted) {
 // Takes the next layer off the list that the loader has put among a call's arguments.
 template <class Link>
 auto take_next_layer(const void* chain, VkStructureType type) {
-  auto* link = static_cast<Link*>(const_cast<void*>(chain));
-  while (link->sType != type || link->function != VK_LAYER_LINK_INFO) {
-    link = static_cast<Link*>(const_cast<void*>(link->pNext));
+  const auto* found = static_cast<const Link*>(chain);
+  while (found->sType != type || found->function != VK_LAYER_LINK_INFO) {
+    found = static_cast<const Link*>(found->pNext);
   }
+  auto* link = const_cast<Link*>(found);
   const auto next = *link->u.pLayerInfo;
   link->u.pLayerInfo = next.pNext;
   return next;

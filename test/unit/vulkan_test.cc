@@ -121,6 +121,32 @@ TEST_CASE("slots of equal bounds come in order, from any of many groups", "[devi
   });
 }
 
+TEST_CASE("the last token of the longest document counts for each of a query's tokens",
+          "[device]") {
+  constexpr size_t tokens = 16'384;
+  constexpr Shape shape{Element::float32, 4};
+  const auto codec =
+      make_codec({CodecKind::tokens, Metric::maxsim, Precision::float64, shape.dims});
+  const Centre centre{Metric::inner_product, std::vector<double>(shape.dims)};
+  std::vector<float> values(tokens * shape.dims);
+  values.back() = 2;
+  const Rows document{std::as_bytes(std::span(values)).data(), tokens, shape};
+  std::vector<uint32_t> slots(tokens);
+  std::iota(slots.begin(), slots.end(), 0);
+  std::vector<std::byte> query;
+  for (size_t i = 0; i < 20; ++i) codec->append_query(centre, document[tokens - 1], query);
+  const Range all{0, tokens};
+  on_every_device([&](Device& device) {
+    const std::unique_ptr<IndexPart> part = device.scans().make_part(*codec, 0);
+    part->grow(tokens);
+    part->write(slots, encoded(*codec, centre, document).rows());
+    const Batch batch = part->scan(std::array{ScanRequest{{&all, 1}, query, 0, 1}}).at(0);
+    REQUIRE(batch.candidates.size() == 1);
+    REQUIRE(bound_of(batch.candidates[0]) <= -80);
+    REQUIRE(bound_of(batch.candidates[0]) > -81);
+  });
+}
+
 TEST_CASE("the stack of a sieve may be deeper than 32 results", "[device]") {
   SieveMaker maker;
   maker.add(sieve_ranges, 0, std::array<uint64_t, 2>{101, 130});

@@ -60,14 +60,18 @@ Capabilities capabilities_of(const vk::raii::PhysicalDevice& gpu, const Capabili
           most.dot_product && has_dot_product(gpu)};
 }
 
+// Jobs have two queues, so that one submission's start overlaps another's end.
+constexpr std::array queue_priorities{1.0F, 0.0F, 0.0F};
+
 uint32_t queue_count(const vk::raii::PhysicalDevice& gpu, uint32_t family) {
-  return std::min(gpu.getQueueFamilyProperties().at(family).queueCount, 2U);
+  return std::min<uint32_t>(gpu.getQueueFamilyProperties().at(family).queueCount,
+                            queue_priorities.size());
 }
 
 vk::raii::Device make_device(const vk::raii::PhysicalDevice& gpu, uint32_t family,
                              bool with_dot_product) {
-  constexpr std::array priorities{1.0F, 0.0F};
-  const vk::DeviceQueueCreateInfo queues({}, family, queue_count(gpu, family), priorities.data());
+  const vk::DeviceQueueCreateInfo queues({}, family, queue_count(gpu, family),
+                                         queue_priorities.data());
   const DotProductFeatures dot_product(VK_TRUE);
   vk::DeviceCreateInfo device({}, queues);
   if (with_dot_product)
@@ -172,6 +176,11 @@ Context::Context(std::shared_ptr<Loader> opened, vk::raii::PhysicalDevice given,
                                            {screen_shader}}) {
     pipelines.push_back(make_pipeline(*this, source));
   }
+}
+
+Context::Queue& Context::next_queue(Priority priority) {
+  if (priority == Priority::high || queues.size() == 1) return queues.front();
+  return queues.at(1 + low_streams++ % (queues.size() - 1));
 }
 
 WorkLimits Context::work_limits() const {

@@ -56,11 +56,11 @@ enum class Kernel {
 inline constexpr uint32_t binding_count = 8;
 inline constexpr uint32_t argument_bytes = 128;
 
-// Passes go first, where the GPU has two queues.
+// Passes go first, where the GPU has several queues.
 enum class Priority { high, low };
 
-// A desktop resets a GPU that is busy with one submission for a few seconds. These take a slow GPU
-// of their class about a tenth of one.
+// A desktop resets a GPU that is busy with one submission for a few seconds. These limits are meant
+// to keep even a slow GPU of its class well under one.
 struct WorkLimits {
   size_t pass_bytes;  // of codes, times the queries; one query may exceed it
   size_t screening;   // pairs × dimensions
@@ -83,9 +83,8 @@ struct Context {
   bool is_software() const { return properties.deviceType == vk::PhysicalDeviceType::eCpu; }
   bool is_discrete() const { return properties.deviceType == vk::PhysicalDeviceType::eDiscreteGpu; }
   WorkLimits work_limits() const;
-  Queue& queue(Priority priority) {
-    return priority == Priority::high ? queues.front() : queues.back();
-  }
+  // For a new stream. Those of low priority take the later queues in turn.
+  Queue& next_queue(Priority priority);
 
   std::shared_ptr<Loader> loader;
   vk::raii::PhysicalDevice gpu;
@@ -97,6 +96,7 @@ struct Context {
   uint32_t queue_family;
   vk::raii::Device device;
   std::deque<Queue> queues;
+  std::atomic<size_t> low_streams = 0;
   vk::raii::DescriptorSetLayout bindings;
   vk::raii::PipelineLayout layout;
   std::vector<vk::raii::Pipeline> pipelines;  // by Kernel

@@ -22,7 +22,10 @@ constexpr double polling_seconds = 1e-3;
 
 }  // namespace
 
-Stream::Stream(Context& context, Priority priority) : context_(context), priority_(priority) {
+Stream::Stream(Context& context, Priority priority)
+    : context_(context),
+      queue_(context.next_queue(priority)),
+      polls_(priority == Priority::high && !context.is_software()) {
   checked([&] {
     const vk::raii::Device& device = context.device;
     command_pool_ =
@@ -95,16 +98,13 @@ void Stream::finish() {
   checked([&] {
     commands_.end();
     context_.device.resetFences(*done_);
-    Context::Queue& queue = context_.queue(priority_);
-    const std::lock_guard lock(queue.turn);
-    queue.queue.submit(vk::SubmitInfo({}, {}, *commands_), *done_);
+    const std::lock_guard lock(queue_.turn);
+    queue_.queue.submit(vk::SubmitInfo({}, {}, *commands_), *done_);
   });
   // The GPU may still be using the buffers after a failed wait, so no such failure is survivable.
   try {
-    if (priority_ == Priority::high && !context_.is_software()) {
-      for (const Stopwatch polled; polled.seconds() < polling_seconds;) {
-        if (done_.getStatus() == vk::Result::eSuccess) return;
-      }
+    for (const Stopwatch polled; polls_ && polled.seconds() < polling_seconds;) {
+      if (done_.getStatus() == vk::Result::eSuccess) return;
     }
     while (context_.device.waitForFences(*done_, VK_TRUE, UINT64_MAX) == vk::Result::eTimeout) {
     }

@@ -61,7 +61,8 @@ class Stream {
                  const std::byte* from, std::byte* to);
 
   Context& context_;
-  Priority priority_;
+  Context::Queue& queue_;
+  bool polls_;
   vk::raii::CommandPool command_pool_{nullptr};
   vk::raii::CommandBuffer commands_{nullptr};
   vk::raii::DescriptorPool binding_pool_{nullptr};

@@ -47,7 +47,6 @@ class VulkanDevice final : public Device {
   std::unique_ptr<JoinDevice> joins_;
 };
 
-// The better, the earlier.
 enum class GpuClass { discrete, other, software };
 
 GpuClass class_of(const vk::raii::PhysicalDevice& gpu) {
@@ -57,15 +56,16 @@ GpuClass class_of(const vk::raii::PhysicalDevice& gpu) {
 }
 
 std::vector<vk::raii::PhysicalDevice> usable_gpus(const Loader& loader, const GpuChoice& choice) {
-  std::vector<vk::raii::PhysicalDevice> gpus = loader.instance.enumeratePhysicalDevices();
-  std::erase_if(gpus, [&](const vk::raii::PhysicalDevice& gpu) {
-    return !Context::can_use(gpu) || (choice.gpus_only && class_of(gpu) == GpuClass::software);
-  });
+  std::vector<vk::raii::PhysicalDevice> gpus;
+  for (const GpuClass wanted : {GpuClass::discrete, GpuClass::other, GpuClass::software}) {
+    if (wanted == GpuClass::software && choice.gpus_only) break;
+    // A slower GPU beside a faster one would get its share of the indexes.
+    if (!gpus.empty() && choice.numbers.empty()) break;
+    for (vk::raii::PhysicalDevice& gpu : loader.instance.enumeratePhysicalDevices()) {
+      if (class_of(gpu) == wanted && Context::can_use(gpu)) gpus.push_back(std::move(gpu));
+    }
+  }
   if (gpus.empty()) throw DeviceError("Vulkan: no driver offers a suitable GPU");
-  std::ranges::stable_sort(gpus, {}, class_of);
-  // A slower GPU beside a faster one would get its share of the indexes.
-  if (choice.numbers.empty())
-    gpus.erase(std::ranges::upper_bound(gpus, class_of(gpus[0]), {}, class_of), gpus.end());
   return gpus;
 }
 

@@ -174,6 +174,12 @@ bool screen_pieces(JobStream& stream, const Tiling& tiling, const VulkanBlock::P
   return true;
 }
 
+void prefetch_start(const Vector& vector) {
+  const std::span<const std::byte> bytes = vector.bytes();
+  for (size_t at = 0; at < std::min<size_t>(bytes.size(), 1024); at += 64)
+    __builtin_prefetch(&bytes[at]);
+}
+
 class VulkanJoins final : public JoinDevice {
  public:
   VulkanJoins(Context& context, ThreadPool& threads, size_t host_memory)
@@ -250,8 +256,11 @@ class VulkanJoins final : public JoinDevice {
     threads().run(divide_up(screened.size(), step), [&](size_t part) {
       for (size_t i = part * step; i < std::min((part + 1) * step, screened.size()); ++i) {
         const auto [query, row] = screened[i];
+        // Rows come in no order. The sums prefetch the rest of their first vector, and either order
+        // gives the same bits.
+        prefetch_start(rows[screened[std::min(i + 1, screened.size() - 1)].row]);
         out[i] = {query, row,
-                  distance_from(pairs.metric, raw_sums(sum, queries[query], rows[row]))};
+                  distance_from(pairs.metric, raw_sums(sum, rows[row], queries[query]))};
       }
     });
     std::erase_if(out, [&](const Match& match) {
