@@ -7,6 +7,9 @@
 #extension GL_GOOGLE_include_directive : require
 #include "pass.glsl"
 
+// The groups that the first stage chose, which its threads write for one another.
+layout(binding = 5) coherent buffer Chosen { uint chosen[]; };
+
 const uint threads = gl_WorkGroupSize.x;
 const uint bucket_bits = 8;
 const uint buckets = 1 << bucket_bits;
@@ -38,7 +41,7 @@ uint chosen_at() { return minima_at(work_group) + pass.groups; }
 Candidate item(uint index) {
   if (index >= item_count) return no_candidate;
   uint number = index;
-  if (!is_of_groups) number = scratch[chosen_at() + index / group_threads] * group_threads + index % group_threads;
+  if (!is_of_groups) number = chosen[chosen_at() + index / group_threads] * group_threads + index % group_threads;
   const uint key = scratch[(is_of_groups ? minima_at(work_group) : bounds_at(work_group)) + number];
   return key == no_key ? no_candidate : Candidate(number, key);
 }
@@ -114,7 +117,7 @@ void main() {
     if (lane == 0) counted = 0;
     barrier();
     FOR_EACH_UNDER(limit, const uint place = atomicAdd(counted, 1);
-                   if (is_of_groups) scratch[chosen_at() + place] = found.x;
+                   if (is_of_groups) chosen[chosen_at() + place] = found.x;
                    else candidates[query.candidates_at + place] = found)
     memoryBarrierBuffer();
     barrier();
