@@ -85,7 +85,7 @@ def test_sharding_example_searches_each_shard_once(settings_for):
             assert calls(shard, "index_scan") == (0, 1, 0)
             assert shard.value("SELECT sum(rows_verified) FROM pgexact_stats") < 100
             log = cluster.log.read_text()
-            assert re.findall(r"FETCH (\d+)", log) == ["20"] and "LIMIT" not in log
+            assert re.findall(r"FETCH (\d+)", log) == ["20"] and "LIMIT 10" in log
 
 
 def test_standby_example_searches_the_replayed_index(settings_for):

@@ -226,6 +226,16 @@ List* usable_indexes(const PlannerInfo* root, const RelOptInfo* rel) {
                                                                                           : NIL;
 }
 
+// A Merge Append takes a child's ordered path, whatever it costs, in place of sorting the child.
+void drop_index_scans(RelOptInfo* rel) {
+  List* others = NIL;
+  for (Path* path : items<Path>(rel->pathlist)) {
+    if (!IsA(path, IndexPath) || !index::is_exact_index(*as<IndexPath>(path)->indexinfo))
+      others = lappend(others, path);
+  }
+  rel->pathlist = others;
+}
+
 bool is_threshold(const RestrictInfo* condition) {
   return threshold_of(condition->clause).has_value();
 }
@@ -257,7 +267,9 @@ void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
         offer(maker().limited(bms_difference(condition->clause_relids, rel->relids)));
     }
   }
-  if (!serves_order) note_unused_indexes(root, rel);
+  if (serves_order) return;
+  note_unused_indexes(root, rel);
+  if (IS_OTHER_REL(rel)) drop_index_scans(rel);
 }
 
 Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, Relids outer, bool feeds_join) {
