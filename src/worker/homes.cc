@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "codec/short/fit.h"
+#include "device/short/short_coded_part.h"
 
 namespace pgexact {
 namespace {
@@ -24,16 +24,6 @@ std::vector<size_t> even_shares(size_t count, std::vector<size_t> limits) {
     count -= share;
   }
   return limits;
-}
-
-// With a pass's bounds, which take a few bytes a slot.
-size_t short_slot_bytes(const SlotsToPlace& slots, const Room& room) {
-  const size_t dims = slots.size.code;
-  if (room.part.short_codes.least_rows > slots.count || dims < least_short_dims ||
-      dims > most_short_dims) {
-    return 0;
-  }
-  return static_cast<size_t>(most_short_memory * static_cast<double>(dims)) + 8;
 }
 
 }  // namespace
@@ -74,13 +64,13 @@ std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Roo
   for (size_t i = 0; i < devices.size() && slots.may_split; ++i) {
     const Room& room = devices[i];
     if (room.part.most_slots == 0) continue;
-    const size_t reserved = short_slot_bytes(slots, room);
+    const auto [reserved, for_fit] =
+        short_code_needs(room.part.short_codes, slots.size, slots.count);
     const Home& home =
         whole.emplace_back(Home{i, 0, room.part.slot_bytes + slots.value_bytes, 0, reserved});
     const size_t movable = reserved > 0 ? room.part.host_slot_bytes : 0;
     // Jobs and other indexes keep a little, and a fit needs some for a while.
-    rooms.push_back(
-        less(room.bytes, room.limit / 16 + (reserved > 0 ? short_fit_bytes(slots.size.code) : 0)));
+    rooms.push_back(less(room.bytes, room.limit / 16 + for_fit));
     limits.push_back(slots_in(rooms.back(), home.slot_bytes - movable + reserved));
   }
   const std::vector<size_t> shares = even_shares(slots.count, limits);

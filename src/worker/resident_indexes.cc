@@ -99,8 +99,8 @@ ResidentIndexes::List ResidentIndexes::evictable(const Index& index,
 size_t ResidentIndexes::room_on(size_t device, const List& victims) const {
   size_t free = queues_[device]->free_bytes();
   Device& hardware = queues_[device]->device();
-  size_t taken =
-      std::max(hardware.memory().limit() / 16, hardware.kind() == "cpu" ? 0 : 2 * ipc::input_bytes);
+  size_t taken = std::max(hardware.memory().limit() / 16,
+                          hardware.kind() == "cpu" ? 0 : ipc::input_bytes / 4 * 5);
   for (const auto& index : indexes_) taken += index->promised_on(device);
   for (const auto& index : victims) free += index->bytes_on(device) + index->promised_on(device);
   return free - std::min(free, taken);

@@ -36,7 +36,7 @@ def as_two(settings, device):
 
 
 def assert_follows_writes(db, distance, rows, dims):
-    data.append(db, "t", gaussian(rows, dims, rows), first_id=1_000_000 + rows)
+    data.append(db, "t", gaussian(rows, dims, rows), first_id=1000 * rows)
     db.run("DELETE FROM t WHERE id % 11 = 0")
     db.run("VACUUM t")
     assert_nearest(db, distance, "LIMIT 300", "t WHERE id % 3 = 1")
@@ -87,7 +87,7 @@ def test_index_survives_the_loss_of_a_device(settings_for, device):
 def test_host_takes_what_a_gpu_has_no_room_for(settings_for, device):
     if device == "cpu":
         pytest.skip("the cpu device is the host")
-    with server(settings_for(device) | {"pgexact.device_memory": "24MB"}) as db:
+    with server(settings_for(device) | {"pgexact.device_memory": "26MB"}) as db:
         distance = indexed_table(db, 9000, 1000)
         assert_nearest(db, distance)
         assert db.run(HELD) == [(1, False)]

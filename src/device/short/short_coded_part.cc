@@ -19,6 +19,13 @@ constexpr double most_drift = 1.1;
 
 }  // namespace
 
+ShortCodeNeeds short_code_needs(ShortCodeTerms terms, RowSize size, size_t slots) {
+  if (slots < terms.least_rows || size.code < least_short_dims || size.code > most_short_dims)
+    return {};
+  return {static_cast<size_t>(most_short_memory * static_cast<double>(size.code)) + 8,
+          short_fit_bytes(size.code)};
+}
+
 // Short codes must not crowd out an index or a job, so unless memory was kept for them, they leave
 // a quarter of it free.
 bool ShortCodedPart::has_room(size_t bytes) const {

@@ -12,6 +12,13 @@
 
 namespace pgexact {
 
+// The most memory that short codes take; none if so many rows would get none.
+struct ShortCodeNeeds {
+  size_t slot_bytes = 0;  // with a pass's bounds
+  size_t fit_bytes = 0;
+};
+ShortCodeNeeds short_code_needs(ShortCodeTerms terms, RowSize size, size_t slots);
+
 class ShortCodedPart final : public IndexPart {
  public:
   // `plain` is an empty part of the device. `has_reserve` says that memory is kept free for them.
