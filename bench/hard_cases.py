@@ -6,7 +6,7 @@ import numpy as np
 
 from bench import sets
 from bench.common import Bench, duration, heading, race, row
-from bench.index import NO_INDEX, load, load_queries, top_ten
+from bench.index import NO_INDEX, create_index, load, load_queries, top_ten
 from bench.sets import VectorSet
 from harness import data
 
@@ -76,7 +76,8 @@ def parallel_passes(bench: Bench) -> None:
     if bench.rows_file:
         whole = VectorSet("", np.load(bench.rows_file), np.load(bench.query_files[0]))
     for count in (len(whole.rows) // 10, len(whole.rows)):
-        load(bench, VectorSet("", whole.rows[:count], whole.queries), indexed=True)
+        load(bench, VectorSet("", whole.rows[:count], whole.queries), indexed=False)
+        create_index(bench, "cosine")
         sql = top_ten("cosine", 0)
         allow = "SET LOCAL max_parallel_workers_per_gather ="
         times = race([bench.statement(f"{allow} {workers}; {sql}") for workers in counts])

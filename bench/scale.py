@@ -16,7 +16,7 @@ from harness.shards import has_postgres_fdw, shard
 
 DIMS = 384
 ROW_BYTES = 2200  # in the table and the index
-MOST_ROWS = 20_000_000
+MOST_ROWS = 40_000_000
 
 
 def _real_or_synthetic(bench: Bench, dims: int) -> tuple[Matrix, Matrix]:

@@ -37,6 +37,11 @@ void count_change(MetaBody& body, uint32_t block) {
   body.zones[block >> body.zone_bits] = change;
 }
 
+ChangePlaces places_of_next_change(const MetaBody& body, uint32_t block) {
+  if (!zones_are_current(body) || block >> body.zone_bits >= zone_count) return {};
+  return {&body.ring[(body.meta.change + 1) % ring_size], &body.zones[block >> body.zone_bits]};
+}
+
 std::vector<Range> blocks_changed(const MetaBody& body, uint64_t since) {
   std::vector<size_t> firsts;
   size_t length = 1;

@@ -13,11 +13,14 @@ namespace {
 std::string megabytes(uint64_t bytes) { return std::to_string(bytes >> 20) + " MB"; }
 
 Check check_driver(const Status& status) {
+  const std::string passed_over(status.passed_over.view());
+  if (passed_over.find(std::string(status.device.view()) + " failed its test") != std::string::npos)
+    return {"driver", Verdict::warning, "a device is not used: " + passed_over,
+            "Once it works again, restart the worker."};
   if (status.device.view() != "cpu")
     return {"driver", Verdict::ok, std::string(status.driver.view())};
-  if (status.passed_over.view().empty())
-    return {"driver", Verdict::ok, "the cpu device needs none"};
-  return {"driver", Verdict::warning, "no GPU is used: " + std::string(status.passed_over.view()),
+  if (passed_over.empty()) return {"driver", Verdict::ok, "the cpu device needs none"};
+  return {"driver", Verdict::warning, "no GPU is used: " + passed_over,
           "If this host has one, install its driver and let the server's user open it. If not, "
           "set pgexact.device = cpu."};
 }

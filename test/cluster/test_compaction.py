@@ -107,6 +107,28 @@ def test_vacuum_leaves_an_index_that_is_in_use_or_must_not_be_truncated(backend_
     assert size(db, "t_l2") < full / 5
 
 
+def test_writers_that_wait_for_each_other_lose_no_row_and_waste_few_pages(backend_db):
+    db = backend_db
+    data.create_table(db, "t", gaussian(0, 200))
+    db.run("CREATE INDEX i ON t USING exact (e array_l2_ops, id)")
+
+    def write(writer):
+        with db.another() as session:
+            for first in range(writer * 4000, (writer + 1) * 4000, 500):
+                data.append(session, "t", gaussian(500, 200, first), first_id=first)
+                session.run(f"DELETE FROM t WHERE id BETWEEN {first} AND {first + 99}")
+
+    with ThreadPoolExecutor(6) as pool:
+        writers = [pool.submit(write, writer) for writer in range(6)]
+        while not all(writer.done() for writer in writers):
+            db.run("VACUUM (INDEX_CLEANUP on) t")
+        for writer in writers:
+            writer.result()
+    assert_verified(db, "i")
+    assert len(assert_nearest(db, f"e <-> {vector_text([0] * 200)}", "")) == 6 * 3200
+    assert db.value("SELECT slots FROM pgexact_indexes") < 1.05 * 6 * 4000
+
+
 def test_searches_and_inserts_are_right_while_the_index_shrinks(db):
     distance = indexed_table(db, 500, 64)
     deadline = time.monotonic() + 4

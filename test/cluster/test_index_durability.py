@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -56,6 +57,27 @@ def churn(db, tables, seed):
     return db.value(size) < before
 
 
+def write_at_once(cluster, first_id):
+    """Writers that keep each other waiting take a page each, and extend the file ahead."""
+
+    def write(writer):
+        with cluster.connect() as db:
+            start = first_id + writer * 10_000
+            data.append(db, "t", gaussian(3000, 40, start), first_id=start)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, range(4)))
+
+
+def embed_again(db, seed):
+    """All rows move far away, and then VACUUM gives their centre to the pages that they left."""
+    db.run(f"""UPDATE t SET e = ARRAY(SELECT x / 100 + sin(i * {seed})
+                                      FROM unnest(e) WITH ORDINALITY AS u (x, i) ORDER BY i)
+               WHERE e IS NOT NULL""")
+    db.run("DELETE FROM t WHERE id > 99000000 AND id % 20 > 0")
+    db.run("VACUUM (INDEX_CLEANUP on) t")
+
+
 def check(db, tables):
     for (table, _), distance in tables.items():
         by_product = re.sub("<[-=]>", "<#>", distance)
@@ -70,6 +92,8 @@ def test_index_is_correct_after_crash_recovery(settings_for, place):
             with connect(cluster) as db, cluster.connect() as unfinished:
                 db.run("DROP TABLE IF EXISTS u; CREATE UNLOGGED TABLE u AS TABLE t")
                 db.run("CREATE INDEX ON u USING exact (e array_l2_ops)")
+                write_at_once(cluster, seed * 100_000_000)
+                embed_again(db, seed)
                 assert churn(db, tables, seed)
                 unfinished.run("BEGIN; INSERT INTO t SELECT id + 500000, e FROM t LIMIT 50")
                 churn(db, tables, seed + 10)
@@ -93,6 +117,9 @@ def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
             connect(standby) as standby_db,
         ):
             for seed in (1, 2, 3):
+                if seed != 2:
+                    write_at_once(primary, seed * 100_000_000)
+                    embed_again(db, seed)
                 assert churn(db, tables, seed)
                 if seed == 2:
                     build_in_parallel(db, "t", "REINDEX TABLE t", primary)
@@ -103,6 +130,7 @@ def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
                     map(sorted, check(db, tables))
                 )
             assert standby_db.value("SELECT pg_promote()")
+            write_at_once(standby, 400_000_000)
             assert churn(standby_db, tables, 4)
             check(standby_db, tables)
 

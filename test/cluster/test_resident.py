@@ -124,8 +124,7 @@ def test_parallel_workers_scan_too(worker_db):
 @pytest.fixture
 def full_device(settings_for, device):
     """A device with room for two of three equal indexes, which were searched as a, b, a, c."""
-    has_little_scratch = device in ("cpu", "vulkan")
-    limit, rows, dims = ("8MB", 5000, 500) if has_little_scratch else ("64MB", 18_000, 1000)
+    limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
     settings = settings_for(device) | {"pgexact.device_memory": limit, "pgexact.host_memory": "1MB"}
     with Cluster(settings) as cluster, cluster.connect() as db:
         create_extensions(db)

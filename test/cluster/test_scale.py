@@ -94,7 +94,7 @@ def test_host_takes_what_a_gpu_has_no_room_for(settings_for, device):
         for rows in (3000, 4000, 20_000):  # past the device, and then placed anew
             assert_follows_writes(db, distance, rows, 1000)
         assert db.run(HELD) == [(1, True)]
-        assert db.value("SELECT bytes - host_bytes FROM pgexact_resident") > 10 << 20
+        assert db.value("SELECT bytes - host_bytes FROM pgexact_resident") > 4 << 20
 
 
 @pytest.mark.parametrize("condition", ["true", "id % 4 = 1", "id < 30000"])

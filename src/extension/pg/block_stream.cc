@@ -4,6 +4,7 @@
 
 extern "C" {
 #include <executor/instrument.h>
+#include <utils/memutils.h>
 #ifdef PGEXACT_HAS_READ_STREAMS
 #include <storage/read_stream.h>
 #endif
@@ -20,7 +21,13 @@ constexpr BlockNumber cpu_prefetch_blocks = 3;
 
 BlockStream::BlockStream(Relation relation, BlockNumber first, BlockNumber count, bool ring)
     : relation_(relation), next_(first), end_(first + count), guesses_(relation), run_end_(first) {
-  if (ring) strategy_ = pg([] { return GetAccessStrategy(BAS_BULKREAD); });
+  // A pass opens many streams, and a new ring would take other buffers for each.
+  static BufferAccessStrategy backend_ring = nullptr;
+  if (ring && backend_ring == nullptr) {
+    const InContext lasting(TopMemoryContext);
+    backend_ring = pg([] { return GetAccessStrategy(BAS_BULKREAD); });
+  }
+  if (ring) strategy_ = backend_ring;
 }
 
 Buffer BlockStream::next() {
@@ -41,7 +48,6 @@ void BlockStream::close() {
 #ifdef PGEXACT_HAS_READ_STREAMS
     if (stream_ != nullptr) read_stream_end(stream_);
 #endif
-    FreeAccessStrategy(strategy_);
   });
 }
 

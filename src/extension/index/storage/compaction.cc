@@ -71,7 +71,7 @@ class Compaction {
     for (size_t segment = first_segment_;
          rows_can_move() && has_turn() && segment < meta_.segment_count; ++segment) {
       fill(segment);
-      if (pass_on_empty_end(segment)) fill(segment);
+      while (pass_on_empty_end(segment)) fill(segment);
     }
     if (layout_.pages == 1) move_list_pages(true);
     cut();

@@ -7,56 +7,57 @@ extern "C" {
 }
 
 namespace pgexact::index {
-namespace {
 
-// What differs between two versions of a page, as generic_redo reads it: for each run of bytes,
-// its offset and length, and then the run.
-class Difference {
- public:
-  void find(const char* before, const char* after) {
-    constexpr size_t word = 8;
-    const auto differ = [&](size_t at, size_t bytes) {
-      return std::memcmp(before + at, after + at, bytes) != 0;
-    };
-    for (size_t at = sizeof(PageXLogRecPtr); at < BLCKSZ; at += word) {
-      while (at % stride == 0 && at + stride < BLCKSZ && !differ(at, stride)) at += stride;
-      const size_t first = at;
-      while (at < BLCKSZ && differ(at, word)) at += word;
-      if (at == first) continue;
-      const Run run{static_cast<uint16_t>(first), static_cast<uint16_t>(at - first)};
-      std::memcpy(&bytes_[size_], &run, sizeof run);
-      std::memcpy(&bytes_[size_ + sizeof run], after + first, run.length);
-      size_ += sizeof run + run.length;
-    }
-  }
+void Difference::add(const void* in_page, std::span<const std::byte> bytes) {
+  const Run run{static_cast<uint16_t>(static_cast<const char*>(in_page) - BufferGetPage(buffer_)),
+                static_cast<uint16_t>(bytes.size())};
+  std::memcpy(&bytes_[size_], &run, sizeof run);
+  std::memcpy(&bytes_[size_ + sizeof run], bytes.data(), run.length);
+  size_ += sizeof run + run.length;
+}
 
-  void apply(char* page) const {
-    for (size_t at = 0; at < size_;) {
-      Run run{};
-      std::memcpy(&run, &bytes_[at], sizeof run);
-      std::memcpy(page + run.offset, &bytes_[at + sizeof run], run.length);
-      at += sizeof run + run.length;
-    }
-  }
-
-  void log(uint8 page, Buffer buffer) {
-    XLogRegisterBuffer(page, buffer, REGBUF_STANDARD);
-    XLogRegisterBufData(page, bytes_.data(), size_);
-  }
-
- private:
-  struct Run {
-    uint16_t offset;
-    uint16_t length;
+void Difference::find(Buffer buffer, const char* copy) {
+  constexpr size_t word = 8;
+  constexpr size_t stride = 256;
+  begin(buffer);
+  const char* page = BufferGetPage(buffer);
+  const auto differ = [&](size_t at, size_t bytes) {
+    return std::memcmp(page + at, copy + at, bytes) != 0;
   };
-  static constexpr size_t stride = 256;
+  for (size_t at = sizeof(PageXLogRecPtr); at < BLCKSZ; at += word) {
+    while (at % stride == 0 && at + stride < BLCKSZ && !differ(at, stride)) at += stride;
+    const size_t first = at;
+    while (at < BLCKSZ && differ(at, word)) at += word;
+    if (at > first) add(page + first, std::as_bytes(std::span(copy + first, at - first)));
+  }
+}
 
-  // Before each run is a word that is left out, which is longer than the run's header.
-  std::array<char, BLCKSZ> bytes_;
-  uint16_t size_ = 0;
-};
+void Difference::apply() const {
+  for (size_t at = 0; at < size_;) {
+    Run run{};
+    std::memcpy(&run, &bytes_[at], sizeof run);
+    std::memcpy(BufferGetPage(buffer_) + run.offset, &bytes_[at + sizeof run], run.length);
+    at += sizeof run + run.length;
+  }
+  MarkBufferDirty(buffer_);
+}
 
-}  // namespace
+void Difference::commit(Relation index, std::span<Difference> pages) {
+  pg([&] {
+    START_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
+    for (const Difference& page : pages) page.apply();
+    if (RelationNeedsWAL(index)) {
+      XLogBeginInsert();
+      for (size_t i = 0; i < pages.size(); ++i) {
+        XLogRegisterBuffer(static_cast<uint8>(i), pages[i].buffer_, REGBUF_STANDARD);
+        XLogRegisterBufData(static_cast<uint8>(i), pages[i].bytes_.data(), pages[i].size_);
+      }
+      const XLogRecPtr position = XLogInsert(RM_GENERIC_ID, 0);
+      for (const Difference& page : pages) PageSetLSN(BufferGetPage(page.buffer_), position);
+    }
+    END_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
+  });
+}
 
 char* Edit::copy_of(const Locked& page) {
   for (Copy& copy : std::span(copies_).first(count_)) {
@@ -81,23 +82,8 @@ format::Page Edit::overwrite(const Locked& page) {
 void Edit::commit() {
   std::array<Difference, MAX_GENERIC_XLOG_PAGES> differences;
   for (size_t i = 0; i < count_; ++i)
-    differences[i].find(BufferGetPage(copies_[i].buffer), copies_[i].bytes.data());
-  pg([&] {
-    START_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
-    for (size_t i = 0; i < count_; ++i) {
-      differences[i].apply(BufferGetPage(copies_[i].buffer));
-      MarkBufferDirty(copies_[i].buffer);
-    }
-    if (RelationNeedsWAL(index_)) {
-      XLogBeginInsert();
-      for (size_t i = 0; i < count_; ++i)
-        differences[i].log(static_cast<uint8>(i), copies_[i].buffer);
-      const XLogRecPtr position = XLogInsert(RM_GENERIC_ID, 0);
-      for (size_t i = 0; i < count_; ++i) PageSetLSN(BufferGetPage(copies_[i].buffer), position);
-    }
-    END_CRIT_SECTION();  // NOLINT(clang-diagnostic-deprecated-volatile)
-  });
-  count_ = 0;
+    differences[i].find(copies_[i].buffer, copies_[i].bytes.data());
+  Difference::commit(index_, std::span(differences).first(std::exchange(count_, 0)));
 }
 
 void clear_page(void* page) {

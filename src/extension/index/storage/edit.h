@@ -14,6 +14,40 @@ extern "C" {
 
 namespace pgexact::index {
 
+// What is to change in a page, as generic_redo reads it: for each run of bytes, its offset and
+// length, and then the run.
+class Difference {
+ public:
+  void begin(Buffer buffer) {
+    buffer_ = buffer;
+    size_ = 0;
+  }
+  // The runs must not overlap, and must leave out 4 bytes of the page for each.
+  void add(const void* in_page, std::span<const std::byte> bytes);
+  template <class T>
+  void set(const T& in_page, const std::type_identity_t<T>& value) {
+    add(&in_page, std::as_bytes(std::span(&value, 1)));
+  }
+  // Begins with all that differs in a copy of the page.
+  void find(Buffer buffer, const char* copy);
+
+  // Changes the pages, in one WAL record.
+  static void commit(Relation index, std::span<Difference> pages);
+
+ private:
+  struct Run {
+    uint16_t offset;
+    uint16_t length;
+  };
+
+  void apply() const;
+
+  Buffer buffer_ = InvalidBuffer;
+  uint16_t size_ = 0;
+  std::array<char, BLCKSZ> bytes_;
+};
+
+// Finds the differences by itself.
 class Edit {
  public:
   explicit Edit(Relation index) : index_(index) {}

@@ -50,7 +50,7 @@ bool is_readable(Relation index) {
 IndexReader::IndexReader(Relation index) : IndexReader(index, read_meta(index)) {}
 
 std::optional<IndexReader> IndexReader::if_sound(Relation index) {
-  const Locked metapage(index, format::meta_block, BUFFER_LOCK_SHARE);
+  const Locked metapage = Locked::metapage(index, BUFFER_LOCK_SHARE);
   std::optional<IndexReader> reader;
   try {
     const format::Meta& meta = metapage.page().meta_body().meta;
@@ -65,7 +65,7 @@ std::optional<IndexReader> IndexReader::if_sound(Relation index) {
 
 IndexReader IndexReader::with_changes(Relation index, uint64_t since,
                                       std::vector<Segment>& changed) {
-  const Locked metapage(index, format::meta_block, BUFFER_LOCK_SHARE);
+  const Locked metapage = Locked::metapage(index, BUFFER_LOCK_SHARE);
   const format::MetaBody& body = checked_meta(index, metapage);
   const IndexReader reader(index, body.meta);
   const std::vector<Range> blocks = format::blocks_changed(body, since);

@@ -1,5 +1,7 @@
 #include "extension/index/storage/pages.h"
 
+#include "extension/pg/brief_lock.h"
+
 extern "C" {
 #include <storage/lmgr.h>
 }
@@ -41,11 +43,11 @@ Locked::Locked(Buffer pinned, uint32_t block, int mode) : buffer_(pinned), block
   pg([&] { LockBuffer(buffer_, mode); });
 }
 
-Locked Locked::metapage(Relation index, bool& waited) {
+Locked Locked::metapage(Relation index, int mode, bool* waited) {
   const Buffer pinned = pin(index, format::meta_block, nullptr);
-  waited = !pg([&] { return ConditionalLockBuffer(pinned); });
-  return waited ? Locked(pinned, format::meta_block, BUFFER_LOCK_EXCLUSIVE)
-                : Locked(format::meta_block, pinned);
+  const bool was_held = pg([&] { return lock_briefly_held(pinned, mode); });
+  if (waited != nullptr) *waited = was_held;
+  return {format::meta_block, pinned};
 }
 
 Locked Locked::unused(Relation index, uint32_t block) {
@@ -100,7 +102,7 @@ format::MetaBody& checked_meta(Relation index, const Locked& metapage) {
 }
 
 format::Meta read_meta(Relation index) {
-  const Locked page(index, format::meta_block, BUFFER_LOCK_SHARE);
+  const Locked page = Locked::metapage(index, BUFFER_LOCK_SHARE);
   const format::Meta meta = checked_meta(index, page).meta;
   page.release();
   return meta;

@@ -26,8 +26,8 @@ class Locked {
   Locked(Relation index, uint32_t block, int mode, BufferAccessStrategy strategy = nullptr);
   // Takes over a pin.
   Locked(Buffer pinned, uint32_t block, int mode);
-  // Locks the metapage exclusively, and tells whether it had to wait.
-  static Locked metapage(Relation index, bool& waited);
+  // It may tell whether it had to wait.
+  static Locked metapage(Relation index, int mode, bool* waited = nullptr);
   // Locks a block at or past Meta::blocks exclusively, extending the file if need be. The caller
   // holds the metapage's exclusive lock.
   static Locked unused(Relation index, uint32_t block);

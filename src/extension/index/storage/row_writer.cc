@@ -77,21 +77,32 @@ void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Livenes
   metapage.release();
 }
 
-// A row of several pages takes a WAL record for each. If it is cut short, its transaction fails,
-// and VACUUM finds what there is of it by the first.
 void RowWriter::add_coded(const Row& row, Liveness liveness) {
   codec_ = &segments_.codec_for(row.vectors.shape.dims);
-  const size_t slots = codec_->slots_for(row.vectors);
-  const EncodedBuffer encoded(codec_->row_size(), slots);
-  if (next_block_ == 0 || codec_->spec().spans_slots()) choose_page(row.vectors);
+  const EncodedBuffer encoded(codec_->row_size(), codec_->slots_for(row.vectors));
+  const bool has_slot = next_slot_.block() != 0 && !codec_->spec().spans_slots();
+  const uint32_t block = has_slot ? next_slot_.block() : choose_page(row.vectors);
   const std::optional<CentreId> expected = segments_.encode_early(row.vectors, encoded.space());
+  const bool may_be_quick =
+      has_slot && expected && segments_.drift().run() < DriftWatch::sample_rows;
+  if (!may_be_quick ||
+      !next_slot_.try_store(segments_, *expected, encoded.rows(), row.tid, row.filter_values))
+    add_at_length(row, encoded, expected, block, liveness);
+  ++rows_written_;
+  segments_.drift().note(*codec_, encoded.rows().slice({0, 1}));
+}
 
+// A row of several pages takes a WAL record for each. If it is cut short, its transaction fails,
+// and VACUUM finds what there is of it by the first.
+void RowWriter::add_at_length(const Row& row, const EncodedBuffer& encoded,
+                              std::optional<CentreId> expected, uint32_t block, Liveness liveness) {
+  const size_t slots = encoded.rows().count;
   const Locked metapage = segments_.lock_for(row.vectors, liveness);
   const Meta& meta = meta_in(metapage);
   const Layout layout = meta.layout(meta.dims());
   segments_.wait_for_claimed_pages();
   const uint32_t blocks_before = meta.blocks;
-  const size_t first = choose_slots(metapage, row.vectors);
+  const size_t first = choose_slots(metapage, row.vectors, block);
   Piece piece{{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)}, 0, {}, &row};
   if (first < meta.slots()) find_slot(meta, first, piece.page, piece.place);
   const Centre& centre = segments_.centre_of(meta, piece.page.segment);
@@ -109,9 +120,6 @@ void RowWriter::add_coded(const Row& row, Liveness liveness) {
   }
   const uint32_t blocks = meta.blocks;
   metapage.release();
-
-  ++rows_written_;
-  segments_.drift().note(*codec_, encoded.rows().slice({0, 1}));
   if (blocks > blocks_before && segments_.is_crowded()) extend_ahead(index(), blocks);
 }
 
@@ -122,12 +130,11 @@ bool RowWriter::wants_own_page(const Meta& meta) const {
          rows_written_ >= 2 * meta.layout(meta.dims()).rows;
 }
 
-// Looks for room without the metapage's lock, and takes up the centre that goes with it. Free slots
+// Looks for a block with room, without the metapage's lock, and takes up its centre. Free slots
 // around a centre that the rows have left are passed over, and left to VACUUM's compaction.
-void RowWriter::choose_page(const Rows& vectors) {
-  next_block_ = 0;
+uint32_t RowWriter::choose_page(const Rows& vectors) {
   const Meta meta = read_meta(index());
-  if (meta.dims() == 0 || meta.codec(meta.dims()) != codec_->spec()) return;
+  if (meta.dims() == 0 || meta.codec(meta.dims()) != codec_->spec()) return 0;
   segments_.wait_for_claimed_pages();
   const size_t last = meta.segment_count - 1;
   const size_t count = codec_->slots_for(vectors);
@@ -140,6 +147,7 @@ void RowWriter::choose_page(const Rows& vectors) {
     return *known;
   };
   size_t segment = last;
+  uint32_t chosen = 0;
   size_t earliest = SIZE_MAX;  // of the room that goes on past the index's end
   uint32_t block = wants_own_page(meta) ? 0 : meta.open_code_page;
   for (size_t misses = 0; block != InvalidBlockNumber && misses <= most_misses;) {
@@ -151,7 +159,7 @@ void RowWriter::choose_page(const Rows& vectors) {
     const size_t first = may_do ? find_room(meta, block, count).value_or(SIZE_MAX) : SIZE_MAX;
     if (first < earliest) {
       earliest = first;
-      next_block_ = block;
+      chosen = block;
       segment = page.segment;
       if (first + count <= meta.slots()) break;
     }
@@ -159,15 +167,16 @@ void RowWriter::choose_page(const Rows& vectors) {
     block = pg([&] { return GetFreeIndexPage(index()); });
   }
   segments_.centre_of(meta, segment);
+  return chosen;
 }
 
 // Returns the first. They may go on past the index's last.
-size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors) {
+size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors, uint32_t block) {
   const Meta& meta = meta_in(metapage);
   const size_t count = codec_->slots_for(vectors);
-  if (segments_.follow_drift(metapage, vectors[0])) next_block_ = 0;
+  if (segments_.follow_drift(metapage, vectors[0])) block = 0;
   const size_t segments = meta.segment_count;
-  std::optional<size_t> first = find_room(meta, next_block_, count);
+  std::optional<size_t> first = find_room(meta, block, count);
   if (!first && !wants_own_page(meta) &&
       meta.open_code_page >= meta.first_block(meta.segment_count - 1))
     first = find_room(meta, meta.open_code_page, count);
@@ -243,21 +252,22 @@ void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& pa
   if (overflow != nullptr)
     std::ranges::copy(piece.slots.code_bytes().subspan(layout.head_codes), overflow);
   body.meta.open_code_page = page.block();
-  const bool has_room = std::any_of(to.tids + piece.place + 1, to.tids + layout.rows,
-                                    [](const Tid& tid) { return !tid.used(); });
-  next_block_ = has_room ? page.block() : 0;
   count_change(body, page);
-  if (piece.row == nullptr) return edit.commit();
-  to.tids[piece.place] = piece.row->tid;
-  ++body.meta.rows;
-  ++body.meta.rows_added;
-  if (body.meta.filter_columns == 0) return edit.commit();
-  const format::FilterPlace start = filter_place(body.meta, piece.page);
-  const Locked filters(index(), start.block, BUFFER_LOCK_EXCLUSIVE);
-  set_filter_values(edit.change(filters), layout, start.row + piece.place,
-                    piece.row->filter_values.first(body.meta.filter_columns));
+  std::optional<Locked> filters;
+  if (piece.row != nullptr) {
+    to.tids[piece.place] = piece.row->tid;
+    ++body.meta.rows;
+    ++body.meta.rows_added;
+  }
+  if (piece.row != nullptr && body.meta.filter_columns > 0) {
+    const format::FilterPlace start = filter_place(body.meta, piece.page);
+    filters.emplace(index(), start.block, BUFFER_LOCK_EXCLUSIVE);
+    set_filter_values(edit.change(*filters), layout, start.row + piece.place,
+                      piece.row->filter_values.first(body.meta.filter_columns));
+  }
   edit.commit();
-  filters.release();
+  if (filters) filters->release();
+  next_slot_.look_after(index(), body.meta, piece.page, to, piece.place);
 }
 
 void RowWriter::add_uncoded(const Locked& metapage, format::ListEntry entry) {

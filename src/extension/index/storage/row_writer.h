@@ -4,7 +4,7 @@
 // encodes the row before its turn, and reuses free slots if it knows of enough together.
 #pragma once
 
-#include "extension/index/storage/segment_writer.h"
+#include "extension/index/storage/next_slot.h"
 
 namespace pgexact::index {
 
@@ -40,9 +40,11 @@ class RowWriter {
 
   Relation index() const { return segments_.index(); }
   void add_coded(const Row& row, Liveness liveness);
-  void choose_page(const Rows& vectors);
+  void add_at_length(const Row& row, const EncodedBuffer& encoded, std::optional<CentreId> expected,
+                     uint32_t block, Liveness liveness);
+  uint32_t choose_page(const Rows& vectors);
   bool wants_own_page(const format::Meta& meta) const;
-  size_t choose_slots(const Locked& metapage, const Rows& vectors);
+  size_t choose_slots(const Locked& metapage, const Rows& vectors, uint32_t block);
   std::optional<size_t> find_room(const format::Meta& meta, uint32_t block, size_t count) const;
   void add_to_code_page(const Locked& metapage, const Piece& piece);
   void add_to_new_code_page(const Locked& metapage, const Piece& piece);
@@ -53,7 +55,7 @@ class RowWriter {
 
   SegmentWriter segments_;
   const Codec* codec_ = nullptr;  // for the current row's dimensions
-  uint32_t next_block_ = 0;       // where the next row may find room, or 0; only a hint
+  NextSlot next_slot_;
   size_t rows_written_ = 0;
 };
 

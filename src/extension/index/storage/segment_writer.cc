@@ -73,10 +73,15 @@ void write_metapage(Relation index, ForkNumber fork) {
   locked.release();
 }
 
-Locked SegmentWriter::lock() {
+Locked SegmentWriter::lock_unchecked() {
   bool waited = false;
-  const Locked metapage = Locked::metapage(index_, waited);
+  const Locked metapage = Locked::metapage(index_, BUFFER_LOCK_EXCLUSIVE, &waited);
   calm_turns_ = waited ? 0 : calm_turns_ + 1;
+  return metapage;
+}
+
+Locked SegmentWriter::lock() {
+  const Locked metapage = lock_unchecked();
   const size_t slots = checked_meta(index_, metapage).meta.slots() + format::max_tokens;
   if (slots + format::body_bytes + slot_group <= max_slots) return metapage;
   metapage.release();

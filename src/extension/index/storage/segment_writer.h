@@ -50,7 +50,8 @@ class SegmentWriter {
 
   // Returns the metapage, with room in the index for the longest row.
   Locked lock();
-  // The same, with a last segment of the vectors' dimensions.
+  Locked lock_unchecked();
+  // As lock(), with a last segment of the vectors' dimensions.
   Locked lock_for(const Rows& vectors, Liveness liveness);
   // Whether other writers have lately kept this one waiting.
   bool is_crowded() const { return calm_turns_ < 256; }
