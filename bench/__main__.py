@@ -1,6 +1,9 @@
 import argparse
 import os
+import tempfile
 from pathlib import Path
+
+import psycopg
 
 from bench import (
     applications,
@@ -11,6 +14,7 @@ from bench import (
     index,
     joins,
     other_types,
+    own_table,
     pairs,
     resident,
     rules,
@@ -97,6 +101,10 @@ def main() -> None:
     parser.add_argument(
         "--queries", type=Path, action="append", default=[], metavar="FILE.npy", help="may repeat"
     )
+    parser.add_argument("--table", help="compare with HNSW on a sample of this table of yours")
+    parser.add_argument("--column", default="embedding", help="its vectors; default: %(default)s")
+    parser.add_argument("--database", default="", metavar="URL", help="default: as for psql")
+    parser.add_argument("--sample", type=int, default=100_000, help="rows; default: %(default)s")
     parser.add_argument("--smiles", type=Path, metavar="FILE", help="a molecule on each line")
     parser.add_argument(
         "--device", default="auto", choices=["auto", "cuda", "vulkan", "opencl", "cpu"]
@@ -110,17 +118,29 @@ def main() -> None:
         parser.error(f"unknown section {unknown.pop()}")
     if bool(arguments.rows) != bool(arguments.queries):
         parser.error("--rows and --queries go together")
+    if arguments.rows and arguments.table:
+        parser.error("give either --rows or --table")
     caller = Path(os.environ["PGEXACT_CALLER_DIR"])
     folder = caller / arguments.fashion_mnist
     rows = caller / arguments.rows if arguments.rows else None
     queries = [caller / file for file in arguments.queries]
     smiles = caller / arguments.smiles if arguments.smiles else None
+    scratch = tempfile.TemporaryDirectory()
+    if arguments.table:
+        source = arguments.database, arguments.table, arguments.column, arguments.sample
+        try:
+            rows, *queries = own_table.save_sample(
+                own_table.read_sample(*source), Path(scratch.name)
+            )
+        except (psycopg.Error, ValueError) as error:
+            parser.exit(1, f"cannot use {arguments.table}: {str(error).splitlines()[0]}\n")
+        arguments.sections = arguments.sections or ["embeddings"]
     for file in filter(None, [rows, smiles, *queries]):
         if not file.is_file():
             parser.error(f"there is no file {file}")
 
     worker = with_worker(arguments.device) | {"pgexact.threads": arguments.threads}
-    with Cluster(worker | SETTINGS) as cluster, cluster.connect() as db:
+    with scratch, Cluster(worker | SETTINGS) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)
         [(device, name)] = db.run("SELECT device, device_name FROM pgexact_worker")

@@ -31,12 +31,22 @@ def _reference(rows: Matrix, queries: Matrix) -> Answers:
 
 def _measure(bench: Bench, file: Path, name: str, setting: str, reference: Answers) -> plot.Point:
     found = (bench.db.column(f"SET {setting}; {top_ten('cosine', n)}") for n in range(CHECKED))
-    right = np.mean([len({*a} & b) == 10 for a, b in zip(found, reference, strict=True)])
+    hits = np.array([len({*a} & b) for a, b in zip(found, reference, strict=True)])
+    right, recall = np.mean(hits == 10), np.mean(hits) / 10
     alone = searches(bench, f"-c {setting}", 1, 250)
     crowd = searches(bench, f"-c {setting}", 32, 100)
     rate = f"{crowd.rate:,.0f}"
-    row(f"{file.stem}: {name}", duration(alone.mean), duration(alone.p99), rate, f"{right:.1%}")
+    times = duration(alone.mean), duration(alone.p99)
+    row(f"{file.stem}: {name}", *times, rate, f"{right:.1%}", f"{recall:.1%}")
     return plot.Point(f"{name}\nall ten right: {right:.0%}", alone.mean, crowd.rate)
+
+
+def _gain(own: plot.Point, peer: plot.Point) -> str:
+    def than(ratio: float) -> str:
+        return f"{ratio:.1f}× as fast" if ratio >= 1 else f"{1 / ratio:.1f}× as slow"
+
+    alone, crowd = than(peer.latency / own.latency), than(own.rate / peer.rate)
+    return f"pgexact is {alone} for one client, and {crowd} for 32"
 
 
 def _panorama(rows: Matrix, query_sets: dict[Path, Matrix]) -> None:
@@ -54,7 +64,7 @@ def _panorama(rows: Matrix, query_sets: dict[Path, Matrix]) -> None:
         times = [seconds(partial(index.search, unit[None], 10)) for unit in units[:CHECKED]]
         mean, p99 = float(np.mean(times)), float(np.percentile(times, 99))
         name = f"{file.stem}: Faiss Panorama, one thread, no SQL"
-        row(name, duration(mean), duration(p99), "", "")
+        row(name, duration(mean), duration(p99), "", "", "")
 
 
 def load_resident(bench: Bench) -> str:
@@ -132,12 +142,13 @@ def from_files(bench: Bench) -> None:
     references = {file: _reference(rows, queries) for file, queries in query_sets.items()}
     name = f"{bench.rows_file.stem}, {len(rows):,} × {rows.shape[1]}"
     load(bench, sets.VectorSet(name, rows, query_sets[bench.query_files[0]]), indexed=False)
-    create_index(bench, "cosine")
+    notes = [
+        f"The exact index was built in {duration(seconds(lambda: create_index(bench, 'cosine')))}."
+    ]
     bench.db.run("CHECKPOINT")
 
-    columns = "one client: mean", "p99", "32 clients, a second", "all ten right"
+    columns = "one client: mean", "p99", "32 clients, a second", "all ten right", "recall"
     heading(f"Top 10 of {name}, through pgbench", "", *columns)
-    notes = []
     points: dict[Path, list[plot.Point]] = {}
     for file in _each_query_set(bench, query_sets):
         short_codes = load_resident(bench)
@@ -155,6 +166,7 @@ def from_files(bench: Bench) -> None:
             for width in (40, 200):
                 peer = f"HNSW, ef_search {width}", f"hnsw.ef_search={width}"
                 points[file].append(_measure(bench, file, *peer, references[file]))
+                notes.append(f"Beside {peer[0]}, {_gain(points[file][0], points[file][-1])}.")
     print("", *notes, sep="\n")
     if bench.plot_file is not None:
         title = f"Top 10 of {name} through SQL, on the {bench.device} device"

@@ -1,5 +1,6 @@
-"""Classifies Fashion-MNIST's test images by their nearest training image. See scripts/demo."""
+"""Searches Fashion-MNIST's images with a filter, and then joins them. See scripts/demo."""
 
+import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -7,11 +8,40 @@ from pathlib import Path
 
 from harness import data
 from harness.cluster import Cluster, wait_for_worker, with_worker
+from harness.database import Connection
 
+SEARCH = """\
+SELECT id FROM train WHERE kind = 9  -- ankle boots
+ORDER BY e <-> (SELECT e FROM test WHERE id = 0) LIMIT 10"""
+INDEX = "CREATE INDEX ON train USING exact (e array_l2_ops, kind)"
 JOIN = """\
 SELECT query_id, neighbor_id
 FROM knn_join('SELECT id, e FROM test', 'SELECT id, e FROM train', 10)
 WHERE rank = 1"""
+
+
+def timed_search(db: Connection) -> tuple[list[int], float]:
+    """The rows, and the median seconds."""
+    times = []
+    for _ in range(9):
+        start = time.perf_counter()
+        rows = db.column(SEARCH)
+        times.append(time.perf_counter() - start)
+    return rows, statistics.median(times)
+
+
+def show_search(db: Connection) -> None:
+    print(f"\n{SEARCH};\n", flush=True)
+    scanned, slow = timed_search(db)
+    print(f"sequential scan: {slow * 1e3:7.2f} ms  {scanned}", flush=True)
+    start = time.perf_counter()
+    db.run(INDEX)
+    print(f"\n{INDEX};  -- {time.perf_counter() - start:.2f} s\n")
+    found, fast = timed_search(db)
+    print(f"exact index:     {fast * 1e3:7.2f} ms  {found}")
+    if found != scanned:
+        sys.exit("The two answers differ.")
+    print(f"The same rows, {slow / fast:.0f} times as fast.")
 
 
 def main(folder: Path) -> None:
@@ -22,9 +52,14 @@ def main(folder: Path) -> None:
         db.run("CREATE EXTENSION pgexact")
         print(f"Loading {len(train):,} training and {len(test):,} test images", flush=True)
         data.create_table(db, "train", train, storage="EXTERNAL")
+        db.run("ALTER TABLE train ADD kind integer")
+        db.run("UPDATE train SET kind = ($1::integer[])[id + 1]", train_labels)
         data.create_table(db, "test", test, storage="EXTERNAL")
+        db.run("CREATE INDEX ON test (id)")
         db.run("VACUUM ANALYZE")
         wait_for_worker(db)
+        show_search(db)
+        db.run("SELECT pgexact_stats_reset()")
 
         print(f"\n{JOIN};\n")
         with ThreadPoolExecutor(1) as pool:

@@ -94,13 +94,16 @@ ResidentIndexes::List ResidentIndexes::evictable(const Index& index,
   return found;
 }
 
-// Once those indexes have gone. A sixteenth of the device is left for scratch, and a GPU needs some
-// for an upload too.
+// Once those indexes have gone. A sixteenth of the device is left for scratch. A GPU also needs
+// some for an upload, which it keeps.
 size_t ResidentIndexes::room_on(size_t device, const List& victims) const {
-  size_t free = queues_[device]->free_bytes();
   Device& hardware = queues_[device]->device();
-  size_t taken = std::max(hardware.memory().limit() / 16,
-                          hardware.kind() == "cpu" ? 0 : ipc::input_bytes / 4 * 5);
+  size_t free = queues_[device]->free_bytes();
+  size_t scratch = hardware.memory().used();
+  for (const auto& index : indexes_) scratch -= std::min(scratch, index->bytes_on(device));
+  const size_t for_upload = hardware.kind() == "cpu" ? 0 : ipc::input_bytes / 4 * 5;
+  size_t taken =
+      std::max(hardware.memory().limit() / 16, for_upload - std::min(for_upload, scratch));
   for (const auto& index : indexes_) taken += index->promised_on(device);
   for (const auto& index : victims) free += index->bytes_on(device) + index->promised_on(device);
   return free - std::min(free, taken);

@@ -40,7 +40,6 @@ def assert_follows_writes(db, distance, rows, dims):
     db.run("DELETE FROM t WHERE id % 11 = 0")
     db.run("VACUUM t")
     assert_nearest(db, distance, "LIMIT 300", "t WHERE id % 3 = 1")
-    assert_verified(db, "t_l2")
 
 
 def test_small_indexes_take_a_device_each(settings_for):
@@ -56,6 +55,7 @@ def test_one_index_spreads_over_devices(settings_for, device):
         assert_nearest(db, distance)
         assert db.run(HELD) == [(2, False)]
         assert_follows_writes(db, distance, 3000, 1000)
+        assert_verified(db, "t_l2")
 
 
 def test_index_that_has_doubled_is_spread_anew(settings_for):
@@ -65,6 +65,7 @@ def test_index_that_has_doubled_is_spread_anew(settings_for):
         assert db.run(HELD) == [(1, False)]
         assert_follows_writes(db, distance, 35_000, 400)
         assert db.run(HELD) == [(3, False)]
+        assert_verified(db, "t_l2")
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
@@ -95,6 +96,7 @@ def test_host_takes_what_a_gpu_has_no_room_for(settings_for, device):
             assert_follows_writes(db, distance, rows, 1000)
         assert db.run(HELD) == [(1, True)]
         assert db.value("SELECT bytes - host_bytes FROM pgexact_resident") > 4 << 20
+        assert_verified(db, "t_l2")
 
 
 @pytest.mark.parametrize("condition", ["true", "id % 4 = 1", "id < 30000"])
