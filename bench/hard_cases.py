@@ -42,15 +42,19 @@ def useless_bounds(bench: Bench) -> None:
 
 
 def small_partitions(bench: Bench) -> None:
-    heading(f"{PARTITIONS:,} partitions", "rows in each", "statement", "no index", "with it")
+    heading(
+        f"{PARTITIONS:,} partitions", "rows in each", "statement", "no index", "a b-tree", "exact"
+    )
     bench.loaded = ""
-    for each, dims in ((10, 128), (100, 128), (10, 768), (50, 768)):
+    for each, dims in ((10, 128), (100, 128), (50, 768)):
         vectors = sets.synthetic(each * PARTITIONS, dims)
         data.create_table(bench.db, "source", vectors.rows, "vector")
         load_queries(bench, vectors.queries)
-        tables = ("plain", "indexed")
+        tables = ("plain", "keyed", "indexed")
         for table in tables:
             bench.db.run(f"CREATE TABLE {table} (LIKE source) PARTITION BY RANGE (id)")
+            if table == "keyed":
+                bench.db.run("CREATE INDEX ON keyed (id)")
             if table == "indexed":
                 bench.db.run("CREATE INDEX ON indexed USING exact (e vector_cosine_ops)")
             for i in range(PARTITIONS):

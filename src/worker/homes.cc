@@ -64,8 +64,8 @@ std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Roo
   for (size_t i = 0; i < devices.size() && slots.may_split; ++i) {
     const Room& room = devices[i];
     if (room.part.most_slots == 0) continue;
-    const auto [reserved, for_fit] =
-        short_code_needs(room.part.short_codes, slots.size, slots.count);
+    const ShortCodeNeeds needs = short_code_needs(room.part.short_codes, slots.size, slots.count);
+    const auto [reserved, for_fit] = needs.fit_bytes < room.bytes / 2 ? needs : ShortCodeNeeds{};
     const Home& home =
         whole.emplace_back(Home{i, 0, room.part.slot_bytes + slots.value_bytes, 0, reserved});
     const size_t movable = reserved > 0 ? room.part.host_slot_bytes : 0;

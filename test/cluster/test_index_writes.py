@@ -8,7 +8,14 @@ import pytest
 from harness import data
 from harness.cluster import wait_until
 from reference import gaussian, raises
-from scans import OPERATORS, assert_nearest, create_index, indexed_table, vector_text
+from scans import (
+    OPERATORS,
+    assert_nearest,
+    assert_verified,
+    create_index,
+    indexed_table,
+    vector_text,
+)
 
 
 @pytest.mark.parametrize(("metric", "dims"), [("l2", 3), ("cosine", 130), ("ip", 9000)])
@@ -143,3 +150,24 @@ def test_index_made_on_an_empty_table_verifies_few_rows(backend_db, metric):
     for query in vectors[8000:]:
         assert_nearest(db, f"e {OPERATORS[metric]} {vector_text(query)}")
     assert db.value("SELECT sum(rows_verified) FROM pgexact_stats") / 40 < 150
+
+
+def test_statements_that_index_toasted_rows_leave_nothing_open(backend_db):
+    db = backend_db
+    data.create_table(db, "source", gaussian(400, 700), storage="EXTERNAL")
+    db.run(
+        "CREATE TABLE t (LIKE source INCLUDING STORAGE, PRIMARY KEY (id)) PARTITION BY HASH (id)"
+    )
+    for i in range(20):
+        db.run(f"CREATE TABLE t{i} PARTITION OF t FOR VALUES WITH (MODULUS 20, REMAINDER {i})")
+    create_index(db)
+    logged = db.cluster.log.stat().st_size
+    db.run("""INSERT INTO t TABLE source; UPDATE t SET id = id + 1000;
+              INSERT INTO t SELECT id + 1000, e FROM source
+                ON CONFLICT (id) DO UPDATE SET e = excluded.e;
+              WITH moved AS (DELETE FROM t WHERE id % 2 = 0 RETURNING *) INSERT INTO t TABLE moved;
+              DO $$ BEGIN UPDATE t SET id = -id - 0 / (id - 1300);
+                    EXCEPTION WHEN division_by_zero THEN UPDATE t SET id = -id; END $$""")
+    assert b"WARNING" not in db.cluster.log.read_bytes()[logged:]
+    assert len(assert_nearest(db, f"e <-> {vector_text([0] * 700)}", "")) == 400
+    assert_verified(db, "t3_e_idx")

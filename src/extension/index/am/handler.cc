@@ -1,6 +1,7 @@
 // The access method's handler, with its checks of options and operator classes.
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/column.h"
+#include "extension/pg/statement_toast.h"
 
 extern "C" {
 #include <access/amvalidate.h>
@@ -66,6 +67,7 @@ PGEXACT_FUNCTION(index_handler) {
   method->ambuildempty = build_empty;
   method->ambuildphasename = build_phase_name;
   method->aminsert = insert;
+  StatementToast::install(*method);
   method->ambulkdelete = bulk_delete;
   method->amvacuumcleanup = vacuum_cleanup;
   method->amcostestimate = estimate_cost;
