@@ -63,6 +63,33 @@ def test_rows_that_cannot_move_still_give_back_the_end(backend_db, shape, operat
     assert_verified(db, "i")
 
 
+@pytest.mark.parametrize("columns", ["", ", id"])
+def test_rows_of_other_dimensions_cost_nothing_once_they_are_gone(db, place, columns):
+    data.create_table(db, "t", gaussian(5000, 96))
+    db.run(f"INSERT INTO t VALUES (-1, NULL); CREATE INDEX i ON t USING exact (e array_l2_ops{columns})")
+    slots = "SELECT slots FROM pgexact_indexes"
+    for dims in (200, 24, 96):
+        distance = f"e <-> {vector_text(gaussian(1, dims, 9)[0])}"
+        with db.another() as old:
+            old.run("BEGIN ISOLATION LEVEL REPEATABLE READ")
+            old_distance = "e <-> (SELECT e FROM t WHERE id = 7)"
+            seen = assert_nearest(old, old_distance)
+            db.run("DELETE FROM t WHERE id >= 0")
+            data.append(db, "t", gaussian(5000, dims, dims))
+            db.run("VACUUM t")
+            assert db.value(slots) > 10_000 and assert_nearest(old, old_distance) == seen
+            old.run("COMMIT")
+        expected = assert_nearest(db, distance, "")
+        db.run("VACUUM t")
+        assert db.value(slots) < 6000
+        assert assert_nearest(db, distance, "") == expected and expected[-1] == -1
+        if place != "backend":
+            assert db.value("SELECT rows FROM pgexact_resident") == 5000
+        data.append(db, "t", gaussian(300, dims, 1), first_id=50_000)
+        assert_nearest(db, distance, "LIMIT 50", "t WHERE id > 4900")
+        assert_verified(db, "i")
+
+
 def gaussian_of(shape):
     return gaussian(shape[0] * (shape[1] if len(shape) == 3 else 1), shape[-1]).reshape(shape)
 

@@ -78,6 +78,16 @@ def embed_again(db, seed):
     db.run("VACUUM (INDEX_CLEANUP on) t")
 
 
+def widen_and_back(db):
+    """VACUUM drops the segments of the dimensions that the rows have left."""
+    for change in ("e || 1::real", "e[:9000]"):
+        db.run(f"""CREATE TEMP TABLE changed AS SELECT id, {change} FROM wide WHERE e IS NOT NULL;
+                   DELETE FROM wide; INSERT INTO wide TABLE changed; DROP TABLE changed""")
+        db.run("VACUUM (INDEX_CLEANUP on) wide")
+        assert db.value("""SELECT bool_and(slots < 128 + live_rows) FROM pgexact_indexes
+                           WHERE index::text LIKE 'wide%'""")
+
+
 def check(db, tables):
     for (table, _), distance in tables.items():
         by_product = re.sub("<[-=]>", "<#>", distance)
@@ -94,6 +104,7 @@ def test_index_is_correct_after_crash_recovery(settings_for, place):
                 db.run("CREATE INDEX ON u USING exact (e array_l2_ops)")
                 write_at_once(cluster, seed * 100_000_000)
                 embed_again(db, seed)
+                widen_and_back(db)
                 assert churn(db, tables, seed)
                 unfinished.run("BEGIN; INSERT INTO t SELECT id + 500000, e FROM t LIMIT 50")
                 churn(db, tables, seed + 10)
@@ -120,6 +131,7 @@ def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
                 if seed != 2:
                     write_at_once(primary, seed * 100_000_000)
                     embed_again(db, seed)
+                    widen_and_back(db)
                 assert churn(db, tables, seed)
                 if seed == 2:
                     build_in_parallel(db, "t", "REINDEX TABLE t", primary)

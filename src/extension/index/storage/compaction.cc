@@ -51,8 +51,8 @@ class Turns {
   bool has_given_up_ = false;
 };
 
-// It works on the last segments that have the live rows' dimensions. Between its turns, writers may
-// fill free slots, and add pages and segments.
+// It works on the last segments that have the live rows' dimensions, and drops those before them
+// once they are empty. Between its turns, writers may fill free slots, and add pages and segments.
 class Compaction {
  public:
   Compaction(Relation index, const format::Meta& meta)
@@ -66,7 +66,13 @@ class Compaction {
   }
 
   void run() {
-    if (!is_worthwhile()) return;
+    drop_other_dimensions();
+    if (is_worthwhile()) shrink();
+    turns_.end();
+  }
+
+ private:
+  void shrink() {
     if (layout_.pages == 1) move_list_pages(false);
     for (size_t segment = first_segment_;
          rows_can_move() && has_turn() && segment < meta_.segment_count; ++segment) {
@@ -75,10 +81,31 @@ class Compaction {
     }
     if (layout_.pages == 1) move_list_pages(true);
     cut();
+  }
+
+  // A writer can add rows to such a segment only after it has added one with those dimensions,
+  // which has_turn() notices. The turn then ends, since what follows may read many pages.
+  void drop_other_dimensions() {
+    size_t count = 0;
+    while (count < first_segment_ && meta_.segments.at(count).dims != meta_.dims() &&
+           is_empty(count))
+      ++count;
+    if (count == 0 || !has_turn()) return;
+    drop_segments(index_, count);
+    first_segment_ -= count;
+    meta_ = read_meta(index_);
     turns_.end();
   }
 
- private:
+  bool is_empty(size_t segment) const {
+    const auto codec = make_codec(meta_.codec(meta_.segments.at(segment).dims));
+    for (size_t page = 0; page < meta_.code_pages(segment); ++page) {
+      check_interrupts();
+      if (slots_in_use(index_, meta_, {segment, page}, *codec).value_or(0) > 0) return false;
+    }
+    return true;
+  }
+
   // A move must fit one WAL record, or a crash could leave the row in both places.
   bool rows_can_move() const { return layout_.pages == 1 && !codec_->spec().spans_slots(); }
   std::optional<size_t> used(CodePageId page) const {

@@ -56,12 +56,16 @@ void start_new_build(Meta& meta, uint64_t id) {
   meta.next_review = 0;
 }
 
+void renumber_slots(Meta& meta) {
+  for (size_t i = 0; i < meta.segment_count; ++i)
+    meta.segments.at(i).first_slot =
+        i == 0 ? 0 : static_cast<uint32_t>(round_up(meta.end_slot(i - 1), slot_group));
+}
+
 void insert_segment(Meta& meta, size_t at, uint32_t centre_block) {
   for (size_t i = meta.segment_count++; i >= at; --i) meta.segments.at(i) = meta.segments.at(i - 1);
   meta.segments.at(at).centre_block = centre_block;
-  for (size_t i = at; i < meta.segment_count; ++i)
-    meta.segments.at(i).first_slot =
-        static_cast<uint32_t>(round_up(meta.end_slot(i - 1), slot_group));
+  renumber_slots(meta);
 }
 
 // The first of `count` empty code pages that can hold a centre. With filter columns, the last of
@@ -189,6 +193,19 @@ bool change_centre(Relation index, const Meta& meta, format::CodePageId from, co
   edit.commit();
   for (const Locked& page : locked) page.release();
   return true;
+}
+
+void drop_segments(Relation index, size_t count) {
+  const uint64_t build_id = new_build_id();
+  const Locked metapage(index, format::meta_block, BUFFER_LOCK_EXCLUSIVE);
+  Edit edit(index);
+  Meta& meta = edit.change(metapage).meta_body().meta;
+  std::shift_left(meta.segments.begin(), meta.segments.end(), static_cast<ptrdiff_t>(count));
+  meta.segment_count -= static_cast<uint32_t>(count);
+  renumber_slots(meta);
+  start_new_build(meta, build_id);
+  edit.commit();
+  metapage.release();
 }
 
 void cut_before(Relation index, format::CodePageId end) {

@@ -27,6 +27,10 @@ void move_list_page(Relation index, ListMove move, const Codec& codec);
 bool change_centre(Relation index, const format::Meta& meta, format::CodePageId from,
                    const Centre& centre, const Codec& codec);
 
+// Forgets the index's first segments, which have no rows. Their list pages stay in the list, and
+// their other pages are not used again.
+void drop_segments(Relation index, size_t count);
+
 // Ends the index, and its file, before this page.
 void cut_before(Relation index, format::CodePageId end);
 
