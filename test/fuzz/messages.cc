@@ -6,6 +6,8 @@
 #include "seeds.h"
 #include "worker/connection.h"
 
+constexpr size_t device_bytes = size_t{1} << 20;
+
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   using namespace pgexact;
   const auto save = [&](const std::vector<ipc::Request>& requests) {
@@ -37,13 +39,22 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1, 2, 4, 1, 2, codec.has_tokens() ? 3U : 1U};
     save({scan, ipc::UploadRows{128, 2, 1, 2, {}}, scan, ipc::ReadRows{index, {0, 9}},
           ipc::ListIndexes{{1, 1}}, ipc::EvictIndex{1, 2}});
+
+    // An index with filter columns that takes both devices, and a search that allows a lag.
+    ipc::ScanIndex spread = scan;
+    spread.index.id.filter_columns = 2;
+    spread.index.slots = device_bytes / (codec.row_size().total() + 16) / slot_group * slot_group;
+    ipc::ScanIndex later = spread;
+    later.index.change = later.lag = 2;
+    save({spread, ipc::UploadRows{spread.index.slots, 2, 1, 2, {}}, later,
+          ipc::ReadRows{spread.index, {spread.index.slots - 9, 9}}, ipc::ListIndexes{{1, 1}}});
   }
   return 0;
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pgexact;
-  Worker worker(open_devices({"cpu", 1, size_t{1} << 20}), 0);
+  Worker worker(open_devices({"cpu", 2, device_bytes, 0, {0, 1}}), 0);
   auto ends = ipc::Socket::pair();
   const std::jthread serving(
       [&worker, socket = std::move(ends.second)] { serve_connection(worker, socket); });

@@ -2,13 +2,14 @@
 #include <cstdlib>
 
 #include "codec/int8/formulas.h"
-#include "format/pages.h"
+#include "format/changes.h"
 #include "seeds.h"
 
 namespace pgexact::format {
 namespace {
 
 constexpr size_t meta_bytes = offsetof(Meta, segments) + 3 * sizeof(Segment);
+constexpr size_t given_changes = 4;  // of the ring, and of the zones
 
 void require(bool condition) {
   if (!condition) std::abort();
@@ -39,10 +40,20 @@ void read_codes(const Meta& meta, size_t segment, const Page& page) {
         require(row < layout.rows || id.segment != segment);
     }
   }
+  codec->lean_together(rows.slice({0, 1}), rows.slice({layout.rows - 1, 1}));
   codec->better_centre(centre, rows.slice({0, std::min<size_t>(layout.rows, 9)}), query);
 }
 
-void read(const Meta& meta, const Page& page, uint32_t probe) {
+// Whatever the ring and the zones hold, a worker that was current learns of the next change.
+void follow_change(MetaBody body, uint32_t block) {
+  const uint64_t since = body.meta.change;
+  count_change(body, block);
+  require(std::ranges::any_of(blocks_changed(body, since),
+                              [&](Range run) { return run.first <= block && block < run.end(); }));
+}
+
+void read(const MetaBody& body, const Page& page, uint32_t probe) {
+  const Meta& meta = body.meta;
   check_meta(meta);
   CodePageId id{};
   size_t row = 0;
@@ -59,12 +70,19 @@ void read(const Meta& meta, const Page& page, uint32_t probe) {
     require(block_of(meta, id) == probe);
     const Range slots = slots_in(meta, id.segment, {probe, 1});
     require(slots.count > 0 && slots.end() <= meta.end_slot(id.segment));
+    follow_change(body, probe);
   }
   if (page.tag().kind == Kind::list) {
     const uint32_t next = page.next_list_block();
     require(next == 0 || next > page.block());
   } else if (meta.segment_count > 0) {
     read_codes(meta, probe % meta.segment_count, page);
+  }
+  for (const Range run : blocks_changed(body, page.tag().change)) {
+    for (size_t segment = 0; segment < meta.segment_count; ++segment) {
+      const Range slots = slots_in(meta, segment, run);
+      require(slots.count == 0 || slots.end() <= meta.end_slot(segment));
+    }
   }
 }
 
@@ -80,12 +98,16 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     meta.filter_columns = kind == format::Kind::list ? 0 : 3;
     meta.version = format::version_for(codec.kind, meta.filter_columns);
     meta.blocks = 6;
+    meta.change = 2;
     meta.segment_count = 2;
     meta.segments = {{{1, 700, 0}, {3, 90, slot_group}}};
     fuzz::Seed()
         .add(uint32_t{2})
         .add_bytes(std::as_bytes(std::span(&meta, 1)).first(format::meta_bytes))
         .add(codec.kind)
+        .add(std::array<uint32_t, format::given_changes>{0, 5, 5})
+        .add(std::array<uint64_t, format::given_changes>{0, 2})
+        .add(uint64_t{2})
         .add(format::Tag{format::magic, kind, 2, 0, 1})
         .add(std::array<RowCoefficients, 11>{{{1, 0.5, 2, 0.25}}})
         .save(*argc, *argv);
@@ -93,11 +115,12 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   return 0;
 }
 
-// The input is a number to look up, the start of a Meta and its codec, then the start of a page.
+// The input is a number to look up; the start of a Meta and its codec; the starts of the ring and
+// of the zones, and the zones' size; then the start of a page.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace pgexact::format;
   uint32_t probe = 0;
-  Meta meta{};
+  MetaBody body{};
   std::vector<uint64_t> bytes(page_bytes / 8);
   const auto take = [&](void* to, size_t most) {
     const size_t count = std::min(size, most);
@@ -106,11 +129,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     size -= count;
   };
   take(&probe, sizeof probe);
-  take(&meta, meta_bytes);
-  take(&meta.kind, sizeof meta.kind);
+  take(&body.meta, meta_bytes);
+  take(&body.meta.kind, sizeof body.meta.kind);
+  take(body.ring.data(), given_changes * sizeof body.ring[0]);
+  take(body.zones.data(), given_changes * sizeof body.zones[0]);
+  take(&body.zone_bits, sizeof body.zone_bits);
   take(&bytes[tag_offset / 8], page_bytes - tag_offset);
   try {
-    read(meta, Page(bytes.data(), 2), probe);
+    read(body, Page(bytes.data(), 2), probe);
   } catch (const DamagedPage&) {
     return 0;
   }
