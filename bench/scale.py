@@ -53,8 +53,8 @@ def large_table(bench: Bench) -> None:
                WITH (parallel_workers = {CORES - 1});
                SET max_parallel_maintenance_workers = 64; SET maintenance_work_mem = '1GB'""")
     room = min(MOST_ROWS, int(0.9 * shutil.disk_usage(bench.cluster.data).free / ROW_BYTES))
-    tenth = max(1, round(room / len(rows)) // 10)
-    for copies in (range(tenth), range(tenth, 10 * tenth)):
+    most = max(10, room // len(rows))
+    for copies in (range(most // 10), range(most // 10, most)):
         _fill(bench, copies, len(rows))
         build = seconds(lambda: create_index(bench, "cosine"))
         start = time.perf_counter()
