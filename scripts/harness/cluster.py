@@ -68,9 +68,9 @@ class Cluster:
         try:
             if self._primary:
                 source = str(self._primary.folder)
-                self.run(
-                    "pg_basebackup", "-h", source, "-D", self.data.name, "-R", "-N", "-c", "fast"
-                )
+                # Without a slot, the primary may remove WAL that a slow standby still needs.
+                slot = "-C", "-S", self.folder.name.replace("-", "_")
+                self.run("pg_basebackup", "-h", source, "-D", self.data.name, "-RNcfast", *slot)
             else:
                 self._initialise()
             own = {
