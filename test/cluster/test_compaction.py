@@ -66,7 +66,8 @@ def test_rows_that_cannot_move_still_give_back_the_end(backend_db, shape, operat
 @pytest.mark.parametrize("columns", ["", ", id"])
 def test_rows_of_other_dimensions_cost_nothing_once_they_are_gone(db, place, columns):
     data.create_table(db, "t", gaussian(5000, 96))
-    db.run(f"INSERT INTO t VALUES (-1, NULL); CREATE INDEX i ON t USING exact (e array_l2_ops{columns})")
+    db.run("INSERT INTO t VALUES (-1, NULL)")
+    db.run(f"CREATE INDEX i ON t USING exact (e array_l2_ops{columns})")
     slots = "SELECT slots FROM pgexact_indexes"
     for dims in (200, 24, 96):
         distance = f"e <-> {vector_text(gaussian(1, dims, 9)[0])}"
