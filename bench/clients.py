@@ -47,9 +47,13 @@ def searches(
 ) -> Load:
     """Leaves out the warm-up, in which a new backend takes a page fault for each buffer it uses."""
     total = (3 if clients > 1 else 6) * warm_up
-    options = f"-c{clients}", f"-j{min(clients, 4)}", f"-t{total}"
-    counts, latencies, ends = pgbench(bench, "search", sql, settings, *options)
-    # While all the clients are warm and none has finished.
-    start, end = ends[counts == warm_up].max(), ends[counts == counts.max()].min()
-    kept = latencies[(ends > start) & (ends <= end)]
+    while True:
+        options = f"-c{clients}", f"-j{min(clients, 4)}", f"-t{total}"
+        counts, latencies, ends = pgbench(bench, "search", sql, settings, *options)
+        # While all the clients are warm and none has finished. In a short run, that may be never.
+        start, end = ends[counts == warm_up].max(), ends[counts == counts.max()].min()
+        kept = latencies[(ends > start) & (ends <= end)]
+        if len(kept) >= len(ends) / 4:
+            break
+        total *= 4
     return Load(float(kept.mean()), float(np.percentile(kept, 99)), len(kept) / (end - start))
