@@ -143,7 +143,8 @@ void on_every_target(const std::function<void()>& check) {
 std::unique_ptr<Device> modest_vulkan_device([[maybe_unused]] size_t buffer_bytes) {
   return open("vulkan", [&]() -> Devices {
 #ifdef PGEXACT_WITH_VULKAN
-    return vulkan::open_devices({{}, false, 0, 2}, size_t{1} << 30, {buffer_bytes, 128, 50, false});
+    return vulkan::open_devices({{}, false, 0, 2}, size_t{1} << 30,
+                                {buffer_bytes, 128, 50, false, false});
 #else
     throw DeviceError("pgexact was built without Vulkan");
 #endif

@@ -22,6 +22,12 @@ PGEXACT_CONSTANT uint32_t merged_queries = 4;
 PGEXACT_CONSTANT uint32_t screened_queries = 64;
 PGEXACT_CONSTANT uint32_t tile_rows = 128;
 
+// On tensor cores, a subgroup of so many threads multiplies matrices of this shape.
+PGEXACT_CONSTANT uint32_t matrix_lanes = 32;
+PGEXACT_CONSTANT uint32_t matrix_side = 16;
+PGEXACT_CONSTANT uint32_t matrix_depth = 32;
+PGEXACT_CONSTANT uint32_t subgroup_queries = 3 * matrix_side;
+
 // Sizes are in elements: of 16 bytes if `is_wide`, or else of 4. Tiling in stream.h has the layout.
 PGEXACT_STRUCT(MoveArguments) {
   uint32_t inwards;

@@ -12,6 +12,7 @@ using Shader = std::array<std::span<const uint32_t>, 2>;
 #include "vulkan_shaders.inc"
 
 constexpr const char* dot_product_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
+constexpr const char* matrix_extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
 using DotProductFeatures = vk::PhysicalDeviceShaderIntegerDotProductFeaturesKHR;
 
 vk::raii::Context open_library() try { return {}; } catch (const std::runtime_error&) {
@@ -37,27 +38,49 @@ std::optional<uint32_t> compute_family(const vk::raii::PhysicalDevice& gpu) {
   return found;
 }
 
+bool has_extension(const vk::raii::PhysicalDevice& gpu, std::string_view name) {
+  return std::ranges::any_of(
+      gpu.enumerateDeviceExtensionProperties(),
+      [&](const vk::ExtensionProperties& one) { return one.extensionName.data() == name; });
+}
+
+template <class Features>
+Features features_of(const vk::raii::PhysicalDevice& gpu) {
+  return gpu.getFeatures2<vk::PhysicalDeviceFeatures2, Features>().template get<Features>();
+}
+
 bool has_dot_product(const vk::raii::PhysicalDevice& gpu) {
-  const auto is_wanted = [](const vk::ExtensionProperties& one) {
-    return std::string_view(one.extensionName.data()) == dot_product_extension;
+  return has_extension(gpu, dot_product_extension) &&
+         features_of<DotProductFeatures>(gpu).shaderIntegerDotProduct != 0;
+}
+
+bool has_matrices(const vk::raii::PhysicalDevice& gpu) {
+  if (!has_extension(gpu, matrix_extension)) return false;
+  const auto is_wanted = [](const vk::CooperativeMatrixPropertiesNV& shape) {
+    using Type = vk::ComponentTypeNV;
+    return shape.MSize == matrix_side && shape.NSize == matrix_side &&
+           shape.KSize == matrix_depth && shape.AType == Type::eSint8 &&
+           shape.BType == Type::eSint8 && shape.CType == Type::eSint32 &&
+           shape.DType == Type::eSint32 && shape.scope == vk::ScopeNV::eSubgroup;
   };
-  return std::ranges::any_of(gpu.enumerateDeviceExtensionProperties(), is_wanted) &&
-         gpu.getFeatures2<vk::PhysicalDeviceFeatures2, DotProductFeatures>()
-                 .get<DotProductFeatures>()
-                 .shaderIntegerDotProduct != 0;
+  const auto core = features_of<vk::PhysicalDeviceVulkan12Features>(gpu);
+  return core.shaderInt8 != 0 && core.vulkanMemoryModel != 0 &&
+         features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesNV>(gpu).cooperativeMatrix != 0 &&
+         std::ranges::any_of(gpu.getCooperativeMatrixPropertiesNV(), is_wanted);
 }
 
 Capabilities capabilities_of(const vk::raii::PhysicalDevice& gpu, const Capabilities& most) {
   const vk::PhysicalDeviceLimits limits = gpu.getProperties().limits;
-  const size_t largest_allocation =
+  const auto core =
       gpu.getProperties2<vk::PhysicalDeviceProperties2, vk::PhysicalDeviceVulkan11Properties>()
-          .get<vk::PhysicalDeviceVulkan11Properties>()
-          .maxMemoryAllocationSize;
+          .get<vk::PhysicalDeviceVulkan11Properties>();
+  const size_t largest_allocation = core.maxMemoryAllocationSize;
   return {std::min({most.buffer_bytes, size_t{limits.maxStorageBufferRange}, largest_allocation}),
           std::bit_floor(std::min({most.selecting_threads, limits.maxComputeWorkGroupInvocations,
                                    limits.maxComputeWorkGroupSize[0]})),
           std::min(most.launch_width, limits.maxComputeWorkGroupCount[0]),
-          most.dot_product && has_dot_product(gpu)};
+          most.dot_product && has_dot_product(gpu),
+          most.matrices && core.subgroupSize == matrix_lanes && has_matrices(gpu)};
 }
 
 // Jobs have two queues, so that one submission's start overlaps another's end.
@@ -69,13 +92,24 @@ uint32_t queue_count(const vk::raii::PhysicalDevice& gpu, uint32_t family) {
 }
 
 vk::raii::Device make_device(const vk::raii::PhysicalDevice& gpu, uint32_t family,
-                             bool with_dot_product) {
+                             const Capabilities& capabilities) {
   const vk::DeviceQueueCreateInfo queues({}, family, queue_count(gpu, family),
                                          queue_priorities.data());
-  const DotProductFeatures dot_product(VK_TRUE);
-  vk::DeviceCreateInfo device({}, queues);
-  if (with_dot_product)
-    device.setPEnabledExtensionNames(dot_product_extension).setPNext(&dot_product);
+  DotProductFeatures dot_product(VK_TRUE);
+  vk::PhysicalDeviceCooperativeMatrixFeaturesNV matrices(VK_TRUE);
+  vk::PhysicalDeviceVulkan12Features core;
+  std::vector<const char*> extensions;
+  const auto enable = [&](const char* name, auto& features) {
+    extensions.push_back(name);
+    features.pNext = std::exchange(core.pNext, &features);
+  };
+  if (capabilities.dot_product) enable(dot_product_extension, dot_product);
+  if (capabilities.matrices) {
+    enable(matrix_extension, matrices);
+    core.setShaderInt8(VK_TRUE).setVulkanMemoryModel(VK_TRUE);
+  }
+  vk::DeviceCreateInfo device({}, queues, {}, extensions);
+  device.setPNext(&core);
   return {gpu, device};
 }
 
@@ -152,7 +186,7 @@ Context::Context(std::shared_ptr<Loader> opened, vk::raii::PhysicalDevice given,
       memory(memory_limit),
       allocations(properties.limits.maxMemoryAllocationCount),
       queue_family(compute_family(gpu).value()),
-      device(make_device(gpu, queue_family, capabilities.dot_product)),
+      device(make_device(gpu, queue_family, capabilities)),
       bindings(make_bindings(device)),
       layout(make_layout(device, *bindings)) {
   for (uint32_t i = 0; i < queue_count(gpu, queue_family); ++i) {
@@ -176,6 +210,7 @@ Context::Context(std::shared_ptr<Loader> opened, vk::raii::PhysicalDevice given,
                                            {screen_shader}}) {
     pipelines.push_back(make_pipeline(*this, source));
   }
+  if (capabilities.matrices) pipelines.push_back(make_pipeline(*this, {matrix_screen_shader}));
 }
 
 Context::Queue& Context::next_queue(Priority priority) {
@@ -184,7 +219,7 @@ Context::Queue& Context::next_queue(Priority priority) {
 }
 
 WorkLimits Context::work_limits() const {
-  if (is_discrete()) return {size_t{1} << 34, size_t{1} << 36};
+  if (is_discrete()) return {size_t{1} << 34, size_t{1} << (capabilities.matrices ? 39 : 36)};
   return {size_t{1} << 31, size_t{1} << (is_software() ? 27 : 32)};
 }
 

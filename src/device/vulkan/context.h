@@ -49,7 +49,8 @@ enum class Kernel {
   find_seeds,
   find_limits,
   refine,
-  screen
+  screen,
+  matrix_screen  // only with Capabilities::matrices
 };
 
 // Every shader has so many bindings, all storage buffers, and so much room for its arguments.

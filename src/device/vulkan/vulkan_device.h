@@ -13,6 +13,7 @@ struct Capabilities {
   uint32_t selecting_threads = 1024;      // of the one work group that selects for a query
   uint32_t launch_width = UINT32_MAX;     // work groups, in one dimension
   bool dot_product = true;                // of packed bytes, as one instruction
+  bool matrices = true;                   // of bytes, multiplied on tensor cores
 };
 
 // Unless the choice names cards, it takes the discrete GPUs, or else the others. `host_memory` is

@@ -1,5 +1,5 @@
 // The start of every shader: float32 rules, GLSL's side of util/portable.h and search/candidate.h,
-// and the formulas that all devices share. No shader uses subgroups, so their width does not matter.
+// and the formulas that all devices share. Only matrix_screen.comp uses subgroups.
 #extension GL_EXT_control_flow_attributes : require
 #extension GL_EXT_spirv_intrinsics : require
 

@@ -2,16 +2,7 @@
 // and rows at a time into shared memory, and a thread keeps the products of its pairs in registers.
 #version 460
 #extension GL_GOOGLE_include_directive : require
-#include "prelude.glsl"
-
-ARGUMENTS(ScreenArguments, screen);
-// The count takes the place of the first coefficients, and of the first pair.
-layout(binding = 0) buffer Count { uint listed; };
-layout(binding = 0) readonly buffer Coefficients { QueryCoefficients coefficients[]; };
-layout(binding = 1) writeonly buffer Output { uvec2 pairs[]; };
-// A tile's first piece has its rows' coefficients, and the others their codes.
-layout(binding = 2) readonly buffer Queries { uvec4 queries[]; };
-layout(binding = 3) readonly buffer Rows { uvec4 rows[]; };
+#include "screen.glsl"
 
 const uint thread_rows = 8;
 const uint row_lanes = tile_rows / thread_rows;
@@ -21,10 +12,6 @@ const uint step_chunks = 4;
 
 shared uvec4 shared_queries[step_chunks * screened_queries];
 shared uvec4 shared_rows[step_chunks * tile_rows];
-
-uint piece_at(uint row, uint piece) {
-  return (row / tile_rows * screen.tile_pieces + piece) * tile_rows + row % tile_rows;
-}
 
 void main() {
   if (work_group >= work_groups) return;
@@ -64,12 +51,12 @@ void main() {
     barrier();
   }
 
-  vec4 headers[thread_rows];
+  RowCoefficients headers[thread_rows];
   uint rows_inside = 0;
   [[unroll]] for (uint j = 0; j < thread_rows; ++j) {
     const uint row = first_row + j * row_lanes + own_row;
-    headers[j] = as_float(rows[piece_at(row, 0)]);
-    rows_inside |= row >= screen.first_row && row < screen.end_row ? 1u << j : 0;
+    headers[j] = coefficients_of(row);
+    rows_inside |= is_asked(row) ? 1u << j : 0;
   }
   uvec2 passed = uvec2(0);  // a bit for each pair, by query and then by row
   [[unroll]] for (uint i = 0; i < thread_queries; ++i) {
@@ -78,8 +65,7 @@ void main() {
     const QueryCoefficients own = coefficients[1 + inside - screen.first_query];
     uint bits = 0;
     [[unroll]] for (uint j = 0; j < thread_rows; ++j) {
-      const RowCoefficients row = RowCoefficients(headers[j].x, headers[j].y, headers[j].z, headers[j].w);
-      bits |= may_match(own, row, products[i][j]) ? 1u << j : 0;
+      bits |= may_match(own, headers[j], products[i][j]) ? 1u << j : 0;
     }
     passed[i * thread_rows / 32] |= (query == inside ? bits & rows_inside : 0) << i * thread_rows % 32;
   }
