@@ -182,7 +182,8 @@ TEST_CASE("queries that share a matrix product get the candidates that they get 
 }
 
 TEST_CASE("batches that follow one another return every slot once", "[device]") {
-  const size_t part_slots = GENERATE(max_slots, 5 * slot_group);
+  // Without the type, Catch2 2 would keep a reference to the temporary.
+  const size_t part_slots = GENERATE(as<size_t>{}, max_slots, 5 * slot_group);
   on_every_device([&](Device& device) {
     for (const Kind kind : {Kind::gaussian, Kind::duplicates, Kind::huge}) {
       const Sample sample(device, kind, Metric::l2, 8, 3000, part_slots);
