@@ -76,9 +76,15 @@ find_path(BOOST_INCLUDE_DIR boost/interprocess/mapped_region.hpp REQUIRED)
 add_folders(pgexact_core util simd vector search codec graph format device/cpu device/short jobs cost ipc)
 target_include_directories(pgexact_core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR} ${BOOST_INCLUDE_DIR})
 target_link_libraries(pgexact_core PUBLIC Threads::Threads PRIVATE ${HIGHWAY_LIBRARY})
-# The kernels keep vectors in arrays, which Arm's scalable vectors do not allow; NEON serves there.
-target_compile_definitions(pgexact_core
-  PRIVATE "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+# The kernels keep vectors in arrays, so SVE needs one known width. It is 256 bits, since at 128 SVE
+# is no wider than NEON. Only GCC takes that width without assuming that every CPU has SVE.
+set(unused_targets "HWY_SVE|HWY_SVE2|HWY_SVE2_128")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(pgexact_core PRIVATE -msve-vector-bits=256)
+else()
+  string(APPEND unused_targets "|HWY_SVE_256")
+endif()
+target_compile_definitions(pgexact_core PRIVATE "HWY_DISABLED_TARGETS=(${unused_targets})")
 
 add_folders(pgexact_worker worker)
 target_link_libraries(pgexact_worker PUBLIC pgexact_core)

@@ -21,8 +21,8 @@ constexpr size_t tile_rows = 5;
 
 template <Sum sum, size_t rows>
 HWY_INLINE void add_tile(const double* a, const double* panel, size_t steps, double* totals) {
-  DoubleVec left[rows];
-  DoubleVec right[rows];
+  Held<DoubleVec> left[rows];
+  Held<DoubleVec> right[rows];
   for (size_t r = 0; r < rows; ++r) {
     left[r] = load_wide(totals + r * width);
     right[r] = load_wide(totals + r * width + double_lanes);

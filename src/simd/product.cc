@@ -5,6 +5,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/held-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -18,7 +20,7 @@ template <size_t rows>
 HWY_INLINE void add_run(const float* left, const RightFactor& shape, const float* right,
                         size_t terms, float* out) {
   const Columns d;
-  hn::Vec<Columns> sums[2 * rows];
+  Held<hn::Vec<Columns>> sums[2 * rows];
 #pragma GCC unroll 16
   for (auto& sum : sums) sum = hn::Zero(d);
   for (size_t k = 0; k < terms; ++k) {

@@ -5,6 +5,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/held-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -12,7 +14,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // Adds the elements from `i` on, `vectors` vectors at a time, and returns where it stopped.
 template <Sum sum, size_t vectors, class D>
 HWY_INLINE size_t add_from(D d, size_t i, const float* a, const float* b, size_t dims, Sums& sums) {
-  hn::Vec<D> main[vectors], aa[vectors], bb[vectors];
+  Held<hn::Vec<D>> main[vectors], aa[vectors], bb[vectors];
 #pragma GCC unroll 4
   for (size_t j = 0; j < vectors; ++j) main[j] = aa[j] = bb[j] = hn::Zero(d);
   for (; i + vectors * hn::Lanes(d) <= dims; i += vectors * hn::Lanes(d)) {
@@ -35,10 +37,12 @@ HWY_INLINE size_t add_from(D d, size_t i, const float* a, const float* b, size_t
     aa[0] = hn::Add(aa[0], aa[j]);
     bb[0] = hn::Add(bb[0], bb[j]);
   }
-  sums.main += hn::GetLane(hn::SumOfLanes(d, main[0]));
+  const auto total = [d](hn::Vec<D> lanes)
+                         HWY_ATTR { return hn::GetLane(hn::SumOfLanes(d, lanes)); };
+  sums.main += total(main[0]);
   if constexpr (sum == Sum::product_and_norms) {
-    sums.aa += hn::GetLane(hn::SumOfLanes(d, aa[0]));
-    sums.bb += hn::GetLane(hn::SumOfLanes(d, bb[0]));
+    sums.aa += total(aa[0]);
+    sums.bb += total(bb[0]);
   }
   return i;
 }

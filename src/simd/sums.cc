@@ -1,5 +1,4 @@
-// Sums over one pair, in at most 256-bit vectors. They run between long stretches of the server's
-// own code, which 512-bit arithmetic would slow down on CPUs that lower their clock for it.
+// Sums over one pair, in at most 256-bit vectors.
 #include "simd/sums.h"
 
 // These run between long stretches of the server's own code, all of which 512-bit arithmetic would
@@ -22,11 +21,11 @@ constexpr size_t prefetch_bytes = 1024;
 
 // Every loop over these is unrolled, or they would live on the stack.
 struct Partials {
-  DoubleVec parts[vectors];
+  Held<DoubleVec> parts[vectors];
 
   HWY_INLINE Partials() {
 #pragma GCC unroll 16
-    for (DoubleVec& part : parts) part = hn::Zero(Doubles());
+    for (auto& part : parts) part = hn::Zero(Doubles());
   }
 
   HWY_INLINE double fold() {

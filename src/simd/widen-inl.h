@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include "simd/held-inl.h"
 #include "simd/sums.h"
 
 HWY_BEFORE_NAMESPACE();

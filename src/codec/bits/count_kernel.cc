@@ -8,6 +8,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/held-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -84,7 +86,7 @@ constexpr size_t panel_vectors = bit_panel_rows / word_lanes;
 
 // Adds the differing bits of at most byte_sums words.
 HWY_INLINE void add_differing(std::span<const uint64_t> query, const uint64_t* panel,
-                              hn::Vec<Words> (&totals)[panel_vectors]) {
+                              Held<hn::Vec<Words>> (&totals)[panel_vectors]) {
   const Words d;
   for (size_t i = 0; i < panel_vectors; ++i) {
     const auto differing = [&](size_t word) HWY_ATTR {
@@ -113,7 +115,7 @@ HWY_NOINLINE size_t list_near_of(std::span<const uint64_t> query, const uint64_t
   const auto limit = hn::Set(ds, int64_t{most_differing} + 1);
   size_t count = 0;
   for (size_t panel = which.first; panel < which.end(); ++panel) {
-    hn::Vec<Words> totals[panel_vectors];
+    Held<hn::Vec<Words>> totals[panel_vectors];
     for (auto& total : totals) total = hn::Zero(d);
     for (size_t word = 0; word < words; word += byte_sums) {
       add_differing(query.subspan(word, std::min(byte_sums, words - word)),

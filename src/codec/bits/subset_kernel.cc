@@ -5,6 +5,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/held-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -35,7 +37,7 @@ void transpose(std::span<RowBitmap, 64> block) {
 bool intersect(const RowBitmap* strip, std::span<const uint32_t> bits, RowBitmap& out) {
   constexpr size_t bits_per_test = 8;
   const Words d;
-  hn::Vec<Words> left[vectors];
+  Held<hn::Vec<Words>> left[vectors];
   for (auto& some : left) some = hn::Set(d, UINT64_MAX);
   for (size_t first = 0; first < bits.size(); first += bits_per_test) {
     for (const uint32_t bit : bits.subspan(first, std::min(bits_per_test, bits.size() - first))) {

@@ -7,6 +7,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/pair_sums-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -23,20 +25,16 @@ HWY_INLINE size_t add_vectors([[maybe_unused]] const SplitQuery& query,
   static_assert(std::endian::native == std::endian::little);
   const hn::CappedTag<int8_t, line_bytes> d8;
   const hn::Repartition<int16_t, decltype(d8)> d16;
-  const hn::Repartition<int32_t, decltype(d8)> d32;
+  using Sums = hn::Repartition<int32_t, decltype(d8)>;
   constexpr size_t lanes = hn::MaxLanes(d8);
   if (query.dims < lanes) return 0;
   const int16_t* even = query.even.data();
   const int16_t* odd = query.odd.data();
-  auto even_sum = hn::Zero(d32);
-  auto odd_sum = hn::Zero(d32);
-  auto high = hn::Zero(d32);
+  PairSums<Sums> even_sums, odd_sums;
   const auto add = [&](size_t at) HWY_ATTR {
     const auto pairs = hn::BitCast(d16, hn::LoadU(d8, row + at));
-    even_sum = hn::ReorderWidenMulAccumulate(d32, hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)),
-                                             hn::LoadU(d16, even + at / 2), even_sum, high);
-    odd_sum = hn::ReorderWidenMulAccumulate(d32, hn::ShiftRight<8>(pairs),
-                                            hn::LoadU(d16, odd + at / 2), odd_sum, high);
+    even_sums.add(hn::ShiftRight<8>(hn::ShiftLeft<8>(pairs)), hn::LoadU(d16, even + at / 2));
+    odd_sums.add(hn::ShiftRight<8>(pairs), hn::LoadU(d16, odd + at / 2));
   };
   for (const size_t dims = query.dims; i + line_bytes <= dims; i += line_bytes) {
     __builtin_prefetch(upcoming + i);
@@ -44,8 +42,8 @@ HWY_INLINE size_t add_vectors([[maybe_unused]] const SplitQuery& query,
     for (size_t at = 0; at < line_bytes; at += lanes) add(i + at);
   }
   for (; i + lanes <= query.dims; i += lanes) add(i);
-  const auto all = hn::RearrangeToOddPlusEven(hn::Add(even_sum, odd_sum), high);
-  total = static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(d32, all)));
+  const auto all = hn::Add(even_sums.total(), odd_sums.total());
+  total = static_cast<uint32_t>(hn::GetLane(hn::SumOfLanes(Sums(), all)));
 #endif
   return i;
 }

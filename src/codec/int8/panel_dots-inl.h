@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include "codec/int8/packing_kernel.h"
+#include "simd/pair_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
@@ -45,17 +46,14 @@ HWY_INLINE ShortVec broadcast(const int16_t* step) {
 }
 
 struct Int16Dots {
-  IntVec low;
-  IntVec high;
+  PairSums<Ints> sums;
 
-  // GCC compiles an implicit constructor for the baseline, where it cannot make NEON's vectors.
-  HWY_INLINE Int16Dots() {}
-  HWY_INLINE void start(const int16_t*) { low = high = hn::Zero(Ints()); }
+  HWY_INLINE Int16Dots() {}  // as PairSums explains
+  HWY_INLINE void start(const int16_t*) { sums = {}; }
   HWY_INLINE void add(const int16_t* one, const int16_t* rows) {
-    low =
-        hn::ReorderWidenMulAccumulate(Ints(), broadcast(one), hn::LoadU(Shorts(), rows), low, high);
+    sums.add(broadcast(one), hn::LoadU(Shorts(), rows));
   }
-  HWY_INLINE IntVec total() const { return hn::RearrangeToOddPlusEven(low, high); }
+  HWY_INLINE IntVec total() const { return sums.total(); }
 };
 
 #endif

@@ -32,7 +32,7 @@ struct Dots;
 
 template <>
 struct Dots<Packing::int16> : Int16Dots {
-  HWY_INLINE Dots() {}  // as Int16Dots explains
+  HWY_INLINE Dots() {}  // as PairSums explains
 };
 
 #if HWY_TARGET == HWY_SCALAR
@@ -51,6 +51,23 @@ struct Dots {
   HWY_INLINE IntVec total() const { return hn::Set(Ints(), sum); }
 };
 
+#elif HWY_TARGET == HWY_SVE_256
+
+// SVE multiplies signed bytes, so the rows' codes are lowered again.
+template <>
+struct Dots<Packing::int8> {
+  Held<IntVec> sums;
+
+  HWY_INLINE Dots() {}
+  HWY_INLINE void start(const int16_t*) { sums = hn::Zero(Ints()); }
+  HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
+    const hn::Repartition<int8_t, Ints> bytes;
+    const auto codes = hn::Xor(hn::BitCast(bytes, hn::LoadU(Shorts(), rows)), hn::Set(bytes, -128));
+    sums = svdot_s32(sums, codes, hn::BitCast(bytes, broadcast(query)));
+  }
+  HWY_INLINE IntVec total() const { return sums; }
+};
+
 #else
 
 template <>
@@ -63,10 +80,9 @@ struct Dots<Packing::int8> {
     sums = hn::Add(sums, byte_products(hn::LoadU(Shorts(), rows), broadcast(query)));
   }
   HWY_INLINE IntVec total() const {
-    IntVec high = hn::Zero(Ints());
-    const IntVec low =
-        hn::ReorderWidenMulAccumulate(Ints(), sums, hn::Set(Shorts(), 1), hn::Zero(Ints()), high);
-    return hn::RearrangeToOddPlusEven(low, high);
+    PairSums<Ints> widened;
+    widened.add(sums, hn::Set(Shorts(), 1));
+    return widened.total();
   }
 };
 
@@ -176,7 +192,7 @@ auto multiply_for(Packing packing, size_t rows) {
 HWY_INLINE uint64_t passing(const QueryCoefficients& query, const TileCoefficients& rows,
                             const int32_t* dots, int32_t excess) {
   const Floats d;
-  hn::Mask<Floats> beyond[tile_vectors];
+  Held<hn::Mask<Floats>> beyond[tile_vectors];
   auto all = hn::FirstN(d, lanes);
 #pragma GCC unroll 4
   for (size_t i = 0; i < tile_rows; i += lanes) {

@@ -5,6 +5,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/held-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -22,7 +24,7 @@ void sum_differences(const float* query, const EncodedRows& rows, const void* up
     const char* ahead = static_cast<const char*>(upcoming) + row * dims;
     const float scale = coefficients_of(rows)[row].scale;
     const auto scales = hn::Set(d, scale);
-    hn::Vec<decltype(d)> sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
+    Held<hn::Vec<decltype(d)>> sums[4] = {hn::Zero(d), hn::Zero(d), hn::Zero(d), hn::Zero(d)};
     const auto add = [&](size_t at, auto& sum) HWY_ATTR {
       const auto code = hn::ConvertTo(d, hn::PromoteTo(d32, hn::LoadU(d8, codes + at)));
       sum = hn::Add(sum, hn::Abs(hn::NegMulAdd(scales, code, hn::LoadU(d, query + at))));

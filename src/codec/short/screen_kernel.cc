@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include "simd/byte_products-inl.h"
+#include "simd/held-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
@@ -31,7 +32,7 @@ HWY_INLINE IntVec load_words(const void* from) {
 
 // The 16 dimensions of a unit: four vectors, with four codes of a row in each lane.
 struct Unit {
-  IntVec codes[4];
+  Held<IntVec> codes[4];
 };
 
 template <size_t bits>
@@ -46,9 +47,9 @@ HWY_INLINE Unit load_unit(const std::byte* from) {
 // A query's running products with the rows. Two sums hide the instructions' latency.
 template <bool vnni>
 struct Products {
-  IntVec sums[2];
+  Held<IntVec> sums[2];
 
-  // GCC compiles an implicit constructor for the baseline, where it cannot make NEON's vectors.
+  // GCC compiles an implicit constructor for the baseline, where it cannot make Arm's vectors.
   HWY_INLINE Products() {}
 
   HWY_INLINE void add(const Unit& unit, const int8_t* query) {
@@ -56,6 +57,11 @@ struct Products {
     for (size_t i = 0; i < 16; ++i) {
       sums[0].raw += (unit.codes[i / 4].raw >> i % 4 * 8 & 255) * query[i];
     }
+#elif HWY_TARGET == HWY_SVE_256
+    const svint8_t words = svld1rq(svptrue_b8(), query);
+    const auto bytes = [&](size_t i) HWY_ATTR { return svreinterpret_s8_s32(unit.codes[i]); };
+    sums[0] = svdot_lane_s32(svdot_lane_s32(sums[0], bytes(0), words, 0), bytes(2), words, 2);
+    sums[1] = svdot_lane_s32(svdot_lane_s32(sums[1], bytes(1), words, 1), bytes(3), words, 3);
 #else
     const auto* words = reinterpret_cast<const int32_t*>(query);
     if constexpr (vnni) {
@@ -79,16 +85,16 @@ struct Products {
   }
 
   HWY_INLINE FloatVec total() const {
-    return hn::ConvertTo(Floats(), vnni || lanes == 1
-                                       ? hn::Add(sums[0], sums[1])
-                                       : hn::RearrangeToOddPlusEven(sums[0], sums[1]));
+    if (vnni || lanes == 1 || HWY_TARGET == HWY_SVE_256)
+      return hn::ConvertTo(Floats(), hn::Add(sums[0], sums[1]));
+    return hn::ConvertTo(Floats(), hn::RearrangeToOddPlusEven(sums[0], sums[1]));
   }
 };
 
 // Adds one section to each query's estimate, and moves `from` and `dim` past it.
 template <size_t section, size_t count, bool prefetch, bool vnni>
 HWY_INLINE void add_section(const ShortLayout& layout, const std::byte*& from, size_t& dim,
-                            ShortScreen* const* queries, FloatVec* estimates) {
+                            ShortScreen* const* queries, Held<FloatVec>* estimates) {
   constexpr size_t bits = ShortLayout::bits[section];
   Products<vnni> products[count];
   const int8_t* codes[count];
@@ -127,9 +133,9 @@ struct RowValues {
     }
   }
 
-  FloatVec lengths;
-  FloatVec offsets;
-  FloatVec errors[ShortLayout::sections + 1];
+  Held<FloatVec> lengths;
+  Held<FloatVec> offsets;
+  Held<FloatVec> errors[ShortLayout::sections + 1];
   size_t first;
 };
 
@@ -193,7 +199,7 @@ HWY_NOINLINE void screen_for(const ShortBlocks& in, ShortScreen* const* queries)
       __builtin_prefetch(start + prefetch_bytes + at);
     }
     for (size_t row = 0; row < ShortLayout::block_rows; row += lanes, first += lanes) {
-      FloatVec estimates[count];
+      Held<FloatVec> estimates[count];
 #pragma GCC unroll 4
       for (size_t q = 0; q < count; ++q) estimates[q] = hn::Set(d, queries[q]->query->shift);
       const std::byte* from = start + sizeof own + 4 * row;

@@ -5,6 +5,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/held-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace pgexact::simd::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
@@ -55,7 +57,8 @@ HWY_INLINE size_t overlap_slots_as(const KeyTable& query, const EncodedRows& row
   const auto multiplier = hn::Set(d, query.multiplier);
   const int shift = query.shift;
   uint16_t places[at_once][slot_nonzeros];
-  hn::Vec<Floats> sums[at_once + 1];  // of the runs that end among these slots, and of the next
+  // Of the runs that end among these slots, and of the next.
+  Held<hn::Vec<Floats>> sums[at_once + 1];
   auto sum = hn::Zero(Floats());
   size_t done = 0;
   out[0].first = 0;
@@ -81,7 +84,7 @@ HWY_INLINE size_t overlap_slots_as(const KeyTable& query, const EncodedRows& row
           sum, overlap_of<is_l1>(query, places[slot - first], codes[slot], headers[slot].scale));
     }
     for (size_t i = 0; i < ended; ++i)
-      out[done++].overlap = hn::GetLane(hn::SumOfLanes(Floats(), sums[i]));
+      out[done++].overlap = hn::GetLane(hn::SumOfLanes(Floats(), hn::Vec<Floats>{sums[i]}));
   }
   out[done].overlap = hn::GetLane(hn::SumOfLanes(Floats(), sum));
   return done + 1;
@@ -99,7 +102,7 @@ HWY_INLINE void add_terms_as(std::span<const ColumnTerm> terms, float* sums) {
   const hn::CappedTag<float, 16> d;
   constexpr size_t lanes = hn::MaxLanes(d);
   for (size_t first = 0; first < sparse_group; first += vectors * lanes) {
-    hn::Vec<decltype(d)> totals[vectors];
+    Held<hn::Vec<decltype(d)>> totals[vectors];
     for (size_t i = 0; i < vectors; ++i) totals[i] = hn::LoadU(d, sums + first + i * lanes);
     for (const auto [column, value] : terms) {
       const auto least = hn::Set(d, std::min(value, 0.0F));
