@@ -27,6 +27,8 @@ PGEXACT_CONSTANT uint32_t matrix_lanes = 32;
 PGEXACT_CONSTANT uint32_t matrix_side = 16;
 PGEXACT_CONSTANT uint32_t matrix_depth = 32;
 PGEXACT_CONSTANT uint32_t subgroup_queries = 3 * matrix_side;
+// Those of a work group there. Two subgroups share their queries.
+PGEXACT_CONSTANT uint32_t matrix_queries = group_threads / (2 * matrix_lanes) * subgroup_queries;
 
 // Sizes are in elements: of 16 bytes if `is_wide`, or else of 4. Tiling in stream.h has the layout.
 PGEXACT_STRUCT(MoveArguments) {

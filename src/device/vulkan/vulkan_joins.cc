@@ -15,8 +15,6 @@ namespace {
 // While the host verifies one call's pairs, the GPU screens another's.
 constexpr size_t job_streams = 8;
 constexpr size_t most_call_queries = 21 * query_multiple;
-// Two subgroups share their queries.
-constexpr uint32_t matrix_screened_queries = group_threads / (2 * matrix_lanes) * subgroup_queries;
 
 static_assert(query_multiple % screened_queries == 0 && sizeof(RowCoefficients) == chunk_bytes);
 
@@ -163,7 +161,7 @@ bool screen_pieces(JobStream& stream, const Tiling& tiling, const VulkanBlock::P
       &queries.segment, &rows.segment});
   stream.upload(stream.input, bytes);
   const bool has_matrices = stream.context().capabilities.matrices;
-  const size_t across = has_matrices ? divide_up(queries.rows.count, matrix_screened_queries)
+  const size_t across = has_matrices ? divide_up(queries.rows.count, matrix_queries)
                                      : spans_touched(queries.rows, screened_queries);
   stream.launch(has_matrices ? Kernel::matrix_screen : Kernel::screen,
                 across * spans_touched(rows.rows, tile_rows),

@@ -14,7 +14,6 @@
 #define Products icoopmatNV<32, gl_ScopeSubgroup, matrix_side, matrix_side>
 
 const uint threads = gl_WorkGroupSize.x;
-const uint group_queries = threads / (2 * matrix_lanes) * subgroup_queries;
 const uint query_matrices = subgroup_queries / matrix_side;
 const uint row_matrices = tile_rows / 2 / matrix_side;
 const uint matrix_chunks = matrix_depth / 16;
@@ -25,7 +24,7 @@ const uint query_loads = step_chunks * subgroup_queries / (2 * matrix_lanes);
 // Both pitches are padded, so that the rows of a matrix lie in different banks.
 const uint code_pitch = step_chunks + 1;
 const uint strip_pitch = matrix_lanes + 8;
-shared uvec4 shared_queries[group_queries * code_pitch];
+shared uvec4 shared_queries[matrix_queries * code_pitch];
 shared uvec4 shared_rows[tile_rows * code_pitch];
 shared int strips[threads / matrix_lanes * matrix_side * strip_pitch];
 
@@ -36,8 +35,8 @@ uvec4 next_queries[query_loads], next_rows[row_loads];
 void fetch(uint done) {
   [[unroll]] for (uint i = 0; i < query_loads; ++i) {
     const uint at = i * threads + lane;
-    const uint chunk = done + at / group_queries;
-    const uint query = min(first_query + at % group_queries, screen.end_query - 1);
+    const uint chunk = done + at / matrix_queries;
+    const uint query = min(first_query + at % matrix_queries, screen.end_query - 1);
     next_queries[i] = chunk < screen.chunks ? queries[piece_at(query, 1 + chunk)] : uvec4(0);
   }
   [[unroll]] for (uint i = 0; i < row_loads; ++i) {
@@ -50,7 +49,7 @@ void fetch(uint done) {
 void share_fetched() {
   [[unroll]] for (uint i = 0; i < query_loads; ++i) {
     const uint at = i * threads + lane;
-    shared_queries[at % group_queries * code_pitch + at / group_queries] = next_queries[i];
+    shared_queries[at % matrix_queries * code_pitch + at / matrix_queries] = next_queries[i];
   }
   [[unroll]] for (uint i = 0; i < row_loads; ++i) {
     const uint at = i * threads + lane;
@@ -77,8 +76,8 @@ void list_pairs(uint at, uint query, uint row) {
 
 void main() {
   if (work_group >= work_groups) return;
-  const uint across = (screen.end_query - screen.first_query - 1) / group_queries + 1;
-  first_query = screen.first_query + work_group % across * group_queries;
+  const uint across = (screen.end_query - screen.first_query - 1) / matrix_queries + 1;
+  first_query = screen.first_query + work_group % across * matrix_queries;
   first_row = (screen.first_row / tile_rows + work_group / across) * tile_rows;
   const uint own_query = gl_SubgroupID / 2 * query_matrices * matrix_side;
   const uint own_row = gl_SubgroupID % 2 * row_matrices * matrix_side;
