@@ -43,6 +43,13 @@ def has_gpu():
     return bool(tool) and b"GPU" in subprocess.run([tool, "-L"], capture_output=True).stdout
 
 
+# For long tests. Without a GPU they skip OpenCL, as they do Vulkan.
+QUICK_DEVICES = [
+    *DEVICES[:-1],
+    pytest.param("opencl", marks=pytest.mark.skipif(not has_gpu(), reason="no NVIDIA GPU")),
+]
+
+
 def has_opencl():
     try:
         ctypes.CDLL("libOpenCL.so.1")

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import QUICK_DEVICES
 from harness.cluster import Cluster, private_memory, program, wait_for_worker, wait_until
 from harness.database import DatabaseError
 from load import fallbacks, join, recovers, search, tables_in, under_load, worker
@@ -19,7 +20,7 @@ from reference import is_running, parent_of, raises, reload, wait_for_end
 from scans import FORCE_INDEX
 
 
-@pytest.fixture(params=["cpu", "cuda"])
+@pytest.fixture(params=QUICK_DEVICES)
 def settings(request, settings_for):
     return settings_for(request.param)
 

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from conftest import QUICK_DEVICES
 from harness.cluster import has_pgvector
 from harness.database import DatabaseError
 from queries import DROP_EXACT_INDEXES, Generator, create_tables
@@ -25,7 +26,7 @@ COMPANIONS += [
 ]
 
 
-@pytest.fixture(params=["backend", "cpu"])
+@pytest.fixture(params=["backend", *QUICK_DEVICES])
 def place(request):
     return request.param
 
@@ -44,6 +45,9 @@ def outcome(db, case, settings):
         db.run(f"BEGIN; {settings}; {case.setup}")
         explained = case.explained.split(";")[0]
         features = features_of("\n".join(db.column(f"EXPLAIN (VERBOSE) {explained}")))
+        if not features:
+            # PostgreSQL's own plan may start parallel workers for each row, which takes minutes.
+            db.run("SET LOCAL max_parallel_workers = 0")
         results = [db.run(statement) for statement in case.statements]
         in_order = list if len(results) > 1 else sorted
         return features, [in_order(str(r).replace("-0.0", "0.0") for r in rows) for rows in results]

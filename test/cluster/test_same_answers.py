@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from conftest import QUICK_DEVICES
 from harness import data
 from harness.cluster import Cluster, program, wait_until
 from reference import gaussian, raises
@@ -13,7 +14,7 @@ QUERY = vector_text(gaussian(1, 8, 5)[0])
 LATERAL = "SELECT u.id, n.* FROM users u, LATERAL ({}) n"
 
 
-@pytest.fixture(params=["backend", "cpu"])
+@pytest.fixture(params=["backend", *QUICK_DEVICES])
 def place(request):
     return request.param
 
