@@ -8,6 +8,7 @@ import psycopg
 from bench import (
     applications,
     breaker,
+    devices,
     documents,
     embeddings,
     hard_cases,
@@ -51,8 +52,8 @@ SECTIONS = {
     "embeddings-worker": embeddings.at_the_worker,
     "passes": resident.passes,
     "filters": shapes.filters,
-    "tenants": tenants.filtered_searches,
     "applications": applications.searches,
+    "tenants": tenants.filtered_searches,
     "maxsim": documents.late_interaction,
     "l1": other_types.l1,
     "bits": other_types.random_bits,
@@ -106,8 +107,13 @@ def main() -> None:
     parser.add_argument("--database", default="", metavar="URL", help="default: as for psql")
     parser.add_argument("--sample", type=int, default=100_000, help="rows; default: %(default)s")
     parser.add_argument("--smiles", type=Path, metavar="FILE", help="a molecule on each line")
+    parser.add_argument("--device", default="auto", choices=["auto", *devices.KINDS])
     parser.add_argument(
-        "--device", default="auto", choices=["auto", "cuda", "vulkan", "opencl", "cpu"]
+        "--also",
+        action="append",
+        default=[],
+        choices=devices.KINDS,
+        help="another device for the sections embeddings and tenants; may repeat",
     )
     parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
@@ -157,6 +163,7 @@ def main() -> None:
             queries,
             caller / arguments.plot if arguments.plot else None,
             smiles,
+            [kind for kind in dict.fromkeys(arguments.also) if kind != device],
         )
         for section in arguments.sections or SECTIONS:
             if section in NEED_PGVECTOR and not bench.has_pgvector:

@@ -64,7 +64,8 @@ def compare(bench: Bench, name: str, sql: str, queries: int) -> None:
 
 
 def both_spellings(bench: Bench) -> None:
-    bench.db.run("""CREATE TABLE batch AS SELECT id, e FROM items WHERE id < 10000; ANALYZE batch;
+    bench.db.run("""DROP TABLE IF EXISTS batch;
+                    CREATE TABLE batch AS SELECT id, e FROM items WHERE id < 10000; ANALYZE batch;
                     SET max_parallel_workers_per_gather = 0""")
     heading("Each query's top 10", "queries", "`LATERAL`", "`knn_join`", "fetching the answers")
     for count in (10, 1000, 10_000):
@@ -98,4 +99,4 @@ def searches(bench: Bench) -> None:
     for number in (10, 1000):
         compare(bench, f"page {number:,}", page(bench, number), 1)
     both_spellings(bench)
-    bench.db.run("RESET ALL; DROP TABLE items, access, batch")
+    bench.db.run("RESET ALL; DROP TABLE batch")

@@ -46,14 +46,15 @@ def searches(
     sql: str = top_ten("cosine", ":n"),
 ) -> Load:
     """Leaves out the warm-up, in which a new backend takes a page fault for each buffer it uses."""
-    total = (3 if clients > 1 else 6) * warm_up
-    while True:
-        options = f"-c{clients}", f"-j{min(clients, 4)}", f"-t{total}"
+    least = (3 if clients > 1 else 6) * warm_up
+    for longer in (1, 4, 16, 64):
+        options = f"-c{clients}", f"-j{min(clients, 4)}", f"-t{longer * least}"
         counts, latencies, ends = pgbench(bench, "search", sql, settings, *options)
         # While all the clients are warm and none has finished. In a short run, that may be never.
         start, end = ends[counts == warm_up].max(), ends[counts == counts.max()].min()
         kept = latencies[(ends > start) & (ends <= end)]
         if len(kept) >= len(ends) / 4:
-            break
-        total *= 4
-    return Load(float(kept.mean()), float(np.percentile(kept, 99)), len(kept) / (end - start))
+            return Load(
+                float(kept.mean()), float(np.percentile(kept, 99)), len(kept) / (end - start)
+            )
+    raise RuntimeError("the clients were never all busy at once for long enough to measure")

@@ -1,13 +1,14 @@
 """Timing and reporting."""
 
 import importlib
+import importlib.util
 import os
 import random
 import statistics
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ class Bench:
     query_files: list[Path]
     plot_file: Path | None = None
     smiles_file: Path | None = None
+    other_devices: list[str] = field(default_factory=list)
     loaded: str = ""  # the name of the set in "items", while that is unchanged and indexed
 
     def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:
@@ -51,6 +53,10 @@ def race(actions: Sequence[Callable[[], object]], budget: float = 2) -> list[flo
         for i in random.sample(range(len(actions)), len(actions)):
             times[i].append(seconds(actions[i]))
     return [statistics.median(each) for each in times]
+
+
+def has_module(name: str) -> bool:
+    return importlib.util.find_spec(name) is not None
 
 
 def optional_module(name: str) -> Any:

@@ -10,7 +10,17 @@ import numpy as np
 
 from bench import plot, sets
 from bench.clients import searches
-from bench.common import Bench, duration, heading, optional_module, row, run_program, seconds
+from bench.common import (
+    Bench,
+    duration,
+    has_module,
+    heading,
+    optional_module,
+    row,
+    run_program,
+    seconds,
+)
+from bench.devices import each_device
 from bench.index import create_hnsw, create_index, load, load_queries, top_ten
 from bench.tables import join_at_worker, vector_file
 from harness.data import Matrix
@@ -51,9 +61,7 @@ def _gain(own: plot.Point, peer: plot.Point) -> str:
 
 def _panorama(rows: Matrix, query_sets: dict[Path, Matrix]) -> None:
     """Faiss's fastest exact index. On unit vectors, its Euclidean order is the cosine's."""
-    if not (faiss := optional_module("faiss")):
-        return
-    dims = rows.shape[1]
+    faiss, dims = optional_module("faiss"), rows.shape[1]
     rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     index = faiss.index_factory(dims, f"PCA{dims},FlatL2Panorama8_512")
     index.train(rows[:50_000])
@@ -149,17 +157,20 @@ def from_files(bench: Bench) -> None:
 
     columns = "one client: mean", "p99", "32 clients, a second", "all ten right", "recall"
     heading(f"Top 10 of {name}, through pgbench", "", *columns)
-    points: dict[Path, list[plot.Point]] = {}
-    for file in _each_query_set(bench, query_sets):
+    points: dict[Path, list[plot.Point]] = {file: [] for file in query_sets}
+    for device in each_device(bench):
         short_codes = load_resident(bench)
-        points[file] = [
-            _measure(bench, file, "pgexact", "pgexact.offload=required", references[file])
-        ]
+        for file in _each_query_set(bench, query_sets):
+            own = f"pgexact, {device}", "pgexact.offload=required"
+            points[file].append(_measure(bench, file, *own, references[file]))
         if survived := bench.db.value("SELECT short_codes_survived FROM pgexact_resident"):
             short_codes += f"; {survived:.1%} of the rows survive"
-        notes.append(f"Short codes for {file.stem}: {short_codes}.")
+        notes.append(f"Short codes on the {device} device: {short_codes}.")
     bench.db.run("DROP INDEX exact")
-    _panorama(rows, query_sets)
+    if has_module("faiss"):
+        _panorama(rows, query_sets)
+    else:
+        notes.append("Faiss was skipped, since it is not installed.")
     if bench.with_hnsw:
         notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
         for file in _each_query_set(bench, query_sets):
@@ -169,5 +180,4 @@ def from_files(bench: Bench) -> None:
                 notes.append(f"Beside {peer[0]}, {_gain(points[file][0], points[file][-1])}.")
     print("", *notes, sep="\n")
     if bench.plot_file is not None:
-        title = f"Top 10 of {name} through SQL, on the {bench.device} device"
-        plot.draw(points[bench.query_files[0]], title, bench.plot_file)
+        plot.draw(points[bench.query_files[0]], f"Top 10 of {name}, through SQL", bench.plot_file)

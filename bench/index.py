@@ -47,9 +47,12 @@ def load(bench: Bench, vectors: VectorSet, indexed: bool) -> None:
     bench.db.run("CHECKPOINT")
 
 
-def load_synthetic(bench: Bench, count: int) -> VectorSet:
-    """Leaves the set in "items", with its index."""
-    vectors = sets.synthetic(count)
+def load_indexed(bench: Bench, count: int) -> VectorSet:
+    """Leaves the rows of --rows, or else so many synthetic ones, in "items" with their index."""
+    if bench.rows_file:
+        vectors = sets.from_files(bench.rows_file, *bench.query_files)
+    else:
+        vectors = sets.synthetic(count)
     if bench.loaded != vectors.name:
         load(bench, vectors, indexed=False)
         create_index(bench, vectors.metric)
@@ -129,7 +132,8 @@ def synthetic_sets(bench: Bench) -> None:
 
 
 def real_sets(bench: Bench) -> None:
-    found = [sets.fashion(bench.fashion_mnist), *sets.text_sets()]
+    given = bench.rows_file and [sets.from_files(bench.rows_file, *bench.query_files)]
+    found = given or [sets.fashion(bench.fashion_mnist), *sets.text_sets()]
     _heading()
     for vectors in found:
         _measure(bench, vectors)

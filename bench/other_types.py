@@ -140,8 +140,7 @@ def l1(bench: Bench) -> None:
     if bench.rows_file is None:
         found = [sets.synthetic(200_000, dims) for dims in (384, 768)]
     else:
-        rows, queries = np.load(bench.rows_file), np.load(bench.query_files[0])
-        found = [sets.VectorSet(bench.rows_file.stem, rows, queries)]
+        found = [sets.from_files(bench.rows_file, *bench.query_files)]
     heading("Top 10 by L1", "set", *COLUMNS)
     for vectors in found:
         load(bench, vectors, indexed=False)

@@ -14,12 +14,13 @@ class Point:
 
 
 def draw(points: list[Point], title: str, path: Path) -> None:
-    """The first point is pgexact's."""
     if not (pyplot := optional_module("matplotlib.pyplot")):
         return
     pyplot.rcParams["svg.fonttype"] = "none"
-    figure, axes = pyplot.subplots(1, 2, figsize=(9, 2.4), sharey=True, layout="constrained")
-    colours = ["#336791"] + ["#aaaaaa"] * (len(points) - 1)
+    figure, axes = pyplot.subplots(
+        1, 2, figsize=(9, 1 + len(points) / 2), sharey=True, layout="constrained"
+    )
+    colours = ["#336791" if p.name.startswith("pgexact") else "#aaaaaa" for p in points]
     panels = [
         ("One client: mean latency", [point.latency * 1e3 for point in points], "{:.2f} ms"),
         ("32 clients: queries a second", [point.rate for point in points], "{:,.0f}"),

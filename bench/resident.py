@@ -1,14 +1,15 @@
-"""The index in the worker, through SQL with pgbench, beside pgvector's HNSW and PyTorch."""
+"""The index in the worker: its loading, its passes, and its searches under other work."""
 
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from bench import sets
-from bench.clients import Load, pgbench, searches
+from bench.clients import pgbench, searches
 from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
-from bench.index import NO_INDEX, create_hnsw, load_synthetic, top_ten
-from harness.cluster import program, wait_for_worker, wait_until
+from bench.embeddings import load_resident
+from bench.index import NO_INDEX, load_indexed, top_ten
+from harness.cluster import wait_until
 
 SAMPLE = 10
 INSERT = "INSERT INTO items SELECT -1, e FROM extra WHERE id = :n"
@@ -18,26 +19,13 @@ def _answers(bench: Bench, prefix: str) -> list[list[int]]:
     return [bench.db.column(f"{prefix}; {top_ten('cosine', n)}") for n in range(SAMPLE)]
 
 
-def _report(name: str, alone: Load, crowd: Load, recall: float) -> None:
-    row(name, duration(alone.mean), duration(alone.p99), f"{crowd.rate:,.0f}", f"{recall:.2f}")
-
-
-def _hnsw(bench: Bench, truth: list[list[int]]) -> None:
-    row("HNSW build", duration(seconds(lambda: create_hnsw(bench))), "", "", "")
-    found = _answers(bench, "SET hnsw.ef_search = 40")
-    recall = np.mean([len({*a} & {*b}) / 10 for a, b in zip(found, truth, strict=True)])
-    alone, crowd = (searches(bench, "-c hnsw.ef_search=40", n) for n in (1, 32))
-    bench.db.run("DROP INDEX hnsw")
-    _report("pgvector HNSW", alone, crowd, float(recall))
-
-
 def _pytorch(vectors: sets.VectorSet) -> None:
     if not (torch := optional_module("torch")):
         return
     rows = torch.from_numpy(vectors.rows).cuda()
     query = torch.from_numpy(vectors.queries[0]).cuda()
     [taken] = race([lambda: (rows @ query).topk(10).indices.cpu()], 0.5)
-    row("PyTorch float32, no SQL", duration(taken), "", "", "")
+    row("PyTorch float32, no SQL", duration(taken), "", "")
 
 
 def _with_inserts(bench: Bench, settings: str) -> None:
@@ -49,33 +37,12 @@ def _with_inserts(bench: Bench, settings: str) -> None:
         if writer.done():
             raise AssertionError("the searches outlasted the inserts")
     name = f"pgexact, with {len(writer.result()[0]) / 12:,.0f} inserts a second"
-    row(name, "", "", f"{crowd.rate:,.0f}", "")
+    row(name, "", "", f"{crowd.rate:,.0f}")
     bench.db.run("DELETE FROM items WHERE id = -1; DROP TABLE extra")
 
 
-def _switch_device(bench: Bench, device: str) -> None:
-    pid = bench.db.value("SELECT pid FROM pgexact_worker") or 0
-    bench.db.run(f"ALTER SYSTEM SET pgexact.device = {device}")
-    bench.db.run("SELECT pg_reload_conf()")
-    wait_for_worker(bench.db, other_than=pid)
-    bench.db.run("SELECT pgexact_prewarm('exact')")
-
-
-def _on_other_device(bench: Bench, device: str, settings: str, truth: list[list[int]]) -> None:
-    if bench.cluster.call(program("pgexact-worker"), "--check", f"--device={device}").returncode:
-        print(f"skipped: the {device} device")
-        return
-    _switch_device(bench, device)
-    if _answers(bench, "SET pgexact.offload = required") != truth:
-        raise AssertionError("the index and the sequential scan disagree")
-    alone = searches(bench, settings, 1, sets.QUERIES // 2)
-    name = bench.db.value("SELECT device_name FROM pgexact_worker")
-    row(f"pgexact, {device} on {name}", duration(alone.mean), duration(alone.p99), "", "")
-    _switch_device(bench, bench.device)
-
-
 def resident(bench: Bench) -> None:
-    db, vectors, on_gpu = bench.db, load_synthetic(bench, 1_000_000), bench.device != "cpu"
+    db, vectors, on_gpu = bench.db, load_indexed(bench, 1_000_000), bench.device != "cpu"
     db.run("SELECT pgexact_evict('exact')")
     parallel = (
         "SET LOCAL max_parallel_workers_per_gather = 15; SET LOCAL min_parallel_table_scan_size = 0"
@@ -85,39 +52,29 @@ def resident(bench: Bench) -> None:
         top_ten("cosine", 0)
     )()  # caches the pages, but does not make the index resident
 
-    columns = "one client: mean", "p99", "32 clients, a second", "recall"
+    columns = "one client: mean", "p99", "32 clients, a second"
     heading(f"Top 10 of {vectors.name}, through pgbench", "", *columns)
-    row(
-        "loading the resident index",
-        duration(seconds(bench.statement("SELECT pgexact_prewarm('exact')"))),
-        "",
-        "",
-        "",
-    )
+    loading = seconds(bench.statement("SELECT pgexact_prewarm('exact')"))
+    row("loading the resident index", duration(loading), "", "")
+    load_resident(bench)
     if _answers(bench, "SET pgexact.offload = required") != truth:
         raise AssertionError("the index and the sequential scan disagree")
     required = "-c pgexact.offload=required"
     alone = searches(bench, "-c pgexact.offload=off", 1, 10)
-    row("pgexact, backend alone", duration(alone.mean), duration(alone.p99), "", "")
+    row("pgexact, backend alone", duration(alone.mean), duration(alone.p99), "")
     if not on_gpu:
         alone = searches(bench, required, 1, 10)
-        row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "", "")
+        row("pgexact, cpu device", duration(alone.mean), duration(alone.p99), "")
         return
-    _report("pgexact", searches(bench, required, 1), searches(bench, required, 32), 1)
-    for device in ("vulkan", "opencl"):
-        if device != bench.device:
-            _on_other_device(bench, device, required, truth)
+    alone, crowd = searches(bench, required, 1), searches(bench, required, 32)
+    row("pgexact", duration(alone.mean), duration(alone.p99), f"{crowd.rate:,.0f}")
     _with_inserts(bench, required)
     _pytorch(vectors)
-    if bench.with_hnsw:
-        db.run("DROP INDEX exact")
-        bench.loaded = ""
-        _hnsw(bench, truth)
 
 
 def scans_during_join(bench: Bench) -> None:
-    vectors = load_synthetic(bench, 1_000_000 if bench.device != "cpu" else 50_000)
-    bench.db.run("SELECT pgexact_prewarm('exact')")
+    vectors = load_indexed(bench, 1_000_000 if bench.device != "cpu" else 50_000)
+    load_resident(bench)
     heading(f"Top 10 of {vectors.name} during its join to itself", "mean", "p99")
     comparing = "SELECT FROM pgexact_progress WHERE queries_done > 0"
     with bench.cluster.connect() as other, ThreadPoolExecutor(1) as pool:

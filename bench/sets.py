@@ -26,6 +26,10 @@ class VectorSet:
     queries: Matrix
     metric: str = "cosine"
 
+    def batch(self, count: int) -> Matrix:
+        """Queries for a join: as many of the rows, from all over the set."""
+        return self.rows[np.linspace(0, len(self.rows) - 1, count, dtype=int)]
+
 
 def clustered(count: int, seed: int, dims: int = 768) -> Matrix:
     """Unit vectors around 1,000 centres in a 96-dimensional subspace, plus noise.
@@ -50,6 +54,16 @@ def clustered(count: int, seed: int, dims: int = 768) -> Matrix:
 def synthetic(count: int, dims: int = 768) -> VectorSet:
     name = f"synthetic, {count:,} × {dims}"
     return VectorSet(name, clustered(count, 1, dims), clustered(QUERIES, 2, dims))
+
+
+@functools.lru_cache(1)
+def from_files(rows_file: Path, *query_files: Path) -> VectorSet:
+    """The queries of all the files are mixed, and repeated if they are too few."""
+    rows = np.load(rows_file).astype("f4", copy=False)
+    queries = np.vstack([np.load(file) for file in query_files]).astype("f4")
+    np.random.default_rng(0).shuffle(queries)
+    name = f"{rows_file.stem}, {len(rows):,} × {rows.shape[1]}"
+    return VectorSet(name, rows, np.resize(queries, (QUERIES, rows.shape[1])))
 
 
 def fashion(folder: Path) -> VectorSet:

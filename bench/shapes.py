@@ -4,7 +4,7 @@ import itertools
 
 from bench import sets
 from bench.common import Bench, duration, heading, race, row, seconds
-from bench.index import load_synthetic, top_ten
+from bench.index import load_indexed, top_ten
 from harness import data
 
 DISTANCE = "e <=> (SELECT e FROM queries WHERE id = $1)"
@@ -47,7 +47,7 @@ def _compare(bench: Bench, labels: tuple[str, str], sql: str, top: float, querie
 
 
 def filters(bench: Bench) -> None:
-    db, vectors = bench.db, load_synthetic(bench, 200_000 if bench.device == "cpu" else 1_000_000)
+    db, vectors = bench.db, load_indexed(bench, 200_000 if bench.device == "cpu" else 1_000_000)
     nearest = f"SELECT id FROM items WHERE {{}} ORDER BY {DISTANCE} LIMIT 10"
     top = _with_index(bench, nearest.format("true"), 20)
     columns = "case", "keeps", "pgexact", "best without", "of 2 × that + top 10"
@@ -73,9 +73,9 @@ def filters(bench: Bench) -> None:
 
 
 def lateral(bench: Bench) -> None:
-    db, vectors = bench.db, load_synthetic(bench, 1_000_000)
+    db, vectors = bench.db, load_indexed(bench, 1_000_000)
     count = 1000 if bench.device == "cpu" else 10_000
-    data.create_table(db, "batch", sets.clustered(count, 2), "vector")
+    data.create_table(db, "batch", vectors.batch(count), "vector")
     db.run(f"ANALYZE batch; SET pgexact.offload = {_mode(bench)}")
     numbers = itertools.cycle(range(sets.QUERIES))
     [single] = race([lambda: db.run(top_ten("cosine", next(numbers)))], 1)

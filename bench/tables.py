@@ -8,7 +8,7 @@ import numpy as np
 
 from bench import sets
 from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
-from bench.index import load_synthetic
+from bench.index import load_indexed
 from harness import data
 
 ITEMS = "'SELECT id, e FROM items'"
@@ -37,13 +37,13 @@ def fashion_kmeans(bench: Bench) -> None:
 
 
 def whole_tables(bench: Bench) -> None:
-    db, vectors = bench.db, load_synthetic(bench, 30_000 if bench.device == "cpu" else 1_000_000)
-    data.create_table(db, "batch", sets.clustered(10_000, 2), "vector")
+    db, vectors = bench.db, load_indexed(bench, 30_000 if bench.device == "cpu" else 1_000_000)
+    data.create_table(db, "batch", vectors.batch(10_000), "vector")
     jobs = {
         "reading the vectors alone": "sum(vector_dims(e)) FROM items",
         "10,000 queries, top 10": f"count(*) FROM knn_join('TABLE batch', {ITEMS}, 10, 'cosine')",
         "every row's top 10": f"count(*) FROM knn_join({ITEMS}, {ITEMS}, 10, 'cosine', true)",
-        "duplicate_groups, 0.2": f"count(*) FROM duplicate_groups({ITEMS}, 0.2, 'cosine')",
+        "duplicate_groups, 0.05": f"count(*) FROM duplicate_groups({ITEMS}, 0.05, 'cosine')",
         "kmeans, k = 1,000, 25 rounds": f"sum(inertia) FROM kmeans({ITEMS}, 1000)",
     }
     heading(f"Whole tables on {vectors.name}", "job", "time", "of it on the worker", "result")

@@ -11,6 +11,7 @@ import numpy as np
 from bench import sets
 from bench.clients import searches
 from bench.common import Bench, duration, heading, race, row, seconds
+from bench.devices import each_device
 from bench.embeddings import load_resident
 from bench.index import create_hnsw, load_queries
 from harness import data
@@ -46,10 +47,10 @@ def _ranks(rows: Matrix, query: Matrix) -> list[int]:
 
 def load_tenants(bench: Bench, rows_file: Path) -> int:
     """Returns the number of rows. A row's tenant and its rank each stand in several columns."""
-    rows = np.load(rows_file).astype("f4")
-    queries = np.vstack([np.load(file) for file in bench.query_files]).astype("f4")
-    np.random.default_rng(0).shuffle(queries)
-    queries = np.resize(queries, (sets.QUERIES, rows.shape[1]))
+    vectors = sets.from_files(rows_file, *bench.query_files)
+    rows, queries, name = vectors.rows, vectors.queries, f"{vectors.name}, with tenants"
+    if bench.loaded == name:
+        return len(rows)
     db, random = bench.db, np.random.default_rng(0)
     shares = [*SHARES, *[(1 - sum(SHARES)) / SMALL_TENANTS] * SMALL_TENANTS]
     names = [*range(len(SHARES)), *range(100, 100 + SMALL_TENANTS)]
@@ -74,6 +75,7 @@ def load_tenants(bench: Bench, rows_file: Path) -> int:
         ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON items USING ({POLICY})""")
     db.run("VACUUM ANALYZE items, queries, access")
     db.run("CHECKPOINT")
+    bench.loaded = name
     return len(rows)
 
 
@@ -132,12 +134,13 @@ def _own_scan(bench: Bench, case: Case) -> str:
     return duration(statistics.median(plan["Actual Total Time"] for plan in plans) / 1000)
 
 
-def _crowds(bench: Bench) -> None:
-    conditions = {"no filter": "true", "a tenant each": "tenant = 100 + :client_id"}
-    heading("32 clients, in the worker", "", "a second")
-    for name, condition in conditions.items():
-        sql = TOP_TEN.format(condition, ":n")
-        row(name, f"{searches(bench, '-c pgexact.offload=required', 32, 100, sql).rate:,.0f}")
+def _crowds(bench: Bench, device: str) -> str:
+    rates = (
+        searches(bench, "-c pgexact.offload=required", 32, 100, TOP_TEN.format(where, ":n")).rate
+        for where in ("true", "tenant = 100 + :client_id")
+    )
+    told = "On {}, 32 clients get {:,.0f} searches a second, and with a tenant each {:,.0f}."
+    return told.format(device, *rates)
 
 
 def filtered_searches(bench: Bench) -> None:
@@ -145,7 +148,6 @@ def filtered_searches(bench: Bench) -> None:
         print("skipped: tenants, which needs --rows and --queries")
         return
     db, count = bench.db, load_tenants(bench, bench.rows_file)
-    load_resident(bench)
     db.run("SET max_parallel_workers_per_gather = 2")
     cases = [Case("no filter", 1, "$2 >= 0", 0), *_cases(count)]
     table: list[list[str]] = [[case.name, f"{100 * case.share:g}%"] for case in cases]
@@ -156,17 +158,25 @@ def filtered_searches(bench: Bench) -> None:
         cells += [duration(taken), _own_scan(bench, case)]
         expected.append(found)
     db.run("ROLLBACK")
-    for offload, plan_mode in itertools.product(["required", "off"], ["generic", "custom"]):
+    columns, notes = ["filter", "keeps", "no exact index", "its index alone"], []
+
+    def add_columns(place: str, offload: str) -> None:
         db.run(f"SET pgexact.offload = {offload}")
-        for case, cells, right in zip(cases, table, expected, strict=True):
-            taken, found = _time(bench, case, plan_mode)
-            if len(found) != len(right) or len(found - right) > 1:  # the tenth may tie
-                raise AssertionError(f"the index changes the rows of {case}")
-            cells.append(duration(taken))
-    _crowds(bench)
-    columns = ["filter", "keeps", "no exact index", "its index alone"]
-    columns += ["worker: generic plan", "custom", "backend: generic plan", "custom"]
+        for plan_mode in ("generic", "custom"):
+            columns.append(f"{place}, {plan_mode} plan")
+            for case, cells, right in zip(cases, table, expected, strict=True):
+                taken, found = _time(bench, case, plan_mode)
+                if len(found) != len(right) or len(found - right) > 1:  # the tenth may tie
+                    raise AssertionError(f"the index changes the rows of {case}")
+                cells.append(duration(taken))
+
+    for device in each_device(bench):
+        load_resident(bench)
+        add_columns(device, "required")
+        notes.append(_crowds(bench, device))
+    add_columns("backend", "off")
     db.run("DROP INDEX exact")
+    bench.loaded = ""
     if bench.with_hnsw:
         columns += ["HNSW", "its recall"]
         create_hnsw(bench)
@@ -177,4 +187,5 @@ def filtered_searches(bench: Bench) -> None:
     heading(f"Filtered top 10 of {bench.rows_file.stem}, {count:,} rows", *columns)
     for cells in table:
         row(*cells)
+    print("", *notes, sep="\n")
     db.run("RESET ALL; DROP TABLE items, access")
