@@ -149,20 +149,31 @@ def from_files(bench: Bench) -> None:
         query_sets[file] = np.resize(queries, (sets.QUERIES, rows.shape[1]))
     references = {file: _reference(rows, queries) for file, queries in query_sets.items()}
     name = f"{bench.rows_file.stem}, {len(rows):,} × {rows.shape[1]}"
-    load(bench, sets.VectorSet(name, rows, query_sets[bench.query_files[0]]), indexed=False)
-    notes = [
-        f"The exact index was built in {duration(seconds(lambda: create_index(bench, 'cosine')))}."
-    ]
-    bench.db.run("CHECKPOINT")
+    notes = []
+    # The section tenants leaves these rows with their HNSW index, which takes minutes to build.
+    if bench.loaded != f"{name}, with HNSW":
+        load(bench, sets.VectorSet(name, rows, query_sets[bench.query_files[0]]), indexed=False)
+        if bench.with_hnsw:
+            notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
+    bench.loaded = ""
+
+    def measure(label: str, setting: str) -> list[plot.Point]:
+        """A point for each file of queries."""
+        files = _each_query_set(bench, query_sets)
+        return [_measure(bench, file, label, setting, references[file]) for file in files]
 
     columns = "one client: mean", "p99", "32 clients, a second", "all ten right", "recall"
     heading(f"Top 10 of {name}, through pgbench", "", *columns)
-    points: dict[Path, list[plot.Point]] = {file: [] for file in query_sets}
+    widths = (40, 200) if bench.with_hnsw else ()
+    peers = {n: measure(f"HNSW, ef_search {n}", f"hnsw.ef_search={n}") for n in widths}
+    bench.db.run("DROP INDEX IF EXISTS hnsw")
+    built = seconds(lambda: create_index(bench, "cosine"))
+    notes.append(f"The exact index was built in {duration(built)}.")
+    bench.db.run("CHECKPOINT")
+    own = []
     for device in each_device(bench):
         short_codes = load_resident(bench)
-        for file in _each_query_set(bench, query_sets):
-            own = f"pgexact, {device}", "pgexact.offload=required"
-            points[file].append(_measure(bench, file, *own, references[file]))
+        own.append(measure(f"pgexact, {device}", "pgexact.offload=required"))
         if survived := bench.db.value("SELECT short_codes_survived FROM pgexact_resident"):
             short_codes += f"; {survived:.1%} of the rows survive"
         notes.append(f"Short codes on the {device} device: {short_codes}.")
@@ -171,13 +182,9 @@ def from_files(bench: Bench) -> None:
         _panorama(rows, query_sets)
     else:
         notes.append("Faiss was skipped, since it is not installed.")
-    if bench.with_hnsw:
-        notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
-        for file in _each_query_set(bench, query_sets):
-            for width in (40, 200):
-                peer = f"HNSW, ef_search {width}", f"hnsw.ef_search={width}"
-                points[file].append(_measure(bench, file, *peer, references[file]))
-                notes.append(f"Beside {peer[0]}, {_gain(points[file][0], points[file][-1])}.")
+    for width, points in peers.items():
+        notes.append(f"Beside HNSW, ef_search {width}, {_gain(own[0][0], points[0])}.")
     print("", *notes, sep="\n")
     if bench.plot_file is not None:
-        plot.draw(points[bench.query_files[0]], f"Top 10 of {name}, through SQL", bench.plot_file)
+        firsts = [points[0] for points in [*own, *peers.values()]]
+        plot.draw(firsts, f"Top 10 of {name}, through SQL", bench.plot_file)

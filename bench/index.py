@@ -27,6 +27,7 @@ def create_hnsw(bench: Bench) -> None:
     bench.db.run("""SET maintenance_work_mem = '12GB'; SET max_parallel_maintenance_workers = 64;
                     ALTER TABLE items SET (parallel_workers = 15)""")
     bench.db.run("CREATE INDEX hnsw ON items USING hnsw (e vector_cosine_ops)")
+    bench.db.run("ALTER TABLE items RESET (parallel_workers)")
 
 
 def load_queries(bench: Bench, queries: Matrix) -> None:

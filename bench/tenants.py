@@ -176,10 +176,12 @@ def filtered_searches(bench: Bench) -> None:
         notes.append(_crowds(bench, device))
     add_columns("backend", "off")
     db.run("DROP INDEX exact")
-    bench.loaded = ""
+    loaded, bench.loaded = bench.loaded, ""
     if bench.with_hnsw:
         columns += ["HNSW", "its recall"]
-        create_hnsw(bench)
+        notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
+        db.run("CHECKPOINT")
+        bench.loaded = loaded.replace("with tenants", "with HNSW")
         db.run(ITERATIVE)
         for case, cells, right in zip(cases, table, expected, strict=True):
             taken, found = _time(bench, case, "custom")
@@ -188,4 +190,4 @@ def filtered_searches(bench: Bench) -> None:
     for cells in table:
         row(*cells)
     print("", *notes, sep="\n")
-    db.run("RESET ALL; DROP TABLE items, access")
+    db.run("RESET ALL; DROP TABLE access")
