@@ -349,10 +349,15 @@ def test_auto_skips_a_gpu_that_fails_its_first_kernel(settings_for, fault):
         assert "no GPU is used: cuda failed its test" in driver and worker(db, "restarts") == 1
 
 
-def test_backend_searches_an_index_that_the_device_has_no_kernel_for(faulty):
+def test_host_searches_an_index_that_the_device_has_no_kernel_for(faulty):
     with tables_in(Cluster(faulty)) as db:
         wait_for_worker(db)
         set_fault(db, "no_kernel")
         db.run(f"{FORCE_INDEX}; SET pgexact.offload = always")
         search(db, 0)
-        assert fallbacks(db) == {"no device memory": 1} and worker(db, "breaker") == "closed"
+        assert worker(db, "breaker") == "closed"
+        if faulty["pgexact.device"] == "cpu":
+            assert fallbacks(db) == {"no device memory": 1}
+        else:  # beside a GPU, the worker's threads take the index
+            assert fallbacks(db) == {}
+            assert db.value("SELECT scans > 0 AND host_bytes = bytes FROM pgexact_resident")
