@@ -1,6 +1,7 @@
 """Generated queries give the same rows with the indexes as without them, and no new error."""
 
 import os
+import re
 from collections import Counter
 
 import pytest
@@ -13,6 +14,7 @@ from queries import DROP_EXACT_INDEXES, Generator, create_tables
 COUNT = int(os.environ.get("PGEXACT_QUERIES", 1200))
 SEED = os.environ.get("PGEXACT_SEED", "")
 SEQUENTIAL = "SET enable_indexscan = off; SET enable_bitmapscan = off"
+OVERFLOW, NULL_ELEMENT = "22003", "22004"
 OUR_NODES = ["Exact Scan", "Exact Lookahead", "Index Scan"]
 # What must also turn up in plans that use an exact index.
 COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on", "Recursive"]
@@ -23,6 +25,7 @@ COMPANIONS += [
     "Best Rows By",
     "First of Group",
     "Second Index",
+    "Nested Loop",
 ]
 
 
@@ -57,17 +60,27 @@ def outcome(db, case, settings):
         db.run("ROLLBACK; DEALLOCATE ALL")
 
 
-def differs(db, case, found):
+def may_fail_sooner(case, features, error):
+    """Whether it is one of the exceptions that docs/scan-node.md lists."""
+    if "enable_scan_node = 'off'" in case.settings:  # a plain index scan
+        return error.sqlstate[:2] == "22"
+    if error.sqlstate == NULL_ELEMENT:  # a query vector, for a row that a later join drops
+        return "Nested Loop" in features
+    joins_partitions = {"Nested Loop", "Merge Append"} <= features
+    stops_at_first_row = re.search(r"EXISTS \(SELECT FROM \w+ a ", case.setup + case.explained)
+    return error.sqlstate == OVERFLOW and bool(joins_partitions or stops_at_first_row)
+
+
+def differs(db, case, features, found):
     """Describes the difference from a plan with no exact index, if there is one."""
     if isinstance(found, DatabaseError):
         # The settings decide where PostgreSQL evaluates an expression, so compare under the same.
         expected = outcome(db, case, f"{case.settings}; {case.context}; {DROP_EXACT_INDEXES}")[1]
         same = found.sqlstate[:2] == "22" and isinstance(expected, DatabaseError)
-        # A plain index scan computes its query and the distances before it filters, as any does.
-        same |= found.sqlstate[:2] == "22" and "enable_scan_node = 'off'" in case.settings
+        same |= may_fail_sooner(case, features, found)
     else:
-        features, expected = outcome(db, case, f"{SEQUENTIAL}; {case.context}")
-        assert not features
+        ours, expected = outcome(db, case, f"{SEQUENTIAL}; {case.context}")
+        assert not ours
         # An index may spare a query the rows on which it would fail.
         same = found == expected or isinstance(expected, DatabaseError)
     return None if same else f"{str(found)[:300]}\ninstead of\n{str(expected)[:300]}"
@@ -81,7 +94,7 @@ def test_an_index_never_changes_an_answer(db, place):
         features, found = outcome(db, case, f"{case.settings}; {case.context}")
         failed = isinstance(found, DatabaseError)
         counts.update([*features, "errors" if failed else "indexed" if features else "not indexed"])
-        if (features or failed) and (difference := differs(db, case, found)):
+        if (features or failed) and (difference := differs(db, case, features, found)):
             statements = ";\n".join([case.settings, case.context, case.setup, *case.statements])
             differences.append(f"-- query {number}\n{statements};\n{difference}\n")
     print(dict(counts))
