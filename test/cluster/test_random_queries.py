@@ -1,4 +1,4 @@
-"""Generated queries give the same rows with the indexes as without them, and no new error."""
+"""Generated queries give the same rows with the indexes as without them, and no unlisted error."""
 
 import os
 import re
@@ -26,6 +26,7 @@ COMPANIONS += [
     "First of Group",
     "Second Index",
     "Nested Loop",
+    "Semi Join",
 ]
 
 
@@ -65,7 +66,7 @@ def may_fail_sooner(case, features, error):
     if "enable_scan_node = 'off'" in case.settings:  # a plain index scan
         return error.sqlstate[:2] == "22"
     if error.sqlstate == NULL_ELEMENT:  # a query vector, for a row that a later join drops
-        return "Nested Loop" in features
+        return "Semi Join" in features
     joins_partitions = {"Nested Loop", "Merge Append"} <= features
     stops_at_first_row = re.search(r"EXISTS \(SELECT FROM \w+ a ", case.setup + case.explained)
     return error.sqlstate == OVERFLOW and bool(joins_partitions or stops_at_first_row)
