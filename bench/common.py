@@ -1,7 +1,6 @@
 """Timing and reporting."""
 
 import importlib
-import importlib.util
 import os
 import random
 import statistics
@@ -53,10 +52,6 @@ def race(actions: Sequence[Callable[[], object]], budget: float = 2) -> list[flo
         for i in random.sample(range(len(actions)), len(actions)):
             times[i].append(seconds(actions[i]))
     return [statistics.median(each) for each in times]
-
-
-def has_module(name: str) -> bool:
-    return importlib.util.find_spec(name) is not None
 
 
 def optional_module(name: str) -> Any:

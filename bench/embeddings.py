@@ -10,16 +10,7 @@ import numpy as np
 
 from bench import plot, sets
 from bench.clients import searches
-from bench.common import (
-    Bench,
-    duration,
-    has_module,
-    heading,
-    optional_module,
-    row,
-    run_program,
-    seconds,
-)
+from bench.common import Bench, duration, heading, optional_module, row, run_program, seconds
 from bench.devices import each_device
 from bench.index import create_hnsw, create_index, load, load_queries, top_ten
 from bench.tables import join_at_worker, vector_file
@@ -61,7 +52,9 @@ def _gain(own: plot.Point, peer: plot.Point) -> str:
 
 def _panorama(rows: Matrix, query_sets: dict[Path, Matrix]) -> None:
     """Faiss's fastest exact index. On unit vectors, its Euclidean order is the cosine's."""
-    faiss, dims = optional_module("faiss"), rows.shape[1]
+    if not (faiss := optional_module("faiss")):
+        return
+    dims = rows.shape[1]
     rows = rows / np.linalg.norm(rows, axis=1, keepdims=True)
     index = faiss.index_factory(dims, f"PCA{dims},FlatL2Panorama8_512")
     index.train(rows[:50_000])
@@ -140,19 +133,20 @@ def from_files(bench: Bench) -> None:
     if bench.rows_file is None:
         print("skipped: embeddings, which needs --rows and --queries")
         return
-    rows = np.load(bench.rows_file).astype("f4")
+    shape = np.load(bench.rows_file, "r").shape
     query_sets = {}
     for file in bench.query_files:
         queries = np.load(file).astype("f4")
-        if rows.ndim != 2 or queries.shape[1:] != rows.shape[1:]:
-            raise SystemExit(f"{file} has the shape {queries.shape}, and the rows {rows.shape}")
-        query_sets[file] = np.resize(queries, (sets.QUERIES, rows.shape[1]))
+        if len(shape) != 2 or queries.shape[1:] != shape[1:]:
+            raise SystemExit(f"{file} has the shape {queries.shape}, and the rows {shape}")
+        query_sets[file] = np.resize(queries, (sets.QUERIES, shape[1]))
+    vectors = sets.from_files(bench.rows_file, *bench.query_files)
+    rows, name = vectors.rows, vectors.name
     references = {file: _reference(rows, queries) for file, queries in query_sets.items()}
-    name = f"{bench.rows_file.stem}, {len(rows):,} × {rows.shape[1]}"
     notes = []
     # The section tenants leaves these rows with their HNSW index, which takes minutes to build.
     if bench.loaded != f"{name}, with HNSW":
-        load(bench, sets.VectorSet(name, rows, query_sets[bench.query_files[0]]), indexed=False)
+        load(bench, vectors, indexed=False)
         if bench.with_hnsw:
             notes.append(f"HNSW was built in {duration(seconds(lambda: create_hnsw(bench)))}.")
     bench.loaded = ""
@@ -178,10 +172,7 @@ def from_files(bench: Bench) -> None:
             short_codes += f"; {survived:.1%} of the rows survive"
         notes.append(f"Short codes on the {device} device: {short_codes}.")
     bench.db.run("DROP INDEX exact")
-    if has_module("faiss"):
-        _panorama(rows, query_sets)
-    else:
-        notes.append("Faiss was skipped, since it is not installed.")
+    _panorama(rows, query_sets)
     for width, points in peers.items():
         notes.append(f"Beside HNSW, ef_search {width}, {_gain(own[0][0], points[0])}.")
     print("", *notes, sep="\n")
