@@ -61,6 +61,14 @@ def test_driver_out_of_memory_leaves_the_worker_running(db):
     assert worker(db, "restarts") == 0
 
 
+def test_wait_that_runs_out_of_memory_is_repeated(db):
+    set_fault(db, "full_waiting")
+    db.run("SET pgexact.offload = required")
+    search(db, 0)
+    join(db, 1)
+    assert worker(db, "restarts") == 0
+
+
 @pytest.mark.parametrize("has_driver", [True, False], ids=["software", "none"])
 def test_auto_passes_over_vulkan_without_a_gpu(monkeypatch, has_driver):
     if vulkan_kind() is None or (has_driver and vulkan_kind() != "software"):

@@ -3,6 +3,7 @@
 // device.
 #include <vulkan/vk_layer.h>
 
+#include <atomic>
 #include <fstream>
 #include <string>
 
@@ -60,14 +61,23 @@ VkResult submit(VkQueue queue, uint32_t count, const VkSubmitInfo* work, VkFence
   return has_fault("lost") ? VK_ERROR_DEVICE_LOST : NEXT(vkQueueSubmit)(queue, count, work, fence);
 }
 
+// A device is reported lost only once it is idle, because the caller may then free what it was
+// using.
+template <class Wait>
+VkResult faulty_wait(const Wait& wait) {
+  static std::atomic<unsigned> calls = 0;
+  if (has_fault("full_waiting") && ++calls % 2 == 1) return VK_ERROR_OUT_OF_HOST_MEMORY;
+  const VkResult result = wait();
+  return result == VK_SUCCESS && has_fault("lost_waiting") ? VK_ERROR_DEVICE_LOST : result;
+}
+
 VkResult poll_fence(VkDevice device, VkFence fence) {
-  return has_fault("lost_waiting") ? VK_ERROR_DEVICE_LOST : NEXT(vkGetFenceStatus)(device, fence);
+  return faulty_wait([&] { return NEXT(vkGetFenceStatus)(device, fence); });
 }
 
 VkResult wait_for_fences(VkDevice device, uint32_t count, const VkFence* fences, VkBool32 all,
                          uint64_t timeout) {
-  const VkResult result = NEXT(vkWaitForFences)(device, count, fences, all, timeout);
-  return has_fault("lost_waiting") ? VK_ERROR_DEVICE_LOST : result;
+  return faulty_wait([&] { return NEXT(vkWaitForFences)(device, count, fences, all, timeout); });
 }
 
 VkResult allocate(VkDevice device, const VkMemoryAllocateInfo* info,

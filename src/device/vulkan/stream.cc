@@ -101,16 +101,19 @@ void Stream::finish() {
     const std::lock_guard lock(queue_.turn);
     queue_.queue.submit(vk::SubmitInfo({}, {}, *commands_), *done_);
   });
-  // The GPU may still be using the buffers after a failed wait, so no such failure is survivable.
-  try {
-    for (const Stopwatch polled; polls_ && polled.seconds() < polling_seconds;) {
-      if (done_.getStatus() == vk::Result::eSuccess) return;
-    }
-    while (context_.device.waitForFences(*done_, VK_TRUE, UINT64_MAX) == vk::Result::eTimeout) {
-    }
-  } catch (const vk::SystemError& error) {
-    throw DeviceError(std::string("Vulkan: ") + error.what());
+  for (const Stopwatch waited; !is_done(polls_ && waited.seconds() < polling_seconds);) {
   }
+}
+
+// An exception frees buffers, so only a lost device may throw one while a submission is unfinished.
+bool Stream::is_done(bool polls) try {
+  return checked([&] {
+    const vk::Result result =
+        polls ? done_.getStatus() : context_.device.waitForFences(*done_, VK_TRUE, UINT64_MAX);
+    return result == vk::Result::eSuccess;
+  });
+} catch (const OutOfDeviceMemory&) {
+  return false;
 }
 
 Buffer Stream::grown(const Buffer& old, size_t bytes) {

@@ -57,6 +57,7 @@ class Stream {
  private:
   void dispatch(Kernel kernel, size_t work_groups, std::span<const std::byte> arguments);
   void wait_for_earlier_commands();
+  bool is_done(bool polls);
   void move_rows(const Buffer& held, const Tiling& tiling, std::span<const uint32_t> numbers,
                  const std::byte* from, std::byte* to);
 
