@@ -13,7 +13,9 @@ using Shader = std::array<std::span<const uint32_t>, 2>;
 
 constexpr const char* dot_product_extension = VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME;
 constexpr const char* matrix_extension = VK_NV_COOPERATIVE_MATRIX_EXTENSION_NAME;
+constexpr const char* subgroup_extension = VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME;
 using DotProductFeatures = vk::PhysicalDeviceShaderIntegerDotProductFeaturesKHR;
+using SubgroupFeatures = vk::PhysicalDeviceSubgroupSizeControlFeaturesEXT;
 
 vk::raii::Context open_library() try { return {}; } catch (const std::runtime_error&) {
   throw DeviceError("Vulkan: libvulkan.so.1 is not installed");
@@ -55,7 +57,8 @@ bool has_dot_product(const vk::raii::PhysicalDevice& gpu) {
 }
 
 bool has_matrices(const vk::raii::PhysicalDevice& gpu) {
-  if (!has_extension(gpu, matrix_extension)) return false;
+  if (!has_extension(gpu, matrix_extension) || !has_extension(gpu, subgroup_extension))
+    return false;
   const auto is_wanted = [](const vk::CooperativeMatrixPropertiesNV& shape) {
     using Type = vk::ComponentTypeNV;
     return shape.MSize == matrix_side && shape.NSize == matrix_side &&
@@ -65,6 +68,8 @@ bool has_matrices(const vk::raii::PhysicalDevice& gpu) {
   };
   const auto core = features_of<vk::PhysicalDeviceVulkan12Features>(gpu);
   return core.shaderInt8 != 0 && core.vulkanMemoryModel != 0 &&
+         core.vulkanMemoryModelDeviceScope != 0 &&
+         features_of<SubgroupFeatures>(gpu).computeFullSubgroups != 0 &&
          features_of<vk::PhysicalDeviceCooperativeMatrixFeaturesNV>(gpu).cooperativeMatrix != 0 &&
          std::ranges::any_of(gpu.getCooperativeMatrixPropertiesNV(), is_wanted);
 }
@@ -97,6 +102,7 @@ vk::raii::Device make_device(const vk::raii::PhysicalDevice& gpu, uint32_t famil
                                          queue_priorities.data());
   DotProductFeatures dot_product(VK_TRUE);
   vk::PhysicalDeviceCooperativeMatrixFeaturesNV matrices(VK_TRUE);
+  auto subgroups = SubgroupFeatures().setComputeFullSubgroups(VK_TRUE);
   vk::PhysicalDeviceVulkan12Features core;
   std::vector<const char*> extensions;
   const auto enable = [&](const char* name, auto& features) {
@@ -106,7 +112,10 @@ vk::raii::Device make_device(const vk::raii::PhysicalDevice& gpu, uint32_t famil
   if (capabilities.dot_product) enable(dot_product_extension, dot_product);
   if (capabilities.matrices) {
     enable(matrix_extension, matrices);
-    core.setShaderInt8(VK_TRUE).setVulkanMemoryModel(VK_TRUE);
+    enable(subgroup_extension, subgroups);
+    // With the memory model on, every shader's atomics need its device scope.
+    core.setShaderInt8(VK_TRUE).setVulkanMemoryModel(VK_TRUE).setVulkanMemoryModelDeviceScope(
+        VK_TRUE);
   }
   vk::DeviceCreateInfo device({}, queues, {}, extensions);
   device.setPNext(&core);
@@ -131,6 +140,7 @@ struct KernelSource {
   const Shader& shader;
   uint32_t threads = group_threads;
   uint32_t queries = 1;  // of a thread
+  vk::PipelineShaderStageCreateFlags flags{};
 };
 
 vk::raii::Pipeline make_pipeline(const Context& context, const KernelSource& source) {
@@ -140,8 +150,8 @@ vk::raii::Pipeline make_pipeline(const Context& context, const KernelSource& sou
   const std::array<vk::SpecializationMapEntry, 2> places{{{0, 0, 4}, {1, 4, 4}}};
   const vk::SpecializationInfo special(places.size(), places.data(), sizeof constants,
                                        constants.data());
-  const vk::PipelineShaderStageCreateInfo stage({}, vk::ShaderStageFlagBits::eCompute, *shader,
-                                                "main", &special);
+  const vk::PipelineShaderStageCreateInfo stage(source.flags, vk::ShaderStageFlagBits::eCompute,
+                                                *shader, "main", &special);
   return {context.device, nullptr, vk::ComputePipelineCreateInfo({}, stage, *context.layout)};
 }
 
@@ -210,7 +220,10 @@ Context::Context(std::shared_ptr<Loader> opened, vk::raii::PhysicalDevice given,
                                            {screen_shader}}) {
     pipelines.push_back(make_pipeline(*this, source));
   }
-  if (capabilities.matrices) pipelines.push_back(make_pipeline(*this, {matrix_screen_shader}));
+  if (!capabilities.matrices) return;
+  pipelines.push_back(make_pipeline(
+      *this, {.shader = matrix_screen_shader,
+              .flags = vk::PipelineShaderStageCreateFlagBits::eRequireFullSubgroups}));
 }
 
 Context::Queue& Context::next_queue(Priority priority) {
