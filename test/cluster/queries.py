@@ -134,6 +134,8 @@ SETTINGS = {
     "enable_partitionwise_join": ["on", "off"],
     "work_mem": ["4MB", "64kB"],
     "parallel_setup_cost": [1000, 1000, 1000, 0],
+    # The leader would read a small table before its workers had started.
+    "parallel_leader_participation": ["on", "off", "off"],
     "pgexact.enable_scan_node": ["on"] * 7 + ["off"],
 }
 CURSOR_MOVES = ["FETCH 4", "FETCH BACKWARD 2", "FETCH 90", "FETCH ABSOLUTE 3", "FETCH LAST"]
@@ -359,6 +361,14 @@ class Generator:
             f"{near.value} BETWEEN SYMMETRIC {last} AND 1",
         )
         return f"SELECT a.id {self.some_rows(condition)} ORDER BY {near.order}, 1 {self.limit()}"
+
+    def shape_more_rows_read_than_planned(self):
+        """The planner cannot see that few rows make an output, so a fallback must start again."""
+        self.fixed_settings = f"; SET parallel_setup_cost = {self.pick(1000, 0, 0)}"
+        near = self.distance("a")
+        return f"""SELECT unnest(CASE WHEN a.id % {self.pick(70, 150)} = 1 THEN ARRAY[a.id] END)
+                   FROM t a WHERE {self.filters("a", "a.id % 5 < 4")}
+                   ORDER BY {near.order}, a.id LIMIT {self.pick(4, 9)}"""
 
     def shape_query_from_another_table(self):
         outer = self.pick(

@@ -123,3 +123,11 @@ def test_the_table_is_read_in_parallel(db):
         assert node["Finished in Parallel"] == 1 and node["Plans"][-1]["Workers Planned"] == 2
     db.run("SET max_parallel_workers_per_gather = 0")
     assert search(db, "id % 9000 = $1", 3)["Finished Sequentially"] == 1
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_parallel_workers_go_past_a_guessed_limit(db, workers):
+    """The node guesses a LIMIT that it cannot see, and starts again when more rows are read."""
+    db.run(f"""SET parallel_setup_cost = 0; ALTER TABLE t SET (parallel_workers = {workers});
+               SET parallel_leader_participation = off; SET work_mem = '64kB'""")
+    assert search(db, "id % 2 + $1 = 3", 3, "(SELECT 14000)")["Finished in Parallel"] == 1

@@ -2,17 +2,23 @@
 
 namespace pgexact::node {
 
+// Workers stop at the bound of a plan's first run, even after a rescan. So a higher bound takes a
+// new state of the plan.
 void ParallelRows::begin(size_t bound) {
   EState* executor = node_.ss.ps.state;
   const InContext lasting(executor->es_query_cxt);
+  const size_t most_rows = bound > 0 ? bound : SIZE_MAX;
   pg([&] {
-    const bool is_new = state_ == nullptr;
-    if (is_new) {
-      state_ = ExecInitNode(plan_, executor, flags_);
-      node_.custom_ps = lappend(node_.custom_ps, state_);
+    if (most_rows <= most_rows_) return ExecReScan(state_);
+    if (state_ != nullptr) {
+      node_.custom_ps = list_delete_ptr(node_.custom_ps, state_);
+      ExecShutdownNode(state_);
+      ExecEndNode(state_);
     }
+    state_ = ExecInitNode(plan_, executor, flags_);
+    node_.custom_ps = lappend(node_.custom_ps, state_);
     ExecSetTupleBound(bound > 0 ? static_cast<int64>(bound) : -1, state_);
-    if (!is_new) ExecReScan(state_);
+    most_rows_ = most_rows;
   });
 }
 

@@ -23,6 +23,7 @@ class ParallelRows {
   Plan* plan_;
   int flags_;
   PlanState* state_ = nullptr;
+  size_t most_rows_ = 0;  // that `state_` can give
 };
 
 }  // namespace pgexact::node
