@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "codec/int8/bounds.h"
-#include "jobs/grouping.h"
+#include "util/grouping.h"
 
 namespace pgexact {
 

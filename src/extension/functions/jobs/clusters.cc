@@ -5,7 +5,7 @@
 #include "extension/functions/jobs/intake.h"
 #include "extension/functions/jobs/placed_job.h"
 #include "extension/monitor/progress.h"
-#include "jobs/grouping.h"
+#include "util/grouping.h"
 
 namespace pgexact {
 namespace {

@@ -2,11 +2,12 @@
 // group, on which reproducible sums depend.
 #pragma once
 
+#include <cstdint>
 #include <numeric>
 #include <span>
 #include <vector>
 
-#include "vector/rows.h"
+#include "util/range.h"
 
 namespace pgexact {
 
