@@ -75,6 +75,25 @@ struct Pairs {
   Range rows;
 };
 
+// Only each query's k nearest rows matter, of those whose tag is not its own. The spans are of
+// whole blocks.
+struct Nearest {
+  size_t k;
+  std::span<const CodeStats> query_stats;  // if there are codes
+  std::span<const int64_t> query_tags;     // or none
+  std::span<const int64_t> row_tags;
+
+  bool have_equal_tags(size_t query, size_t row) const {
+    return !query_tags.empty() && !row_tags.empty() && query_tags[query] == row_tags[row];
+  }
+};
+
+// What became of the pairs that passed a call's screening.
+struct Effort {
+  size_t verified = 0;     // had their distance computed
+  size_t passed_over = 0;  // were ruled out by their query's k nearest
+};
+
 // Rows of a block, sorted into groups.
 struct Groups {
   std::span<const uint32_t> members;
@@ -91,6 +110,7 @@ struct SliceLimits {
   size_t full_work;   // the same, in full precision
   size_t matches;     // at least `queries`
   size_t streams;     // how many threads, taking turns at calls, keep the device busy
+  size_t stride = 1;  // how many times k matches a query may have, if the device passes over most
 };
 
 // What bears on projecting a job's vectors: rough ratios to the speed of screening.
@@ -121,11 +141,13 @@ class JoinDevice {
 
   // Replaces `out` with the pairs whose distance is at or under their query's cutoff, in any
   // order. With `coefficients`, computes only the distances of pairs that may_match(). Both spans
-  // start at the first query of the range. Returns how many distances that was. May return nothing,
-  // but only for a slice of more than limits().matches pairs: try a smaller one.
-  virtual std::optional<size_t> match(const Pairs& pairs,
+  // start at the first query of the range. May leave out pairs that do not matter to `nearest`, but
+  // keeps ties. May return nothing, but only for a slice of more than limits().matches pairs: try a
+  // smaller one.
+  virtual std::optional<Effort> match(const Pairs& pairs,
                                       std::span<const QueryCoefficients> coefficients,
-                                      std::span<const double> cutoffs, std::vector<Match>& out) = 0;
+                                      std::span<const double> cutoffs, const Nearest& nearest,
+                                      std::vector<Match>& out) = 0;
 
   // For dense vectors: the metric's main sum for every pair, a query's pairs together. At most
   // limits().matches.

@@ -23,12 +23,16 @@ class Job::Slice {
         step_(step),
         queries_(queries),
         most_rows_(std::clamp<size_t>(job.pairs_per_call() / queries.count, 1, most_call_rows)),
+        nearest_{job.spec_.output == Output::pairs ? SIZE_MAX : step.k, job.query_stats_,
+                 job.queries_.tags, job.rows_.tags},
+        stride_(first_stride()),
         coefficients_(job.spec_.coded() ? queries.count : 0),
         known_cutoffs_(coefficients_.size(), NAN) {}
 
   // Each range is about as long as all that came before. It then adds about k matches a query and
   // tightens the cutoffs for the next, so a query verifies O(k log n) of n rows. Cutoffs that prove
   // tight from the start allow longer ranges, and `first_rows` passes that on to the next slice.
+  // A device that verifies about k of any number of matches gets ranges `stride_` times as long.
   std::vector<Match> neighbours(std::atomic<size_t>& first_rows) {
     const std::span<const double> given = given_cutoffs();
     TopK best({given.begin(), given.end()}, step_.k);
@@ -40,7 +44,8 @@ class Job::Slice {
       for (const Match& match : found_) {
         best.offer(match.query - queries_.first, {match.distance, match.row});
       }
-      wanted = rows * queries_.count / (found_.size() + 1) * std::min(step_.k + 1, rows);
+      wanted =
+          rows * queries_.count / (found_.size() + passed_over_ + 1) * std::min(step_.k + 1, rows);
       if (first) first_rows = wanted;
     }
     std::vector<Match> kept;
@@ -66,33 +71,47 @@ class Job::Slice {
   }
 
  private:
+  // Listing a pair costs the host as much as verifying some tens of dimensions. The list keeps room
+  // for three pairs that pass in vain beside each match.
+  size_t first_stride() const {
+    if (!job_.spec_.coded() || job_.spec_.output == Output::pairs) return 1;
+    const SliceLimits limits = job_.device_.limits();
+    const size_t fitting =
+        limits.matches / (4 * queries_.count) / (std::min(step_.k, step_.rows.count) + 8);
+    return std::clamp<size_t>(std::min(fitting, job_.spec_.shape.dims / 64), 1, limits.stride);
+  }
+
   std::span<const double> given_cutoffs() const {
     return step_.cutoffs.subspan(queries_.first - step_.queries.first, queries_.count);
   }
 
-  // Sets found_ from up to `wanted` more rows, and returns how many that was.
+  // Sets found_ from about `wanted` more rows for each stride, and returns how many rows that was.
   size_t advance(size_t wanted, std::span<const double> cutoffs) {
     update_coefficients(cutoffs);
     const size_t left = step_.rows.count - done_;
     while (true) {
       job_.pause_();
+      const size_t longest = std::min(wanted, left) * stride_;
       // A short last range would cost a call of its own.
-      size_t count = std::min(wanted >= left / 2 ? left : wanted, most_rows_);
+      size_t count = std::min(longest >= left / 2 ? left : longest, most_rows_);
       if (count > row_multiple && count < left) count -= (done_ + count) % row_multiple;
       const Pairs pairs{job_.spec_.metric,
                         *job_.queries_.block,
                         queries_,
                         *job_.rows_.block,
                         {step_.rows.first + done_, count}};
-      if (const auto verified = job_.device_.match(pairs, coefficients_, cutoffs, found_)) {
-        if (!job_.projection_still_pays(queries_.count * count, *verified - found_.size())) {
+      if (const auto effort = job_.device_.match(pairs, coefficients_, cutoffs, nearest_, found_)) {
+        if (!job_.projection_still_pays(queries_.count * count, effort->verified - found_.size())) {
           throw ProjectionFailed();
         }
-        drop_equal_tags();
+        std::erase_if(found_, [&](const Match& match) {
+          return nearest_.have_equal_tags(match.query, match.row);
+        });
+        passed_over_ = effort->passed_over;
         done_ += count;
         return count;
       }
-      most_rows_ = std::max<size_t>(1, count / 4);
+      if (std::exchange(stride_, 1) == 1) most_rows_ = std::max<size_t>(1, count / 4);
     }
   }
 
@@ -106,18 +125,14 @@ class Job::Slice {
     }
   }
 
-  void drop_equal_tags() {
-    const std::vector<int64_t>& query_tags = job_.queries_.tags;
-    const std::vector<int64_t>& row_tags = job_.rows_.tags;
-    if (query_tags.empty() || row_tags.empty()) return;
-    std::erase_if(found_, [&](const Match& m) { return query_tags[m.query] == row_tags[m.row]; });
-  }
-
   Job& job_;
   const Step& step_;
   Range queries_;
   size_t most_rows_;
+  Nearest nearest_;
+  size_t stride_;
   size_t done_ = 0;
+  size_t passed_over_ = 0;  // by the last call
   std::vector<QueryCoefficients> coefficients_;
   std::vector<double> known_cutoffs_;
   std::vector<Match> found_;

@@ -92,10 +92,12 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice, GraphDevice {
     misbehave(fault_);
     return real_->joins().make_block(spec);
   }
-  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-                              std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<Effort> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, const Nearest& nearest,
+                              std::vector<Match>& out) override {
     misbehave(fault_);
-    const std::optional<size_t> done = real_->joins().match(pairs, coefficients, cutoffs, out);
+    const std::optional<Effort> done =
+        real_->joins().match(pairs, coefficients, cutoffs, nearest, out);
     if (fault_() == "blind") out.clear();
     return done;
   }

@@ -215,6 +215,8 @@ TEST_CASE("a join is exact at the most dimensions", "[device]") {
 TEST_CASE("a join is exact with more matches than one device call holds", "[device]") {
   on_every_device([](Device& device) {
     check_join(device, Kind::duplicates, Metric::l2, {Element::float32, 4}, 600, 2500, 2000, 2500);
+    // These rows have no bounds, so every pair is listed however small k is.
+    check_join(device, Kind::huge, Metric::l2, {Element::float32, 128}, 1000, 600, 2, 600);
   });
 }
 
@@ -358,6 +360,29 @@ TEST_CASE("rows with a query's tag are left out", "[device]") {
     REQUIRE(
         (join(device, Metric::l2, {rows.rows(), tags}, {rows.rows(), tags}, 3, 60) == expected));
   });
+}
+
+TEST_CASE("rows with a query's tag do not count among its nearest, however many", "[device]") {
+  const Shape shape{Element::float32, 200};
+  constexpr size_t k = 4;
+  std::vector<int64_t> tags(700);
+  for (size_t i = 0; i < tags.size(); ++i) tags[i] = static_cast<int64_t>(i % 2);
+  for (const Kind kind : all_kinds) {
+    const RowBuffer all = make_rows(kind, shape, tags.size(), 1);
+    const TaggedRows queries{all.rows().slice({0, 12}), std::span(tags).first(12)};
+    for (const Metric metric : coded_metrics) {
+      CAPTURE(kind, metric);
+      std::vector<Ranking> expected = every_pair(metric, queries.rows, all.rows(), tags.size());
+      for (size_t query = 0; query < expected.size(); ++query) {
+        std::erase_if(expected[query],
+                      [&](const auto& pair) { return tags[pair.second] == tags[query]; });
+        expected[query].resize(k);
+      }
+      on_every_device([&](Device& device) {
+        REQUIRE((join(device, metric, queries, {all.rows(), tags}, k, tags.size()) == expected));
+      });
+    }
+  }
 }
 
 TEST_CASE("a job past the device's memory fails and leaves nothing behind", "[device]") {

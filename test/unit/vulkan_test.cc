@@ -1,6 +1,7 @@
 // The vulkan device at the edges of a GPU's limits, and of its 32-bit arithmetic.
 #include <numeric>
 
+#include "codec/int8/bounds.h"
 #include "device/cpu/cpu_device.h"
 #include "jobs/job.h"
 #include "support.h"
@@ -81,6 +82,36 @@ TEST_CASE("a join whose codes fill several Vulkan buffers finds the cpu device's
   REQUIRE(expected.size() > 10'000);
   REQUIRE((close_pairs(*device, rows.rows()) == expected));
   REQUIRE(device->memory().used() == 0);
+}
+
+TEST_CASE("a Vulkan join verifies little more than each query's nearest rows", "[device]") {
+  Device* device = device_with_small_buffers();
+  if (device == nullptr) return;
+  constexpr size_t k = 5;
+  const RowBuffer buffer = make_rows(Kind::gaussian, {Element::float32, 100}, 300, 1);
+  const Rows rows = buffer.rows();
+  const Range queries{40, 20};
+  const std::vector<double> cutoffs(queries.count, INFINITY);
+  for (const Metric metric : coded_metrics) {
+    CAPTURE(metric);
+    const Coding coding{centre_for(metric, rows)};
+    std::vector<CodeStats> stats(rows.count);
+    const auto block =
+        device->joins().make_block({Side::candidates, metric, rows.shape, rows.count, true});
+    block->write(0, rows, &coding, stats);
+    for (size_t i = 0; i < rows.count; ++i) {
+      block->set_coefficients(i, std::array{row_coefficients(metric, stats[i])});
+    }
+    const std::vector everything(queries.count, cutoff_coefficients(metric, {}, INFINITY, 0));
+    std::vector<Match> found;
+    const Effort effort = device->joins()
+                              .match({metric, *block, queries, *block, {0, rows.count}}, everything,
+                                     cutoffs, {k, stats, {}, {}}, found)
+                              .value_or(Effort{});
+    REQUIRE(effort.verified + effort.passed_over == queries.count * rows.count);
+    REQUIRE(effort.verified <= 3 * k * queries.count);
+    REQUIRE(found.size() >= k * queries.count);
+  }
 }
 
 TEST_CASE("an index past the largest Vulkan buffer is searched in parts", "[device]") {

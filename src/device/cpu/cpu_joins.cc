@@ -197,8 +197,9 @@ class CpuJoins final : public JoinDevice {
     return std::make_unique<DenseBlock>(spec, memory_, pool_);
   }
 
-  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-                              std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<Effort> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, const Nearest& /*nearest*/,
+                              std::vector<Match>& out) override {
     const std::vector<PairPart> parts = split(pairs, pool_.size(), coefficients, cutoffs);
     std::vector<std::vector<Match>> found(parts.size());
     std::atomic<size_t> verified = 0;
@@ -206,7 +207,7 @@ class CpuJoins final : public JoinDevice {
               [&](size_t i) { verified += rows_of(pairs).match(parts[i], found[i]); });
     out.clear();
     for (const std::vector<Match>& some : found) out.insert(out.end(), some.begin(), some.end());
-    return out.size() <= limits().matches ? std::optional(verified.load()) : std::nullopt;
+    return out.size() <= limits().matches ? std::optional(Effort{verified}) : std::nullopt;
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {

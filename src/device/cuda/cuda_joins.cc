@@ -200,8 +200,9 @@ class CudaJoins final : public JoinDevice {
     return std::make_unique<CudaBlock>(jobs_, spec);
   }
 
-  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-                              std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<Effort> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, const Nearest& /*nearest*/,
+                              std::vector<Match>& out) override {
     const auto [lock, stream] = jobs_.take();
     const PairsView view = view_of(pairs);
     const size_t capacity = std::min(limits().matches, pairs.queries.count * pairs.rows.count);
@@ -237,7 +238,8 @@ class CudaJoins final : public JoinDevice {
     out.resize(counts[1]);
     stream.download<Match>(out, matches.items);
     stream.finish();
-    return coefficients.empty() ? pairs.queries.count * pairs.rows.count : counts[0];
+    return Effort{coefficients.empty() ? pairs.queries.count * pairs.rows.count
+                                       : size_t{counts[0]}};
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {

@@ -114,8 +114,9 @@ class OpenclJoins final : public JoinDevice {
     return std::make_unique<OpenclBlock>(jobs_, spec.shape, spec.cells, spec.coded);
   }
 
-  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-                              std::span<const double> cutoffs, std::vector<Match>& out) override {
+  std::optional<Effort> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, const Nearest& /*nearest*/,
+                              std::vector<Match>& out) override {
     const std::lock_guard lock(jobs_.turn);
     const OpenclBlock& queries = own(pairs.query_block);
     const OpenclBlock& rows = own(pairs.row_block);
@@ -141,7 +142,7 @@ class OpenclJoins final : public JoinDevice {
     if (counts[1] > capacity) return {};
     out.resize(counts[1]);
     jobs_.read<Match>(jobs_.matches, out);
-    return listed;
+    return Effort{listed};
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {

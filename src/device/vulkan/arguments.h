@@ -104,4 +104,12 @@ PGEXACT_STRUCT(ScreenArguments) {
   uint32_t room;  // for pairs
 };
 
+// A pair that may match, with the dot product of its codes. A shader writes it as one uvec4.
+PGEXACT_STRUCT(ScreenedPair) {
+  uint32_t query;
+  uint32_t row;
+  int32_t product;
+  uint32_t padding;
+};
+
 PGEXACT_END_NAMESPACE

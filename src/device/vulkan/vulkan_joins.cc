@@ -4,10 +4,10 @@
 #include <numeric>
 
 #include "codec/int8/encode_rows.h"
-#include "codec/int8/screen_kernel.h"
 #include "device/cpu/cpu_device.h"
 #include "device/vulkan/arguments.h"
 #include "device/vulkan/stream.h"
+#include "device/vulkan/verify.h"
 
 namespace pgexact::vulkan {
 namespace {
@@ -15,6 +15,8 @@ namespace {
 // While the host verifies one call's pairs, the GPU screens another's.
 constexpr size_t job_streams = 8;
 constexpr size_t most_call_queries = 21 * query_multiple;
+// Longer ranges verify fewer pairs, but list more.
+constexpr size_t range_stride = 7;
 
 static_assert(query_multiple % screened_queries == 0 && sizeof(RowCoefficients) == chunk_bytes);
 
@@ -58,8 +60,10 @@ class VulkanBlock final : public VectorBlock {
               const BlockSpec& spec)
       : streams_(streams),
         pool_(host.threads()),
-        host_share_(host_memory.take(spec.cells * spec.shape.row_bytes())),
+        host_share_(
+            host_memory.take(spec.cells * (spec.shape.row_bytes() + sizeof(RowCoefficients)))),
         vectors_(host.make_block({spec.side, spec.metric, spec.shape, spec.cells, false})),
+        coefficients_(spec.coded && spec.side == Side::candidates ? spec.cells : 0),
         header_tiling_{chunk_bytes, chunk_bytes, tile_rows, 0,
                        1 + divide_up(spec.shape.dims, chunk_bytes)},
         code_tiling_{spec.shape.dims, chunk_bytes, tile_rows, 1, header_tiling_.tile_pieces},
@@ -88,10 +92,12 @@ class VulkanBlock final : public VectorBlock {
   }
 
   void set_coefficients(size_t first, std::span<const RowCoefficients> given) override {
+    std::ranges::copy(given, &coefficients_[first]);
     store({first, given.size()}, header_tiling_, given.data());
   }
 
   const VectorBlock& vectors() const { return *vectors_; }
+  const RowCoefficients* coefficients() const { return coefficients_.data(); }
   const Tiling& code_tiling() const { return code_tiling_; }
 
   // Some of a block's rows that lie in one segment.
@@ -128,6 +134,7 @@ class VulkanBlock final : public VectorBlock {
   ThreadPool& pool_;
   Budget::Share host_share_;
   std::unique_ptr<VectorBlock> vectors_;
+  Array<RowCoefficients> coefficients_;
   Tiling header_tiling_;
   Tiling code_tiling_;
   size_t segment_rows_;
@@ -149,7 +156,7 @@ size_t spans_touched(Range range, size_t size) {
 // Appends the pairs that may match, unless that would make more than `most`.
 bool screen_pieces(JobStream& stream, const Tiling& tiling, const VulkanBlock::Piece& queries,
                    std::span<const QueryCoefficients> coefficients, const VulkanBlock::Piece& rows,
-                   size_t most, std::vector<Pair>& out) {
+                   size_t most, std::vector<ScreenedPair>& out) {
   const size_t room = std::min(most - out.size(), queries.rows.count * rows.rows.count);
   std::vector<QueryCoefficients> input(1 + coefficients.size());
   std::ranges::copy(coefficients, input.begin() + 1);
@@ -157,7 +164,7 @@ bool screen_pieces(JobStream& stream, const Tiling& tiling, const VulkanBlock::P
   stream.begin(std::array<const Buffer*, 4>{
       &stream.input.reserve(stream.context(), Memory::uncounted_device, bytes.size()),
       &stream.output.reserve(stream.context(), Memory::host,
-                             std::bit_ceil(1 + room) * sizeof(Pair)),
+                             std::bit_ceil(1 + room) * sizeof(ScreenedPair)),
       &queries.segment, &rows.segment});
   stream.upload(stream.input, bytes);
   const bool has_matrices = stream.context().capabilities.matrices;
@@ -173,14 +180,9 @@ bool screen_pieces(JobStream& stream, const Tiling& tiling, const VulkanBlock::P
   stream.finish();
   const size_t listed = *stream.output.data<uint32_t>();
   if (listed > room) return false;
-  out.insert(out.end(), stream.output.data<Pair>() + 1, stream.output.data<Pair>() + 1 + listed);
+  const auto* first = stream.output.data<ScreenedPair>() + 1;
+  out.insert(out.end(), first, first + listed);
   return true;
-}
-
-void prefetch_start(const Vector& vector) {
-  const std::span<const std::byte> bytes = vector.bytes();
-  for (size_t at = 0; at < std::min<size_t>(bytes.size(), 1024); at += 64)
-    __builtin_prefetch(&bytes[at]);
 }
 
 class VulkanJoins final : public JoinDevice {
@@ -193,8 +195,10 @@ class VulkanJoins final : public JoinDevice {
 
   SliceLimits limits() const override {
     const SliceLimits host = host_->limits();
-    return {most_call_queries, context_.work_limits().screening, host.full_work,
-            std::min(host.matches, slice_matches(context_.memory, job_streams) - 1), job_streams};
+    return {
+        most_call_queries, context_.work_limits().screening,
+        host.full_work,    std::min(host.matches, slice_matches(context_.memory, job_streams) - 1),
+        job_streams,       range_stride};
   }
 
   // The host rotates, fits and verifies. Its costs are in its own speed of screening, which is in
@@ -214,13 +218,21 @@ class VulkanJoins final : public JoinDevice {
     return std::make_unique<VulkanBlock>(context_, streams_, *host_, host_memory_, spec);
   }
 
-  std::optional<size_t> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-                              std::span<const double> cutoffs, std::vector<Match>& out) override {
-    if (coefficients.empty()) return host_->match(on_host(pairs), {}, cutoffs, out);
-    std::vector<Pair> screened;
+  std::optional<Effort> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
+                              std::span<const double> cutoffs, const Nearest& nearest,
+                              std::vector<Match>& out) override {
+    if (coefficients.empty()) return host_->match(on_host(pairs), {}, cutoffs, nearest, out);
+    std::vector<ScreenedPair> screened;
     if (!screen(pairs, coefficients, screened)) return {};
-    verify(on_host(pairs), screened, cutoffs, out);
-    return screened.size();
+    const VulkanBlock& rows = own(pairs.row_block);
+    return verify({pairs.metric,
+                   dense_rows(own(pairs.query_block).vectors(), {0, pairs.queries.end()}),
+                   dense_rows(rows.vectors(), {0, pairs.rows.end()}),
+                   {rows.coefficients(), pairs.rows.end()},
+                   pairs.queries,
+                   cutoffs,
+                   nearest},
+                  screened, threads(), out);
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {
@@ -233,7 +245,7 @@ class VulkanJoins final : public JoinDevice {
 
  private:
   bool screen(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
-              std::vector<Pair>& out) {
+              std::vector<ScreenedPair>& out) {
     const auto [lock, stream] = streams_.take();
     const VulkanBlock& row_block = own(pairs.row_block);
     for (const VulkanBlock::Piece& queries : own(pairs.query_block).pieces(pairs.queries)) {
@@ -246,29 +258,6 @@ class VulkanJoins final : public JoinDevice {
       coefficients = coefficients.subspan(queries.rows.count);
     }
     return true;
-  }
-
-  void verify(const Pairs& pairs, std::span<const Pair> screened, std::span<const double> cutoffs,
-              std::vector<Match>& out) {
-    const Rows queries = dense_rows(pairs.query_block, {0, pairs.queries.end()});
-    const Rows rows = dense_rows(pairs.row_block, {0, pairs.rows.end()});
-    const Sum sum = sum_for(pairs.metric);
-    // Enough pairs to be worth waking a thread for.
-    const size_t step = divide_up(size_t{1} << 18, std::max<size_t>(rows.shape.dims, 64));
-    out.resize(screened.size());
-    threads().run(divide_up(screened.size(), step), [&](size_t part) {
-      for (size_t i = part * step; i < std::min((part + 1) * step, screened.size()); ++i) {
-        const auto [query, row] = screened[i];
-        // Rows come in no order. The sums prefetch the rest of their first vector, and either order
-        // gives the same bits.
-        prefetch_start(rows[screened[std::min(i + 1, screened.size() - 1)].row]);
-        out[i] = {query, row,
-                  distance_from(pairs.metric, raw_sums(sum, rows[row], queries[query]))};
-      }
-    });
-    std::erase_if(out, [&](const Match& match) {
-      return !(match.distance <= cutoffs[match.query - pairs.queries.first]);
-    });
   }
 
   Context& context_;

@@ -68,9 +68,9 @@ void list_pairs(uint at, uint query, uint row) {
   }
   passed &= (1u << min(screen.end_query - min(query, screen.end_query), matrix_side)) - 1;
   if (passed == 0 || !is_asked(row)) return;
-  for (uint place = atomicAdd(listed, bitCount(passed)); passed != 0 && place < screen.room; ++place) {
-    pairs[1 + place] = uvec2(screen.query_origin + query + findLSB(passed), screen.row_origin + row);
-    passed &= passed - 1;
+  for (uint place = atomicAdd(listed, bitCount(passed)); passed != 0; passed &= passed - 1) {
+    const uint i = findLSB(passed);
+    put_pair(place++, query + i, row, strips[at + i * strip_pitch]);
   }
 }
 

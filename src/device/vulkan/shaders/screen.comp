@@ -72,10 +72,13 @@ void main() {
 
   if (passed == uvec2(0)) return;
   uint place = atomicAdd(listed, bitCount(passed.x) + bitCount(passed.y));
-  for (; passed != uvec2(0) && place < screen.room; ++place) {
-    const uint bit = passed.x != 0 ? findLSB(passed.x) : 32 + findLSB(passed.y);
-    passed &= passed.x != 0 ? uvec2(passed.x - 1, passed.y) : passed - 1;
-    pairs[1 + place] = uvec2(screen.query_origin + first_query + bit / thread_rows * query_lanes + own_query,
-                             screen.row_origin + first_row + bit % thread_rows * row_lanes + own_row);
+  // Unrolled, since a variable index would move the products out of registers.
+  [[unroll]] for (uint i = 0; i < thread_queries; ++i) {
+    [[unroll]] for (uint j = 0; j < thread_rows; ++j) {
+      const uint bit = i * thread_rows + j;
+      if ((passed[bit / 32] >> bit % 32 & 1) != 0) {
+        put_pair(place++, first_query + i * query_lanes + own_query, first_row + j * row_lanes + own_row, products[i][j]);
+      }
+    }
   }
 }
