@@ -125,6 +125,30 @@ def test_the_best_groups_come_from_a_plain_search(db):
         assert found["Rows Verified"] < 200 and found["Rows Surveyed"] == 0, sql
 
 
+def test_groups_and_ranks_keep_their_plain_search_when_a_pass_is_long(backend_db):
+    db, axes = backend_db, gaussian(8, 4096, 1)
+    data.create_table(db, "t", gaussian(2000, 8) @ axes, storage="EXTERNAL")
+    db.run("ALTER TABLE t ADD tenant integer; UPDATE t SET tenant = id % 7; ANALYZE t")
+    create_index(db, "cosine")
+    near = f"(e <=> {vector_text(axes[0])})"
+    for rows in ["t", f"t WHERE {near} < 0.9"]:
+        for sql in [
+            f"SELECT tenant, min({near}) FROM {rows} GROUP BY 1 ORDER BY 2 LIMIT 3",
+            f"""SELECT * FROM (SELECT DISTINCT ON (tenant) id, {near} AS d FROM {rows}
+                  ORDER BY tenant, d) s ORDER BY d LIMIT 3""",
+            f"""SELECT * FROM (SELECT id, row_number() OVER (ORDER BY {near}) AS n FROM {rows}) s
+                  WHERE n <= 3""",
+        ]:
+            found = searched(db, sql)
+            assert found["Rows Verified"] < 100 and found["Rows Surveyed"] == 0, sql
+    assert searched(db, f"SELECT tenant, min({near}) FROM t GROUP BY 1", False)["Rows Surveyed"] > 0
+
+
+def test_a_loose_threshold_under_a_join_still_stops_at_the_limit(db):
+    joined = f"t JOIN documents d USING (document) WHERE d.document < 150 AND {NEAR} < 0.9"
+    assert verified(db, f"SELECT id FROM {joined} ORDER BY {NEAR} LIMIT 10") < 400
+
+
 def test_max_ignores_null_unless_a_group_has_nothing_else(db):
     db.run("INSERT INTO t (id, document) VALUES (-1, -1), (-2, 5), (-3, -1)")
     sql = f"SELECT document, max(1 - {NEAR}) FROM t GROUP BY 1 ORDER BY 2 DESC LIMIT 4"

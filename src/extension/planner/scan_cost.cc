@@ -148,12 +148,17 @@ bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan) {
   double filtering = cost::table_scan_time(plan.table_rows, plan.table_pages, plan.filter_time);
   if (rivals.bitmap != nullptr)
     filtering = std::min(filtering, doubt * listed_rows(rivals.bitmap) * candidate);
-  const double own_distance = cost::distance_time(dims, matching / indexed * kept);
-  const double rival_time = filtering + matching * kept * (own_distance + cost::reopen_time(dims));
+  // The rival must be the same for each path that could serve the query, or a second would cost
+  // less in one than in another. It computes a threshold's distances in its scan, before any join,
+  // and other distances above it.
+  const double computed = has_threshold ? 1 : kept;
+  const double own_distance = cost::distance_time(dims, matching / indexed * computed);
+  const double rival_time =
+      filtering + matching * computed * (own_distance + cost::reopen_time(dims));
   // As the inner side of a join, the rival is a comparison with each of the table's rows.
   Cost rival_cost =
       path.param_info != nullptr ? 2 * cpu_operator_cost * rel->rows : rivals.cheapest;
-  if (ordered) rival_cost += 10 * cpu_operator_cost * rel->rows * kept;
+  if (!has_threshold) rival_cost += 10 * cpu_operator_cost * rel->rows * kept;
 
   double first = cost::search_start_time + expected_pass_time(index->pages, indexed, plan.surveys);
   double rest = (indexed * candidate + matching * cost::distance_time(dims)) *
@@ -168,6 +173,8 @@ bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan) {
   plan.cost_per_second = rival_cost / rival_time;
   path.startup_cost = first * plan.cost_per_second;
   path.total_cost = (first + rest) * plan.cost_per_second;
+  // Rows wait in a queue for their turn, which a threshold's path with no order spares them.
+  if (ordered && has_threshold) path.total_cost += cpu_tuple_cost * path.rows;
   // With fewer rows the path would win at any cost.
   return expressions.groups == NIL || first < rival_time || !enable_seqscan;
 }

@@ -66,10 +66,14 @@ Path* first_of_group(PlannerInfo* root, RelOptInfo* rel, PathTarget* target, Pat
   return &path;
 }
 
-// Whether it starts to return rows in that order before it has read them all.
-bool streams_in_order(const Path* path, List* pathkeys) {
-  return path->param_info == nullptr && path->startup_cost < path->total_cost / 2 &&
-         pathkeys_contained_in(pathkeys, path->pathkeys);
+bool has_first_key(const Path* path, List* pathkeys) {
+  return path->param_info == nullptr &&
+         pathkeys_contained_in(list_copy_head(pathkeys, 1), path->pathkeys);
+}
+
+// Whether it starts to return rows before it has read them all.
+bool streams(const Path* path) {
+  return path->param_info == nullptr && path->startup_cost < path->total_cost / 2;
 }
 
 void add_first_by_aggregate(PlannerInfo* root, const RelOptInfo* input, RelOptInfo* output) {
@@ -83,7 +87,7 @@ void add_first_by_aggregate(PlannerInfo* root, const RelOptInfo* input, RelOptIn
     return;
   }
   for (Path* rows : items<Path>(input->pathlist)) {
-    if (!streams_in_order(rows, list_copy_head(root->query_pathkeys, 1))) continue;
+    if (!has_first_key(rows, root->query_pathkeys)) continue;
     PathTarget* target = copy_pathtarget(rows->pathtarget);
     add_column_to_pathtarget(target, best->score, 0);
     rows =
@@ -119,7 +123,7 @@ void add_short_windows(PlannerInfo* root, RelOptInfo* output) {
       window_of(root, as<WindowFunc>(linitial(functions)))->partitionClause != NIL)
     return;
   for (const auto* path : items<WindowAggPath>(output->pathlist)) {
-    if (!IsA(path, WindowAggPath) || !streams_in_order(path->subpath, NIL)) continue;
+    if (!IsA(path, WindowAggPath) || !streams(path->subpath)) continue;
     WindowAggPath* copy = makeNode(WindowAggPath);
     *copy = *path;
     if (List* pathkeys = order_by_rank(root)) copy->path.pathkeys = pathkeys;
@@ -145,7 +149,7 @@ List* firsts_by_distinct_on(PlannerInfo* inner) {
   List* paths = NIL;
   for (Path* rows : items<Path>(compat::joined_rel(inner)->pathlist)) {
     int sorted = 0;
-    if (order == NIL || !streams_in_order(rows, list_copy_head(order, 1))) continue;
+    if (order == NIL || !has_first_key(rows, order)) continue;
     if (!pathkeys_count_contained_in(order, rows->pathkeys, &sorted))
       rows = as<Path>(create_incremental_sort_path(inner, rows->parent, rows, order, sorted, -1));
     paths = lappend(paths, first_of_group(inner, fetch_upper_rel(inner, UPPERREL_FINAL, nullptr),
