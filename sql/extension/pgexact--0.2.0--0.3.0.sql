@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION pgexact UPDATE" to load this file. \quit
