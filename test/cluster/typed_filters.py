@@ -1,4 +1,4 @@
-"""A table with a column of each type that a filter column may have, and conditions on them.
+"""A table with a column of each type that a filter column may have.
 
 Each list of values has those that are equal without being alike, the ends of the type's range, and
 times at which the clocks change.
@@ -11,7 +11,19 @@ ROWS = 3000
 CLOCK_CHANGES = ["2026-03-29 02:30", "2026-03-29 03:00", "2026-10-25 02:30", "2018-11-04 00:00"]
 TIMES = [*CLOCK_CHANGES, "2026-03-29", "2026-10-25", "1999-12-31 23:59", "infinity", "-infinity"]
 WHOLE = ["0", "1", "2", "-1", "7", "32767", "-32768"]
-FLOATS = ["0", "-0", "0.1", "1", "-2.5", "NaN", "Infinity", "-Infinity", "1e-30"]
+FLOATS = [
+    "0",
+    "-0",
+    "0.1",
+    "1",
+    "-2.5",
+    "NaN",
+    "Infinity",
+    "-Infinity",
+    "1e-30",
+    "0.1234567",
+    "-0.7654321",
+]
 WORDS = ["", "a", "A", "a ", "ab", "é", "postgres"]
 VALUES = {
     "smallint": WHOLE,
@@ -56,12 +68,6 @@ INDEXES = {
     "cosine": "(day, clock, at, e array_cosine_ops, numbers, (lower(word))) INCLUDE (feeling, id)",
     "ip": "(e array_ip_ops) INCLUDE (word, short, token, feeling, weights, amounts, tags)",
 }
-COLUMNS_OF = {
-    "<->": ["i2", "i4", "i8", "f4", "f8", "n", "flag", "tags"],
-    "<=>": ["day", "clock", "at", "numbers", "feeling", "lower(word)"],
-    "<#>": ["word", "short", "token", "feeling", "weights", "amounts", "tags"],
-}
-ZONES = ["UTC", "Europe/Berlin", "America/Sao_Paulo", "Pacific/Apia"]
 
 
 def _picked(sql_type, salt):
@@ -72,7 +78,7 @@ def _picked(sql_type, salt):
     return f"(ARRAY[{listed}]::{sql_type}[])[{place}]"
 
 
-def _assignments(salt):
+def assignments(salt):
     scalars = {name: _picked(of[0], salt + i) for i, (name, of) in enumerate(SCALARS.items())}
     arrays = {
         name: f"(ARRAY[{_picked(of, salt + 20)}, {_picked(of, salt + 21)}])[1:nullif(id % 4, 3)]"
@@ -83,7 +89,7 @@ def _assignments(salt):
 
 def create_typed_table(db, dims):
     data.create_table(db, "bare", gaussian(ROWS, dims).round())
-    columns = ", ".join(f"{value} AS {name}" for name, value in _assignments(0).items())
+    columns = ", ".join(f"{value} AS {name}" for name, value in assignments(0).items())
     db.run(f"""CREATE TYPE mood AS ENUM ('sad', 'ok', 'happy');
                CREATE DOMAIN positive AS integer CHECK (VALUE > 0);
                CREATE TABLE typed WITH (fillfactor = 80) AS
@@ -105,93 +111,3 @@ def create_typed_table(db, dims):
     has_icu = db.value("SELECT count(*) > 1 FROM pg_collation WHERE collprovider = 'i'")
     rules = "provider = icu, locale = 'und-u-ks-level1', deterministic = false"
     db.run(f"CREATE COLLATION loose ({rules if has_icu else 'locale = ' + repr('C')})")
-
-
-class TypedConditions:
-    """For a Generator, whose random choices and parameters it uses."""
-
-    def __init__(self, generator, operator):
-        self.pick, self.chance = generator.pick, generator.chance
-        self.constant = generator.constant
-        self.columns = COLUMNS_OF[operator]
-
-    def update(self):
-        changed = self.chance.sample(sorted(_assignments(self.chance.randint(1, 99)).items()), 6)
-        assignments = ", ".join(f"{name} = {value}" for name, value in changed)
-        return (
-            f"UPDATE typed SET {assignments}, owner = owner + 1 WHERE id % 50 = {self.pick(0, 7)}"
-        )
-
-    def value(self, sql_type):
-        text = self.pick(*[f"'{value}'" for value in VALUES[sql_type]] * 3, "NULL")
-        form = self.pick("{}", "{}", "{}", "(SELECT {})", "only_if(true, {})")
-        return form.format(self.constant(text, sql_type))
-
-    def array(self, sql_type):
-        choices = [*VALUES[sql_type] * 4, None]
-        values = self.chance.choices(choices, k=self.pick(0, 1, 1, 2, 3, 9))
-        text = ",".join("NULL" if value is None else f'"{value}"' for value in values)
-        return self.constant(f"'{{{text}}}'", f"{sql_type}[]")
-
-    def on_array(self, column):
-        element = ARRAYS[column]
-        return self.pick(
-            lambda: f"{column} {self.pick('&&', '@>', '<@')} {self.array(element)}",
-            lambda: f"{self.array(element)} {self.pick('&&', '<@')} {column}",
-            lambda: f"{self.value(element)} = ANY ({column})",
-        )()
-
-    def on_scalar(self, column):
-        own, others = SCALARS.get(column, SCALARS["word"])
-        other, operator = self.pick(*others), self.pick("=", "=", "<>", "<", "<=", ">", ">=")
-        if own == "boolean" and self.pick(True, False):
-            test = self.pick("TRUE", "FALSE", "UNKNOWN")
-            return self.pick("flag", "NOT flag", f"flag IS {test}", f"flag IS NOT {test}")
-        if own in ("text", "varchar"):
-            column += self.pick("", "", "", " COLLATE loose", ' COLLATE "C"')
-        return self.pick(
-            lambda: f"{column} {operator} {self.value(other)}",
-            lambda: f"{column} {operator} {self.value(other)}",
-            lambda: f"{self.value(other)} {operator} {column}",
-            lambda: f"{column} {self.pick('= ANY', '= ANY', '<> ALL')} ({self.array(other)})",
-            lambda: f"({column} IN (SELECT unnest({self.array(other)})) OR {column} IS NULL)",
-        )()
-
-    def on_other_index(self):
-        number = self.constant(self.pick(0, 3, 30, 150, 999), "integer")
-        return self.pick(
-            f"owner < {number}",
-            f"(owner = {number} OR document < 20)",
-            f"metadata @> jsonb_build_object('k', {number})",
-            f"id BETWEEN {number} AND 400",
-            f"point(owner, document) <@ box(point(0, 0), point({number}, 90))",
-            f"document IN (SELECT document FROM access WHERE reader <= {number})",
-            f"id IN (SELECT document FROM access WHERE reader <= {number})",
-            f"(document IN (SELECT document FROM access WHERE reader = {number})) IS TRUE",
-            f"EXISTS (SELECT FROM access z WHERE z.word = typed.word AND reader = {number})",
-            f"(word IN (SELECT word FROM access WHERE reader = {number}) OR false)",
-        )
-
-    def that_fails_unless_guarded(self):
-        column = self.pick(*self.columns)
-        other = ARRAYS[column] + "[]" if column in ARRAYS else SCALARS.get(column, ("text",))[0]
-        failing = self.pick(
-            f"only_if(false, NULL::{other})",
-            f"(SELECT only_if(false, NULL::{other}))",
-            f"(1 / {self.constant(0, 'integer')})::text::{other}",
-        )
-        test = f"{column} {'&&' if column in ARRAYS else '='} {failing}"
-        return self.pick(f"(id % 2 < 5 OR {test})", f"(id % 2 > 5 AND {test} OR id < 900)")
-
-    def condition(self, depth=2):
-        if depth > 0 and self.chance.random() < 0.4:
-            parts = (self.condition(depth - 1) for _ in range(self.pick(2, 2, 3)))
-            return f"({self.pick(' AND ', ' OR ').join(parts)})"
-        column, draw = self.pick(*self.columns), self.chance.random()
-        if draw < 0.25:
-            return self.on_other_index()
-        if draw < 0.32:
-            return f"{column} IS {self.pick('', 'NOT')} NULL"
-        if draw < 0.35:
-            return self.that_fails_unless_guarded()
-        return self.on_array(column) if column in ARRAYS else self.on_scalar(column)

@@ -1,0 +1,218 @@
+"""Runs cases with and without the exact indexes, and reports where the two differ."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from generator.cases import make_case
+from generator.schema import EXACT_INDEXES
+from generator.settings import SESSION, as_sql
+from harness.cluster import has_pgvector, wait_for_worker, wait_until
+from harness.database import Connection, DatabaseError
+
+OUR_NODES = ["Exact Scan", "Exact Lookahead", "Order By:"]
+# What should also turn up in plans that use an exact index.
+COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on", "Recursive"]
+COMPANIONS += ["Filter in Pass", "Join Key", "Bitmap Index Scan", "Best Rows By", "First of Group"]
+COMPANIONS += ["Second Index", "Nested Loop", "Semi Join", "Threshold"]
+TIMED_OUT = "57014"
+# The errors of only_if() and of a subquery with several rows, which no distance raises.
+FROM_AN_OPERAND = ["P0004", "21000"]
+# Rolled-back writes leave dead rows.
+CASES_BETWEEN_VACUUMS = 500
+
+
+def _without(*plan_types):
+    return {f"enable_{name}": "off" for name in plan_types}
+
+
+# Settings that lead PostgreSQL to other plans of its own.
+OWN_PLANS = [
+    _without("indexscan", "bitmapscan"),
+    _without("hashjoin", "mergejoin", "indexscan", "bitmapscan"),
+    _without("hashjoin", "mergejoin", "material", "seqscan"),
+    _without("nestloop", "mergejoin"),
+    _without("nestloop", "hashjoin"),
+    _without("hashjoin", "mergejoin") | {"join_collapse_limit": 1, "from_collapse_limit": 1},
+]
+
+
+class Crash(Exception):
+    pass
+
+
+@dataclass
+class Outcome:
+    """Each step's rows, or else the error."""
+
+    results: list = field(default_factory=list)
+    error: DatabaseError | None = None
+    plan: str = ""
+    read_index: bool = False
+
+    def __str__(self):
+        return f"ERROR {self.error}" if self.error else str(self.results)[:600]
+
+
+def _canonical(value):
+    """The same for values that SQL holds equal, such as 0 and -0."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        return [_canonical(each) for each in value]
+    return repr(value + 0.0) if isinstance(value, int | float) else str(value)
+
+
+def have_same_rows(case, a, b):
+    if a.error or b.error:
+        return False
+    if a.results == b.results:
+        return True
+    arrange = list if case.is_ordered else lambda rows: sorted(map(str, rows))
+    a, b = ([arrange(_canonical(rows)) for rows in each.results] for each in (a, b))
+    return a == b
+
+
+def fail_alike(found, expected):
+    """A statement with several faulty rows may meet any of them first."""
+    if not expected.error:
+        return False
+    states = {each.error.sqlstate for each in (found, expected)}
+    return len(states) == 1 or all(state[:2] in ("21", "22", "P0") for state in states)
+
+
+def any_index_may_raise(case, found):
+    """Whether a b-tree would raise the error too, had it been in the exact index's place."""
+    if found.error.sqlstate not in FROM_AN_OPERAND:
+        return False
+    # PostgreSQL computes an Index Scan's keys, and a Memoize's, before any row has passed a filter.
+    is_plain = (case.settings | case.context).get("pgexact.enable_scan_node") == "off"
+    return is_plain or bool(re.search("Cache Key: .*only_if", found.plan))
+
+
+class Oracle:
+    """For a cluster that `create_databases` has filled. It outlives a crash of the server."""
+
+    def __init__(self, socket_folder):
+        self.folder, self.counts = socket_folder, Counter()
+        self.connect()
+        self.has_pgvector = has_pgvector(self.plain)
+        indexes = self.indexed.value(f"SELECT ARRAY({EXACT_INDEXES})::oid[]::text")
+        self.index_reads = f"""SELECT sum(pg_stat_get_xact_numscans(i) +
+            pg_stat_get_xact_tuples_returned(i)) FROM unnest('{indexes}'::oid[]) i"""
+
+    def connect(self):
+        def session(database):
+            with suppress(DatabaseError):
+                db = Connection(self.folder, "5432", "postgres", database)
+                db.run(as_sql(SESSION, is_local=False))
+                return db
+            return None
+
+        self.indexed, self.plain = (
+            wait_until(lambda name=name: session(name), "the server")
+            for name in ("indexed", "plain")
+        )
+
+    def recover(self):
+        """Waits until the server has ended the other session too, and has started again."""
+
+        def has_ended(db):
+            try:
+                db.run("ROLLBACK")
+            except DatabaseError:
+                return True
+            return False
+
+        with suppress(TimeoutError):  # a FATAL error ends only one
+            wait_until(lambda: has_ended(self.indexed) and has_ended(self.plain), "a restart", 5)
+        self.connect()
+        if self.indexed.value("SHOW shared_preload_libraries"):
+            wait_for_worker(self.indexed)
+
+    def run(self, db, case, planner_settings):
+        outcome, watches = Outcome(), db is self.indexed
+        try:
+            reads = db.run(f"{case.start(planner_settings)}; {self.index_reads * watches}")
+            if case.setup:
+                db.run("; ".join(case.setup))
+            if watches and case.explained:
+                outcome.plan = "\n".join(db.column(f"EXPLAIN (VERBOSE) {case.explained}"))
+            if "Gather" in outcome.plan and "Order By:" not in outcome.plan or not watches:
+                # PostgreSQL's own plan may start workers for each row, which takes minutes.
+                db.run("SET LOCAL max_parallel_workers = 0")
+            outcome.results = [db.run(step) for step in case.steps]
+            outcome.read_index = watches and db.run(self.index_reads) != reads
+        except DatabaseError as error:
+            outcome.error = error
+        try:
+            db.run("ROLLBACK; DEALLOCATE ALL")
+        except DatabaseError:
+            raise Crash from None
+        return outcome
+
+    def judge(self, case):
+        """Returns a verdict, the outcome with the indexes, and the one that it differs from."""
+        found = self.run(self.indexed, case, case.settings)
+        expected = self.run(self.plain, case, {})
+        if have_same_rows(case, found, expected):
+            return "same", found, None
+        if any(each.error and each.error.sqlstate == TIMED_OUT for each in (found, expected)):
+            return "timed out", found, None
+        if not found.error:
+            # An index may spare a statement the rows on which it would fail.
+            return ("spared", found, None) if expected.error else ("other rows", found, expected)
+        if fail_alike(found, expected):
+            is_valid = not re.match("0A|42(?!501)", found.error.sqlstate)
+            return ("both fail", found, None) if is_valid else ("invalid SQL", found, expected)
+        # The plan decides for which rows PostgreSQL evaluates an expression.
+        others = (self.run(self.plain, case, each) for each in [case.settings, *OWN_PLANS])
+        if found.error.sqlstate in case.limits:
+            return "past a limit", found, None
+        if any_index_may_raise(case, found) or any(fail_alike(found, each) for each in others):
+            return "excused", found, None
+        return f"error {found.error.sqlstate}", found, expected
+
+    def simplified(self, case, verdict):
+        """The case without the settings that its verdict does not need."""
+        for name in list(case.settings):
+            fewer = replace(case, settings={k: v for k, v in case.settings.items() if k != name})
+            if self.judge(fewer)[0] == verdict:
+                case = fewer
+        return case
+
+    def check(self, case):
+        """Counts the case. Returns (kind, description) if it shows a fault."""
+        try:
+            verdict, found, expected = self.judge(case)
+            self.counts[verdict] += 1
+            if found.read_index and verdict == "same":
+                features = [name for name in OUR_NODES + COMPANIONS if name in found.plan]
+                self.counts.update(["read an index", case.shape, *features])
+            if expected is None:
+                return None
+            case = self.simplified(case, verdict)
+            plan = re.sub(r"(?m)^ *Output: .*\n|  \(cost=.*", "", found.plan)
+            return verdict, f"{case}\n{plan}\nwith the indexes: {found}\nwithout: {expected}"
+        except Crash:
+            self.recover()
+            self.counts["crash"] += 1
+            return "crash", str(case)
+
+    def vacuum(self):
+        for db in (self.indexed, self.plain):
+            db.run("VACUUM t, parted, parent, child, few, typed, q, arrivals, likes")
+
+
+def check_cases(socket_folder, seed, numbers):
+    """Prints each fault as it is found. Returns the counts, and each fault's heading."""
+    oracle, faults = Oracle(socket_folder), []
+    for done, number in enumerate(numbers, 1):
+        case = make_case(seed, number, oracle.has_pgvector)
+        if fault := oracle.check(case):
+            faults.append(f"{fault[0]}, in {case.shape}: PGEXACT_SEED={seed} PGEXACT_ONLY={number}")
+            print(f"\n-- {faults[-1]}\n{fault[1]}", flush=True)
+        if done % CASES_BETWEEN_VACUUMS == 0:
+            oracle.vacuum()
+    return oracle.counts, faults
