@@ -109,15 +109,22 @@ use_virtualenv() {
   PYTHON=$repo/$1/bin/python
 }
 
-# conda_prefix NAME FILE PACKAGE...: prints a folder with these packages from conda-forge, which are
-# installed unless it has that file. It is outside the home folder, since root's clusters run as
-# another user.
-conda_prefix() {
-  local prefix=${TMPDIR:-/var/tmp}/pgexact-$EUID-$1
-  if [[ -e $prefix && ! -O $prefix ]]; then
-    echo "$prefix belongs to another user" >&2
+# cache_folder NAME: prints the path of a folder that all checkouts share. It is outside the home
+# folder, since root's clusters run as another user.
+cache_folder() {
+  local folder=${TMPDIR:-/var/tmp}/pgexact-$EUID-$1
+  if [[ -e $folder && ! -O $folder ]]; then
+    echo "$folder belongs to another user" >&2
     return 1
   fi
+  echo "$folder"
+}
+
+# conda_prefix NAME FILE PACKAGE...: prints a folder with these packages from conda-forge, which are
+# installed unless it has that file.
+conda_prefix() {
+  local prefix
+  prefix=$(cache_folder "$1") || return
   if [[ ! -e $prefix/$2 ]]; then
     command -v micromamba >/dev/null || {
       echo "This needs micromamba: https://mamba.readthedocs.io" >&2
@@ -151,7 +158,7 @@ build_into_stage() {
 link_server() {
   local bindir directory
   bindir=$("$PG_CONFIG" --bindir)
-  cp "$bindir"/{postgres,initdb,pg_ctl} "$stage$bindir"
+  cp "$bindir"/{postgres,initdb,pg_ctl,pg_rewind} "$stage$bindir"
   for directory in "$bindir" "$("$PG_CONFIG" --pkglibdir)" "$("$PG_CONFIG" --sharedir)"; do
     cp -rsn "$directory/." "$stage$directory" 2>/dev/null || true # -n fails in some versions
   done
