@@ -3,12 +3,14 @@
 import atexit
 import os
 import pwd
+import re
 import shutil
 import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -104,6 +106,23 @@ class Cluster:
         self.stop(signal.SIGQUIT)
         shutil.rmtree(self.folder)
 
+    @contextmanager
+    def upgraded(self, old_programs: str | None = None) -> Iterator["Cluster"]:
+        """Takes this stopped cluster through pg_upgrade, to the environment's installation."""
+        old_programs = old_programs or os.environ["PGEXACT_BINDIR"]
+        control = self.call(f"{old_programs}/pg_controldata", str(self.data)).stdout
+        checksums = "--disable" if re.search(r"checksum version: +0", control) else "--enable"
+        with Cluster(self.settings) as new:
+            new.stop()
+            new.call(program("pg_checksums"), "-N", checksums, "data")  # fails if it is so already
+            options = "-N", "-b", old_programs, "-B", os.environ["PGEXACT_BINDIR"]
+            done = new.call(program("pg_upgrade"), *options, "-d", str(self.data), "-D", "data")
+            if done.returncode != 0:
+                logs = "".join(log.read_text()[-3000:] for log in new.data.rglob("*_dump_*.log"))
+                raise RuntimeError(f"pg_upgrade failed: {done.stdout}{logs}")
+            new.start()
+            yield new
+
     def call(self, *command: str) -> subprocess.CompletedProcess[str]:
         """Runs a command as the server's user, set up to reach this cluster."""
         return subprocess.run(
@@ -133,6 +152,7 @@ class Cluster:
     def start(self) -> None:
         """Starts the server of whichever installation the environment names now."""
         shutil.copyfile(os.environ["PGEXACT_SERVER_CONF"], self.data / "staged.conf")
+        os.chown(self.data / "staged.conf", self.data.stat().st_uid, -1)
         with open(self.log, "ab") as log:
             self.server = subprocess.Popen(
                 [*self._wrapper, program("postgres"), "-D", self.data],
@@ -170,6 +190,21 @@ def wait_for_worker(db: Connection, other_than: int = 0) -> int:
     ready = "SELECT max(pid) FROM pgexact_worker WHERE state = 'ready' AND pid <> $1"
     pid: int = wait_until(lambda: db.value(ready, other_than), "the worker")
     return pid
+
+
+def wait_for_replay(primary: Connection, standby: Connection) -> None:
+    """Waits for all that the primary has written. The transaction flushes VACUUM's WAL too."""
+    primary.run("SELECT pg_logical_emit_message(true, 'flush', '')")
+    written = primary.value("SELECT pg_current_wal_flush_lsn()")
+    wait_until(lambda: standby.value("SELECT pg_last_wal_replay_lsn() >= $1", written), "replay")
+
+
+def worker_address(cluster: "Cluster") -> str:
+    """The abstract socket address of the cluster's running worker."""
+    folder = cluster.data.stat()
+    pattern = rf" @(pgexact/{folder.st_dev}/{folder.st_ino}/worker/\S+)"
+    [name] = set(re.findall(pattern, Path("/proc/net/unix").read_text()))
+    return f"\0{name}"
 
 
 def private_memory(pid: int) -> int:

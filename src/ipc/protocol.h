@@ -23,11 +23,6 @@ namespace pgexact::ipc {
 
 inline constexpr uint32_t protocol_version = 6;
 
-// Relative to the data directory, where every process starts, so that the directory's own path may
-// be of any length. Backup tools skip names that begin with pgsql_tmp.
-inline constexpr const char* socket_directory = "pgsql_tmp.pgexact";
-inline constexpr const char* socket_path = "pgsql_tmp.pgexact/worker";
-
 // The worker's descriptor for its Status messages. It exits when the other end closes.
 inline constexpr int launcher_descriptor = 3;
 

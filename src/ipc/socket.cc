@@ -35,11 +35,13 @@ Socket open_socket(int flags) {
 
 struct Address {
   sockaddr_un name{};
+  socklen_t size;
 
-  explicit Address(const std::string& path) {
-    require(path.size() < sizeof name.sun_path, "socket path is too long");
+  explicit Address(const std::string& text)
+      : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + text.size())) {
+    require(size <= sizeof name, "socket address is too long");
     name.sun_family = AF_UNIX;
-    path.copy(name.sun_path, path.size());
+    text.copy(name.sun_path + 1, text.size());
   }
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }
 };
@@ -74,20 +76,18 @@ Descriptor::~Descriptor() {
   if (fd_ >= 0) close(fd_);
 }
 
-Socket Socket::listen(const std::string& path) {
-  const Address address(path);
+Socket Socket::bind(const std::string& address) {
+  const Address own(address);
   Socket socket = open_socket(0);
-  unlink(path.c_str());
-  checked("bind the socket", [&] { return bind(socket.fd(), address.get(), sizeof address.name); });
-  checked("listen", [&] { return ::listen(socket.fd(), SOMAXCONN); });
+  checked("bind the socket", [&] { return ::bind(socket.fd(), own.get(), own.size); });
   return socket;
 }
 
-Socket Socket::connect(const std::string& path) {
-  const Address address(path);
+Socket Socket::connect(const std::string& address) {
+  const Address peer(address);
   Socket socket = open_socket(SOCK_NONBLOCK);
-  checked("connect", [&] { return ::connect(socket.fd(), address.get(), sizeof address.name); });
-  socket.check_peer();
+  checked("connect", [&] { return ::connect(socket.fd(), peer.get(), peer.size); });
+  require(socket.peer_is_own_user(), "peer belongs to another user");
   return socket;
 }
 
@@ -97,19 +97,25 @@ std::pair<Socket, Socket> Socket::pair() {
   return {Socket(Descriptor(fds[0])), Socket(Descriptor(fds[1]))};
 }
 
-Socket Socket::accept() const {
-  Socket socket(Descriptor(checked("accept a connection",
-                                   [&] { return accept4(fd(), nullptr, nullptr, SOCK_CLOEXEC); })));
-  socket.check_peer();
-  return socket;
+void Socket::listen() const {
+  checked("listen", [&] { return ::listen(fd(), SOMAXCONN); });
 }
 
-void Socket::check_peer() const {
+// A stranger is no error, since a pause or a report for each would let one hold up the backends.
+Socket Socket::accept() const {
+  while (true) {
+    Socket socket(Descriptor(checked(
+        "accept a connection", [&] { return accept4(fd(), nullptr, nullptr, SOCK_CLOEXEC); })));
+    if (socket.peer_is_own_user()) return socket;
+  }
+}
+
+bool Socket::peer_is_own_user() const {
   ucred peer{};
   socklen_t size = sizeof peer;
   checked("identify the peer",
           [&] { return getsockopt(fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size); });
-  require(peer.uid == geteuid(), "peer belongs to another user");
+  return peer.uid == geteuid();
 }
 
 void Socket::send(std::span<const std::byte> packet, int attached) const {

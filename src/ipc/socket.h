@@ -34,13 +34,15 @@ class Socket {
  public:
   explicit Socket(Descriptor descriptor) : descriptor_(std::move(descriptor)) {}
 
-  // Replaces a socket file left at `path`.
-  static Socket listen(const std::string& path);
+  // An address is a name in Linux's abstract namespace, so it has no file and ends with its socket.
+  // Connections are refused until listen().
+  static Socket bind(const std::string& address);
   // Never waits, and refuses a listener of another user. Sending on the result never waits either.
-  static Socket connect(const std::string& path);
+  static Socket connect(const std::string& address);
   static std::pair<Socket, Socket> pair();
 
-  // Refuses a peer of another user.
+  void listen() const;
+  // Waits for a peer of this user, and hangs up on any other.
   Socket accept() const;
 
   void send(std::span<const std::byte> packet, int attached = -1) const;
@@ -58,7 +60,7 @@ class Socket {
   int fd() const { return descriptor_.get(); }
 
  private:
-  void check_peer() const;
+  bool peer_is_own_user() const;
 
   Descriptor descriptor_;
 };

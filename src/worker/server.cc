@@ -7,8 +7,10 @@
 
 #include <csignal>
 #include <filesystem>
+#include <fstream>
 #include <thread>
 
+#include "ipc/address.h"
 #include "ipc/protocol.h"
 #include "ipc/socket.h"
 #include "worker/connection.h"
@@ -50,6 +52,9 @@ void prepare_process() {
   sigset_t none;
   sigemptyset(&none);
   sigprocmask(SIG_SETMASK, &none, nullptr);
+  // When memory runs out, the kernel must kill the worker first: it holds only caches, while the
+  // death of a backend restarts the whole server.
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
   rlimit files{};
   if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
@@ -66,12 +71,6 @@ void yield_to_the_server() {
   for (const auto& thread : std::filesystem::directory_iterator("/proc/self/task", ignored)) {
     setpriority(PRIO_PROCESS, static_cast<id_t>(std::stoul(thread.path().filename())), lowered);
   }
-}
-
-ipc::Socket listen_privately() {
-  mkdir(ipc::socket_directory, 0700);
-  if (chmod(ipc::socket_directory, 0700) != 0) ipc::throw_system_error("make the socket directory");
-  return ipc::Socket::listen(ipc::socket_path);
 }
 
 void accept_forever(Worker& worker, const ipc::Socket& listener, const ipc::Socket& launcher) {
@@ -113,7 +112,8 @@ void repeat(Worker& worker, std::chrono::milliseconds pause, const std::function
   set_signal_handlers();  // a driver's compiler may have set its own
   if (kind == "cpu") yield_to_the_server();
 
-  const ipc::Socket listener = listen_privately();
+  const ipc::Socket listener{ipc::Descriptor(ipc::listener_descriptor)};
+  listener.listen();
   try {
     std::thread([&] { accept_forever(worker, listener, launcher); }).detach();
     ResidentIndexes& indexes = worker.resident_indexes();

@@ -7,6 +7,7 @@
 #include <iomanip>
 #include <thread>
 
+#include "ipc/address.h"
 #include "ipc/health.h"
 #include "worker/connection.h"
 
@@ -22,17 +23,28 @@ void wait_for_reply(int fd) {
   ipc::require(poll(&wanted, 1, timeout_ms) > 0, "no reply within 5 s", ipc::Cause::timeout);
 }
 
+// Another user may have bound an address that looks like the worker's, so each is tried.
+ipc::Socket connect_to_worker() {
+  std::string failure = "no worker is running";
+  for (const std::string& address : bound_addresses(ipc::Role::worker)) {
+    try {
+      return ipc::Socket::connect(address);
+    } catch (const ipc::ConnectionError& error) {
+      failure = error.what();
+    }
+  }
+  throw ipc::ConnectionError(failure);
+}
+
 std::vector<Check> check_cluster(const std::string& folder) {
   if (chdir(folder.c_str()) != 0) {
     return {{"preload", Verdict::failed, "could not enter " + folder + ": " + std::strerror(errno),
              "Name the data directory, and run as the server's user."}};
   }
-  std::vector<Check> checks{ipc::check_preload(access(ipc::socket_directory, F_OK) == 0)};
+  std::vector<Check> checks{ipc::check_preload(!bound_addresses(ipc::Role::launcher).empty())};
   std::optional<ipc::Client> client;
   ipc::check_worker(
-      [&]() -> ipc::Client& {
-        return client.emplace(ipc::Socket::connect(ipc::socket_path), wait_for_reply);
-      },
+      [&]() -> ipc::Client& { return client.emplace(connect_to_worker(), wait_for_reply); },
       checks);
   return checks;
 }
@@ -82,6 +94,9 @@ int check_from_shell(std::span<char* const> arguments, std::ostream& out) try {
 } catch (const std::invalid_argument& error) {
   out << error.what() << '\n';
   return 2;
+} catch (const ipc::ConnectionError& error) {
+  out << error.what() << '\n';
+  return 1;
 }
 
 }  // namespace pgexact

@@ -13,7 +13,14 @@ from pathlib import Path
 import pytest
 
 from conftest import QUICK_DEVICES
-from harness.cluster import Cluster, private_memory, program, wait_for_worker, wait_until
+from harness.cluster import (
+    Cluster,
+    private_memory,
+    program,
+    wait_for_worker,
+    wait_until,
+    worker_address,
+)
 from harness.database import DatabaseError
 from load import fallbacks, join, recovers, search, tables_in, under_load, worker
 from reference import is_running, parent_of, raises, reload, wait_for_end
@@ -186,10 +193,10 @@ def connect_as(uid, cluster):
     """Connects to the socket of the cluster's worker as that user."""
     connection = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     connection.settimeout(30)
-    own = os.geteuid()
+    address, own = worker_address(cluster), os.geteuid()
     os.seteuid(uid)
     try:
-        connection.connect(str(cluster.data / "pgsql_tmp.pgexact/worker"))
+        connection.connect(address)
     finally:
         os.seteuid(own)
     return connection
@@ -217,11 +224,10 @@ def test_bad_messages_close_their_own_connection(settings):
 def test_another_user_cannot_reach_the_worker(settings):
     with tables_in(Cluster(settings)) as db:
         wait_for_worker(db)
-        with pytest.raises(PermissionError):
-            connect_as(1, db.cluster)
-        with connect_as(0, db.cluster) as connection:  # root can connect, but is refused
-            assert connection.recv(1024) == b""
-        wait_until(lambda: "another user" in (worker(db, "last_error") or ""), "the refusal")
+        for stranger in (0, 1):
+            with connect_as(stranger, db.cluster) as connection:
+                assert connection.recv(1024) == b""
+        join(db, 1)
 
 
 def resources(db, pid):

@@ -118,10 +118,6 @@ def test_worker_without_its_device_starts_after_a_reload(monkeypatch):
         assert db.value("SELECT status FROM pgexact_check() WHERE name = 'driver'") == "warning"
 
 
-def test_socket_folder_is_private(worker_db):
-    assert (worker_db.cluster.data / "pgsql_tmp.pgexact").stat().st_mode & 0o777 == 0o700
-
-
 def test_reloaded_device_memory_restarts_the_worker_with_that_limit():
     with Cluster(with_worker("cpu")) as cluster, cluster.connect() as db:
         db.run("CREATE EXTENSION pgexact; SET pgexact.offload = always")

@@ -132,23 +132,13 @@ def test_pg_upgrade_keeps_the_index(newer_server, monkeypatch):
             db.run("DELETE FROM t WHERE id % 3 = 0; INSERT INTO t VALUES (-1, NULL)")
             db.run("VACUUM t")
             expected = assert_nearest(db, distance)
-            checksums = db.value("SHOW data_checksums")
         old.stop(signal.SIGINT)
         old_programs = os.environ["PGEXACT_BINDIR"]
         monkeypatch.setenv("PGEXACT_BINDIR", str(newer_server))
         monkeypatch.setenv("PGEXACT_SERVER_CONF", os.devnull)
-        with Cluster(settings) as new:
-            new.stop(signal.SIGINT)
-            if checksums == "off":
-                new.call(str(newer_server / "pg_checksums"), "--disable", str(new.data))
-            upgrade = str(newer_server / "pg_upgrade"), "-N", "-b", old_programs
-            done = new.call(*upgrade, "-d", str(old.data), "-D", str(new.data))
-            logs = "".join(log.read_text()[-3000:] for log in new.data.rglob("*_dump_*.log"))
-            assert done.returncode == 0, done.stdout + logs
-            new.start()
-            with new.connect() as db:
-                wait_for_worker(db)
-                assert assert_nearest(db, distance) == expected
-                data.append(db, "t", gaussian(3000, 24, 1), first_id=5000)
-                assert_nearest(db, distance)
-                assert db.column("SELECT status FROM pgexact_verify('t_cosine')") == ["ok"] * 3
+        with old.upgraded(old_programs) as new, new.connect() as db:
+            wait_for_worker(db)
+            assert assert_nearest(db, distance) == expected
+            data.append(db, "t", gaussian(3000, 24, 1), first_id=5000)
+            assert_nearest(db, distance)
+            assert db.column("SELECT status FROM pgexact_verify('t_cosine')") == ["ok"] * 3

@@ -91,6 +91,7 @@ class Launcher {
       WorkerProcess process(command);
       info_.state = WorkerState::starting;
       info_.pid = process.pid();
+      info_.address.assign(process.address());
       publish(info_);
       failure = watch(process);
       set_down();
@@ -156,7 +157,7 @@ class Launcher {
   // The costs stay, so that backends know what work would have gone to the worker.
   void set_down() {
     const ipc::Status last = info_.status;
-    info_ = {WorkerState::down, 0, info_.starts, {}};
+    info_ = {WorkerState::down, 0, info_.starts, {}, {}};
     info_.status.error = last.error;
     info_.status.costs = last.costs;
     publish(info_);
@@ -174,6 +175,8 @@ class Launcher {
     pg([&] { ereport(LOG, errmsg("pgexact worker %s", news.c_str())); });
   }
 
+  // Never listened on. Its address tells pgexact-worker --check that the launcher runs.
+  ipc::Socket presence_ = ipc::Socket::bind(ipc::new_address(ipc::Role::launcher));
   WorkerInfo info_;
   std::vector<std::string> command_;
   double ready_for_ = 0;

@@ -22,6 +22,7 @@ struct WorkerInfo {
   WorkerState state;
   int32_t pid;
   uint64_t starts;  // tells one worker process from the next
+  ipc::Text<108> address;
   ipc::Status status;
 };
 

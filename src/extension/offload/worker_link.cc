@@ -46,7 +46,8 @@ WorkerLink::WorkerLink(const WorkerInfo& worker)
                                ipc::Cause::absent);
   }
   if (client_ == nullptr || spare.worker_starts != worker.starts) {
-    client_ = std::make_unique<ipc::Client>(ipc::Socket::connect(ipc::socket_path), wait_for_reply);
+    client_ = std::make_unique<ipc::Client>(
+        ipc::Socket::connect(std::string(worker.address.view())), wait_for_reply);
   }
 }
 

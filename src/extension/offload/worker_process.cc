@@ -13,6 +13,8 @@ namespace pgexact {
 WorkerProcess::WorkerProcess(const std::vector<std::string>& command) {
   const std::string& path = command[0];
   auto [ours, theirs] = ipc::Socket::pair();
+  // Made after the pair, so that its number is above the one that the channel is copied to.
+  const ipc::Socket listener = ipc::Socket::bind(address_);
   std::vector<char*> argv;
   argv.reserve(command.size() + 1);
   for (const std::string& argument : command) argv.push_back(const_cast<char*>(argument.c_str()));
@@ -21,7 +23,8 @@ WorkerProcess::WorkerProcess(const std::vector<std::string>& command) {
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_adddup2(&files, theirs.fd(), ipc::launcher_descriptor);
-  posix_spawn_file_actions_addclosefrom_np(&files, ipc::launcher_descriptor + 1);
+  posix_spawn_file_actions_adddup2(&files, listener.fd(), ipc::listener_descriptor);
+  posix_spawn_file_actions_addclosefrom_np(&files, ipc::listener_descriptor + 1);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals;
