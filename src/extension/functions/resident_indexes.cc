@@ -38,26 +38,6 @@ uint64_t prewarm(Relation index) {
   return reader.rows();
 }
 
-Datum list_resident(FunctionCallInfo fcinfo, size_t column_count) {
-  ResultSet result(fcinfo);
-  if_worker_answers([&](ipc::Client& client) {
-    const ipc::Reply reply = client.call(ipc::ListIndexes{this_database()});
-    const TimestampTz now = GetCurrentTimestamp();
-    for (const auto& status : client.shared_area().output().take<ipc::IndexStatus>(reply.count)) {
-      const ShortCodeCounts& counts = status.short_codes;
-      result.add(
-          {ObjectIdGetDatum(status.index), bigint_column(status.rows), bigint_column(status.bytes),
-           TimestampTzGetDatum(now - static_cast<int64>(status.idle_seconds * USECS_PER_SEC)),
-           Int32GetDatum(static_cast<int32>(status.device)), bigint_column(status.scans),
-           bigint_column(status.passes), bigint_column(status.short_code_bytes),
-           counts.screened > 0 ? Column(Float8GetDatum(counts.share())) : Column(),
-           Int32GetDatum(static_cast<int32>(status.devices)), bigint_column(status.host_bytes)},
-          column_count);
-    }
-  });
-  return 0;
-}
-
 }  // namespace
 
 PGEXACT_FUNCTION(prewarm) {
@@ -76,9 +56,27 @@ PGEXACT_FUNCTION(evict) {
   return BoolGetDatum(evicted > 0);
 }
 
-PGEXACT_FUNCTION(resident_indexes) { return list_resident(fcinfo, 11); }
+PGEXACT_FUNCTION(resident_indexes) {
+  ResultSet result(fcinfo);
+  if_worker_answers([&](ipc::Client& client) {
+    const ipc::Reply reply = client.call(ipc::ListIndexes{this_database()});
+    const TimestampTz now = GetCurrentTimestamp();
+    for (const auto& status : client.shared_area().output().take<ipc::IndexStatus>(reply.count)) {
+      const ShortCodeCounts& counts = status.short_codes;
+      result.add(
+          {ObjectIdGetDatum(status.index), bigint_column(status.rows), bigint_column(status.bytes),
+           TimestampTzGetDatum(now - static_cast<int64>(status.idle_seconds * USECS_PER_SEC)),
+           Int32GetDatum(static_cast<int32>(status.device)), bigint_column(status.scans),
+           bigint_column(status.passes), bigint_column(status.short_code_bytes),
+           counts.screened > 0 ? Column(Float8GetDatum(counts.share())) : Column(),
+           Int32GetDatum(static_cast<int32>(status.devices)), bigint_column(status.host_bytes)});
+    }
+  });
+  return 0;
+}
 
-// The view of 0.1.0 calls this.
-PGEXACT_FUNCTION(resident_rows) { return list_resident(fcinfo, 7); }
+// The first release's script names this symbol, and PostgreSQL looks it up whenever it creates the
+// function, as in an install or pg_upgrade.
+PGEXACT_FUNCTION(resident_rows) { throw_outdated_catalog(); }
 
 }  // namespace pgexact::index

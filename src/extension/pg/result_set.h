@@ -26,6 +26,13 @@ inline Column text_column(std::string_view text) {
 
 inline Column bigint_column(uint64_t value) { return Int64GetDatum(static_cast<int64>(value)); }
 
+// For a call through SQL objects of an earlier release that this library cannot serve.
+[[noreturn]] inline void throw_outdated_catalog() {
+  throw SqlError{ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
+                 "pgexact's SQL objects are older than its library", "",
+                 "Run ALTER EXTENSION pgexact UPDATE."};
+}
+
 class ResultSet {
  public:
   explicit ResultSet(FunctionCallInfo fcinfo)
@@ -33,13 +40,9 @@ class ResultSet {
     pg([&] { InitMaterializedSRF(fcinfo, 0); });
   }
 
-  // A function of an earlier release may declare only the first few columns.
   template <size_t count>
-  void add(const Column (&columns)[count], size_t declared = count) {
-    if (static_cast<size_t>(info_->setDesc->natts) != declared) {
-      throw SqlError{ERRCODE_DATATYPE_MISMATCH, "pgexact's library and SQL objects do not match",
-                     "", "Run ALTER EXTENSION pgexact UPDATE."};
-    }
+  void add(const Column (&columns)[count]) {
+    if (static_cast<size_t>(info_->setDesc->natts) != count) throw_outdated_catalog();
     std::array<Datum, count> values{};
     std::array<bool, count> nulls{};
     for (size_t i = 0; i < count; ++i) {
