@@ -134,12 +134,16 @@ def builds(bench: Bench) -> None:
 
 
 def churn(bench: Bench) -> None:
-    heading("Nine rows in ten deleted", "", "took", "index", "top 10 in the backend")
+    heading("The oldest nine rows in ten deleted", "", "took", "index", "top 10 in the backend")
     vectors = sets.synthetic(4 * ROWS, 384)
     data.create_table(bench.db, "source", vectors.rows, "vector")
     load_queries(bench, vectors.queries)
     _new_items(bench, 384, "exact", 4 * ROWS)
-    for sql in ("DELETE FROM items WHERE id % 10 > 0", "VACUUM items", "REINDEX TABLE items"):
+    for sql in (
+        f"DELETE FROM items WHERE id < {4 * ROWS * 9 // 10}",
+        "VACUUM items",
+        "REINDEX TABLE items",
+    ):
         taken = seconds(functools.partial(bench.db.run, sql))
         size = bench.db.value("SELECT pg_size_pretty(pg_indexes_size('items'))")
         [search] = race([bench.statement(top_ten("cosine", 0))])

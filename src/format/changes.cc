@@ -5,20 +5,24 @@
 namespace pgexact::format {
 namespace {
 
+void widen_zones(MetaBody& body) {
+  for (size_t i = 0; i < zone_count; ++i) {
+    const bool is_pair = i < zone_count / 2;
+    body.zones[i] = is_pair ? std::max(body.zones[2 * i], body.zones[2 * i + 1]) : 0;
+    body.empty_zones.set(i,
+                         is_pair && body.empty_zones.has(2 * i) && body.empty_zones.has(2 * i + 1));
+  }
+  ++body.zone_bits;
+}
+
+}  // namespace
+
 // A writer that keeps the zones leaves the latest change in that change's zone.
 bool zones_are_current(const MetaBody& body) {
   if (body.zone_bits >= 32) return false;
   const size_t zone = body.ring[body.meta.change % ring_size] >> body.zone_bits;
   return zone < zone_count && body.zones[zone] == body.meta.change;
 }
-
-void widen_zones(MetaBody& body) {
-  for (size_t i = 0; i < zone_count; ++i)
-    body.zones[i] = i < zone_count / 2 ? std::max(body.zones[2 * i], body.zones[2 * i + 1]) : 0;
-  ++body.zone_bits;
-}
-
-}  // namespace
 
 void count_change(MetaBody& body, const Page& code_page) {
   count_change(body, code_page.block());
@@ -29,17 +33,21 @@ void count_change(MetaBody& body, uint32_t block) {
   if (!zones_are_current(body)) {
     body.zones.fill(body.meta.change);
     body.zone_bits = 0;
+    body.empty_zones = {};
     while (body.meta.blocks >> body.zone_bits >= zone_count) ++body.zone_bits;
   }
   while (block >> body.zone_bits >= zone_count) widen_zones(body);
   const uint64_t change = ++body.meta.change;
   body.ring[change % ring_size] = block;
   body.zones[block >> body.zone_bits] = change;
+  body.empty_zones.set(block >> body.zone_bits, false);
 }
 
 ChangePlaces places_of_next_change(const MetaBody& body, uint32_t block) {
-  if (!zones_are_current(body) || block >> body.zone_bits >= zone_count) return {};
-  return {&body.ring[(body.meta.change + 1) % ring_size], &body.zones[block >> body.zone_bits]};
+  if (!zones_are_current(body)) return {};
+  const size_t zone = block >> body.zone_bits;
+  if (zone >= zone_count || body.empty_zones.has(zone)) return {};
+  return {&body.ring[(body.meta.change + 1) % ring_size], &body.zones[zone]};
 }
 
 std::vector<Range> blocks_changed(const MetaBody& body, uint64_t since) {

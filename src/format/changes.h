@@ -7,7 +7,10 @@
 
 namespace pgexact::format {
 
-// Counts a change to a code page, in that page and in the metapage.
+// False for an index of version 1 whose latest writer kept no zones.
+bool zones_are_current(const MetaBody& body);
+
+// Counts a change to a code page, in that page and in the metapage. Its zone is then not empty.
 void count_change(MetaBody& body, const Page& code_page);
 // The same in the metapage alone. The page must then get that count, or a later one.
 void count_change(MetaBody& body, uint32_t block);

@@ -137,8 +137,8 @@ void check_meta(const Meta& meta) {
     require(condition, meta_block, "A field of the metapage is out of range.");
   };
   expect(is_valid(meta.codec(1)));
-  expect(meta.filter_columns <= max_filter_columns &&
-         meta.version == version_for(meta.codec(1).kind, meta.filter_columns));
+  expect(meta.filter_columns <= max_filter_columns && meta.version >= 1 &&
+         meta.version <= newest_version);
   expect(meta.blocks >= 1 && meta.blocks < UINT32_MAX - 64 && meta.segment_count <= max_segments);
   expect(std::max({meta.open_code_page, meta.first_list, meta.open_list}) < meta.blocks);
   expect((meta.first_list == 0) == (meta.open_list == 0));

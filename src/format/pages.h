@@ -14,13 +14,9 @@
 namespace pgexact::format {
 
 inline constexpr uint32_t magic = 0x54434158;  // "XACT"
-// Version 2 adds filter columns, 3 rows of several slots, and 4 the other codecs. An index has the
-// first version that can hold it.
-inline constexpr uint32_t newest_version = 4;
-constexpr uint32_t version_for(CodecKind codec, size_t filter_columns) {
-  if (codec != CodecKind::int8) return codec == CodecKind::tokens ? 3 : 4;
-  return filter_columns == 0 ? 1 : 2;
-}
+// Version 2 adds filter columns, 3 rows of several slots, 4 the other codecs, and 5 the marks of
+// empty zones. A new index has the newest version, and keeps it.
+inline constexpr uint32_t newest_version = 5;
 
 inline constexpr size_t page_bytes = 8192;
 inline constexpr size_t tag_offset = 24;  // after PostgreSQL's page header
@@ -117,13 +113,22 @@ struct Meta {
   size_t slots() const { return segment_count == 0 ? 0 : end_slot(segment_count - 1); }
 };
 
+struct ZoneSet {
+  bool has(size_t zone) const { return (bytes[zone / 8] >> zone % 8 & 1) != 0; }
+  void set(size_t zone, bool is_member) {
+    if (has(zone) != is_member) bytes[zone / 8] ^= static_cast<uint8_t>(1 << zone % 8);
+  }
+
+  std::array<uint8_t, zone_count / 8> bytes;
+};
+
 struct MetaBody {
   Meta meta;
   std::array<uint32_t, ring_size> ring;  // change n altered block ring[n % ring_size]
-  // For changes that have left the ring: the latest in each zone of 2^zone_bits blocks. Release
-  // 0.1.0 ignores these, so changes.h tests whether they are up to date.
+  // For changes that have left the ring: the latest in each zone of 2^zone_bits blocks.
   std::array<uint64_t, zone_count> zones;
   uint64_t zone_bits;
+  ZoneSet empty_zones;  // from version 5 on: those in which every slot is free
 };
 
 static_assert(sizeof(Tag) == body_offset - tag_offset && sizeof(ListEntry) == 8);

@@ -22,8 +22,8 @@ def model(number, rows=ROWS, dims=64, seed=0):
     return gaussian(1, dims, 1000 + number) + 0.02 * gaussian(rows, dims, 100 * seed + number)
 
 
-def size(db):
-    return db.value("SELECT pg_relation_size('i')")
+def scanned_slots(db):
+    return db.value("SELECT slots FROM pgexact_indexes")
 
 
 def rows_verified(db, number, metric="l2", dims=64):
@@ -44,27 +44,13 @@ def embed_again(db, number, where="true", rows=ROWS, dims=64):
 def test_index_recovers_from_each_new_model(db, metric, columns):
     data.create_table(db, "t", model(0))
     db.run(f"CREATE INDEX i ON t USING exact (e array_{metric}_ops{columns})")
-    built = size(db)
+    built = scanned_slots(db)
     for number in range(1, 6):
         embed_again(db, number)
         assert rows_verified(db, number, metric) < 150
         db.run("VACUUM t")
-        assert size(db) < 1.25 * built
+        assert scanned_slots(db) < 1.25 * built
         assert rows_verified(db, number, metric) < 150
-    assert_verified(db, "i")
-
-
-@pytest.mark.parametrize("dims", [1100, 2100])
-def test_a_centre_of_several_pages_is_passed_on(backend_db, dims):
-    db = backend_db
-    data.create_table(db, "t", model(0, 4000, dims))
-    db.run("CREATE INDEX i ON t USING exact (e array_l2_ops, id)")
-    built = size(db)
-    embed_again(db, 1, rows=4000, dims=dims)
-    db.run("DELETE FROM t WHERE id >= 2000")
-    db.run("VACUUM t")
-    assert size(db) < 0.8 * built
-    assert rows_verified(db, 1, dims=dims) < 100
     assert_verified(db, "i")
 
 
@@ -72,13 +58,13 @@ def test_new_rows_stay_out_of_the_slots_that_old_ones_left(backend_db):
     db = backend_db
     data.create_table(db, "t", model(0))
     db.run("CREATE INDEX i ON t USING exact (e array_l2_ops)")
-    built = size(db)
+    built = scanned_slots(db)
     for part in range(10):
         with db.another() as session:
             embed_again(session, 1, f"t.id % 10 = {part}")
         db.run("VACUUM t")
         assert rows_verified(db, 0) < 150 and rows_verified(db, 1) < 150
-        assert size(db) < 1.5 * built
+    assert scanned_slots(db) < 1.25 * built
     assert_verified(db, "i")
 
 
@@ -108,7 +94,7 @@ def test_a_build_follows_the_models_in_a_table(backend_db, parallel):
     assert_verified(db, "i")
 
 
-def test_a_writer_forgets_a_centre_that_vacuum_has_replaced(backend_db):
+def test_a_writer_forgets_a_centre_that_the_index_has_left(backend_db):
     db = backend_db
     data.create_table(db, "t", model(0))
     db.run("CREATE INDEX i ON t USING exact (e array_l2_ops)")

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from harness import data
-from harness.cluster import Cluster, create_extensions, wait_for_worker, wait_until
+from harness.cluster import Cluster, create_extensions, wait_for_replay, wait_for_worker, wait_until
 from harness.database import DatabaseError
 from reference import gaussian, raises
 from scans import FORCE_INDEX, assert_nearest, build_in_parallel, indexed_table
@@ -41,20 +41,19 @@ def make_tables(cluster):
 
 
 def churn(db, tables, seed):
-    """Returns whether VACUUM shrank an index."""
+    """Returns whether VACUUM took slots out of searches."""
     for table, dims in tables:
         db.run(f"DELETE FROM {table} WHERE id % 4 = {seed % 4}")
         db.run(f"VACUUM (INDEX_CLEANUP on) {table}")
         rows = gaussian(900 if dims < 100 else 30, dims, seed) + seed
         data.append(db, table, rows, first_id=seed * 10_000)
         db.run(f"INSERT INTO {table} VALUES ({-seed}, NULL)")
-    # Rows at the end of "t" move to the slots of those before them.
     data.append(db, "t", gaussian(9000, 40, seed + 50) + seed, first_id=seed * 1_000_000)
-    db.run(f"DELETE FROM t WHERE id >= {seed * 1_000_000} AND id % 30 > 0")
-    size = "SELECT pg_relation_size('t_filtered')"
-    before = db.value(size)
+    db.run(f"DELETE FROM t WHERE id >= {seed * 1_000_000} AND id % 3000 > 0")
+    slots = "SELECT slots FROM pgexact_indexes WHERE index = 't_filtered'::regclass"
+    before = db.value(slots)
     db.run("VACUUM (INDEX_CLEANUP on) t")
-    return db.value(size) < before
+    return db.value(slots) < before
 
 
 def write_at_once(cluster, first_id):
@@ -70,7 +69,7 @@ def write_at_once(cluster, first_id):
 
 
 def embed_again(db, seed):
-    """All rows move far away, and then VACUUM gives their centre to the pages that they left."""
+    """All rows move far away, so that the index takes another centre."""
     db.run(f"""UPDATE t SET e = ARRAY(SELECT x / 100 + sin(i * {seed})
                                       FROM unnest(e) WITH ORDINALITY AS u (x, i) ORDER BY i)
                WHERE e IS NOT NULL""")
@@ -79,7 +78,7 @@ def embed_again(db, seed):
 
 
 def widen_and_back(db):
-    """VACUUM drops the segments of the dimensions that the rows have left."""
+    """Searches pass over the segments of the dimensions that the rows have left."""
     for change in ("e || 1::real", "e[:9000]"):
         db.run(f"""CREATE TEMP TABLE changed AS SELECT id, {change} FROM wide WHERE e IS NOT NULL;
                    DELETE FROM wide; INSERT INTO wide TABLE changed; DROP TABLE changed""")
@@ -135,9 +134,7 @@ def test_index_is_correct_on_a_standby_and_after_promotion(settings_for, place):
                 assert churn(db, tables, seed)
                 if seed == 2:
                     build_in_parallel(db, "t", "REINDEX TABLE t", primary)
-                written = db.value("SELECT pg_current_wal_flush_lsn()")
-                replayed = f"SELECT pg_last_wal_replay_lsn() >= '{written}'"
-                wait_until(lambda: standby_db.value(replayed), "replay")  # noqa: B023
+                wait_for_replay(db, standby_db)
                 assert list(map(sorted, check(standby_db, tables))) == list(
                     map(sorted, check(db, tables))
                 )

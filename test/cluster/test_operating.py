@@ -74,6 +74,12 @@ def test_cpu_worker_has_a_lower_priority_than_backends(worker_db):
     assert os.getpriority(os.PRIO_PROCESS, pid) > os.getpriority(os.PRIO_PROCESS, worker_db.pid)
 
 
+def test_worker_is_the_first_choice_of_the_oom_killer(worker_db):
+    worker, backend = (Path(f"/proc/{pid}") for pid in (wait_for_worker(worker_db), worker_db.pid))
+    assert (worker / "oom_score_adj").read_text() == "1000\n"
+    assert int((worker / "oom_score").read_text()) > int((backend / "oom_score").read_text())
+
+
 def test_views_show_the_queue_and_its_merges(settings_for):
     faulty = settings_for("cpu") | {"pgexact.worker_path": program("faulty_worker")}
     with Cluster(faulty) as cluster, cluster.connect() as db, ThreadPoolExecutor(5) as pool:
@@ -182,10 +188,10 @@ def test_indexes_view_counts_rows_and_the_work_of_searches(db):
         db.run(f"SELECT FROM t ORDER BY {distance} LIMIT 10")
     assert index_advice(db) == []
     verified = db.value("SELECT sum(rows_verified) FROM pgexact_stats")
-    view = """SELECT index::text, format_version, live_rows, slots >= 2000, searches, rows_verified
+    view = """SELECT index::text, format_version, live_rows, slots >= 1500, searches, rows_verified
               FROM pgexact_indexes ORDER BY 1"""
     assert verified >= 30
-    assert db.run(view) == [("filtered", 2, 1500, True, 0, 0), ("t_l2", 1, 1500, True, 3, verified)]
+    assert db.run(view) == [("filtered", 5, 1500, True, 0, 0), ("t_l2", 5, 1500, True, 3, verified)]
     with db.another() as busy:
         busy.run("BEGIN; REINDEX INDEX filtered")
         assert db.run(view)[0] == ("filtered", None, None, None, 0, 0)
@@ -201,6 +207,57 @@ def test_check_advises_on_an_index_that_wastes_work(backend_db):
     [(status, detail, hint)] = index_advice(db)
     assert status == "warning" and re.fullmatch(r'"An Index": .* \d+ of its 12000 rows', detail)
     assert hint.endswith('REINDEX INDEX CONCURRENTLY "An Index".')
-    db.run("DELETE FROM t WHERE id % 4 > 0; ALTER TABLE t SET (vacuum_truncate = off)")
+
+
+@pytest.mark.parametrize(("shape", "kind"), [((12_000, 24), "l2"), ((1200, 10, 24), "maxsim")])
+def test_check_says_when_reindex_would_free_space(backend_db, shape, kind):
+    db, size = backend_db, "SELECT pg_relation_size('i')"
+    data.create_table(db, "t", gaussian(12_000, 24).reshape(shape))
+    db.run(f"CREATE INDEX i ON t USING exact (e array_{kind}_ops)")
+    db.run("DELETE FROM t WHERE id % 5 = 0")
     db.run("VACUUM t")
-    assert re.search("2[45]% of its slots hold rows", index_advice(db)[0][1])
+    assert index_advice(db) == []
+    db.run("DELETE FROM t WHERE id % 5 < 3")
+    db.run("VACUUM t")
+    [(status, detail, hint)] = index_advice(db)
+    assert (status, detail) == ("warning", "i: about 60% of its space is free")
+    before = db.value(size)
+    db.run(re.search("REINDEX.*i", hint)[0])
+    assert db.value(size) < 0.5 * before and index_advice(db) == []
+
+
+HALF = "(e::halfvec(3))"
+
+
+@pytest.mark.parametrize(
+    ("exact", "other", "is_unused"),
+    [
+        ("(e vector_cosine_ops, id)", "hnsw (e vector_cosine_ops)", True),
+        ("(e vector_l2_ops)", "ivfflat (e vector_l2_ops) WHERE id > 5", True),
+        (f"({HALF} halfvec_l2_ops)", f"hnsw ({HALF} halfvec_l2_ops)", True),
+        ("(e vector_l2_ops) WHERE id > 0", "hnsw (e vector_l2_ops) WHERE id > 5", True),
+        ("(e vector_l2_ops) WHERE id > 0", "hnsw (e vector_l2_ops)", False),
+        ("(e vector_l2_ops)", "hnsw (e vector_cosine_ops)", False),
+        ("(e vector_l2_ops)", "hnsw (f vector_l2_ops)", False),
+        (f"({HALF} halfvec_l2_ops)", "hnsw ((f::halfvec(3)) halfvec_l2_ops)", False),
+        ("(e vector_l2_ops)", "btree (e)", False),
+        ("(e vector_l2_ops)", "exact (e vector_l2_ops, id)", False),
+    ],
+)
+@pytest.mark.parametrize("partitions", [0, 2])
+def test_check_names_an_approximate_index_that_is_unused(
+    backend_db, with_pgvector, exact, other, is_unused, partitions
+):
+    db, parts = backend_db, "PARTITION BY HASH (id)" if partitions else ""
+    db.run(f"CREATE TABLE t (id integer, e vector(3), f vector(3)) {parts}")
+    for i in range(partitions):
+        db.run(f"CREATE TABLE t{i} PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER {i})")
+    db.run(f'CREATE INDEX ours ON t USING exact {exact}; CREATE INDEX "Theirs" ON t USING {other}')
+    advice = (
+        "warning",
+        '"Theirs": it is unused, because the exact index ours gets its searches',
+        'Drop "Theirs", or drop ours if you want approximate results.',
+    )
+    with db.another() as busy:
+        busy.run("BEGIN; LOCK t")  # the check waits for no lock
+        assert index_advice(db) == ([advice] if is_unused else [])

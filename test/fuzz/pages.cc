@@ -96,7 +96,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     format::Meta meta{};
     meta.metric = codec.metric;
     meta.filter_columns = kind == format::Kind::list ? 0 : 3;
-    meta.version = format::version_for(codec.kind, meta.filter_columns);
+    meta.version = format::newest_version;
     meta.blocks = 6;
     meta.change = 2;
     meta.segment_count = 2;

@@ -38,9 +38,11 @@ class Verification {
   explicit Verification(Relation index) : index_(index), reader_(index) {}
 
   ipc::Check read_pages() {
+    for (size_t number = 0; number < reader_.segment_count(); ++number) {
+      centres_.push_back(reader_.centre(number));
+      codecs_.push_back(make_codec(reader_.codec(reader_.segment(number).dims)));
+    }
     for (const Segment& segment : reader_.segments()) {
-      centres_.push_back(reader_.centre(segment.number));
-      codecs_.push_back(make_codec(reader_.codec(segment.dims)));
       reader_.read(segment, [&](const StoredRows& stored) {
         for (size_t i = 0; i < stored.rows.count; ++i) {
           if (!stored.tids[i].used()) continue;

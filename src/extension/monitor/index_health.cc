@@ -1,7 +1,11 @@
 #include "extension/monitor/index_health.h"
 
+#include <cmath>
+#include <set>
+
 #include "extension/index/storage/index_reader.h"
 #include "extension/index/storage/usage.h"
+#include "extension/monitor/rival_indexes.h"
 #include "extension/pg/result_set.h"
 
 extern "C" {
@@ -19,8 +23,11 @@ struct Contents {
   uint32_t version;
   uint64_t rows;
   uint64_t slots;
-  bool has_long_rows;  // of several slots
+  uint64_t scanned_slots;
+  double free_share;
 };
+
+enum class Sampling { none, free_share };
 
 List* exact_indexes() {
   const Oid method = get_index_am_oid("exact", true);
@@ -36,16 +43,26 @@ List* exact_indexes() {
   return found;
 }
 
+Contents contents_of(const index::IndexReader& reader, Sampling sampling) {
+  Contents contents{reader.version(), reader.rows(), reader.slots(), 0, 0};
+  for (const index::Segment& segment : reader.segments())
+    contents.scanned_slots += segment.slots.count;
+  try {
+    if (sampling == Sampling::free_share) contents.free_share = reader.free_share();
+  } catch (const index::DamagedPage&) {
+    contents.free_share = 0;  // searches and pgexact_verify report the damage
+  }
+  return contents;
+}
+
 // It waits for no lock, and keeps none: there may be more indexes than the lock table holds.
-std::optional<Contents> contents_of(Oid id) {
+std::optional<Contents> contents_of(Oid id, Sampling sampling) {
   if (!pg([&] { return ConditionalLockRelationOid(id, AccessShareLock); })) return {};
   std::optional<Contents> contents;
   if (Relation relation = pg([&] { return try_relation_open(id, NoLock); })) {
     if (index::is_readable(relation)) {
-      if (const auto reader = index::IndexReader::if_sound(relation)) {
-        contents = {reader->version(), reader->rows(), reader->slots(),
-                    reader->codec(1).spans_slots()};
-      }
+      if (const auto reader = index::IndexReader::if_sound(relation))
+        contents = contents_of(*reader, sampling);
     }
     pg([&] { relation_close(relation, NoLock); });
   }
@@ -54,12 +71,28 @@ std::optional<Contents> contents_of(Oid id) {
 }
 
 template <class Use>
-void for_each_index(Use&& use) {
+void for_each_index(Sampling sampling, Use&& use) {
   const List* indexes = pg(exact_indexes);
   for (int i = 0; i < list_length(indexes); ++i) {
     check_interrupts();
     const Oid id = list_nth_oid(indexes, i);
-    use(id, contents_of(id), pg([&] { return index::usage_of(id); }));
+    use(id, contents_of(id, sampling), pg([&] { return index::usage_of(id); }));
+  }
+}
+
+std::string name_of_index(Oid id) {
+  return pg([&] { return DatumGetCString(DirectFunctionCall1(regclassout, id)); });
+}
+
+void advise_on_rivals(Oid id, std::set<Oid>& named, std::vector<ipc::Check>& checks) {
+  for (const RivalIndex rival : rivals_of(id)) {
+    if (!named.insert(rival.approximate).second) continue;
+    const std::string unused = name_of_index(rival.approximate);
+    const std::string exact = name_of_index(rival.exact);
+    checks.push_back(
+        {"index", ipc::Verdict::warning,
+         unused + ": it is unused, because the exact index " + exact + " gets its searches",
+         "Drop " + unused + ", or drop " + exact + " if you want approximate results."});
   }
 }
 
@@ -69,16 +102,21 @@ void advise_on_indexes(std::vector<ipc::Check>& checks) {
   // Smaller indexes are quick whatever their state, and a few searches may be odd ones.
   constexpr uint64_t least_slots = 10'000;
   constexpr uint64_t least_searches = 20;
-  for_each_index([&](Oid id, const std::optional<Contents>& contents, index::Usage usage) {
+  // Autovacuum's default threshold leaves up to a fifth free in an index that is in steady use.
+  constexpr double most_free_share = 1.0 / 3;
+  std::set<Oid> named_rivals;
+  for_each_index(Sampling::free_share, [&](Oid id, const std::optional<Contents>& contents,
+                                           index::Usage usage) {
+    advise_on_rivals(id, named_rivals, checks);
     if (!contents || contents->slots < least_slots) return;
     const auto warn = [&](const std::string& finding, const std::string& condition) {
-      const std::string name =
-          pg([&] { return DatumGetCString(DirectFunctionCall1(regclassout, id)); });
+      const std::string name = name_of_index(id);
       checks.push_back({"index", ipc::Verdict::warning, name + ": " + finding,
                         condition + " REINDEX INDEX CONCURRENTLY " + name + "."});
     };
-    if (!contents->has_long_rows && contents->rows < contents->slots / 2) {
-      warn(std::to_string(contents->rows * 100 / contents->slots) + "% of its slots hold rows",
+    if (contents->free_share > most_free_share) {
+      warn("about " + std::to_string(std::lround(contents->free_share * 10) * 10) +
+               "% of its space is free",
            "Unless the table will grow again, run");
     } else if (usage.searches >= least_searches &&
                usage.rows_verified / usage.searches > contents->rows / 5) {
@@ -91,13 +129,14 @@ void advise_on_indexes(std::vector<ipc::Check>& checks) {
 
 PGEXACT_FUNCTION(index_rows) {
   ResultSet result(fcinfo);
-  for_each_index([&](Oid id, const std::optional<Contents>& contents, index::Usage usage) {
-    result.add({ObjectIdGetDatum(id),
-                contents ? Column(UInt32GetDatum(contents->version)) : Column(),
-                contents ? bigint_column(contents->rows) : Column(),
-                contents ? bigint_column(contents->slots) : Column(), bigint_column(usage.searches),
-                bigint_column(usage.rows_verified)});
-  });
+  for_each_index(Sampling::none,
+                 [&](Oid id, const std::optional<Contents>& contents, index::Usage usage) {
+                   result.add({ObjectIdGetDatum(id),
+                               contents ? Column(UInt32GetDatum(contents->version)) : Column(),
+                               contents ? bigint_column(contents->rows) : Column(),
+                               contents ? bigint_column(contents->scanned_slots) : Column(),
+                               bigint_column(usage.searches), bigint_column(usage.rows_verified)});
+                 });
   return 0;
 }
 

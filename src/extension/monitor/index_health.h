@@ -5,7 +5,8 @@
 
 namespace pgexact {
 
-// Appends a warning for each index of this database whose searches do much needless work.
+// Appends a warning for each exact index of this database that wastes space or work, and for each
+// approximate index that an exact one leaves unused.
 void advise_on_indexes(std::vector<ipc::Check>& checks);
 
 }  // namespace pgexact

@@ -47,15 +47,22 @@ bool is_readable(Relation index) {
          !(unlogged && RecoveryInProgress());
 }
 
-IndexReader::IndexReader(Relation index) : IndexReader(index, read_meta(index)) {}
+IndexReader::IndexReader(Relation index) : IndexReader(current(index)) {}
+
+IndexReader IndexReader::current(Relation index) {
+  const Locked metapage = Locked::metapage(index, BUFFER_LOCK_SHARE);
+  IndexReader reader(index, checked_meta(index, metapage));
+  metapage.release();
+  return reader;
+}
 
 std::optional<IndexReader> IndexReader::if_sound(Relation index) {
   const Locked metapage = Locked::metapage(index, BUFFER_LOCK_SHARE);
   std::optional<IndexReader> reader;
   try {
-    const format::Meta& meta = metapage.page().meta_body().meta;
-    format::check_meta(meta);
-    reader.emplace(index, meta);
+    const format::MetaBody& body = metapage.page().meta_body();
+    format::check_meta(body.meta);
+    reader.emplace(IndexReader(index, body));
   } catch (const DamagedPage&) {
     reader.reset();
   }
@@ -67,12 +74,12 @@ IndexReader IndexReader::with_changes(Relation index, uint64_t since,
                                       std::vector<Segment>& changed) {
   const Locked metapage = Locked::metapage(index, BUFFER_LOCK_SHARE);
   const format::MetaBody& body = checked_meta(index, metapage);
-  const IndexReader reader(index, body.meta);
+  IndexReader reader(index, body);
   const std::vector<Range> blocks = format::blocks_changed(body, since);
   metapage.release();
-  const std::vector<Segment> segments = reader.segments();
   for (const Range run : blocks) {
-    for (Segment part : segments) {
+    for (size_t number = 0; number < reader.segment_count(); ++number) {
+      Segment part = reader.segment(number);
       part.slots = format::slots_in(reader.meta_, part.number, run);
       if (part.slots.count > 0) changed.push_back(part);
     }
@@ -86,9 +93,12 @@ Segment IndexReader::segment(size_t number) const {
 }
 
 std::vector<Segment> IndexReader::segments() const {
-  std::vector<Segment> all(meta_.segment_count);
-  for (size_t i = 0; i < all.size(); ++i) all[i] = segment(i);
-  return all;
+  std::vector<Segment> pieces;
+  for (size_t number = 0; number < segment_count(); ++number) {
+    for (const Range slots : empty_zones_.slots_to_scan(meta_, number))
+      pieces.push_back({number, meta_.segments[number].dims, slots});
+  }
+  return pieces;
 }
 
 std::optional<Segment> IndexReader::segment_of(size_t slot) const {
@@ -263,6 +273,19 @@ std::optional<ItemPointerData> IndexReader::tid_at(size_t slot) const {
   locked.release();
   if (!tid.used()) return {};
   return heap_tid(tid, block);
+}
+
+// Blocks before the first segment are those of dimensions that an earlier release's VACUUM dropped.
+double IndexReader::free_share() const {
+  constexpr size_t samples = 256;
+  if (segment_count() == 0) return 0;
+  double sum = 0;
+  for (size_t i = 0; i < samples; ++i) {
+    const auto block = static_cast<uint32_t>(drawn(i, pages()));
+    const bool is_dropped = block < meta_.segments[0].centre_block;
+    sum += is_dropped ? 1 : free_share_of(index_, meta_, block).value_or(0);
+  }
+  return sum / samples;
 }
 
 // Freeing a slot or a list entry writes the metapage too.

@@ -9,6 +9,7 @@
 
 #include "extension/index/storage/damage.h"
 #include "extension/pg/buffer_guesses.h"
+#include "format/empty_zones.h"
 
 namespace pgexact::index {
 
@@ -68,7 +69,11 @@ class IndexReader {
   size_t row_elements() const;
   CodecSpec codec(size_t dims) const { return meta_.codec(dims); }
 
+  // What a search must read, in order: the segments without the long runs of slots that VACUUM has
+  // emptied. So a segment may be missing, or come in several pieces.
   std::vector<Segment> segments() const;
+  size_t segment_count() const { return meta_.segment_count; }
+  Segment segment(size_t number) const;  // with all of its slots
   std::optional<Segment> segment_of(size_t slot) const;
   Centre centre(size_t segment) const;
 
@@ -83,11 +88,11 @@ class IndexReader {
   // is empty or holds a row that is too new to be visible.
   std::optional<ItemPointerData> tid_at(size_t slot) const;
   // The slots of a sample, any first few of which are spread evenly over the index.
-  size_t drawn_slot(size_t number) const {
-    constexpr uint32_t golden_ratio = 0x9e3779b9;
-    return static_cast<uint32_t>((number + 1) * golden_ratio) * slots() >> 32;
-  }
+  size_t drawn_slot(size_t number) const { return drawn(number, slots()); }
   void prefetch_tid(size_t slot) const;
+
+  // The share of its pages that a rebuild would free, by a sample. It holds no lock if it throws.
+  double free_share() const;
 
   // Raises 72000 if VACUUM may have freed the slot of a row that an expired snapshot sees.
   void check_snapshot_age(Snapshot snapshot) const;
@@ -95,12 +100,20 @@ class IndexReader {
  private:
   friend class UncodedRows;
 
-  Segment segment(size_t number) const;
+  IndexReader(Relation index, const format::MetaBody& body)
+      : index_(index), meta_(body.meta), empty_zones_(body), guesses_(index) {}
+
+  static size_t drawn(size_t number, size_t count) {
+    constexpr uint32_t golden_ratio = 0x9e3779b9;
+    return static_cast<uint32_t>((number + 1) * golden_ratio) * count >> 32;
+  }
+  static IndexReader current(Relation index);
   Locked lock(uint32_t block) const;
   void read_scattered(const Segment& segment, const Visit& visit, SlotMask mask) const;
 
   Relation index_;
   format::Meta meta_;
+  format::EmptyZones empty_zones_;
   BufferGuesses guesses_;
 };
 

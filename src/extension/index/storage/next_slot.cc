@@ -14,7 +14,7 @@ void NextSlot::look_after(Relation index, const format::Meta& meta, format::Code
   filter_columns_ = meta.filter_columns;
   layout_ = meta.layout(meta.dims());
   if (filter_columns_ > 0) filters_ = filter_place(meta, page);
-  // PostgreSQL forgets this block when the file is cut or replaced.
+  // PostgreSQL forgets this block when the index is truncated or rebuilt.
   pg([&] { RelationSetTargetBlock(index, block_); });
   move_past(codes, place);
 }

@@ -1,5 +1,7 @@
 #include "extension/index/storage/pages.h"
 
+#include <cstring>
+
 #include "extension/pg/brief_lock.h"
 
 extern "C" {
@@ -106,6 +108,24 @@ format::Meta read_meta(Relation index) {
   const format::Meta meta = checked_meta(index, page).meta;
   page.release();
   return meta;
+}
+
+std::optional<double> free_share_of(Relation index, const format::Meta& meta, uint32_t block,
+                                    BufferAccessStrategy strategy) {
+  format::CodePageId id{};
+  if (!find_code_page(meta, block, id)) return {};
+  const std::unique_ptr<const Codec> codec = make_codec(meta.codec(meta.segments[id.segment].dims));
+  const format::Layout layout = meta.layout(codec->spec().dims);
+  const Locked locked(index, block, BUFFER_LOCK_SHARE, strategy);
+  PGAlignedBlock copy;
+  std::memcpy(copy.data, BufferGetPage(locked.buffer()), BLCKSZ);
+  locked.release();
+  const format::Page page(copy.data, block);
+  if (page.tag().kind == format::Kind::list) return {};
+  const format::Page::Codes codes = page.codes(layout);
+  double free = 0;
+  for (size_t place = 0; place < layout.rows; ++place) free += codes.is_free(place, *codec) ? 1 : 0;
+  return free / static_cast<double>(layout.rows);
 }
 
 uint32_t read_list(Relation index, uint32_t block, format::Uncoded reason,

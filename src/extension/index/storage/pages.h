@@ -1,10 +1,11 @@
 // An index's pages in PostgreSQL's buffers: reading, locking and changing them. Only this folder
-// uses it; other code goes through the reader, the writers, the sweep and the compaction.
+// uses it; other code goes through the reader, the writers and the sweep.
 //
 // Lock order: a writer locks the metapage first and holds it to the end; a reader holds one lock
 // at a time. docs/index-locking.md has the reasons.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "extension/index/storage/damage.h"
@@ -55,6 +56,11 @@ void extend_ahead(Relation index, uint32_t blocks_in_use);
 // Raises 0A000 for another format version.
 format::MetaBody& checked_meta(Relation index, const Locked& metapage);
 format::Meta read_meta(Relation index);
+
+// The share of a code page's slots that are free. Empty for a list page, or any other block that is
+// no code page. It holds no lock when it throws DamagedPage.
+std::optional<double> free_share_of(Relation index, const format::Meta& meta, uint32_t block,
+                                    BufferAccessStrategy strategy = nullptr);
 
 // The heap TIDs in a list page that have this reason. Returns the next list block, or 0.
 uint32_t read_list(Relation index, uint32_t block, format::Uncoded reason,

@@ -131,7 +131,7 @@ bool RowWriter::wants_own_page(const Meta& meta) const {
 }
 
 // Looks for a block with room, without the metapage's lock, and takes up its centre. Free slots
-// around a centre that the rows have left are passed over, and left to VACUUM's compaction.
+// around a centre that the rows have left are passed over, since bounds there would be loose.
 uint32_t RowWriter::choose_page(const Rows& vectors) {
   const Meta meta = read_meta(index());
   if (meta.dims() == 0 || meta.codec(meta.dims()) != codec_->spec()) return 0;

@@ -26,21 +26,22 @@ size_t last_segment_slots(const Meta& meta) {
 // served, and a table that is sorted by cluster does not get one for each.
 size_t rows_per_centre(const Meta& meta) { return first_review / 2 << meta.segment_count / 2; }
 
+bool may_add_centre(const Meta& meta) { return meta.segment_count < most_drift_segments; }
+
 format::Meta empty_meta(const Columns& columns) {
   format::Meta meta{};
-  meta.version = format::version_for(columns.codec.kind, columns.filter_count);
+  meta.version = format::newest_version;
   meta.filter_columns = static_cast<uint32_t>(columns.filter_count);
   meta.metric = columns.codec.metric;
-  if (meta.version >= 4) meta.kind = columns.codec.kind;
+  meta.kind = columns.codec.kind;
   meta.precision = columns.codec.precision;
   meta.blocks = 1;
-  meta.build_id = new_build_id();
+  if (!pg_strong_random(&meta.build_id, sizeof meta.build_id))
+    throw SqlError{ERRCODE_INTERNAL_ERROR, "could not generate a random number"};
   return meta;
 }
 
 }  // namespace
-
-bool may_add_centre(const Meta& meta) { return meta.segment_count < most_drift_segments; }
 
 bool suits(const Codec& codec, const Vector& row, const Centre& centre, const Centre& best) {
   if (codec.spec().spans_slots()) return true;
@@ -50,12 +51,6 @@ bool suits(const Codec& codec, const Vector& row, const Centre& centre, const Ce
     return codec.coarseness(encoded.rows());
   };
   return !(coarseness(centre) > 2 * coarseness(best));
-}
-
-uint64_t new_build_id() {
-  uint64_t id = 0;
-  if (pg_strong_random(&id, sizeof id)) return id;
-  throw SqlError{ERRCODE_INTERNAL_ERROR, "could not generate a random number"};
 }
 
 void write_metapage(Relation index, ForkNumber fork) {
@@ -156,7 +151,7 @@ void SegmentWriter::review_centre(const Locked& metapage, const Vector& next) {
   }
   wait_for_claimed_pages();
   const IndexReader reader(index_, meta);
-  const Segment segment = reader.segments().back();
+  const Segment segment = reader.segment(meta.segment_count - 1);
   const Layout layout = meta.layout(segment.dims);
   const size_t pages = meta.code_pages(segment.number);
   // Samples the segment's latest third evenly, so as to see several clusters of a sorted table.

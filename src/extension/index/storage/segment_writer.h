@@ -13,7 +13,6 @@ namespace pgexact::index {
 // A dead row, which only old snapshots can see, may have other dimensions than the live ones.
 enum class Liveness { alive, dead };
 
-uint64_t new_build_id();
 // Starts an empty fork. An unlogged index starts again from its init fork after a crash.
 void write_metapage(Relation index, ForkNumber fork);
 
@@ -21,13 +20,10 @@ inline const format::Meta& meta_in(const Locked& metapage) {
   return metapage.page().meta_body().meta;
 }
 
-// Whether the index may have another segment for the sake of a better centre.
-bool may_add_centre(const format::Meta& meta);
-
 // Whether a row's bounds would be nearly as tight around the centre as around the best one.
 bool suits(const Codec& codec, const Vector& row, const Centre& centre, const Centre& best);
 
-// It names one point for good: whatever changes a segment's centre changes the build id.
+// It names one point for good, since a segment's centre never changes.
 struct CentreId {
   uint64_t build_id;
   size_t segment;

@@ -1,6 +1,7 @@
 #include "extension/index/storage/sweep.h"
 
 #include "extension/index/storage/edit.h"
+#include "format/empty_zones.h"
 
 extern "C" {
 #include <storage/indexfsm.h>
@@ -158,11 +159,43 @@ class Sweep {
   std::vector<size_t> dead_;
 };
 
+bool has_rows(const IndexVacuumInfo& info, const format::Meta& meta, Range blocks) {
+  for (auto block = static_cast<uint32_t>(blocks.first); block < blocks.end(); ++block) {
+    pg(compat::vacuum_delay);
+    if (free_share_of(info.index, meta, block, info.strategy).value_or(1) < 1) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 void sweep(IndexVacuumInfo& info, IndexBulkDeleteResult& stats, IndexBulkDeleteCallback is_dead,
            void* state) {
   Sweep(info, stats, is_dead, state).run();
+}
+
+// Writers go on while the pages are read, so a zone is marked only if it has not changed since.
+void mark_empty_zones(const IndexVacuumInfo& info) {
+  const Locked shared = Locked::metapage(info.index, BUFFER_LOCK_SHARE);
+  const format::MetaBody seen = checked_meta(info.index, shared);
+  shared.release();
+  if (!can_mark_zones(seen)) return;
+  std::vector<size_t> empty;
+  for (size_t zone = 0; zone < format::zone_count; ++zone) {
+    const Range blocks = blocks_of_zone(seen, zone);
+    if (blocks.count > 0 && !seen.empty_zones.has(zone) && !has_rows(info, seen.meta, blocks))
+      empty.push_back(zone);
+  }
+  if (empty.empty()) return;
+  const Locked metapage = Locked::metapage(info.index, BUFFER_LOCK_EXCLUSIVE);
+  Edit edit(info.index);
+  format::MetaBody& body = edit.change(metapage).meta_body();
+  for (const size_t zone : empty) {
+    if (body.zone_bits == seen.zone_bits && body.zones[zone] == seen.zones[zone])
+      body.empty_zones.set(zone, true);
+  }
+  edit.commit();
+  metapage.release();
 }
 
 }  // namespace pgexact::index
