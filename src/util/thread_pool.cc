@@ -1,20 +1,6 @@
 #include "util/thread_pool.h"
 
-#include <sched.h>
-
-#include <fstream>
-
 namespace pgexact {
-
-size_t usable_cores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return 1;
-  const auto allowed = static_cast<size_t>(CPU_COUNT(&cores));
-  size_t quota = 0;  // stays 0 if the file says "max"
-  size_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  return quota > 0 && period > 0 ? std::clamp<size_t>(quota / period, 1, allowed) : allowed;
-}
 
 ThreadPool::ThreadPool(size_t threads) {
   for (size_t i = 1; i < threads; ++i) helpers_.emplace_back([this] { help(); });

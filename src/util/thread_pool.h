@@ -11,10 +11,9 @@
 #include <thread>
 #include <vector>
 
-namespace pgexact {
+#include "util/host_limits.h"
 
-// That this process may run on.
-size_t usable_cores();
+namespace pgexact {
 
 class ThreadPool {
  public:

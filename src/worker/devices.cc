@@ -4,6 +4,7 @@
 
 #include "device/cpu/cpu_device.h"
 #include "device/gpu_choice.h"
+#include "util/host_limits.h"
 #include "worker/proof.h"
 
 #ifdef PGEXACT_WITH_CUDA
@@ -24,7 +25,7 @@ size_t threads_for(const Options& options) {
 }
 
 // Most of the host's memory is left to the server.
-size_t default_host_memory() { return host_memory_bytes() / 4; }
+size_t default_host_memory() { return usable_memory() / 4; }
 
 [[maybe_unused]] GpuChoice gpu_choice(const Options& options) {
   return {options.gpus, options.device == "auto", options.device_memory, threads_for(options)};
