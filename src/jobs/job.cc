@@ -42,6 +42,7 @@ bool JobSpec::is_valid() const {
 
 Job::Job(JoinDevice& device, const JobSpec& spec, Pause pause, const ProjectionCosts& costs)
     : device_(device), spec_(spec), pause_(std::move(pause)), costs_(costs) {
+  if (!spec.is_valid()) throw std::length_error("job out of range");
   for (const Side side : {Side::queries, Side::candidates}) {
     set_of(side).block =
         device.make_block({side, spec.metric, spec.shape, spec.capacity(side), spec.coded()});
@@ -52,6 +53,10 @@ void Job::fill(const Fill& fill) {
   pause_();
   const Rows& rows = fill.added.rows;
   Set& set = set_of(fill.side);
+  if (fill.first > set.count || rows.count > spec_.capacity(fill.side) - fill.first)
+    throw std::length_error("too many rows");
+  for (size_t i = 0; i < rows.count && rows.shape.element == Element::sparse; ++i)
+    checked_sparse_at(rows[i].data);
   set.count = fill.first;
   set.tags.resize(fill.added.tags.empty() ? 0 : fill.first);
   set.tags.insert(set.tags.end(), fill.added.tags.begin(), fill.added.tags.end());

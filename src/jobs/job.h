@@ -2,7 +2,7 @@
 //
 // A step needs nothing from earlier steps, and its result does not depend on the device. So a job
 // that fails on one device goes on from the same step on another. A Job is for one thread at a
-// time, and its device must outlive it.
+// time, and its device must outlive it. A spec or a fill past the limits throws std::length_error.
 #pragma once
 
 #include <array>

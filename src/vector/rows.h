@@ -1,11 +1,12 @@
-// Views of vectors, and a buffer that collects them. Vector and Rows own nothing. No index or
-// capacity is checked. A RowBuffer never reallocates, so its views stay valid as it fills.
+// Views of vectors, and a buffer that collects them. Vector and Rows own nothing, and check no
+// index. A RowBuffer never reallocates, so its views stay valid as it fills.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <stdexcept>
 
 #include "util/memory.h"
 #include "util/range.h"
@@ -102,8 +103,9 @@ class RowBuffer {
   RowBuffer(Shape shape, size_t capacity)
       : shape_(shape), capacity_(capacity), data_(capacity * shape.row_bytes()) {}
 
-  // Makes room for `count` rows and returns where they go.
+  // Makes room for `count` rows and returns where they go. Throws std::length_error if it has none.
   std::byte* extend(size_t count) {
+    if (count > capacity_ - count_) throw std::length_error("too many rows");
     count_ += count;
     return data_.data() + (count_ - count) * shape_.row_bytes();
   }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstddef>
+#include <stdexcept>
 
 #include "simd/sums.h"
 #include "util/portable.h"
@@ -27,6 +28,13 @@ PGEXACT_PORTABLE SparseVector sparse_at(const void* data) {
 }
 
 constexpr size_t sparse_bytes(size_t nonzeros) { return 8 + 8 * nonzeros; }
+
+// Buffers and rounding allowances are made for max_nonzeros. Throws std::length_error for more.
+inline SparseVector checked_sparse_at(const void* data) {
+  const SparseVector vector = sparse_at(data);
+  if (vector.count > max_nonzeros) throw std::length_error("sparse vector has too many non-zeros");
+  return vector;
+}
 
 PGEXACT_PORTABLE Sums sparse_sums(Sum sum, SparseVector a, SparseVector b) {
   Sums sums{};

@@ -13,7 +13,7 @@ constexpr double least_cosine_norm = 1e-12;
 // A vector as a row or a query is coded.
 class Magnitudes {
  public:
-  Magnitudes(Metric metric, const Vector& given) : vector_(sparse_at(given.data)) {
+  Magnitudes(Metric metric, const Vector& given) : vector_(checked_sparse_at(given.data)) {
     const Sums sums = sparse_sums(Sum::absolute_difference, vector_, {});
     const double length = std::sqrt(sums.aa);
     if (!(length <= largest_coded_norm) || (metric == Metric::cosine && length < least_cosine_norm))
@@ -57,7 +57,7 @@ class SparseCodec final : public Codec {
   size_t query_size() const override { return sizeof(SparseQuery); }
 
   size_t slots_for(const Rows& rows) const override {
-    return std::max<size_t>(1, divide_up(sparse_at(rows.data).count, slot_nonzeros));
+    return std::max<size_t>(1, divide_up(checked_sparse_at(rows.data).count, slot_nonzeros));
   }
 
   void encode_rows(const Centre& /*centre*/, const Rows& rows, RowSpace out) const override {
