@@ -1,8 +1,8 @@
 // The half of a device that holds index parts, and makes passes over them.
 //
-// Only one of a device's index parts may be in a call at a time; worker/device_queue.h sees to
-// that. A call returns when its work is done. It throws std::bad_alloc when memory or its budget
-// runs out, and DeviceError otherwise.
+// Only one call at a time may run on a device's index parts, though others may come while a pass
+// yields its turn; worker/device_queue.h sees to that. A call returns when its work is done. It
+// throws std::bad_alloc when memory or its budget runs out, and DeviceError otherwise.
 #pragma once
 
 #include "codec/codec.h"
@@ -45,6 +45,7 @@ struct PartLimits {
   size_t most_slots;
   ShortCodeTerms short_codes{};
   size_t host_slot_bytes = 0;  // of slot_bytes, those that the device can read from host memory
+  size_t growth_slots = max_slots;  // the most to add in one call, if a part grows in place
 };
 
 class ScanDevice {

@@ -18,9 +18,12 @@ void Client::send(const Request& request) {
 }
 
 Reply Client::receive() {
-  if (!socket_.spin_until_readable(spin_)) wait_(socket_.fd());
   std::array<std::byte, max_packet_bytes> buffer{};
-  const auto reply = from_bytes<Reply>(socket_.receive(buffer));
+  Reply reply{Outcome::working};
+  while (reply.outcome == Outcome::working) {
+    if (!socket_.spin_until_readable(std::exchange(spin_, 0))) wait_(socket_.fd());
+    reply = from_bytes<Reply>(socket_.receive(buffer));
+  }
   if (reply.outcome == Outcome::failed || reply.outcome == Outcome::exhausted) {
     throw ConnectionError(std::string(reply.error.view()),
                           reply.outcome == Outcome::failed ? Cause::broken : Cause::no_room);

@@ -11,7 +11,9 @@
 
 namespace pgexact::ipc {
 
-// Returns once the descriptor is readable, or throws.
+// Returns once the descriptor is readable, or throws. It is called anew whenever the worker says
+// that a request is making progress, so a timeout in it tells a worker that hangs from one that is
+// busy.
 using Wait = std::function<void(int fd)>;
 
 struct Traffic {

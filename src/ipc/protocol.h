@@ -21,7 +21,7 @@
 
 namespace pgexact::ipc {
 
-inline constexpr uint32_t protocol_version = 6;
+inline constexpr uint32_t protocol_version = 7;
 
 // The worker's descriptor for its Status messages. It exits when the other end closes.
 inline constexpr int launcher_descriptor = 3;
@@ -238,6 +238,7 @@ enum class Outcome : uint64_t {
   no_room,
   too_many,
   exhausted,  // memory ran out, and the worker closes the connection
+  working,    // the request is making progress, and another reply will follow
 };
 
 struct Reply {
@@ -276,6 +277,7 @@ struct Status {
 };
 
 inline constexpr size_t max_packet_bytes = 512;
+inline constexpr double working_interval = 0.1;  // seconds between replies of `working`
 inline constexpr double longest_spin = 1e-3;
 
 template <class Message>

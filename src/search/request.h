@@ -9,6 +9,7 @@
 
 #include "search/candidate.h"
 #include "search/sieve.h"
+#include "util/turn.h"
 
 namespace pgexact {
 
@@ -52,7 +53,8 @@ struct ScanRequest {
   SlotMask mask{};
   // A pass whose time grows with the batch may stop at this many, which is not 0.
   size_t enough = SIZE_MAX;
-  Sieve sieve{};  // only an IndexPart runs it
+  Sieve sieve{};                 // only an IndexPart runs it
+  Turn* turn = Turn::endless();  // the same for all the requests of a pass
 
   size_t least() const { return std::min(wanted, enough); }
   size_t slots() const {

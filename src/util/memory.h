@@ -11,6 +11,8 @@
 
 namespace pgexact {
 
+inline constexpr size_t huge_page_bytes = size_t{2} << 20;
+
 // Aligned to a cache line; large blocks ask for huge pages. Release with std::free.
 void* allocate_host(size_t bytes);
 
@@ -75,6 +77,8 @@ class Budget {
 
   Share try_take(size_t bytes);  // empty past the limit
   Share take(size_t bytes);      // throws OutOfDeviceMemory past the limit
+  // Raises a share of this budget, or an empty one, to so many bytes. Throws as take() does.
+  void raise(Share& share, size_t bytes);
 
   size_t used() const { return used_; }
   size_t limit() const { return limit_; }

@@ -1,5 +1,7 @@
 #include "util/thread_pool.h"
 
+#include <numeric>
+
 namespace pgexact {
 
 ThreadPool::ThreadPool(size_t threads) {
@@ -27,6 +29,24 @@ void ThreadPool::run(size_t count, const std::function<void(size_t)>& step) {
   while (loop.started < count) take_step(loop, lock);
   loop_finished_.wait(lock, [&] { return loop.finished == count; });
   if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+void ThreadPool::run_in_turns(size_t threads, Turn& turn, const std::function<bool(size_t)>& step) {
+  std::vector<size_t> busy(threads);
+  std::iota(busy.begin(), busy.end(), 0);
+  while (true) {
+    run(busy.size(), [&](size_t i) {
+      // Every turn takes at least one step.
+      for (bool is_due = i == 0; is_due || !turn.is_over(); is_due = false) {
+        if (step(busy[i])) continue;
+        busy[i] = SIZE_MAX;
+        break;
+      }
+    });
+    std::erase(busy, SIZE_MAX);
+    if (busy.empty()) return;
+    turn.yield_if_over();
+  }
 }
 
 void ThreadPool::take_step(Loop& loop, std::unique_lock<std::mutex>& lock) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "util/host_limits.h"
+#include "util/turn.h"
 
 namespace pgexact {
 
@@ -28,6 +29,9 @@ class ThreadPool {
   // Calls step(0) to step(count - 1) and waits for them; rethrows an exception from any.
   // Several threads may call this at once; the helpers take steps from their loops in turn.
   void run(size_t count, const std::function<void(size_t)>& step);
+  // For each of so many threads, calls step(thread) until it returns false. When the turn is over,
+  // the threads stop between steps, and the caller yields.
+  void run_in_turns(size_t threads, Turn& turn, const std::function<bool(size_t)>& step);
 
  private:
   struct Loop {

@@ -1,5 +1,7 @@
 #include "worker/connection.h"
 
+#include <sys/socket.h>
+
 #include <optional>
 
 #include "ipc/protocol.h"
@@ -48,6 +50,29 @@ class Connection : JobRequests, IndexRequests, GraphRequests {
   ipc::Cursor output_;
 };
 
+// What long work does between its slices, from any thread: it ends if the backend has gone, and
+// otherwise tells the backend now and then that it goes on.
+class Heartbeat {
+ public:
+  explicit Heartbeat(const ipc::Socket& socket) : socket_(socket) {}
+
+  void begin_request() { last_ = monotonic_seconds(); }
+
+  void beat() {
+    require(!socket_.closed_by_peer(), "connection closed");
+    const double now = monotonic_seconds();
+    double last = last_;
+    if (now - last < ipc::working_interval || !last_.compare_exchange_strong(last, now)) return;
+    // It is left out if the backend is not reading, since the device must not wait for that.
+    const Reply working{ipc::Outcome::working};
+    ::send(socket_.fd(), &working, sizeof working, MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
+
+ private:
+  const ipc::Socket& socket_;
+  std::atomic<double> last_ = 0;
+};
+
 void converse(Worker& worker, const ipc::Socket& socket) {
   std::array<std::byte, ipc::max_packet_bytes> buffer{};
   ipc::Descriptor memory;
@@ -56,8 +81,8 @@ void converse(Worker& worker, const ipc::Socket& socket) {
   require(hello != nullptr, "no handshake");
   require(hello->version == ipc::protocol_version, "worker speaks another protocol version");
   Transfer transfer(worker, memory);
-  Connection connection(worker, transfer,
-                        [&] { require(!socket.closed_by_peer(), "connection closed"); });
+  Heartbeat heartbeat(socket);
+  Connection connection(worker, transfer, [&] { heartbeat.beat(); });
   memory = {};
   socket.send(ipc::bytes_of(Reply{}));
   for (double spin = 0, last_pause = 0;;) {
@@ -66,6 +91,7 @@ void converse(Worker& worker, const ipc::Socket& socket) {
     if (last_pause < spin) socket.spin_until_readable(spin);
     const ipc::Request request = ipc::decode(socket.receive(buffer));
     last_pause = pause.seconds();
+    heartbeat.begin_request();
     const std::optional<Reply> reply = connection.answer(request);
     if (reply) socket.send(ipc::bytes_of(*reply));
     spin = reply ? reply->spin : 0;

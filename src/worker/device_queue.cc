@@ -2,23 +2,127 @@
 
 #include <algorithm>
 
-namespace pgexact {
+#include "util/stopwatch.h"
 
-DeviceQueue::Answer DeviceQueue::scan(IndexPart& part, std::span<const ScanRequest> requests) {
-  Waiter waiter{nullptr, &part, requests};
-  const bool alone = wait_turn(waiter);
-  waiter.answer.alone = alone;
+namespace pgexact {
+namespace {
+
+// How often a search that waits looks whether its caller is still there.
+constexpr std::chrono::milliseconds asking_interval{10};
+// Selecting so many candidates is about as much work as another query.
+constexpr size_t wanted_per_vector = 1024;
+// A search overtakes a pass over its own part if it is this many times lighter.
+constexpr size_t overtaking_ratio = 4;
+
+}  // namespace
+
+// One pass, which runs in the thread of the first of its members.
+class DeviceQueue::Pass final : public Turn {
+ public:
+  Pass(DeviceQueue& queue, std::vector<Waiter*> members)
+      : queue_(queue), members_(std::move(members)), leader_(*members_[0]) {}
+
+  // Gives each member its answer or the failure. The lock is released meanwhile.
+  void run(Lock& lock) {
+    std::vector<Batch> batches;
+    std::exception_ptr failure;
+    try {
+      queue_.passes_.push_back(this);
+      lock.unlock();
+      std::vector<ScanRequest> requests;
+      for (const Waiter* member : members_)
+        requests.insert(requests.end(), member->requests.begin(), member->requests.end());
+      for (ScanRequest& request : requests) request.turn = this;
+      batches = leader_.part->scan(requests);
+      auto next = std::make_move_iterator(batches.begin());
+      for (Waiter* member : members_) {
+        const auto end = next + std::ssize(member->requests);
+        member->answer = {{std::exchange(next, end), end}, member == &leader_};
+      }
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    if (!lock) lock.lock();
+    queue_.passes_.remove(this);
+    for (Waiter* member : members_) member->failure = failure ? failure : member->failure;
+  }
+
+  void dismiss_members() {
+    for (Waiter* member : members_) {
+      member->done = true;
+      member->wake.notify_one();
+    }
+  }
+
+  bool holds_up(const Waiter& other) const {
+    if (other.part != leader_.part) return false;
+    if (other.action != nullptr) return true;
+    return std::ranges::none_of(members_, [&](const Waiter* member) {
+      const bool skips_more = other.weight.is_sieved && !member->weight.is_sieved;
+      return other.weight.vectors * (skips_more ? 1 : overtaking_ratio) <= member->weight.vectors;
+    });
+  }
+
+  bool is_over() override {
+    if (is_over_ || monotonic_seconds() < next_look_) return is_over_;
+    const std::lock_guard lock(queue_.mutex_);
+    next_look_ = monotonic_seconds() + queue_.turn_ / 4;
+    ++queue_.progress_;
+    ask_caller(leader_);
+    if (is_abandoned() || queue_.next_waiter() != nullptr) is_over_ = true;
+    return is_over_;
+  }
+
+  void yield() override {
+    Lock lock(queue_.mutex_);
+    if (!is_abandoned()) {
+      queue_.queue_.push_back(&leader_);
+      leader_.has_yielded = true;
+      queue_.new_work_seconds_ = 0;
+      queue_.hand_over();
+      queue_.wait(leader_, lock);
+    }
+    if (is_abandoned()) std::rethrow_exception(leader_.failure);
+    is_over_ = false;
+    next_look_ = monotonic_seconds() + queue_.turn_;
+  }
+
+ private:
+  bool is_abandoned() const {
+    return std::ranges::all_of(members_, [](const Waiter* one) { return one->failure != nullptr; });
+  }
+
+  DeviceQueue& queue_;
+  const std::vector<Waiter*> members_;
+  Waiter& leader_;
+  std::atomic<bool> is_over_ = false;
+  std::atomic<double> next_look_ = monotonic_seconds() + queue_.turn_;
+};
+
+DeviceQueue::Answer DeviceQueue::scan(IndexPart& part, std::span<const ScanRequest> requests,
+                                      size_t tokens, const Pause& pause) {
+  Waiter waiter{.part = &part, .requests = requests, .pause = &pause};
+  for (const ScanRequest& one : requests)
+    waiter.weight.vectors += tokens + one.wanted / wanted_per_vector;
+  waiter.weight.is_sieved = has_sieves(requests);
+  serve(waiter);
   return std::move(waiter.answer);
 }
 
 void DeviceQueue::change(const std::function<void()>& action) {
-  Waiter waiter{&action};
-  wait_turn(waiter);
+  Waiter waiter{.action = &action};
+  serve(waiter);
 }
 
 void DeviceQueue::change_in_background(const std::function<void()>& action) {
   Waiter waiter{.action = &action, .is_request = false};
-  wait_turn(waiter);
+  serve(waiter);
+}
+
+void DeviceQueue::grow(IndexPart& part, size_t slots) {
+  const std::function<void()> action = [&] { part.grow(slots); };
+  Waiter waiter{.action = &action, .part = &part};
+  serve(waiter);
 }
 
 void DeviceQueue::add_counts(ipc::QueueCounts& total) {
@@ -28,78 +132,99 @@ void DeviceQueue::add_counts(ipc::QueueCounts& total) {
            std::max(total.largest_pass, counts_.largest_pass)};
 }
 
-bool DeviceQueue::wait_turn(Waiter& waiter) {
-  std::unique_lock lock(mutex_);
-  const bool came_alone = !busy_ && queue_.empty();
+void DeviceQueue::serve(Waiter& waiter) {
+  Lock lock(mutex_);
+  const bool came_alone = holder_ == nullptr;
   queue_.push_back(&waiter);
-  while (true) {
-    waiter.wake.wait(lock, [&] { return waiter.done || !busy_; });
-    if (waiter.done) break;
-    const std::vector<Waiter*> turn = next_turn();
-    busy_ = true;
-    lock.unlock();
-    run(turn);
-    lock.lock();
-    busy_ = false;
-    // The next turn's caller wakes first, so that the device is idle as briefly as can be.
-    const bool leaving = waiter.done || std::ranges::count(turn, &waiter) > 0;
-    if (leaving && !queue_.empty()) queue_.front()->wake.notify_one();
-    for (Waiter* served : turn) {
-      served->done = true;
-      served->wake.notify_one();
+  if (came_alone) hand_over();
+  wait(waiter, lock);
+  if (!waiter.done) {
+    const Stopwatch running;
+    std::optional<Pass> pass;
+    try {
+      if (waiter.action == nullptr) {
+        pass.emplace(*this, gather(waiter)).run(lock);
+      } else {
+        lock.unlock();
+        (*waiter.action)();
+      }
+    } catch (...) {
+      waiter.failure = std::current_exception();
     }
+    if (!lock) lock.lock();
+    new_work_seconds_ = waiter.has_yielded ? 0 : new_work_seconds_ + running.seconds();
+    // The next turn's caller wakes first, so that the device is idle as briefly as can be.
+    hand_over();
+    if (pass) pass->dismiss_members();
   }
   if (waiter.failure) std::rethrow_exception(waiter.failure);
-  return came_alone && queue_.empty();
+  waiter.answer.alone = came_alone && holder_ == nullptr;
 }
 
-// Picks a waiting change, unless it would be the second in a row to overtake; or else a pass.
-std::vector<DeviceQueue::Waiter*> DeviceQueue::next_turn() {
-  std::vector<Waiter*> turn;
-  turn.reserve(most_merged);
-  const auto change = std::ranges::find_if(queue_, [](Waiter* w) { return w->action != nullptr; });
-  if (change != queue_.end() && !(changed_last_ && change != queue_.begin())) {
-    turn.push_back(*change);
-    queue_.erase(change);
-  } else {
-    const Waiter& first = *queue_.front();
-    size_t room = most_merged;
-    queue_.remove_if([&](Waiter* other) {
-      if (other->part != first.part || other->requests.size() > room ||
-          !can_share_pass(other->requests[0], first.requests[0])) {
-        return false;
-      }
-      room -= other->requests.size();
-      turn.push_back(other);
-      return true;
-    });
-    ++counts_.passes;
-    counts_.scans += most_merged - room;
-    counts_.largest_pass = std::max(counts_.largest_pass, most_merged - room);
+// Returns once the waiter has the device, or is done: served by another's pass, or dropped.
+void DeviceQueue::wait(Waiter& waiter, Lock& lock) {
+  const auto is_due = [&] { return waiter.done || holder_ == &waiter; };
+  if (waiter.pause == nullptr) return waiter.wake.wait(lock, is_due);
+  for (uint64_t seen = progress_; !waiter.wake.wait_for(lock, asking_interval, is_due);) {
+    if (std::exchange(seen, progress_) != progress_) ask_caller(waiter);
+    if (waiter.failure && !waiter.has_yielded && queue_.remove(&waiter) > 0) waiter.done = true;
   }
-  changed_last_ = turn[0]->action != nullptr;
-  return turn;
 }
 
-void DeviceQueue::run(std::span<Waiter* const> waiters) {
-  try {
-    if (waiters[0]->action != nullptr) {
-      (*waiters[0]->action)();
-      return;
+void DeviceQueue::ask_caller(Waiter& waiter) try {
+  if (!waiter.failure) (*waiter.pause)();
+} catch (...) {
+  waiter.failure = std::current_exception();
+}
+
+bool DeviceQueue::may_run(const Waiter& waiter) const {
+  return waiter.has_yielded ||
+         std::ranges::none_of(passes_, [&](const Pass* pass) { return pass->holds_up(waiter); });
+}
+
+DeviceQueue::Waiter* DeviceQueue::next_waiter() const {
+  const auto first = [&](auto is_wanted) -> Waiter* {
+    const auto found =
+        std::ranges::find_if(queue_, [&](Waiter* one) { return is_wanted(*one) && may_run(*one); });
+    return found != queue_.end() ? *found : nullptr;
+  };
+  Waiter* yielded = first([](const Waiter& one) { return one.has_yielded; });
+  Waiter* unstarted = first([](const Waiter& one) { return !one.has_yielded; });
+  if (unstarted == nullptr || (yielded != nullptr && new_work_seconds_ > turn_)) return yielded;
+  Waiter* change = first([](const Waiter& one) { return one.action != nullptr; });
+  return change != nullptr && !changed_last_ ? change : unstarted;
+}
+
+void DeviceQueue::hand_over() {
+  ++progress_;
+  holder_ = next_waiter();
+  if (holder_ == nullptr) return;
+  queue_.remove(holder_);
+  changed_last_ = holder_->action != nullptr;
+  holder_->wake.notify_one();
+}
+
+// Takes the searches that will share the leader's pass out of the queue.
+std::vector<DeviceQueue::Waiter*> DeviceQueue::gather(Waiter& leader) {
+  std::vector<Waiter*> members{&leader};
+  members.reserve(most_merged);
+  size_t vectors = leader.weight.vectors;
+  size_t scans = leader.requests.size();
+  queue_.remove_if([&](Waiter* other) {
+    if (other->part != leader.part || other->action != nullptr || other->has_yielded ||
+        vectors + other->weight.vectors > most_merged || !may_run(*other) ||
+        !can_share_pass(other->requests[0], leader.requests[0])) {
+      return false;
     }
-    std::vector<ScanRequest> requests;
-    for (const Waiter* waiter : waiters) {
-      requests.insert(requests.end(), waiter->requests.begin(), waiter->requests.end());
-    }
-    std::vector<Batch> batches = waiters[0]->part->scan(requests);
-    auto next = std::make_move_iterator(batches.begin());
-    for (Waiter* waiter : waiters) {
-      const auto end = next + std::ssize(waiter->requests);
-      waiter->answer = {{std::exchange(next, end), end}, waiter == waiters[0]};
-    }
-  } catch (...) {
-    for (Waiter* waiter : waiters) waiter->failure = std::current_exception();
-  }
+    vectors += other->weight.vectors;
+    scans += other->requests.size();
+    members.push_back(other);
+    return true;
+  });
+  ++counts_.passes;
+  counts_.scans += scans;
+  counts_.largest_pass = std::max<uint64_t>(counts_.largest_pass, scans);
+  return members;
 }
 
 }  // namespace pgexact

@@ -38,8 +38,10 @@ void IndexParts::grow(size_t slots) {
     if (!std::exchange(last_part_grows_, true) || grown.back().slots.count == place_.part_slots)
       grown.push_back(make_part(end));
     Part& part = grown.back();
-    const size_t count = std::min(place_.part_slots, slots - part.slots.first);
-    part.device->change([&] { part.rows->grow(count); });
+    const size_t most_added = part.device->device().scans().limits(codec_).growth_slots;
+    const size_t count =
+        std::min({place_.part_slots, slots - part.slots.first, part.slots.count + most_added});
+    part.device->grow(*part.rows, count);
     part.slots.count = count;
   }
   const std::lock_guard lock(mutex_);
@@ -96,9 +98,11 @@ size_t IndexParts::short_code_bytes(const DeviceQueue* device) const {
   return bytes;
 }
 
-DeviceQueue::Answer IndexParts::scan(std::span<const ScanRequest> requests) const {
+DeviceQueue::Answer IndexParts::scan(std::span<const ScanRequest> requests,
+                                     const Pause& pause) const {
+  const size_t tokens = requests[0].query(0).size() / codec_.query_size();
   const std::vector<Part> all = parts();
-  if (all.size() == 1) return all[0].device->scan(*all[0].rows, requests);
+  if (all.size() == 1) return all[0].device->scan(*all[0].rows, requests, tokens, pause);
   std::vector<DeviceQueue*> devices;
   for (const Part& part : all) {
     if (std::ranges::count(devices, part.device) == 0) devices.push_back(part.device);
@@ -106,7 +110,7 @@ DeviceQueue::Answer IndexParts::scan(std::span<const ScanRequest> requests) cons
   std::vector<DeviceQueue::Answer> answers(all.size());
   const auto scan_on = [&](size_t device) {
     for (size_t i = 0; i < all.size(); ++i) {
-      if (all[i].device == devices[device]) answers[i] = scan_part(all[i], requests);
+      if (all[i].device == devices[device]) answers[i] = scan_part(all[i], requests, tokens, pause);
     }
   };
   if (threads_ != nullptr) {
@@ -125,7 +129,8 @@ DeviceQueue::Answer IndexParts::scan(std::span<const ScanRequest> requests) cons
 }
 
 // Returns no batches if the requests name none of the part's slots.
-DeviceQueue::Answer IndexParts::scan_part(const Part& part, std::span<const ScanRequest> requests) {
+DeviceQueue::Answer IndexParts::scan_part(const Part& part, std::span<const ScanRequest> requests,
+                                          size_t tokens, const Pause& pause) {
   const size_t first = part.slots.first;
   size_t skipped = 0;
   std::vector<Range> ranges;
@@ -145,7 +150,8 @@ DeviceQueue::Answer IndexParts::scan_part(const Part& part, std::span<const Scan
                    shifted(request.from, -static_cast<int64_t>(first)), request.wanted,
                    request.mask.from(first), request.enough, request.sieve});
   }
-  DeviceQueue::Answer answer = part.device->scan(*part.rows, own);
+  pause();
+  DeviceQueue::Answer answer = part.device->scan(*part.rows, own, tokens, pause);
   for (Batch& batch : answer.batches) {
     for (Candidate& candidate : batch.candidates) candidate += first;
     batch.limit = shifted(batch.limit, static_cast<int64_t>(first));

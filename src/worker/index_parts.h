@@ -38,7 +38,8 @@ class IndexParts {
   void write(std::span<const uint32_t> slots, const EncodedRows& rows,
              std::span<const uint64_t> values = {});
   void read(Range slots, RowSpace out, std::span<uint64_t> values = {}) const;
-  DeviceQueue::Answer scan(std::span<const ScanRequest> requests) const;
+  DeviceQueue::Answer scan(
+      std::span<const ScanRequest> requests, const Pause& pause = [] {}) const;
   // The next step of the first part that has one.
   std::function<void()> improve();
   size_t short_code_bytes(const DeviceQueue* device = nullptr) const;  // on it, or on all
@@ -52,7 +53,8 @@ class IndexParts {
 
   std::vector<Part> parts() const;
   Part make_part(size_t first) const;
-  static DeviceQueue::Answer scan_part(const Part& part, std::span<const ScanRequest> requests);
+  static DeviceQueue::Answer scan_part(const Part& part, std::span<const ScanRequest> requests,
+                                       size_t tokens, const Pause& pause);
 
   const Codec& codec_;
   size_t columns_;

@@ -1,6 +1,6 @@
 #include "worker/index_requests.h"
 
-#include "worker/options.h"
+#include "util/host_limits.h"
 
 namespace pgexact {
 
@@ -50,7 +50,7 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
           ranges, input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask, scan.enough,
           sieve};
     }
-    const DeviceQueue::Answer answer = indexes_.scan(*found.index, requests);
+    const DeviceQueue::Answer answer = indexes_.scan(*found.index, requests, pause_);
     alone = answer.alone;
     for (const Batch& batch : answer.batches) {
       output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size(), batch.short_codes,

@@ -1,6 +1,21 @@
 #include "worker/resident_index.h"
 
 namespace pgexact {
+namespace {
+
+// A GPU cannot yield within a launch, which reads a whole part. Most take 25 to 50 ms to read all
+// of their memory, so a part gets an eighth of it. That does not suit rows of several slots, which
+// must not straddle parts.
+size_t part_slots(Device& device, const Codec& codec, const Home& home) {
+  constexpr size_t least_bytes = size_t{1} << 30;
+  const PartLimits limits = device.scans().limits(codec);
+  if (device.kind() == "cpu" || codec.spec().spans_slots() || home.host_slot_bytes > 0)
+    return limits.most_slots;
+  const size_t bytes = std::max(device.memory().limit() / 8, least_bytes);
+  return std::min(limits.most_slots, round_up(bytes / limits.slot_bytes, slot_group));
+}
+
+}  // namespace
 
 ResidentIndex::ResidentIndex(const ipc::IndexState& state, std::span<DeviceQueue* const> all_queues,
                              ThreadPool& waiters)
@@ -21,7 +36,7 @@ void ResidentIndex::grow(std::span<const Home> wanted) {
     const Home& home = wanted[i];
     if (i == allocated_homes) {
       DeviceQueue* queue = queues[home.device];
-      parts.move_on({queue, queue->device().scans().limits(*codec).most_slots,
+      parts.move_on({queue, part_slots(queue->device(), *codec, home),
                      home.host_slot_bytes > 0 ? &queues.back()->device().memory() : nullptr,
                      home.short_slot_bytes > 0});
       ++allocated_homes;

@@ -174,13 +174,14 @@ bool ResidentIndexes::extend_last_home(Index& index, size_t slots, ipc::WhenFull
 
 const Codec& ResidentIndexes::codec_of(const Index& index) { return *index.codec; }
 
-DeviceQueue::Answer ResidentIndexes::scan(Index& index, std::span<const ScanRequest> requests) {
+DeviceQueue::Answer ResidentIndexes::scan(Index& index, std::span<const ScanRequest> requests,
+                                          const Pause& pause) {
   std::unique_lock lock(mutex_);
   for (const ScanRequest& one : requests) {
     ipc::require(one.ranges.back().end() <= index.capacity, "slot out of range");
   }
   lock.unlock();
-  DeviceQueue::Answer answer = index.parts.scan(requests);
+  DeviceQueue::Answer answer = index.parts.scan(requests, pause);
   lock.lock();
   index.scans += requests.size();
   if (answer.led_pass) ++index.passes;
@@ -231,8 +232,8 @@ void ResidentIndexes::sweep() {
   lock.unlock();
   for (const std::shared_ptr<Index>& index : all) {
     const std::optional<int64_t> bytes = file_bytes(index->path.view());
-    if (!bytes) continue;
     const std::lock_guard removing(mutex_);
+    if (!bytes) continue;
     if (*bytes == 0 || *bytes < std::exchange(index->file_bytes, *bytes)) indexes_.remove(index);
   }
 }

@@ -52,7 +52,7 @@ class ResidentIndexes {
   Lookup find(const ipc::IndexState& wanted, uint64_t lag = 0);
 
   static const Codec& codec_of(const Index& index);
-  DeviceQueue::Answer scan(Index& index, std::span<const ScanRequest> requests);
+  DeviceQueue::Answer scan(Index& index, std::span<const ScanRequest> requests, const Pause& pause);
   static void find_tids(Index& index, std::span<const Candidate> candidates, Tid* out);
 
   // Fills a RowArea. False unless the index is resident and that new.
@@ -63,6 +63,7 @@ class ResidentIndexes {
   // Makes room for a job by evicting the device's least recently used index, unless all are in use.
   bool evict_oldest(const DeviceQueue& device);
   // Evicts the indexes whose files were removed or cut, as DROP, REINDEX, TRUNCATE and VACUUM do.
+  // It also lets improve() try again where memory was lacking.
   void sweep();
   // Takes a step towards short codes for an index that has changed. False if there was none to
   // take. One thread at a time may call this.

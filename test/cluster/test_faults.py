@@ -8,6 +8,7 @@ import socket
 import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -22,9 +23,9 @@ from harness.cluster import (
     worker_address,
 )
 from harness.database import DatabaseError
-from load import fallbacks, join, recovers, search, tables_in, under_load, worker
+from load import NEAREST, QUERIES, fallbacks, join, recovers, search, tables_in, under_load, worker
 from reference import is_running, parent_of, raises, reload, wait_for_end
-from scans import FORCE_INDEX
+from scans import FORCE_INDEX, vector_text
 
 
 @pytest.fixture(params=QUICK_DEVICES)
@@ -147,6 +148,51 @@ def test_hung_device_gets_a_new_worker(faulty):
                 join(db, 1)
         wait_for_worker(db, other_than=pid)
         assert "keeps failing" in worker(db, "last_error")
+
+
+def large_search(db):
+    """The fault "slow" draws its pass out."""
+    db.run(FORCE_INDEX)
+    query = vector_text(QUERIES[0])
+    assert db.column(f"SELECT id FROM t ORDER BY e <-> {query} LIMIT 5000")[:5] == NEAREST[0]
+
+
+def test_long_passes_hold_up_no_small_search_and_open_no_breaker(faulty):
+    cluster = Cluster(faulty | {"pgexact.request_timeout": "1s"})
+    with tables_in(cluster) as db, ThreadPoolExecutor(4) as pool, ExitStack() as stack:
+        wait_for_worker(db)
+        db.run(f"{FORCE_INDEX}; SELECT pgexact_prewarm('t_l2')")
+        set_fault(db, "slow")
+        sessions = [stack.enter_context(cluster.connect()) for _ in range(4)]
+        stack.callback(set_fault, db, "")
+        running = [pool.submit(large_search, sessions[0])]
+        wait_until(lambda: worker(db, "passes") == 1, "the long pass")
+        running += [pool.submit(large_search, session) for session in sessions[1:]]
+        wait_until(lambda: worker(db, "queue_depth") == 3, "the queue")
+        search(db, 0)
+        time.sleep(1.2)  # past the timeout
+        assert not any(one.done() for one in running)
+        set_fault(db, "")
+        for one in running:
+            one.result()
+        assert worker(db, "breaker") == "closed" and fallbacks(db) == {}
+
+
+def test_cancelled_searches_leave_the_queue_and_the_device(faulty):
+    with tables_in(Cluster(faulty)) as db, ThreadPoolExecutor(2) as pool:
+        wait_for_worker(db)
+        db.run("SELECT pgexact_prewarm('t_l2')")
+        set_fault(db, "slow")
+        with db.cluster.connect() as first, db.cluster.connect() as second:
+            under_way = pool.submit(large_search, first)
+            wait_until(lambda: worker(db, "passes") == 1, "the long pass")
+            queued = pool.submit(large_search, second)
+            wait_until(lambda: worker(db, "queue_depth") == 1, "the queue")
+            for session, running, left in (second, queued, 2), (first, under_way, 1):
+                db.run(f"SELECT pg_cancel_backend({session.pid})")
+                assert running.exception().sqlstate == "57014"
+                wait_until(lambda n=left: worker(db, "connections") == n, "the request's end")
+        assert worker(db, "(queue_depth, passes, breaker)") == "(0,1,closed)"
 
 
 def test_joins_are_offloaded_when_pinned_memory_is_used_up(settings):

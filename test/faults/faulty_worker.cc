@@ -4,6 +4,7 @@
 //   memory     every call runs out of memory
 //   error      every call reports a device error
 //   hang       every call waits for the file to change
+//   slow       a pass for 1,000 candidates or more takes turns until the file changes
 //   flip       the codes that go into a resident index are altered
 //   blind      joins find no pairs
 //   no_kernel  no codec can be scanned
@@ -60,6 +61,8 @@ class FaultyPart final : public IndexPart {
   }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     misbehave(fault_);
+    for (; fault_() == "slow" && requests[0].wanted >= 1000; usleep(1000))
+      requests[0].turn->yield_if_over();
     return real_->scan(requests);
   }
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {

@@ -59,6 +59,20 @@ inline EncodedBuffer encoded(const Codec& codec, const Centre& centre, const Row
   return buffer;
 }
 
+// Turns that are over at once. `meanwhile` runs between them.
+struct ShortTurns final : Turn {
+  explicit ShortTurns(std::function<void()> given) : meanwhile(std::move(given)) {}
+
+  bool is_over() override { return true; }
+  void yield() override {
+    ++yields;
+    meanwhile();
+  }
+
+  std::function<void()> meanwhile;
+  size_t yields = 0;
+};
+
 // In long double, one element after another.
 double reference_distance(Metric metric, const Vector& a, const Vector& b);
 

@@ -16,6 +16,7 @@ static_assert(simd::screen_rows == slot_group);
 
 constexpr size_t stretch_slots = 32 * slot_group;     // that a thread takes at a time
 constexpr size_t least_short_slots = 8 * slot_group;  // in a range, to repay rotating the query
+constexpr size_t refined_at_once = 4096;              // in under a millisecond
 
 // A query gives short codes up if they let more than this share of a stretch through. It depends on
 // how much of the pass is done, since limits are loose at first.
@@ -149,13 +150,20 @@ class RangeSearch {
     offer_int8(group, upcoming);
   }
 
-  void finish() {
+  // Refines some of the rows that are left. False once there are none.
+  bool finish_some() {
+    if (!std::exchange(is_finishing_, true)) {
+      refine(likely_);
+      drop_ruled_out();
+    }
+    const Range some = Range{finished_, refined_at_once}.within({0, count_});
+    refine(std::span(slots_).subspan(some.first, some.count));
+    finished_ = some.end();
+    if (finished_ < count_) return true;
     batch_.bypassed += bypassed_;
-    refine(likely_);
-    drop_ruled_out();
-    refine(std::span(slots_).first(count_));
     batch_.screened += screened_;
     batch_.survived += refined_;
+    return false;
   }
 
   // After all threads have finished.
@@ -219,6 +227,8 @@ class RangeSearch {
   std::vector<float> closenesses_;
   std::vector<uint32_t> slots_;
   size_t count_ = 0;
+  bool is_finishing_ = false;
+  size_t finished_ = 0;  // of those entries
   Candidate known_limit_ = no_candidate;
   size_t screened_ = 0;
   size_t screened_before_ = 0;
@@ -276,19 +286,26 @@ std::vector<Batch> scan_short(const ShortCodedRows& index, std::span<const ScanR
   std::atomic<size_t> next = 0;
   const size_t threads = std::min(stretches.size(), pool.size());
   std::vector<std::vector<RangeSearch>> by_thread(threads * ranges.size());
-  pool.run(threads, [&](size_t thread) {
+  std::vector<size_t> finished(threads);  // of each one's searches, in all ranges
+  pool.run_in_turns(threads, *requests[0].turn, [&](size_t thread) {
     const std::span by_range = std::span(by_thread).subspan(thread * ranges.size(), ranges.size());
-    for (size_t i = next++; i < stretches.size(); i = next++) {
+    if (const size_t i = next++; i < stretches.size()) {
       std::vector<RangeSearch>& searches = by_range[stretches[i].range];
       while (searches.size() < batches.size()) {
         searches.emplace_back(index.rows, batches[searches.size()], stretches[i].range);
       }
       search_stretch(index, stretches[i].slots, searches);
       for (RangeSearch& search : searches) search.end_stretch(most_survivors(i, stretches.size()));
+      return true;
     }
-    for (std::vector<RangeSearch>& searches : by_range) {
-      for (RangeSearch& search : searches) search.finish();
+    size_t& done = finished[thread];
+    std::vector<RangeSearch>& searches = by_range[done / batches.size()];
+    if (searches.empty()) {
+      done += batches.size();
+    } else if (!searches[done % batches.size()].finish_some()) {
+      ++done;
     }
+    return done < ranges.size() * batches.size();
   });
   for (std::vector<RangeSearch>& searches : by_thread) {
     for (RangeSearch& search : searches) search.add_last_found();

@@ -1,10 +1,9 @@
 // The cpu device's passes. It keeps rows as the codec encodes them, and so serves every codec.
-#include <mutex>
-
 #include "codec/short/short_pass.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/cpu_sieve.h"
 #include "device/short/short_store.h"
+#include "util/growing_array.h"
 
 namespace pgexact {
 namespace {
@@ -12,11 +11,15 @@ namespace {
 // Rows that stay in L1 while every query of a pass goes over them.
 constexpr size_t strip_bytes = size_t{12} << 10;
 constexpr size_t stretch_bytes = size_t{2} << 20;  // that a thread takes at a time
+// For more query vectors than this, a stretch is shorter, so that it takes no longer.
+constexpr size_t stretch_vectors = 8;
+// Marking so many slots as free takes a millisecond or two.
+constexpr size_t growth_slots = size_t{1} << 18;
 constexpr size_t prefetch_bytes = 2048;
 
 class CpuShortStore final : public ShortStore {
  public:
-  CpuShortStore(const ShortCoder& coder, const EncodedBuffer& rows, const CpuSieve& sieve,
+  CpuShortStore(const ShortCoder& coder, const EncodedRows& rows, const CpuSieve& sieve,
                 ThreadPool& pool, Budget& memory)
       : coder_(coder),
         block_bytes_(coder.layout().block_bytes()),
@@ -26,12 +29,9 @@ class CpuShortStore final : public ShortStore {
         memory_(memory) {}
 
   void grow(size_t blocks) override {
-    Budget::Share share = memory_.take(blocks * (block_bytes_ + sizeof(ShortBlock)));
-    Array<std::byte> codes(blocks * block_bytes_);
-    std::copy_n(codes_.data(), blocks_.size() * block_bytes_, codes.data());
-    blocks_.resize(blocks);
-    codes_ = std::move(codes);
-    share_ = std::move(share);
+    memory_.raise(share_, blocks * (block_bytes_ + sizeof(ShortBlock)));
+    codes_.grow(blocks * block_bytes_);
+    blocks_.grow(blocks);
   }
 
   void write(std::span<const uint32_t> numbers, std::span<const ShortBlock> blocks,
@@ -50,7 +50,7 @@ class CpuShortStore final : public ShortStore {
     const size_t slots_per_row = 8 * std::min<size_t>(requests.size(), 3);
     std::vector<Batch> batches =
         sieve_.scan(requests, slots_per_row, [&](std::span<const ScanRequest> masked) {
-          return scan_short({coder_, rows_.rows(), codes_.data(), blocks_.data()}, masked, pool_);
+          return scan_short({coder_, rows_, codes_.data(), blocks_.data()}, masked, pool_);
         });
     return {std::make_move_iterator(batches.begin()), std::make_move_iterator(batches.end())};
   }
@@ -58,13 +58,13 @@ class CpuShortStore final : public ShortStore {
  private:
   const ShortCoder& coder_;
   size_t block_bytes_;
-  const EncodedBuffer& rows_;
+  const EncodedRows& rows_;
   const CpuSieve& sieve_;
   ThreadPool& pool_;
   Budget& memory_;
   Budget::Share share_;
-  Array<std::byte> codes_;
-  std::vector<ShortBlock> blocks_;
+  GrowingArray<std::byte> codes_;
+  GrowingArray<ShortBlock> blocks_;
 };
 
 class CpuPart final : public IndexPart {
@@ -74,30 +74,26 @@ class CpuPart final : public IndexPart {
         memory_(memory),
         codec_(codec),
         size_(codec.row_size()),
-        rows_(size_, 0),
+        rows_{size_},
         sieve_(codec, rows_, columns, pool) {}
 
   void grow(size_t slots) override {
-    Budget::Share share = memory_.take(slots * (size_.total() + sieve_.slot_bytes()));
-    EncodedBuffer larger(size_, slots);
-    const EncodedRows kept = rows_.rows();
-    larger.space().store(kept);
-    codec_.mark_free(larger.space().from(kept.count), slots - kept.count);
+    memory_.raise(share_, slots * (size_.total() + sieve_.slot_bytes()));
     sieve_.grow(slots);
-    share_ = std::move(share);
-    rows_ = std::move(larger);
+    // The view follows each array at once, since growing the next may fail.
+    headers_.grow(slots * size_.header);
+    rows_.headers = headers_.data();
+    codes_.grow(slots * size_.code);
+    codec_.mark_free(space().from(rows_.count), slots - rows_.count);
+    rows_ = space().rows(slots);
   }
 
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override {
-    for_each_row(slots.size(), [&](size_t i) {
-      rows_.space().from(slots[i]).store(rows.slice({i, 1}));
-    });
+    for_each_row(slots.size(), [&](size_t i) { space().from(slots[i]).store(rows.slice({i, 1})); });
   }
 
   void read(std::span<const uint32_t> slots, RowSpace out) override {
-    for_each_row(slots.size(), [&](size_t i) {
-      out.from(i).store(rows_.rows().slice({slots[i], 1}));
-    });
+    for_each_row(slots.size(), [&](size_t i) { out.from(i).store(rows_.slice({slots[i], 1})); });
   }
 
   void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
@@ -119,6 +115,8 @@ class CpuPart final : public IndexPart {
   }
 
  private:
+  RowSpace space() const { return {size_, headers_.data(), codes_.data()}; }
+
   template <class Copy>
   void for_each_row(size_t count, const Copy& copy) const {
     const size_t step = divide_up(stretch_bytes / 4, size_.code);
@@ -129,25 +127,38 @@ class CpuPart final : public IndexPart {
 
   std::vector<Batch> scan_rows(std::span<const ScanRequest> requests) const {
     const std::vector<Range> ranges = pass_ranges(requests);
-    const std::vector<Stretch> stretches =
-        cut_ranges(ranges, divide_up(stretch_bytes, size_.total()));
+    size_t vectors = 0;
+    for (const ScanRequest& one : requests) vectors += one.query(0).size() / codec_.query_size();
+    const std::vector<Stretch> stretches = cut_ranges(
+        ranges,
+        std::max(divide_up(stretch_bytes, size_.total() * divide_up(vectors, stretch_vectors)),
+                 SlotMask::word_slots));
+    const size_t threads = std::min(stretches.size(), pool_.size());
     // A thread keeps its pass from stretch to stretch, since its limits tighten as it goes.
-    std::vector<Selector> merged = selectors_for(requests);
-    std::mutex merging;
+    std::vector<std::unique_ptr<CpuPass>> passes(threads);
+    std::vector<std::vector<Batch>> found(threads);
     std::atomic<size_t> next = 0;
-    pool_.run(std::min(stretches.size(), pool_.size()), [&](size_t /*thread*/) {
-      const std::unique_ptr<CpuPass> pass = codec_.begin_pass(requests);
-      for (size_t i = next++; i < stretches.size(); i = next++) {
-        auto [range, slots] = stretches[i];
-        // A row belongs to the stretch that it starts in.
-        slots.count += codec_.later_slots(
-            rows_.rows().slice(Range{slots.end(), max_slots}.within(ranges[range])));
-        scan_stretch(range, slots, requests, *pass);
+    Turn& turn = *requests[0].turn;
+    pool_.run_in_turns(threads, turn, [&](size_t thread) {
+      std::unique_ptr<CpuPass>& pass = passes[thread];
+      const size_t i = next++;
+      if (i >= stretches.size()) {
+        if (pass) found[thread] = std::exchange(pass, nullptr)->finish();
+        return false;
       }
-      const std::vector<Batch> batches = pass->finish();
-      const std::lock_guard lock(merging);
-      for (size_t i = 0; i < merged.size(); ++i) merged[i].merge(batches[i]);
+      if (!pass) pass = codec_.begin_pass(requests);
+      auto [range, slots] = stretches[i];
+      // A row belongs to the stretch that it starts in.
+      slots.count +=
+          codec_.later_slots(rows_.slice(Range{slots.end(), max_slots}.within(ranges[range])));
+      scan_stretch(range, slots, requests, *pass);
+      return true;
     });
+    std::vector<Selector> merged = selectors_for(requests);
+    for (const std::vector<Batch>& batches : found) {
+      if (&batches != found.data()) turn.yield_if_over();
+      for (size_t i = 0; i < batches.size(); ++i) merged[i].merge(batches[i]);
+    }
     return take_batches(merged);
   }
 
@@ -160,7 +171,7 @@ class CpuPart final : public IndexPart {
           std::ranges::none_of(
               requests, [&](const ScanRequest& one) { return one.mask.count_kept(own) > 0; }))
         continue;
-      const EncodedRows rows = rows_.rows().slice(own);
+      const EncodedRows rows = rows_.slice(own);
       pass.offer(range, first, rows, rows.codes + prefetch_bytes);
     }
   }
@@ -170,7 +181,9 @@ class CpuPart final : public IndexPart {
   const Codec& codec_;
   RowSize size_;
   Budget::Share share_;
-  EncodedBuffer rows_;
+  GrowingArray<std::byte> headers_;
+  GrowingArray<std::byte> codes_;
+  EncodedRows rows_;  // all of them
   CpuSieve sieve_;
 };
 
@@ -180,7 +193,8 @@ class CpuScans final : public ScanDevice {
 
   PartLimits limits(const Codec& codec) const override {
     return {codec.row_size().total(), max_slots,
-            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 12} : ShortCodeTerms{}};
+            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 12} : ShortCodeTerms{}, 0,
+            growth_slots};
   }
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
     return std::make_unique<CpuPart>(pool_, memory_, codec, columns);

@@ -24,11 +24,8 @@ struct CpuSieve::Sifted {
 };
 
 void CpuSieve::grow(size_t slots) {
-  Array<uint64_t> larger(slots * columns_);
-  std::fill(std::copy_n(values_.data(), slots_ * columns_, larger.data()),
-            larger.data() + slots * columns_, no_value);
-  values_ = std::move(larger);
-  slots_ = slots;
+  static_assert(no_value == 0);
+  values_.grow(slots * columns_);
 }
 
 void CpuSieve::write(std::span<const uint32_t> slots, std::span<const uint64_t> values) {
@@ -77,10 +74,9 @@ void CpuSieve::sift(const Stretch& stretch, const ScanRequest& request, Sifted& 
   if (gathering == nullptr) gathering = codec_.begin_pass({&request, 1});
   for (size_t i = 0; i < listed.size(); ++i) {
     constexpr size_t ahead = 4;
-    const EncodedRows later =
-        rows_.rows().slice({listed[std::min(i + ahead, listed.size() - 1)], 1});
+    const EncodedRows later = rows_.slice({listed[std::min(i + ahead, listed.size() - 1)], 1});
     __builtin_prefetch(later.headers);
-    gathering->offer(stretch.range, listed[i], rows_.rows().slice({listed[i], 1}), later.codes);
+    gathering->offer(stretch.range, listed[i], rows_.slice({listed[i], 1}), later.codes);
   }
 }
 
@@ -93,19 +89,21 @@ std::vector<Batch> CpuSieve::scan(std::span<const ScanRequest> requests, size_t 
   for (Sifted& one : sifted) one.mask = Array<uint32_t>(words);
   const std::vector<Stretch> stretches = cut_ranges(ranges, sifted_slots);
   std::atomic<size_t> next = 0;
-  pool_.run(std::min(stretches.size(), pool_.size()), [&](size_t /*thread*/) {
-    std::vector<std::unique_ptr<CpuPass>> gatherings(requests.size());
-    for (size_t at = next++; at < stretches.size(); at = next++) {
-      for (size_t i = 0; i < requests.size(); ++i) {
+  const size_t threads = std::min(stretches.size(), pool_.size());
+  std::vector<std::unique_ptr<CpuPass>> gatherings(threads * requests.size());
+  pool_.run_in_turns(threads, *requests[0].turn, [&](size_t thread) {
+    const size_t at = next++;
+    for (size_t i = 0; i < requests.size(); ++i) {
+      std::unique_ptr<CpuPass>& gathering = gatherings[thread * requests.size() + i];
+      if (at < stretches.size()) {
         if (!requests[i].sieve.empty())
-          sift(stretches[at], requests[i], sifted[i], slots_per_row, gatherings[i]);
+          sift(stretches[at], requests[i], sifted[i], slots_per_row, gathering);
+      } else if (gathering != nullptr) {
+        const std::lock_guard lock(sifted[i].merging);
+        sifted[i].gathered.merge(std::exchange(gathering, nullptr)->finish().at(0));
       }
     }
-    for (size_t i = 0; i < requests.size(); ++i) {
-      if (gatherings[i] == nullptr) continue;
-      const std::lock_guard lock(sifted[i].merging);
-      sifted[i].gathered.merge(gatherings[i]->finish().at(0));
-    }
+    return at < stretches.size();
   });
 
   std::vector<ScanRequest> left;

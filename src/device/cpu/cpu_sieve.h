@@ -5,6 +5,7 @@
 #pragma once
 
 #include "device/scan_device.h"
+#include "util/growing_array.h"
 #include "util/thread_pool.h"
 
 namespace pgexact {
@@ -14,7 +15,7 @@ class CpuSieve {
   using Pass = std::function<std::vector<Batch>(std::span<const ScanRequest>)>;
 
   // The references are the part's.
-  CpuSieve(const Codec& codec, const EncodedBuffer& rows, size_t columns, ThreadPool& pool)
+  CpuSieve(const Codec& codec, const EncodedRows& rows, size_t columns, ThreadPool& pool)
       : codec_(codec), rows_(rows), columns_(columns), pool_(pool) {}
 
   size_t slot_bytes() const { return columns_ * sizeof(uint64_t); }
@@ -35,11 +36,10 @@ class CpuSieve {
             size_t slots_per_row, std::unique_ptr<CpuPass>& gathering) const;
 
   const Codec& codec_;
-  const EncodedBuffer& rows_;
+  const EncodedRows& rows_;
   size_t columns_;
   ThreadPool& pool_;
-  size_t slots_ = 0;
-  Array<uint64_t> values_;  // as value_place() says
+  GrowingArray<uint64_t> values_;  // as value_place() says
 };
 
 }  // namespace pgexact

@@ -13,6 +13,8 @@ namespace {
 
 // Limits the pinned memory for a pass's results.
 constexpr size_t max_pass_candidates = 2 * max_batch;
+// Codes × queries in one launch of such a pass, so that it ends within milliseconds.
+constexpr size_t most_plain_bytes = size_t{8} << 30;
 
 bool is_plain(const CodecSpec& spec) {
   return spec.kind != CodecKind::int8 && spec.kind != CodecKind::tokens;
@@ -94,7 +96,10 @@ class CudaPart final : public IndexPart {
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     std::vector<Batch> batches;
-    for (size_t most = max_pass_queries; !requests.empty();) {
+    // A pass without tensor cores takes as long for each query as it does for the first.
+    const size_t widest = view_.is_plain ? most_plain_bytes / (slots_ * code_dims_ + 1) : SIZE_MAX;
+    for (size_t most = std::clamp<size_t>(widest, 1, max_pass_queries); !requests.empty();) {
+      if (!batches.empty()) requests[0].turn->yield_if_over();
       size_t count = 1;
       for (size_t candidates = 2 * requests[0].wanted; count < std::min(most, requests.size());
            ++count) {
@@ -178,6 +183,7 @@ class CudaPart final : public IndexPart {
     const std::span<const ScanRequest> tokens = requests.all();
     float* sums = stream_.row_sums.reserve(stream_, slots_);
     for (size_t done = 0; done < tokens.size(); done += width) {
+      if (done > 0) request.turn->yield_if_over(stream_.row_sums);
       const Pass round = bound_rows(tokens.subspan(done, std::min(width, tokens.size() - done)));
       launch_add_tokens(stream_.get(), round, done, tokens.size(), sums);
       stream_.finish();  // the next round writes the same pinned memory

@@ -53,9 +53,11 @@ class CudaShortStore final : public ShortStore {
 
   ShortBatches scan(std::span<const ScanRequest> requests) override {
     ShortBatches batches;
-    for (size_t done = 0; done < requests.size(); done = batches.size())
+    for (size_t done = 0; done < requests.size(); done = batches.size()) {
+      if (done > 0) requests[0].turn->yield_if_over();
       scan_some(requests.subspan(done, std::min(most_short_queries, requests.size() - done)),
                 batches);
+    }
     return batches;
   }
 

@@ -91,6 +91,7 @@ class OpenclPart final : public IndexPart {
     const size_t width = has_tokens_ ? 1 : std::clamp<size_t>(chunks_ / 6, 1, 8);
     std::vector<Batch> batches;
     for (size_t first = 0; first < requests.size(); first += width) {
+      if (first > 0) requests[0].turn->yield_if_over();
       const auto some = requests.subspan(first, std::min(width, requests.size() - first));
       std::ranges::move(select(has_tokens_ ? bound_documents(some[0]) : bound_rows(some), some),
                         std::back_inserter(batches));
@@ -139,6 +140,7 @@ class OpenclPart final : public IndexPart {
     const size_t width = std::min<size_t>(chunks_, 8);  // for bounds of a quarter of the codes
     const Buffer& sums = stream_.document_sums.reserve(context_, slots_ * sizeof(float));
     for (size_t done = 0; done < tokens.size(); done += width) {
+      if (done > 0) request.turn->yield_if_over(stream_.document_sums);
       const PassShape round =
           bound_rows(tokens.subspan(done, std::min(width, tokens.size() - done)));
       stream_.launch(Kernel::add_tokens, round.groups * slot_group, round, done, tokens.size(),

@@ -53,6 +53,7 @@ class OpenclShortStore final : public ShortStore {
   ShortBatches scan(std::span<const ScanRequest> requests) override {
     ShortBatches batches;
     while (batches.size() < requests.size()) {
+      if (!batches.empty()) requests[0].turn->yield_if_over();
       const size_t count = std::min(most_short_queries, requests.size() - batches.size());
       run_pass(requests.subspan(batches.size(), count), batches);
     }

@@ -56,6 +56,7 @@ class VulkanPart final : public IndexPart {
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     std::vector<Batch> batches;
     for (size_t most = stream_.most_queries(part_); batches.size() < requests.size();) {
+      if (!batches.empty()) requests[0].turn->yield_if_over();
       const auto some = leading(requests.subspan(batches.size()), most);
       try {
         if (part_.spec.has_tokens()) add_up_tokens(some[0], most);
@@ -113,6 +114,7 @@ class VulkanPart final : public IndexPart {
     const TokenRequests requests(request, part_.spec.dims);
     const std::span<const ScanRequest> tokens = requests.all();
     for (size_t done = 0; done < tokens.size(); done += width) {
+      if (done > 0) request.turn->yield_if_over(stream_.document_sums);
       PassArguments round =
           begin_pass(tokens.subspan(done, std::min(width, tokens.size() - done))).arguments;
       round.tokens = narrow(tokens.size());

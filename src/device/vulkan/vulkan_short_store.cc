@@ -36,6 +36,7 @@ class VulkanShortStore final : public ShortStore {
   ShortBatches scan(std::span<const ScanRequest> requests) override {
     ShortBatches batches;
     while (batches.size() < requests.size()) {
+      if (!batches.empty()) requests[0].turn->yield_if_over();
       const size_t count = std::min(stream_.most_queries(part_), requests.size() - batches.size());
       run_pass(requests.subspan(batches.size(), count), batches);
     }
