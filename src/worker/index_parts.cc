@@ -90,6 +90,10 @@ std::function<void()> IndexParts::improve() {
   return work;
 }
 
+bool IndexParts::lacks_memory() const {
+  return std::ranges::any_of(parts(), [](const Part& part) { return part.rows->lacks_memory(); });
+}
+
 size_t IndexParts::short_code_bytes(const DeviceQueue* device) const {
   size_t bytes = 0;
   for (const Part& part : parts()) {

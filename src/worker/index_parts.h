@@ -42,6 +42,7 @@ class IndexParts {
       std::span<const ScanRequest> requests, const Pause& pause = [] {}) const;
   // The next step of the first part that has one.
   std::function<void()> improve();
+  bool lacks_memory() const;                                           // in any part
   size_t short_code_bytes(const DeviceQueue* device = nullptr) const;  // on it, or on all
 
  private:

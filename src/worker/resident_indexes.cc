@@ -233,6 +233,7 @@ void ResidentIndexes::sweep() {
   for (const std::shared_ptr<Index>& index : all) {
     const std::optional<int64_t> bytes = file_bytes(index->path.view());
     const std::lock_guard removing(mutex_);
+    if (index->parts.lacks_memory()) index->may_improve = true;
     if (!bytes) continue;
     if (*bytes == 0 || *bytes < std::exchange(index->file_bytes, *bytes)) indexes_.remove(index);
   }

@@ -10,6 +10,7 @@
 #include "device/cpu/cpu_device.h"
 #include "device/short/short_coded_part.h"
 #include "support.h"
+#include "worker/resident_indexes.h"
 
 namespace pgexact::test {
 namespace {
@@ -154,13 +155,27 @@ class Part {
 
   size_t short_code_bytes() const { return part_.short_code_bytes(); }
 
-  ShortCodeCounts search(const Vector& query, size_t wanted = 10) {
+  std::function<void()> next_work() { return part_.improve(); }
+
+  // One pass, with a request for each number of candidates.
+  std::vector<ShortCodeCounts> search_merged(const Vector& query, const std::vector<size_t>& wanted,
+                                             Turn* turn = Turn::endless()) {
     std::vector<std::byte> bytes;
     codec().append_query(centre_, query, bytes);
-    const ScanRequest request{{&all_, 1}, bytes, 0, wanted};
-    const Batch batch = part_.scan({&request, 1}).at(0);
-    check_batch(batch, plain_, request);
-    return batch.short_codes;
+    std::vector<ScanRequest> requests(wanted.size(),
+                                      {{&all_, 1}, bytes, 0, 0, {}, SIZE_MAX, {}, turn});
+    for (size_t i = 0; i < wanted.size(); ++i) requests[i].wanted = wanted[i];
+    std::vector<ShortCodeCounts> counts;
+    for (const Batch& batch : part_.scan(requests)) {
+      requests[counts.size()].turn = Turn::endless();
+      check_batch(batch, plain_, requests[counts.size()]);
+      counts.push_back(batch.short_codes);
+    }
+    return counts;
+  }
+
+  ShortCodeCounts search(const Vector& query, size_t wanted = 10) {
+    return search_merged(query, {wanted}).at(0);
   }
 
  private:
@@ -330,6 +345,110 @@ TEST_CASE("short codes are fitted again when the rows drift") {
   REQUIRE(part.search(drifted.rows()[0]).screened == 0);
   part.improve();
   REQUIRE(part.search(drifted.rows()[0]).share() < 0.05);
+}
+
+TEST_CASE("the old short codes serve until those of a new fit are complete") {
+  CpuDevice device(2);
+  Part part(device, usual_rows());
+  part.improve();
+  const size_t used = device.memory().used();
+  const RowBuffer drifted = structured_rows(Part::first_rows / 2, Part::dims, 128, 2);
+  part.write(0, drifted);
+  // Of the steps that follow, only a fit takes memory.
+  const auto is_fitting = [&] { return device.memory().used() > used; };
+  const bool fails = GENERATE(false, true);
+  for (bool fitting = false; !fitting;) {
+    const std::function<void()> work = part.next_work();
+    REQUIRE(work);
+    fitting = is_fitting();
+    if (!fitting || !fails) work();
+  }
+  const Vector usual = usual_rows().rows()[Part::first_rows - 1];
+  for (bool goes_on = true; goes_on;) {
+    goes_on = part.step();
+    REQUIRE(part.short_code_bytes() > 0);
+    REQUIRE(part.search(usual).screened > 0);
+  }
+  part.improve();  // which tries a failed fit again
+  REQUIRE(part.search(drifted.rows()[0]).share() < 0.05);
+}
+
+TEST_CASE("a fit that finds no structure leaves the old short codes") {
+  CpuDevice device(2);
+  Part part(device, usual_rows());
+  part.improve();
+  part.write(0,
+             make_rows(Kind::gaussian, {Element::float32, Part::dims}, Part::first_rows - 512, 1));
+  part.improve();
+  REQUIRE(part.short_code_bytes() > 0);
+}
+
+TEST_CASE("short codes that lacked memory come with no further write") {
+  constexpr size_t limit = size_t{64} << 20;
+  CpuDevice device(2, limit);
+  Part part(device, usual_rows());
+  const int steps_before = GENERATE(0, 1, 99);  // before the fit, after it, or once complete
+  for (int i = 0; i < steps_before; ++i) part.step();
+  Budget::Share job = device.memory().take(limit / 4 * 3);
+  part.grow(Part::first_rows + slot_group);
+  part.improve();
+  REQUIRE(part.short_code_bytes() == 0);
+  job = Budget::Share();
+  part.improve();
+  REQUIRE(part.search(usual_rows().rows()[5]).screened > 0);
+}
+
+TEST_CASE("a resident index that is only read gets its short codes once there is memory") {
+  constexpr size_t limit = size_t{64} << 20;
+  CpuDevice device(2, limit);
+  std::list<DeviceQueue> queues;
+  queues.emplace_back(device);
+  ResidentIndexes indexes(queues, nullptr);
+  const auto codec = int8_codec(Metric::l2, Part::dims);
+  ipc::IndexState state{{{1, 1}, 2, 3, codec->spec(), 0, 4}, 1, Part::first_rows, {}, {}};
+  state.path.assign("/proc/self/exe");  // a file that stays, so that no sweep evicts the index
+  const auto lease = indexes.find(state).lease;
+  REQUIRE(lease->reserve(state.slots, {}));
+  const Centre centre{Metric::l2, std::vector<double>(Part::dims)};
+  lease->write(numbers({0, state.slots}), encoded(*codec, centre, usual_rows().rows()).rows(),
+               std::vector<uint64_t>(state.slots));
+  lease->finish(1, state.slots);
+  const auto short_code_bytes = [&] {
+    indexes.sweep();
+    while (indexes.improve()) {
+    }
+    return indexes.list({1, 1}).at(0).short_code_bytes;
+  };
+  Budget::Share job = device.memory().take(limit / 4 * 3);
+  REQUIRE(short_code_bytes() == 0);
+  job = Budget::Share();
+  REQUIRE(short_code_bytes() > 0);
+}
+
+TEST_CASE("a request for a large batch leaves short codes to those merged with it", "[device]") {
+  on_every_device([](Device& device) {
+    Part part(device, usual_rows());
+    part.improve();
+    const auto counts = part.search_merged(usual_rows().rows()[5], {10, 2000, 20});
+    REQUIRE((counts[0].screened > 0 && counts[1].screened == 0 && counts[2].screened > 0));
+  });
+}
+
+TEST_CASE("a pass over short codes goes on while they are replaced between its turns") {
+  CpuDevice device(2);
+  Part part(device, usual_rows());
+  part.improve();
+  part.write(0, structured_rows(Part::first_rows / 10, Part::dims, 128, 2));
+  const size_t used = device.memory().used();
+  const Vector query = usual_rows().rows()[Part::first_rows - 1];
+  size_t most_used = 0;
+  ShortTurns turns([&] {
+    part.improve();
+    most_used = std::max(most_used, device.memory().used());
+  });
+  REQUIRE(part.search_merged(query, {10}, &turns).at(0).screened > 0);
+  REQUIRE(turns.yields >= 2);
+  REQUIRE(most_used > used);  // by both sets of codes
 }
 
 TEST_CASE("more rows of the same kind are not fitted again") {

@@ -1,6 +1,6 @@
 #include "device/short/short_coded_part.h"
 
-#include <numeric>
+#include <bit>
 #include <random>
 
 #include "codec/int8/int8_codec.h"
@@ -15,7 +15,11 @@ constexpr size_t slots_per_wanted = 256;
 // One stale block in so many is not worth a turn on the device, and one in so many spoils a pass.
 constexpr size_t blocks_per_tolerated = 1024;
 constexpr size_t blocks_per_spoiling = 8;
+// The rows are checked for drift once one slot in so many has been written.
+constexpr size_t slots_per_drift_check = 32;
 constexpr double most_drift = 1.1;
+// After so many failures in a row, only one pass in 16 tries the codes.
+constexpr size_t most_failures = 5;
 
 }  // namespace
 
@@ -32,189 +36,173 @@ bool ShortCodedPart::has_room(size_t bytes) const {
   return device_.memory().used() + bytes <= device_.memory().limit() / 4 * (has_reserve_ ? 4 : 3);
 }
 
-size_t ShortCodedPart::store_bytes(size_t blocks) const {
-  return blocks * (coder_->layout().block_bytes() + sizeof(ShortBlock));
+// The coder is kept, so that the codes can come back without a fit.
+void ShortCodedPart::drop(std::shared_ptr<ShortCodes>& codes) {
+  if (!waiting_coder_ && (codes == next_ || !next_)) waiting_coder_ = codes->coder();
+  codes.reset();
+  if (!working_) complete_bytes_ = 0;
+  lacks_memory_ = true;
 }
 
-void ShortCodedPart::drop_store() {
-  store_.reset();
-  encoding_.reset();
-  queue_.clear();
-  complete_bytes_ = 0;
-}
-
-void ShortCodedPart::grow_store(size_t old_blocks) try {
-  if (!has_room(store_bytes(blocks_.size() - old_blocks))) return drop_store();
-  store_->grow(blocks_.size());
-  std::vector<uint32_t> added(blocks_.size() - old_blocks);
-  std::iota(added.begin(), added.end(), static_cast<uint32_t>(old_blocks));
-  mark_stale(added);
-  if (complete_bytes_ > 0) complete_bytes_ = store_bytes(blocks_.size());
-} catch (const std::bad_alloc&) {
-  drop_store();
-}
-
-void ShortCodedPart::mark_stale(std::span<const uint32_t> numbers) {
-  if (numbers.empty()) return;
-  store_->write(numbers, std::vector(numbers.size(), ShortBlock{{}, -1, 0}), {});
+// Codes that cannot follow a change are dropped.
+template <class Change>
+void ShortCodedPart::change_codes(const Change& change) {
+  for (std::shared_ptr<ShortCodes>* codes : {&next_, &working_}) {
+    try {
+      if (*codes) change(**codes);
+    } catch (const std::bad_alloc&) {
+      drop(*codes);
+    }
+  }
 }
 
 void ShortCodedPart::grow(size_t slots) {
-  const size_t old_blocks = blocks_.size();
-  blocks_.reserve(slots / block_rows);
+  const size_t blocks = slots / block_rows;
+  const size_t added = blocks - used_.size();
+  used_.reserve(blocks);
+  is_written_.resize(blocks);
   plain_->grow(slots);
-  blocks_.resize(slots / block_rows);
-  if (store_) grow_store(old_blocks);
+  used_.resize(blocks);
+  change_codes([&](ShortCodes& codes) {
+    if (!has_room(ShortCodes::bytes(*codes.coder(), added))) throw OutOfDeviceMemory();
+    codes.grow(blocks);
+  });
+  if (working_) complete_bytes_ = ShortCodes::bytes(*working_->coder(), blocks);
 }
 
 void ShortCodedPart::write(std::span<const uint32_t> slots, const EncodedRows& rows) {
   if (terms_.least_rows == SIZE_MAX) return plain_->write(slots, rows);
-  written_ += slots.size();
-  try {
-    std::vector<uint32_t> spoilt;
-    for (size_t i = 0; i < slots.size(); ++i) {
-      const auto number = static_cast<uint32_t>(slots[i] / block_rows);
-      BlockState& block = blocks_[number];
-      const unsigned bit = 1U << slots[i] % block_rows;
-      block.used = coefficients_of(rows)[i].scale > 0 ? block.used | bit : block.used & ~bit;
-      const State before = std::exchange(block.state, State::queued);
-      if (store_ && before != State::queued) queue_.push_back(number);
-      if (store_ && before == State::fresh) spoilt.push_back(number);
-    }
-    mark_stale(spoilt);
-  } catch (const std::bad_alloc&) {
-    drop_store();
+  std::vector<uint32_t> numbers(slots.size());
+  for (size_t i = 0; i < slots.size(); ++i) {
+    numbers[i] = static_cast<uint32_t>(slots[i] / block_rows);
+    uint16_t& used = used_[numbers[i]];
+    const unsigned bit = 1U << slots[i] % block_rows;
+    used = coefficients_of(rows)[i].scale > 0 ? used | bit : used & ~bit;
+    is_written_[numbers[i]] = true;
   }
+  written_ += slots.size();
+  change_codes([&](ShortCodes& codes) { codes.invalidate(numbers); });
   plain_->write(slots, rows);
 }
 
-std::function<void()> ShortCodedPart::improve() try {
-  if (fit_ != nullptr) end_fit(*std::exchange(fit_, nullptr));
-  if (encoding_ != nullptr) end_encoding(*std::exchange(encoding_, nullptr));
-  if (queue_.size() > blocks_.size() / blocks_per_tolerated) return begin_encoding();
-  if (store_ && complete_bytes_ == 0) {
-    fitted_looseness_ = looseness();
-    complete_bytes_ = store_bytes(blocks_.size());
+std::function<void()> ShortCodedPart::improve() {
+  lacks_memory_ = false;
+  try {
+    return next_step();
+  } catch (const std::bad_alloc&) {
+    lacks_memory_ = true;
+    return nullptr;
   }
-  return needs_fit() ? begin_fit() : nullptr;
-} catch (...) {
-  drop_store();
-  throw;
 }
 
-std::function<void()> ShortCodedPart::begin_encoding() {
-  ThreadPool& pool = device_.joins().threads();
-  // Searches wait while the rows are read, so these are a millisecond's worth.
-  const size_t bytes = std::min<size_t>(pool.size(), 16) << 19;
-  const size_t count = std::min(queue_.size(), divide_up(bytes, block_rows * size_.code));
-  const size_t block_bytes = coder_->layout().block_bytes();
-  encoding_ = std::make_shared<Encoding>(
-      Encoding{{}, std::vector<ShortBlock>(count), Array<std::byte>(count * block_bytes)});
-  std::vector<uint32_t> slots(count * block_rows);
-  for (size_t i = 0; i < count; ++i, queue_.pop_front()) {
-    encoding_->numbers.push_back(queue_.front());
-    blocks_[queue_.front()].state = State::encoding;
-    std::ranges::generate(std::span(slots).subspan(i * block_rows, block_rows),
-                          [slot = queue_.front() * block_rows]() mutable { return slot++; });
+std::function<void()> ShortCodedPart::next_step() {
+  if (fit_) end_fit(*std::exchange(fit_, nullptr));
+  if (waiting_coder_) make_next();
+  change_codes([](ShortCodes& codes) { codes.end_encoding(); });
+  const size_t tolerated = used_.size() / blocks_per_tolerated;
+  if (next_ && next_->stale_blocks() <= tolerated) {
+    working_ = std::move(next_);
+    if (fitted_looseness_ == 0) fitted_looseness_ = working_->looseness(used_);
+    complete_bytes_ = ShortCodes::bytes(*working_->coder(), used_.size());
+    failures_ = rest_ = 0;
+    due_at_ = used_.size() * block_rows / slots_per_drift_check;
   }
-  const auto rows = std::make_shared<EncodedBuffer>(size_, slots.size());
-  plain_->read(slots, rows->space());
-  return [rows, block_bytes, coder = coder_, out = encoding_, &pool] {
-    const std::vector<Stretch> groups =
-        cut_ranges(std::array{Range{0, rows->rows().count}}, slot_group);
-    pool.run(groups.size(), [&](size_t i) {
-      const size_t block = groups[i].slots.first / block_rows;
-      coder->encode(rows->rows().slice(groups[i].slots), &out->codes[block * block_bytes],
-                    &out->blocks[block]);
-    });
+  std::function<void()> work;
+  change_codes([&](ShortCodes& codes) {
+    if (!work && codes.stale_blocks() > tolerated)
+      work = codes.begin_encoding(device_.joins().threads());
+  });
+  if (work) return work;
+  return !lacks_memory_ && needs_fit() ? begin_fit() : nullptr;
+}
+
+bool ShortCodedPart::needs_fit() {
+  if (is_fit_due_ || written_ <= due_at_) return is_fit_due_;
+  written_ = 0;
+  due_at_ = used_.size() * block_rows / (working_ ? slots_per_drift_check : 2);
+  return !working_ || working_->looseness(used_) > most_drift * fitted_looseness_;
+}
+
+// The part has so many rows.
+std::vector<uint32_t> ShortCodedPart::sample_slots(size_t rows) const {
+  std::vector<uint32_t> in_order(short_sample_rows);
+  std::vector<uint32_t> slots(in_order.size());
+  std::vector<size_t> ranks(slots.size());
+  // In a scattered order, since the first rows of the sample serve as its queries; and at uneven
+  // steps, since a table that repeats itself would otherwise give each row a twin.
+  const auto stretch_of = [&](size_t i) { return i * 2531 % slots.size(); };
+  std::minstd_rand random(1);
+  for (size_t i = 0; i < slots.size(); ++i)
+    ranks[stretch_of(i)] = stretch_of(i) * rows / slots.size() + random() % (rows / slots.size());
+  for (size_t i = 0, block = 0, before = 0; i < ranks.size(); ++i) {
+    while (before + static_cast<size_t>(std::popcount(used_[block])) <= ranks[i])
+      before += static_cast<size_t>(std::popcount(used_[block++]));
+    unsigned bits = used_[block];
+    for (size_t rank = before; rank < ranks[i]; ++rank) bits &= bits - 1;
+    in_order[i] = static_cast<uint32_t>(block * block_rows) + std::countr_zero(bits);
+  }
+  for (size_t i = 0; i < slots.size(); ++i) slots[i] = in_order[stretch_of(i)];
+  return slots;
+}
+
+std::function<void()> ShortCodedPart::begin_fit() {
+  is_fit_due_ = false;
+  if (size_.code < least_short_dims || size_.code > most_short_dims) return nullptr;
+  size_t rows = 0;
+  for (const uint16_t used : used_) rows += static_cast<size_t>(std::popcount(used));
+  if (const size_t least = std::max(terms_.least_rows, 2 * short_sample_rows); rows < least) {
+    due_at_ = least - rows - 1;
+    return nullptr;
+  }
+  is_fit_due_ = true;  // until one has ended well
+  if (!has_room(short_fit_bytes(size_.code))) throw OutOfDeviceMemory();
+  const auto scratch =
+      std::make_shared<Budget::Share>(device_.memory().take(short_fit_bytes(size_.code)));
+  const auto sample = std::make_shared<EncodedBuffer>(size_, short_sample_rows);
+  plain_->read(sample_slots(rows), sample->space());
+  fit_ = std::make_shared<Fit>();
+  return [scratch, sample, rows, cost = terms_.survivor_cost, out = fit_,
+          &pool = device_.joins().threads()] {
+    const Budget::Share held = std::move(*scratch);
+    out->coder = fit_short_coder(sample->rows(), rows, cost, pool);
     out->done = true;
   };
 }
 
-void ShortCodedPart::end_encoding(Encoding& encoding) {
-  if (!encoding.done) return drop_store();
-  for (size_t i = 0; i < encoding.numbers.size(); ++i) {
-    BlockState& block = blocks_[encoding.numbers[i]];
-    ShortBlock& made = encoding.blocks[i];
-    block.looseness = std::reduce(std::begin(made.error_units), std::end(made.error_units));
-    // A block that was written meanwhile is in the queue again.
-    if (block.state == State::encoding) block.state = State::fresh;
-    if (block.state != State::fresh) made.largest_error = -1;
-  }
-  store_->write(encoding.numbers, encoding.blocks,
-                {encoding.codes.data(), encoding.numbers.size() * coder_->layout().block_bytes()});
-}
-
-// The mean error of the blocks that have rows. Rows unlike the sample have larger errors.
-double ShortCodedPart::looseness() const {
-  double sum = 0;
-  size_t count = 0;
-  for (const BlockState& block : blocks_) {
-    if (block.state != State::fresh || block.used == 0) continue;
-    sum += block.looseness;
-    ++count;
-  }
-  return sum / static_cast<double>(std::max<size_t>(count, 1));
-}
-
-bool ShortCodedPart::needs_fit() {
-  if (written_ <= due_at_) return false;
-  written_ = 0;
-  due_at_ = blocks_.size() * block_rows / (store_ ? 32 : 2);
-  return !store_ || looseness() > most_drift * fitted_looseness_;
-}
-
-std::function<void()> ShortCodedPart::begin_fit() {
-  if (size_.code < least_short_dims || size_.code > most_short_dims) return nullptr;
-  std::vector<uint32_t> used;
-  for (uint32_t slot = 0; slot < blocks_.size() * block_rows; ++slot) {
-    if ((blocks_[slot / block_rows].used >> slot % block_rows & 1) != 0) used.push_back(slot);
-  }
-  if (const size_t least = std::max(terms_.least_rows, 2 * short_sample_rows);
-      used.size() < least) {
-    due_at_ = least - used.size() - 1;
-    return nullptr;
-  }
-  if (!has_room(short_fit_bytes(size_.code))) return nullptr;
-  const auto scratch =
-      std::make_shared<Budget::Share>(device_.memory().try_take(short_fit_bytes(size_.code)));
-  std::vector<uint32_t> slots(short_sample_rows);
-  std::minstd_rand random(1);
-  for (size_t i = 0; i < slots.size(); ++i) {
-    // In a scattered order, since the first rows of the sample serve as its queries; and at uneven
-    // steps, since a table that repeats itself would otherwise give each row a twin.
-    const size_t stretch = i * 2531 % slots.size() * used.size() / slots.size();
-    slots[i] = used[stretch + random() % (used.size() / slots.size())];
-  }
-  const auto sample = std::make_shared<EncodedBuffer>(size_, slots.size());
-  plain_->read(slots, sample->space());
-  fit_ = std::make_shared<Fit>();
-  return [scratch, sample, count = used.size(), cost = terms_.survivor_cost, out = fit_,
-          &pool = device_.joins().threads()] {
-    out->coder = fit_short_coder(sample->rows(), count, cost, pool);
-  };
-}
-
 void ShortCodedPart::end_fit(Fit& fit) {
-  drop_store();
-  if (!fit.coder) return;
-  coder_ = std::make_shared<ShortCoder>(std::move(*fit.coder));
-  store_ = plain_->make_short_store(*coder_);
-  for (uint32_t number = 0; number < blocks_.size(); ++number) {
-    if (blocks_[number].state == State::unwritten) continue;
-    blocks_[number].state = State::queued;
-    queue_.push_back(number);
+  if (!fit.done) throw OutOfDeviceMemory();  // nothing else makes a fit fail
+  if (fit.coder) {
+    waiting_coder_ = std::make_shared<ShortCoder>(std::move(*fit.coder));
+    fitted_looseness_ = 0;
+  } else if (working_) {
+    fitted_looseness_ = working_->looseness(used_);  // so that only more drift tries again
   }
-  failures_ = rest_ = 0;
-  grow_store(0);
+  is_fit_due_ = false;
+}
+
+void ShortCodedPart::make_next() try {
+  const size_t bytes = ShortCodes::bytes(*waiting_coder_, used_.size());
+  // With no room for both, the old codes make way only once they have stopped serving.
+  if (!has_room(bytes) && working_ && failures_ == most_failures) drop(working_);
+  lacks_memory_ = !has_room(bytes);
+  if (lacks_memory_) return;
+  const auto codes = std::make_shared<ShortCodes>(*plain_, size_, waiting_coder_);
+  codes->grow(used_.size());
+  std::vector<uint32_t> written;
+  for (uint32_t number = 0; number < used_.size(); ++number) {
+    if (is_written_[number]) written.push_back(number);
+  }
+  codes->invalidate(written);
+  next_ = codes;
+  waiting_coder_.reset();
+} catch (const std::bad_alloc&) {
+  lacks_memory_ = true;
 }
 
 bool ShortCodedPart::tries_short_codes(std::span<const ScanRequest> requests) {
-  const auto wants_many = [&](const ScanRequest& one) {
-    return one.least() > blocks_.size() * block_rows / slots_per_wanted;
-  };
-  if (complete_bytes_ == 0 || queue_.size() > blocks_.size() / blocks_per_spoiling ||
-      std::ranges::any_of(requests, wants_many) || !store_->suits(requests)) {
+  if (requests.empty() || !working_ ||
+      working_->stale_blocks() > used_.size() / blocks_per_spoiling ||
+      !working_->store().suits(requests)) {
     return false;
   }
   if (rest_ == 0) return true;
@@ -222,28 +210,50 @@ bool ShortCodedPart::tries_short_codes(std::span<const ScanRequest> requests) {
   return false;
 }
 
-std::vector<Batch> ShortCodedPart::scan(std::span<const ScanRequest> requests) {
-  if (!tries_short_codes(requests)) return plain_->scan(requests);
+ShortBatches ShortCodedPart::scan_short_codes(std::span<const ScanRequest> requests) {
   ShortBatches found(requests.size());
   try {
-    found = store_->scan(requests);
+    // The copy keeps the codes while the pass yields, and others replace them.
+    found = std::shared_ptr(working_)->store().scan(requests);
   } catch (const OutOfDeviceMemory&) {  // NOLINT(bugprone-empty-catch): an int8 pass needs less
   }
-  std::vector<ScanRequest> left;
   bool served = false;
   for (size_t i = 0; i < requests.size(); ++i) {
-    if (!found[i]) left.push_back(requests[i]);
     // A sieve may have left them little to do.
     const size_t read =
         !found[i] ? SIZE_MAX : found[i]->short_codes.survived + found[i]->short_codes.bypassed;
     served = served || read < requests[i].slots() / 2;
   }
   // Queries from elsewhere tend to come in runs, so they are tried less and less often.
-  failures_ = served ? 0 : std::min<size_t>(failures_ + 1, 5);
+  failures_ = served ? 0 : std::min(failures_ + 1, most_failures);
   rest_ = (size_t{1} << failures_) / 2 - std::min<size_t>(failures_, 1);
+  return found;
+}
 
-  std::vector<Batch> batches(requests.size());
+std::vector<Batch> ShortCodedPart::scan(std::span<const ScanRequest> requests) {
+  const auto wants_few = [&](const ScanRequest& one) {
+    return working_ && one.least() <= used_.size() * block_rows / slots_per_wanted &&
+           working_->store().suits({&one, 1});
+  };
+  std::vector<ScanRequest> few;
+  std::vector<size_t> owners;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!wants_few(requests[i])) continue;
+    few.push_back(requests[i]);
+    owners.push_back(i);
+  }
+  if (!tries_short_codes(few)) return plain_->scan(requests);
+  ShortBatches found(requests.size());
+  ShortBatches of_few = scan_short_codes(few);
+  for (size_t i = 0; i < few.size(); ++i) found[owners[i]] = std::move(of_few[i]);
+
+  std::vector<ScanRequest> left;
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (!found[i]) left.push_back(requests[i]);
+  }
+  if (!left.empty()) requests[0].turn->yield_if_over();
   std::vector<Batch> others = left.empty() ? std::vector<Batch>() : plain_->scan(left);
+  std::vector<Batch> batches(requests.size());
   for (size_t i = 0, next = 0; i < batches.size(); ++i) {
     batches[i] = std::move(found[i] ? *found[i] : others[next++]);
   }

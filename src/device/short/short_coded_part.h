@@ -2,13 +2,11 @@
 //
 // They are fitted and encoded in the background, a step at a time. A write only marks its block as
 // stale, so that its rows survive every pass until the block is encoded again. They are fitted anew
-// if the rows drift.
+// if the rows drift, and the old codes serve until the new ones are complete.
 #pragma once
 
-#include <deque>
-
 #include "device/device.h"
-#include "device/short/short_store.h"
+#include "device/short/short_codes.h"
 
 namespace pgexact {
 
@@ -48,59 +46,54 @@ class ShortCodedPart final : public IndexPart {
   // slower work, to run before the next step. That work needs no turn on the device, and may
   // outlive the part.
   std::function<void()> improve();
-  // Their memory, once they are complete. This alone may be called at any time.
+  // These two alone may be called at any time. The first is their memory, once they are complete.
   size_t short_code_bytes() const { return complete_bytes_; }
+  // Whether the last step was put off for want of memory, and so is worth trying again later.
+  bool lacks_memory() const { return lacks_memory_; }
 
  private:
-  enum class State : uint8_t { unwritten, queued, encoding, fresh };
-
-  struct BlockState {
-    State state = State::unwritten;
-    uint16_t used = 0;  // a bit for each slot that has a row
-    float looseness = 0;
-  };
-
-  // What the slower work leaves for the next step, unless it failed.
+  // What a fit's slower work leaves for the next step.
   struct Fit {
     std::optional<ShortCoder> coder;
-  };
-  struct Encoding {
-    std::vector<uint32_t> numbers;
-    std::vector<ShortBlock> blocks;
-    Array<std::byte> codes;
     bool done = false;
   };
 
   bool has_room(size_t bytes) const;
-  size_t store_bytes(size_t blocks) const;
-  void drop_store();
-  void grow_store(size_t old_blocks);
-  void mark_stale(std::span<const uint32_t> numbers);
+  template <class Change>
+  void change_codes(const Change& change);
+  std::function<void()> next_step();
   bool needs_fit();
+  std::vector<uint32_t> sample_slots(size_t rows) const;
   std::function<void()> begin_fit();
   void end_fit(Fit& fit);
-  std::function<void()> begin_encoding();
-  void end_encoding(Encoding& encoding);
-  double looseness() const;
+  void make_next();
+  void drop(std::shared_ptr<ShortCodes>& codes);
   bool tries_short_codes(std::span<const ScanRequest> requests);
+  ShortBatches scan_short_codes(std::span<const ScanRequest> requests);
 
   Device& device_;
   std::unique_ptr<IndexPart> plain_;
   RowSize size_;
   ShortCodeTerms terms_;
   bool has_reserve_;
-  std::vector<BlockState> blocks_;
-  std::deque<uint32_t> queue_;  // of stale blocks
+  std::vector<uint16_t> used_;    // by block: a bit for each slot that has a row
+  std::vector<bool> is_written_;  // by block
+
+  // A fit gives a coder, which waits for memory. Its codes are then the next ones until they are
+  // complete, and from then on the working ones.
+  bool is_fit_due_ = false;
   std::shared_ptr<Fit> fit_;
-  std::shared_ptr<Encoding> encoding_;
-  std::shared_ptr<const ShortCoder> coder_;
-  std::unique_ptr<ShortStore> store_;
-  size_t written_ = 0;  // slots, since the rows were last looked at
-  size_t due_at_ = 0;   // of those, to look again
-  double fitted_looseness_ = 0;
-  size_t failures_ = 0;  // passes in a row in which short codes served no request
-  size_t rest_ = 0;      // passes to make without them
+  std::shared_ptr<const ShortCoder> waiting_coder_;
+  std::shared_ptr<ShortCodes> next_;
+  std::shared_ptr<ShortCodes> working_;
+
+  size_t written_ = 0;           // slots, since the rows were last looked at
+  size_t due_at_ = 0;            // of those, to look again
+  double fitted_looseness_ = 0;  // 0 until the latest fit's codes have been complete
+  size_t failures_ = 0;          // passes in a row in which short codes served no request
+  size_t rest_ = 0;              // passes to make without them
   std::atomic<size_t> complete_bytes_ = 0;
+  std::atomic<bool> lacks_memory_ = false;
 };
 
 }  // namespace pgexact
