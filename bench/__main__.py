@@ -23,6 +23,7 @@ from bench import (
     shapes,
     tables,
     tenants,
+    waits,
     writes,
 )
 from bench.common import Bench
@@ -67,6 +68,7 @@ SECTIONS = {
     "tables": tables.whole_tables,
     "loaded-join": tables.loaded_join,
     "contention": resident.scans_during_join,
+    "waits": waits.behind_heavy_work,
 }
 NEED_PGVECTOR = set(SECTIONS) - {
     "join",
@@ -80,6 +82,7 @@ NEED_PGVECTOR = set(SECTIONS) - {
     "patterns",
     "transitions",
     "graphs",
+    "waits",
 }
 
 SETTINGS = {
