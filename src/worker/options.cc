@@ -1,10 +1,7 @@
 #include "worker/options.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <charconv>
-#include <fstream>
 #include <stdexcept>
 #include <string_view>
 
@@ -62,13 +59,6 @@ Options parse_options(std::span<char* const> arguments) {
     }
   }
   return options;
-}
-
-size_t host_memory_bytes() {
-  const auto physical = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  size_t container = 0;  // the file says "max" where there is no limit
-  std::ifstream("/sys/fs/cgroup/memory.max") >> container;
-  return container > 0 ? std::min(physical, container) : physical;
 }
 
 }  // namespace pgexact

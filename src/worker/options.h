@@ -1,5 +1,5 @@
-// The worker's command line, which its launcher fills from the pgexact settings, and the host's
-// limits. Memory is in bytes. A zero leaves the choice to the worker.
+// The worker's command line, which its launcher fills from the pgexact settings.
+// Memory is in bytes. A zero leaves the choice to the worker.
 #pragma once
 
 #include <cstddef>
@@ -22,7 +22,5 @@ struct Options {
 
 // Throws std::invalid_argument.
 Options parse_options(std::span<char* const> arguments);
-
-size_t host_memory_bytes();
 
 }  // namespace pgexact

@@ -13,6 +13,7 @@
 #include "ipc/address.h"
 #include "ipc/protocol.h"
 #include "ipc/socket.h"
+#include "util/host_limits.h"
 #include "worker/connection.h"
 #include "worker/worker.h"
 
@@ -104,7 +105,7 @@ void repeat(Worker& worker, std::chrono::milliseconds pause, const std::function
 }
 
 [[noreturn]] void run(const Options& options, OpenedDevices opened, const ipc::Socket& launcher) {
-  const size_t default_pinned = std::min(host_memory_bytes() / 5, size_t{4} << 30);
+  const size_t default_pinned = std::min(usable_memory() / 5, size_t{4} << 30);
   Worker worker(std::move(opened),
                 options.pinned_memory > 0 ? options.pinned_memory : default_pinned);
   const std::string kind = worker.first_device().kind();
