@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from harness.cluster import Cluster, create_extensions, wait_for_worker
+from harness.database import DatabaseError
 from reference import METRICS, assert_neighbours, components, distances, raises
 from scans import FORCE_INDEX, OPERATORS, assert_nearest, assert_same_rows, create_index, plan_nodes
 
@@ -168,3 +169,25 @@ def test_index_is_correct_after_crash_recovery(settings_for):
         with cluster.connect() as db:
             wait_for_worker(db)
             assert_sound(db, f"e <+> '{text_of(rows[0])}'")
+
+
+def test_too_many_non_zeros_are_refused_or_left_to_the_operator(db):
+    db.run(
+        "CREATE TABLE t AS SELECT id, ('{1:' || id || '}/20000')::sparsevec AS e "
+        "FROM generate_series(1, 300) id"
+    )
+    try:
+        db.run("CREATE TABLE large AS SELECT 0 AS id, array_fill(1, '{20000}')::sparsevec AS e")
+    except DatabaseError:
+        pytest.skip("this pgvector makes no sparsevec of more than 16,000 non-zeros")
+    create_index(db, "l2", "sparsevec")
+    for sql in [
+        "SELECT * FROM knn_join('large', 't', 1)",
+        "SELECT * FROM similarity_join('t', 'large', 1)",
+        "SELECT * FROM duplicate_groups('large', 1)",
+        "CREATE INDEX ON large USING exact (e sparsevec_l2_ops)",
+        "INSERT INTO t TABLE large",
+    ]:
+        with raises("54000", "more than 16000 non-zero"):
+            db.run(sql)
+    assert assert_nearest(db, "e <-> (SELECT e FROM large)", "LIMIT 3") == [1, 2, 3]

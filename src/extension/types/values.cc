@@ -46,12 +46,16 @@ ArrayType* read_array(Datum value, Format format) {
   return array;
 }
 
+void check_limit(const char* value, size_t count, size_t limit, const char* parts) {
+  if (count <= limit) return;
+  throw SqlError{
+      ERRCODE_PROGRAM_LIMIT_EXCEEDED,
+      std::string(value) + " cannot have more than " + std::to_string(limit) + " " + parts,
+      "This one has " + std::to_string(count) + "."};
+}
+
 size_t checked_dims(int dims) {
-  if (static_cast<size_t>(dims) > max_dims) {
-    throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                   "vector cannot have more than " + std::to_string(max_dims) + " dimensions",
-                   "This one has " + std::to_string(dims) + "."};
-  }
+  check_limit("vector", static_cast<size_t>(dims), max_dims, "dimensions");
   return static_cast<size_t>(dims);
 }
 
@@ -141,11 +145,7 @@ size_t append_bits(Datum value, Format format, std::vector<uint64_t>& out) {
     bytes = bytes.subspan(sizeof stated);
   }
   if (length == 0) throw SqlError{ERRCODE_DATA_EXCEPTION, "bit string cannot be empty"};
-  if (length > max_bits) {
-    throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED,
-                   "bit string cannot have more than " + std::to_string(max_bits) + " bits",
-                   "This one has " + std::to_string(length) + "."};
-  }
+  check_limit("bit string", length, max_bits, "bits");
   prefetch_next_row(bytes.data(), bytes.size());
   const size_t first = out.size();
   out.resize(first + divide_up(length, 64));
@@ -156,6 +156,7 @@ size_t append_bits(Datum value, Format format, std::vector<uint64_t>& out) {
 Vector read_any_vector(Datum value, Format format) {
   if (format == Format::sparsevec) {
     const auto* words = reinterpret_cast<const uint32_t*>(detoast(value));
+    check_limit("sparse vector", words[2], max_nonzeros, "non-zero elements");
     return {words + 2, {Element::sparse, words[1]}};
   }
   if (format == Format::bits || format == Format::bytea || format == Format::integer) {
