@@ -1,6 +1,7 @@
 // The library's entry point.
 #include <unistd.h>
 
+#include "extension/index/am/methods.h"
 #include "extension/offload/launcher.h"
 #include "extension/offload/settings.h"
 #include "extension/offload/shared_state.h"
@@ -17,6 +18,7 @@ PGDLLEXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   unlink("pgsql_tmp.pgexact/worker");
   pgexact::settings::define();
   pgexact::node::install();
+  pgexact::index::install_definition_check();
   if (!process_shared_preload_libraries_in_progress) return;
   pgexact::request_shared_state();
   pgexact::register_launcher();

@@ -215,3 +215,15 @@ def test_unsuitable_definitions_are_refused(backend_db):
         db.run(f"CREATE INDEX ON t USING exact (e array_l2_ops{', id' * 9})")
     db.run(f"CREATE INDEX ON t USING exact (e array_l2_ops, f, (j ->> 'lang'){', id' * 6})")
     create_index(db)
+
+
+@pytest.mark.parametrize("columns", ["(e array_l2_ops) INCLUDE (c)", "(e array_l2_ops, c)"])
+def test_a_column_may_change_only_to_a_type_that_the_index_takes(backend_db, columns):
+    db = backend_db
+    data.create_table(db, "t", gaussian(3000, DIMS))
+    db.run(f"""ALTER TABLE t ADD c text; UPDATE t SET c = id % 50; ANALYZE t;
+               CREATE INDEX ON t USING exact {columns}""")
+    with raises("42804", "cannot have type character"):
+        db.run("ALTER TABLE t ALTER c TYPE bpchar")
+    db.run("ALTER TABLE t ALTER c TYPE varchar; INSERT INTO t SELECT -1, e, c FROM t WHERE id = 7")
+    assert_sifted(db, "c = '7'")

@@ -7,9 +7,12 @@ extern "C" {
 #include <access/amvalidate.h>
 #include <access/htup_details.h>
 #include <access/reloptions.h>
+#include <access/xact.h>
+#include <catalog/objectaccess.h>
 #include <catalog/pg_amop.h>
 #include <catalog/pg_opclass.h>
 #include <catalog/pg_type.h>
+#include <commands/defrem.h>
 #include <commands/vacuum.h>
 #include <utils/catcache.h>
 #include <utils/lsyscache.h>
@@ -48,7 +51,29 @@ bool validate(Oid opclass) {
   return valid;
 }
 
+object_access_hook_type next_access_hook = nullptr;
+
+// A build checks the columns too. But ALTER COLUMN TYPE makes an index over the old one's pages,
+// with no build, when only an INCLUDE column's type changes and its bytes stay the same. Any two
+// filter types that allow this must give the same filter values.
+void check_new_index(ObjectAccessType access, Oid catalog, Oid object, int column, void* argument) {
+  if (next_access_hook != nullptr) next_access_hook(access, catalog, object, column, argument);
+  if (access != OAT_POST_CREATE || catalog != RelationRelationId || column != 0) return;
+  Relation made = RelationIdGetRelation(object);
+  if (made == nullptr) return;
+  if (made->rd_rel->relkind == RELKIND_INDEX &&
+      made->rd_rel->relam == get_index_am_oid("exact", true)) {
+    CommandCounterIncrement();  // which loads its operator classes, and is PostgreSQL's next step
+    if (is_exact_index(made)) entry([&] { columns_of(made); });
+  }
+  RelationClose(made);
+}
+
 }  // namespace
+
+void install_definition_check() {
+  next_access_hook = std::exchange(object_access_hook, check_new_index);
+}
 
 bool is_exact_index(Relation relation) {
   return relation->rd_indam != nullptr && relation->rd_indam->ambuild == build;

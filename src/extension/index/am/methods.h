@@ -44,5 +44,7 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* start
 
 // handler.cc
 bool is_exact_index(Relation relation);
+// Sets the hook that checks each new index's columns.
+void install_definition_check();
 
 }  // namespace pgexact::index
