@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "extension/index/storage/column.h"
-
 namespace pgexact::node {
 namespace {
 
@@ -15,19 +13,6 @@ std::string_view bytes_of(const SearchQuery& query) {
 }
 
 }  // namespace
-
-std::optional<SearchQuery> FirstBatches::read(NullableDatum value) const try {
-  if (value.isnull) return {};
-  const Datum plain = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
-  const index::CheckedVectors given = index::read_vectors(plain, format_, passes_.index().metric());
-  if (given.has_no_distance || given.rows.shape.dims != passes_.index().dims() ||
-      !passes_.takes(given.rows.count)) {
-    return {};
-  }
-  return SearchQuery{plain, given.rows};
-} catch (const SqlError&) {
-  return {};
-}
 
 std::deque<FirstBatches::Kept>::const_iterator FirstBatches::find(const SearchQuery& query) const {
   return std::ranges::find(kept_, bytes_of(query), &Kept::value);

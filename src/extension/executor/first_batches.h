@@ -13,18 +13,15 @@
 
 namespace pgexact::node {
 
-struct SearchQuery {
-  Datum plain;  // detoasted
-  Rows vectors;
-};
+using index::SearchQuery;
 
 class FirstBatches {
  public:
   FirstBatches(const index::Passes& passes, Format format) : passes_(passes), format_(format) {}
 
-  // Empty if the index cannot bound the distances from this value; the operator must then compute
-  // them, or raise its error. The result lives in the current memory context.
-  std::optional<SearchQuery> read(NullableDatum value) const;
+  std::optional<SearchQuery> read(NullableDatum value) const {
+    return passes_.read(value, format_);
+  }
 
   bool holds(const SearchQuery& query, const std::shared_ptr<const SieveMaker>& sieve) const {
     return sieve == kept_sieve_ && find(query) != kept_.end();

@@ -36,9 +36,7 @@ struct ScanCounts {
 struct OpenIndex {
   // `column` is the distance's argument, which may be a cast of the index's own.
   OpenIndex(Relation index, Expr* column, index::Hints hints)
-      : reader(index),
-        passes(reader, std::max<size_t>(1, reader.dims()), hints),
-        first_batches(passes, format_of(index, column)) {}
+      : reader(index), passes(reader, hints), first_batches(passes, format_of(index, column)) {}
 
   static Format format_of(Relation index, Expr* column);
 

@@ -4,7 +4,6 @@
 
 extern "C" {
 #include <access/tableam.h>
-#include <catalog/index.h>
 #include <executor/executor.h>
 #include <utils/memutils.h>
 }
@@ -17,9 +16,14 @@ IndexedValues::IndexedValues(IndexScanDesc scan)
     row_memory_ = AllocSetContextCreate(CurrentMemoryContext, "pgexact row", 0, Size{16} * 1024,
                                         ALLOCSET_DEFAULT_MAXSIZE);
     slot_ = table_slot_create(scan->heapRelation, nullptr);
-    if (scan->indexRelation->rd_index->indkey.values[column_] != 0) return;
-    info_ = BuildIndexInfo(scan->indexRelation);
+    const std::span<const AttrNumber> columns(scan->indexRelation->rd_index->indkey.values,
+                                              column_ + 1);
+    if (columns.back() != 0) return;
+    // Only the vector's expression is run, since the user may have no right to run the others.
+    const auto number = static_cast<int>(std::ranges::count(columns, 0) - 1);
     executor_ = CreateExecutorState();
+    expression_ = ExecPrepareExpr(
+        as<Expr>(list_nth(RelationGetIndexExpressions(scan->indexRelation), number)), executor_);
     GetPerTupleExprContext(executor_)->ecxt_scantuple = slot_;
   });
 }
@@ -40,10 +44,8 @@ NullableDatum IndexedValues::value() {
       found.value = slot_getattr(slot_, column, &found.isnull);
     } else {
       ResetPerTupleExprContext(executor_);
-      std::array<Datum, 1 + max_filter_columns> values{};
-      std::array<bool, 1 + max_filter_columns> nulls{};
-      FormIndexDatum(info_, slot_, executor_, values.data(), nulls.data());
-      found = {values.at(column_), nulls.at(column_)};
+      found.value =
+          ExecEvalExprSwitchContext(expression_, GetPerTupleExprContext(executor_), &found.isnull);
     }
   });
   if (!found.isnull && ++run_length_ >= shortest_run) found.value = toast_.fetch(found.value);

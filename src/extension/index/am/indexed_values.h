@@ -39,7 +39,7 @@ class IndexedValues {
   ToastReader toast_;
   size_t run_length_ = 0;
   // For an index on an expression.
-  IndexInfo* info_ = nullptr;
+  ExprState* expression_ = nullptr;
   EState* executor_ = nullptr;
 };
 

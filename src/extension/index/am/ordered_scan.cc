@@ -13,19 +13,11 @@ OrderedScan::OrderedScan(IndexScanDesc scan, IndexedValues& values)
     : snapshot_(scan->xs_snapshot), index_(scan->indexRelation), values_(values) {
   for (ScanKeyData key :
        std::span(scan->orderByData, static_cast<size_t>(scan->numberOfOrderBys))) {
-    // A NULL query puts every row at NULL, and a zero one under cosine at NaN.
     if ((key.sk_flags & SK_ISNULL) != 0) continue;
     key.sk_argument = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(key.sk_argument)); });
-    const CheckedVectors query =
-        read_vectors(key.sk_argument, columns_of(scan->indexRelation).format, index_.metric());
-    if (query.has_no_distance) continue;
-    if (keys_.empty()) query_ = query.rows;
     keys_.push_back(key);
   }
-  if (!keys_.empty()) begin_search();
-}
-
-void OrderedScan::begin_search() {
+  if (keys_.empty()) return;
   ranked_ = pg([&] {
     const auto count = static_cast<AttrNumber>(keys_.size() + 2);
     TupleDesc columns = CreateTemplateTupleDesc(count);
@@ -34,16 +26,17 @@ void OrderedScan::begin_search() {
     }
     return MakeTupleTableSlot(columns, &TTSOpsVirtual);
   });
-  passes_.emplace(index_, query_.shape.dims);
   ranking_.emplace(std::vector(keys_.size(), SortKey{Float8LessOperator, InvalidOid, false, false}),
                    ranked_->tts_tupleDescriptor);
-  search_.emplace(Search::Inputs{*this, *passes_, values_.rows(), *ranking_, placement_});
+  query_ = passes_.read({keys_[0].sk_argument, false}, columns_of(scan->indexRelation).format);
+  if (query_)
+    search_.emplace(Search::Inputs{*this, passes_, values_.rows(), *ranking_, placement_});
 }
 
 std::optional<ItemPointerData> OrderedScan::next() {
   std::optional<ItemPointerData> tid;
   if (!search_) {
-    tid = next_in_any_order();
+    tid = keys_.empty() ? next_in_any_order() : next_without_bounds();
   } else if (const std::optional<Hit> hit = search_->next()) {
     tid = hit->tid;
   }
@@ -53,8 +46,8 @@ std::optional<ItemPointerData> OrderedScan::next() {
 }
 
 QueryCursor OrderedScan::first_batch(size_t expected) {
-  QueryCursor cursor = passes_->begin(query_);
-  passes_->advance({&cursor, 1}, expected, placement_);
+  QueryCursor cursor = passes_.begin(query_->vectors);
+  passes_.advance({&cursor, 1}, expected, placement_);
   return cursor;
 }
 
@@ -66,21 +59,33 @@ bool OrderedScan::fetch(ItemPointerData tid) {
 TupleTableSlot* OrderedScan::verify() {
   ++verified_;
   const NullableDatum value = values_.value();
-  const InContext for_row(values_.row_memory());
-  return pg([&] {
+  pg([&] {
     count_verified(index_.relation(), 1);
     ExecClearTuple(ranked_);
-    Datum* column = ranked_->tts_values;
-    for (ScanKeyData& key : keys_) {
-      *column++ = value.isnull ? 0
-                               : FunctionCall2Coll(&key.sk_func, key.sk_collation, value.value,
-                                                   key.sk_argument);
-    }
-    *column++ = ranked_->tts_values[0];
-    *column = PointerGetDatum(&tid_);
-    *std::fill_n(ranked_->tts_isnull, keys_.size() + 1, value.isnull) = false;
-    return ExecStoreVirtualTuple(ranked_);
   });
+  const InContext for_row(values_.row_memory());
+  const std::span<Datum> distances(ranked_->tts_values, keys_.size());
+  has_failed_ = !value.isnull && !pg_attempt([&] {
+    std::ranges::transform(keys_, distances.begin(), [&](ScanKeyData& key) {
+      return FunctionCall2Coll(&key.sk_func, key.sk_collation, value.value, key.sk_argument);
+    });
+  });
+  if (has_failed_) std::ranges::fill(distances, Float8GetDatum(-HUGE_VAL));
+  ranked_->tts_values[keys_.size()] = distances[0];
+  ranked_->tts_values[keys_.size() + 1] = PointerGetDatum(&tid_);
+  *std::fill_n(ranked_->tts_isnull, keys_.size() + 1, value.isnull) = false;
+  return ExecStoreVirtualTuple(ranked_);
+}
+
+std::optional<ItemPointerData> OrderedScan::next_without_bounds() {
+  while (const std::optional<ItemPointerData> tid = next_in_any_order()) {
+    if (!fetch(*tid)) continue;
+    TupleTableSlot* ranked = verify();
+    if (has_failed_) return tid;
+    ranking_->add(ranked);
+  }
+  const std::optional<Hit> hit = ranking_->take();
+  return hit ? std::optional(hit->tid) : std::nullopt;
 }
 
 std::optional<ItemPointerData> OrderedScan::next_in_any_order() {

@@ -1,8 +1,11 @@
 // One search of a plain index scan, from a rescan to the next. Its sort keys are the distances that
 // the scan's ORDER BY operators give.
 //
-// It returns rows in their final order, and never falls back. The scan must have an MVCC snapshot,
-// and the IndexedValues must outlive this.
+// It returns rows in their final order, and never falls back. It raises no error about a row or
+// about the query, since the executor has yet to test each row, and may hide it. A row whose
+// distance fails is returned at once, and the query's own expression fails if the row is accepted.
+//
+// The scan must have an MVCC snapshot, and the IndexedValues must outlive this.
 #pragma once
 
 #include "extension/index/am/indexed_values.h"
@@ -29,23 +32,24 @@ class OrderedScan final : SearchClient {
   bool fetch(ItemPointerData tid) override;
   TupleTableSlot* verify() override;
 
-  void begin_search();
+  std::optional<ItemPointerData> next_without_bounds();
   std::optional<ItemPointerData> next_in_any_order();
 
   Snapshot snapshot_;
   IndexReader index_;
   IndexedValues& values_;
   Placement placement_{Operation::index_scan};
-  std::vector<ScanKeyData> keys_;  // without those under which all rows tie
-  Rows query_{};                   // of the first key
+  Passes passes_{index_};
+  std::vector<ScanKeyData> keys_;     // without the NULL ones, under which all rows tie
+  std::optional<SearchQuery> query_;  // of the first key, if the index can bound its distances
   TupleTableSlot* ranked_ = nullptr;
   ItemPointerData tid_{};
   size_t verified_ = 0;
-  std::optional<Passes> passes_;
+  bool has_failed_ = false;  // the last row that was verified
   std::optional<Ranking> ranking_;
   std::optional<Search> search_;
 
-  // Used when keys_ is empty, and any order will do.
+  // Used when there is no search.
   size_t next_slot_ = 0;
   UncodedRows zeros_{index_, Uncoded::zero_vector};
   UncodedRows nulls_{index_, Uncoded::null};

@@ -1,6 +1,7 @@
 #include "extension/index/search/passes.h"
 
 #include "extension/index/search/backend_pass.h"
+#include "extension/index/storage/column.h"
 #include "extension/offload/settings.h"
 
 namespace pgexact::index {
@@ -36,10 +37,12 @@ Urgency urgency() {
 
 }  // namespace
 
-Passes::Passes(const IndexReader& index, size_t dims, Hints hints)
-    : index_(index), codec_(make_codec(index.codec(dims))), hints_(hints) {
+Passes::Passes(const IndexReader& index, Hints hints)
+    : index_(index),
+      codec_(make_codec(index.codec(std::max<size_t>(1, index.dims())))),
+      hints_(hints) {
   for (const Segment& segment : index.segments()) {
-    if (segment.dims != dims) {
+    if (segment.dims != codec_->spec().dims) {
       other_segments_.push_back(segment);
     } else if (segment.slots.count > 0) {
       segments_.push_back(segment);
@@ -49,9 +52,17 @@ Passes::Passes(const IndexReader& index, size_t dims, Hints hints)
   }
 }
 
-bool Passes::takes(size_t tokens) const {
-  return tokens <= UINT16_MAX &&
-         ranges_.size() * (sizeof(Range) + tokens * codec_->query_size()) <= ipc::max_query_bytes;
+std::optional<SearchQuery> Passes::read(NullableDatum value, Format format) const try {
+  if (value.isnull) return {};
+  const Datum plain = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
+  const auto [rows, has_no_distance] = read_vectors(plain, format, index_.metric());
+  const bool fits_request =
+      rows.count <= UINT16_MAX &&
+      ranges_.size() * (sizeof(Range) + rows.count * codec_->query_size()) <= ipc::max_query_bytes;
+  if (has_no_distance || rows.shape.dims != index_.dims() || !fits_request) return {};
+  return SearchQuery{plain, rows};
+} catch (const SqlError&) {
+  return {};
 }
 
 QueryCursor Passes::begin(const Rows& query) const {

@@ -6,6 +6,7 @@
 
 #include "extension/index/search/resident_index.h"
 #include "extension/offload/placement.h"
+#include "extension/types/formats.h"
 
 namespace pgexact::index {
 
@@ -31,18 +32,24 @@ struct QueryCursor {
   std::optional<uint64_t> kept{};  // slots, by that of the last pass
 };
 
+struct SearchQuery {
+  Datum plain;  // detoasted
+  Rows vectors;
+};
+
 class Passes {
  public:
-  // For queries of `dims` dimensions, which is not 0. The reader must outlive this.
-  Passes(const IndexReader& index, size_t dims, Hints hints = Hints::none);
+  // The reader must outlive this.
+  explicit Passes(const IndexReader& index, Hints hints = Hints::none);
 
   const IndexReader& index() const { return index_; }
   const Codec& codec() const { return *codec_; }
   // Those that a cursor's query is encoded for, in that order.
   std::span<const Segment> segments() const { return segments_; }
 
-  // Whether a query of so many vectors fits a request.
-  bool takes(size_t tokens) const;
+  // Empty if the index cannot bound the distances from this value; the operator must then compute
+  // them, or raise its error. The result lives in the current memory context.
+  std::optional<SearchQuery> read(NullableDatum value, Format format) const;
   // A cursor that has no batch yet.
   QueryCursor begin(const Rows& query) const;
 
@@ -64,7 +71,7 @@ class Passes {
   const IndexReader& index_;
   std::unique_ptr<const Codec> codec_;
   Hints hints_;
-  // The segments that have the queries' dimensions, with their slots and centres.
+  // The segments that have the index's current dimensions, with their slots and centres.
   std::vector<Segment> segments_;
   std::vector<Range> ranges_;
   std::vector<Centre> centres_;
