@@ -189,3 +189,35 @@ def test_an_index_leaves_the_errors_about_a_query_as_they_are(db):
         queries = f"VALUES (1, '{{1,1,1}}'::real[]), (42, '{vector}')"
         with raises("22000", f"(?s){message}.*key 42"):
             db.run("SELECT * FROM knn_join($1, 'w', 3)", queries)
+
+
+@pytest.mark.parametrize("join", ["knn_join({}, 2)", "similarity_join({}, 0.01)"])
+@pytest.mark.parametrize(
+    ("condition", "setting"),
+    [
+        ("price <> ''0.1234567''", "extra_float_digits = 0"),
+        ("seen <> ''2026-06-01 12:00+05:30''", "DateStyle = 'SQL'; SET TimeZone = 'Asia/Kolkata'"),
+        ("state = ''shown''", "ROLE pg_signal_backend"),
+    ],
+    ids=["float", "time", "schema"],
+)
+def test_a_search_of_the_index_keeps_the_meaning_of_its_query(backend_db, join, condition, setting):
+    """Printed and parsed again, each condition would keep row 1, or name a closed schema."""
+    db, sides = (
+        backend_db,
+        f"'SELECT 0, e FROM w WHERE id = 1', 'SELECT id, e FROM w WHERE {condition}'",
+    )
+    data.create_table(db, "w", gaussian(8000, 32))
+    db.run(f"""CREATE SCHEMA closed; CREATE TYPE closed.state AS ENUM ('shown', 'hidden');
+        ALTER TABLE w ADD price real DEFAULT 1, ADD seen timestamptz DEFAULT now(),
+          ADD state closed.state DEFAULT 'shown';
+        UPDATE w SET price = 0.1234567, seen = '2026-06-01 12:00+05:30', state = 'hidden'
+          WHERE id = 1;
+        UPDATE w SET e = (SELECT e FROM w WHERE id = 1) WHERE id = 2; ANALYZE w;
+        CREATE VIEW found (query, neighbour) AS SELECT * FROM {join.format(sides)};
+        GRANT SELECT ON w, found TO PUBLIC""")
+    create_index(db, table="w")
+    db.run("DROP EXTENSION IF EXISTS pgexact_vector; ALTER EXTENSION pgexact SET SCHEMA closed")
+    assert db.column(f"SET {setting}; SELECT neighbour FROM found")[0] == 2
+    db.run("RESET ROLE; SET search_path = closed")
+    assert calls(db, "index_scan")[0] == 1

@@ -57,8 +57,11 @@ PGEXACT_FUNCTION(similarity_join) {
     return IndexSearch{side, metric, schema_of(fcinfo), usual_pairs, false, max_distance};
   };
   // Either side can be the one that is searched.
-  const bool is_swapped =
-      !indexed_read(search_of(right), key_type) && indexed_read(search_of(left), key_type);
+  const auto is_indexed = [&](const QuerySource& side) {
+    const IndexSearch search = search_of(side);
+    return pg([&] { return search_query(search, key_type.oid()); }) != nullptr;
+  };
+  const bool is_swapped = !is_indexed(right) && is_indexed(left);
   const auto emit = [&](Datum query, Datum row, double distance) {
     result.add({is_swapped ? row : query, is_swapped ? query : row, Float8GetDatum(distance)});
   };

@@ -19,6 +19,7 @@ extern "C" {
 #include <access/genam.h>
 #include <access/relscan.h>
 #include <access/toast_internals.h>
+#include <catalog/pg_proc.h>
 #include <commands/explain.h>
 #include <commands/vacuum.h>
 #include <nodes/nodeFuncs.h>
@@ -166,6 +167,14 @@ inline bool owns_relation(Oid relation) {
   return object_ownercheck(RelationRelationId, relation, GetUserId());
 #else
   return pg_class_ownercheck(relation, GetUserId());
+#endif
+}
+
+inline bool may_call(Oid function) {
+#if PG_VERSION_NUM >= 160000
+  return object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
+#else
+  return pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK;
 #endif
 }
 

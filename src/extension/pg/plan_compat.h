@@ -143,6 +143,27 @@ inline size_t& group_number(TupleHashTable table, TupleHashEntry entry,
 #endif
 }
 
+// Has the executor call `note` before each run of a plan, and tell it whether all rows are wanted.
+template <void (*note)(const QueryDesc*, bool)>
+void call_before_runs() {
+  static const ExecutorRun_hook_type next =
+      ExecutorRun_hook != nullptr ? ExecutorRun_hook : standard_ExecutorRun;
+  // Before version 18 there is one more argument.
+  ExecutorRun_hook = [](QueryDesc* query, ScanDirection direction, uint64 count, auto... others) {
+    note(query, count == 0);
+    next(query, direction, count, others...);
+  };
+}
+
+// Runs a plan that has been started, until its rows end or its receiver wants no more.
+inline void run_plan(QueryDesc* query) {
+#if PG_VERSION_NUM >= 180000
+  ExecutorRun(query, ForwardScanDirection, 0);
+#else
+  ExecutorRun(query, ForwardScanDirection, 0, true);
+#endif
+}
+
 // Has EXPLAIN call `print` after each plan. Before version 18 it can do so only in the text format.
 template <void (*print)(ExplainState*)>
 void print_after_plans() {

@@ -8,8 +8,10 @@ extern "C" {
 #include <access/htup_details.h>
 #include <access/transam.h>
 #include <catalog/pg_language.h>
+#include <catalog/pg_operator.h>
 #include <catalog/pg_proc.h>
 #include <utils/builtins.h>
+#include <utils/lsyscache.h>
 #include <utils/syscache.h>
 }
 
@@ -113,6 +115,20 @@ Expr* without_array_cast(Expr* vector) {
 }
 
 bool is_of_pgexact(Oid function) { return origin_of(function).first == "pgexact"; }
+
+Oid array_operator(Metric metric, Oid schema) {
+  for (const auto& [own, name] : {std::pair{Metric::l2, "<->"},
+                                  {Metric::cosine, "<=>"},
+                                  {Metric::inner_product, "<#>"},
+                                  {Metric::l1, "<+>"}}) {
+    if (own != metric) continue;
+    const Oid found = GetSysCacheOid4(OPERNAMENSP, Anum_pg_operator_oid, CStringGetDatum(name),
+                                      ObjectIdGetDatum(ANYARRAYOID),
+                                      ObjectIdGetDatum(FLOAT8ARRAYOID), ObjectIdGetDatum(schema));
+    if (is_of_pgexact(get_opcode(found))) return found;
+  }
+  return InvalidOid;
+}
 
 Oid function_of(Expr* expression) {
   if (IsA(expression, FuncExpr)) return as<FuncExpr>(expression)->funcid;

@@ -18,6 +18,7 @@ struct DistanceCall {
   std::array<Expr*, 2> arguments;
   Metric metric;
   bool is_similarity;
+  bool is_guarded = false;  // in its score, by a CASE or the like, so that some rows skip it
 };
 
 std::optional<DistanceCall> as_distance_call(Expr* expression);
@@ -33,6 +34,9 @@ bool is_same_vector(Expr* a, Expr* b);
 Expr* without_array_cast(Expr* vector);
 
 bool is_of_pgexact(Oid function);
+
+// pgexact's operator on two arrays for this metric, in that schema; or InvalidOid.
+Oid array_operator(Metric metric, Oid schema);
 
 // The function of an operator or of a function call; InvalidOid for any other node.
 Oid function_of(Expr* expression);

@@ -2,17 +2,14 @@
 //
 // The parser adds one wherever a real[] meets a float8[] argument. It changes no value and costs
 // a hundred times the distance itself, and our functions read either type from the array's header.
-#include "extension/pg/boundary.h"
+#include "extension/planner/distance_call.h"
 
 extern "C" {
-#include <access/htup_details.h>
-#include <catalog/pg_operator.h>
 #include <catalog/pg_type.h>
 #include <nodes/makefuncs.h>
 #include <nodes/nodeFuncs.h>
 #include <nodes/supportnodes.h>
 #include <utils/lsyscache.h>
-#include <utils/syscache.h>
 }
 
 namespace pgexact {
@@ -28,11 +25,9 @@ Node* without_widening(Node* argument) {
 
 // The planner shows an operator as a call of its function, but only an operator can use an index.
 Oid operator_of(Oid function) {
-  for (const char* name : {"<->", "<=>", "<#>", "<+>"}) {
-    const Oid found = GetSysCacheOid4(
-        OPERNAMENSP, Anum_pg_operator_oid, CStringGetDatum(name), ObjectIdGetDatum(ANYARRAYOID),
-        ObjectIdGetDatum(FLOAT8ARRAYOID), ObjectIdGetDatum(get_func_namespace(function)));
-    if (found != InvalidOid && get_opcode(found) == function) return found;
+  for (const Metric metric : {Metric::l2, Metric::cosine, Metric::inner_product, Metric::l1}) {
+    const Oid found = node::array_operator(metric, get_func_namespace(function));
+    if (get_opcode(found) == function) return found;
   }
   return InvalidOid;
 }

@@ -10,16 +10,16 @@ constexpr size_t first_group = 16;
 }  // namespace
 
 void IndexedQueries::for_each(const Visit& visit) {
-  std::optional<IndexedRead> read;
+  Query* search = nullptr;
   if (search_.k <= most_searched_pairs && is_dense(element()))
-    read = indexed_read(search_, key_type_);
-  bool holds_all = read.has_value();
+    search = pg([&] { return search_query(search_, key_type_.oid()); });
+  bool holds_all = search != nullptr;
   queries_.for_each([&](Datum key, const Vector& vector) {
     if (holds_all && hold(key, vector)) return;
     if (std::exchange(holds_all, false)) release(0, visit);
     visit(key, vector);
   });
-  if (holds_all && held_) release(search_index(*read), visit);
+  if (holds_all && held_) release(search_index(search), visit);
 }
 
 // The join has the last word on a query that is out of the ordinary.
@@ -38,9 +38,9 @@ bool IndexedQueries::hold(Datum key, const Vector& vector) {
   return true;
 }
 
-size_t IndexedQueries::search_index(const IndexedRead& read) {
+size_t IndexedQueries::search_index(Query* search) {
   const Rows queries = held_->rows();
-  IndexSearchPlan plan(search_, read, key_type_);
+  IndexSearchPlan plan(search_, search, key_type_);
   const auto join_time = [&](size_t count) {
     return expected_join_time(count, plan.matching_rows(), queries.shape.dims);
   };
@@ -64,7 +64,6 @@ size_t IndexedQueries::search_index(const IndexedRead& read) {
     done = range.end();
     group = std::min(group, most_searched_pairs);
   }
-  plan.close();
   return done;
 }
 

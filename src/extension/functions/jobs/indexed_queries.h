@@ -28,7 +28,7 @@ class IndexedQueries final : public Source {
  private:
   bool hold(Datum key, const Vector& vector);
   // Returns how many of the held queries it answered.
-  size_t search_index(const IndexedRead& read);
+  size_t search_index(Query* search);
   void release(size_t first, const Visit& visit);
 
   Source& queries_;
