@@ -40,8 +40,14 @@ Interval at_corners(const Interval& a, const Interval& b, Operator operate) {
 uint64_t lowest(const Interval& a) { return SortOrder{}.first_place(without_null(a)); }
 uint64_t highest(const Interval& a) { return SortOrder{}.last_place(without_null(a)); }
 
-Interval condition(bool may_hold, bool may_fail) {
-  return {may_fail ? 0.0 : 1.0, may_hold ? 1.0 : 0.0};
+Interval condition(bool may_hold, bool may_be_false, bool may_be_null) {
+  Interval made{.may_be_null = may_be_null};
+  if (may_hold) made = either(made, Interval::of(1));
+  return may_be_false ? either(made, Interval::of(0)) : made;
+}
+
+Interval opposite(const Interval& a) {
+  return condition(a.may_be_false(), a.may_hold(), a.may_be_null);
 }
 
 // GREATEST and LEAST ignore a NULL operand.
@@ -138,23 +144,24 @@ Interval greatest(const Interval& a, const Interval& b) {
 }
 
 Interval less(const Interval& a, const Interval& b) {
-  if (!a.has_values() || !b.has_values()) return condition(false, true);
-  return condition(lowest(a) < highest(b),
-                   a.may_be_null || b.may_be_null || highest(a) >= lowest(b));
+  const bool compares = a.has_values() && b.has_values();
+  return condition(compares && lowest(a) < highest(b), compares && highest(a) >= lowest(b),
+                   a.may_be_null || b.may_be_null);
 }
 
-Interval at_most(const Interval& a, const Interval& b) {
-  if (!a.has_values() || !b.has_values()) return condition(false, true);
-  return condition(lowest(a) <= highest(b),
-                   a.may_be_null || b.may_be_null || highest(a) > lowest(b));
-}
+Interval at_most(const Interval& a, const Interval& b) { return opposite(less(b, a)); }
 
 Interval both_hold(const Interval& a, const Interval& b) {
-  return condition(a.may_hold() && b.may_hold(), a.may_fail() || b.may_fail());
+  const auto may_not_be_false = [](const Interval& one) {
+    return one.may_hold() || one.may_be_null;
+  };
+  return condition(
+      a.may_hold() && b.may_hold(), a.may_be_false() || b.may_be_false(),
+      (a.may_be_null && may_not_be_false(b)) || (b.may_be_null && may_not_be_false(a)));
 }
 
 Interval any_holds(const Interval& a, const Interval& b) {
-  return condition(a.may_hold() || b.may_hold(), a.may_fail() && b.may_fail());
+  return opposite(both_hold(opposite(a), opposite(b)));
 }
 
 }  // namespace interval

@@ -20,9 +20,9 @@ struct Interval {
 
   bool has_numbers() const { return least <= most; }
   bool has_values() const { return has_numbers() || may_be_nan; }
-  // As a condition, which is 1 if it holds.
+  // As a boolean, which is 1 for true, 0 for false, or NULL.
   bool may_hold() const { return most >= 1; }
-  bool may_fail() const { return least < 1 || may_be_null; }
+  bool may_be_false() const { return least < 1; }
 
   double least = HUGE_VAL;
   double most = -HUGE_VAL;
@@ -52,7 +52,7 @@ Interval coalesce(const Interval& a, const Interval& b);
 Interval least(const Interval& a, const Interval& b);
 Interval greatest(const Interval& a, const Interval& b);
 
-// Conditions. NaN is the largest value, and a comparison with NULL fails.
+// Conditions, in SQL's three-valued logic. NaN is the largest value.
 Interval less(const Interval& a, const Interval& b);
 Interval at_most(const Interval& a, const Interval& b);
 Interval both_hold(const Interval& a, const Interval& b);

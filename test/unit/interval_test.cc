@@ -58,8 +58,29 @@ void check_members(Value x, Value y, const Interval& a, const Interval& b) {
   check("coalesce", interval::coalesce(a, b), x ? x : y);
   check("least", interval::least(a, b), !x || (y && is_under(*y, *x)) ? y : x);
   check("greatest", interval::greatest(a, b), !x || (y && is_under(*x, *y)) ? y : x);
-  check("<", interval::less(a, b), x && y && is_under(*x, *y) ? 1 : 0);
-  check("<=", interval::at_most(a, b), x && y && !is_under(*y, *x) ? 1 : 0);
+  check("<", interval::less(a, b), strict(is_under));
+  check("<=", interval::at_most(a, b), strict([](double p, double q) { return !is_under(q, p); }));
+}
+
+// The set with a bit each for false, true and NULL.
+Interval booleans(int bits) {
+  Interval made{.may_be_null = (bits & 4) != 0};
+  for (const int value : {0, 1}) {
+    if ((bits >> value & 1) != 0) made = interval::either(made, Interval::of(value));
+  }
+  return made;
+}
+
+std::vector<Value> booleans_in(const Interval& values) {
+  std::vector<Value> members{std::nullopt, 0, 1};
+  std::erase_if(members, [&](Value value) { return !has_member(values, value); });
+  return members;
+}
+
+// SQL's AND, which false decides, or its OR, which true decides.
+Value joined(Value x, Value y, double decisive) {
+  if (x == decisive || y == decisive) return decisive;
+  return x && y ? x : Value();
 }
 
 }  // namespace
@@ -75,6 +96,20 @@ TEST_CASE("an operation on intervals holds its result for all their members") {
   }
   const Interval score = interval::divide(Interval::of(1), interval::add(Interval::of(1), {1, 3}));
   REQUIRE((score.least == 0.25 && score.most == 0.5 && !score.may_be_nan && !score.may_be_null));
+}
+
+TEST_CASE("AND and OR give just the values of three-valued logic") {
+  const Interval a = booleans(GENERATE(range(1, 8)));
+  const Interval b = booleans(GENERATE(range(1, 8)));
+  for (const int decisive : {0, 1}) {
+    int bits = 0;
+    for (const Value x : booleans_in(a)) {
+      for (const Value y : booleans_in(b))
+        bits |= 1 << static_cast<int>(joined(x, y, decisive).value_or(2));
+    }
+    const Interval found = decisive == 0 ? interval::both_hold(a, b) : interval::any_holds(a, b);
+    REQUIRE(booleans_in(found) == booleans_in(booleans(bits)));
+  }
 }
 
 TEST_CASE("places are in the order of PostgreSQL's sort") {

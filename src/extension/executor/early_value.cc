@@ -8,22 +8,14 @@ extern "C" {
 }
 
 namespace pgexact::node {
-namespace {
-
-bool awaits_subquery(Node* node, void* executor) {
-  if (node == nullptr) return false;
-  if (IsA(node, Param)) return !is_evaluated(static_cast<EState*>(executor), as<Expr>(node));
-  return expression_tree_walker(node, compat::callback(awaits_subquery), executor);
-}
-
-}  // namespace
 
 bool EarlyValue::suits(Expr* expression) {
   return !contain_var_clause(as<Node>(expression)) && is_repeatable(as<Node>(expression));
 }
 
 std::optional<NullableDatum> EarlyValue::compute(bool is_needed) {
-  if (!is_needed && pg([&] { return awaits_subquery(as<Node>(expression_), node_->state); }))
+  has_failed_ = false;
+  if (!is_needed && pg([&] { return awaits_subquery(node_->state, as<Node>(expression_)); }))
     return {};
   if (state_ == nullptr) {
     is_plain_ = pg([&] { return is_plain_code(expression_); });
@@ -36,10 +28,10 @@ std::optional<NullableDatum> EarlyValue::compute(bool is_needed) {
   };
   if (is_needed) {
     pg(evaluate);
-  } else if (!is_plain_ || !pg_attempt(evaluate)) {
-    return {};
+    return found;
   }
-  return found;
+  has_failed_ = is_plain_ && !pg_attempt(evaluate);
+  return is_plain_ && !has_failed_ ? std::optional(found) : std::nullopt;
 }
 
 }  // namespace pgexact::node

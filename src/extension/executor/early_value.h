@@ -22,12 +22,15 @@ class EarlyValue {
   // `is_needed` says that the plan has computed it for some row. The value lasts until the next
   // row.
   std::optional<NullableDatum> compute(bool is_needed);
+  // Whether the last compute() met an error, as any row that needs the value will.
+  bool has_failed() const { return has_failed_; }
 
  private:
   Expr* expression_;
   PlanState* node_;
   ExprState* state_ = nullptr;
   bool is_plain_ = false;
+  bool has_failed_ = false;
 };
 
 }  // namespace pgexact::node

@@ -1,5 +1,8 @@
 // The look-ahead node. It returns its child's rows unchanged and in order, but reads them in groups
 // of growing size.
+//
+// It reads one row at a time for a cursor that may move backwards, and where a later row could
+// raise an error that the caller, who may stop early, would never have met.
 #include "extension/executor/lookahead.h"
 
 #include <algorithm>
@@ -30,27 +33,70 @@ struct Lookahead {
   TupleTableSlot* stored;
   AttrNumber query_column;
   Oid query_type;
-  bool child_ended;
+  bool may_move_backwards;
+  bool reads_ahead;
+  const ScanState* table_scan;  // whose current row is this node's too; or null
+  bool child_ended;             // after the rows of this group
   size_t group_size;
   size_t count;
   size_t returned;
   std::array<MinimalTuple, ipc::max_scan_queries> rows;
   std::array<NullableDatum, ipc::max_scan_queries> queries;
+  std::array<ItemPointerData, ipc::max_scan_queries> tids;
 };
 
 // Keeps a look-ahead node in this backend's list, which upcoming_after() searches.
 class Listing {
  public:
-  static inline std::list<const Lookahead*> all;
+  static inline std::list<Lookahead*> all;
 
-  explicit Listing(const Lookahead& state) : place_(all.insert(all.begin(), &state)) {}
+  explicit Listing(Lookahead& state) : place_(all.insert(all.begin(), &state)) {}
   ~Listing() { all.erase(place_); }
   Listing(const Listing&) = delete;
   Listing& operator=(const Listing&) = delete;
 
  private:
-  std::list<const Lookahead*>::iterator place_;
+  std::list<Lookahead*>::iterator place_;
 };
+
+// The scan of a table that WHERE CURRENT OF would find from this node; or null.
+const ScanState* table_scan_under(const PlanState* node) {
+  if (node == nullptr) return nullptr;
+  switch (nodeTag(node)) {
+    case T_LimitState:
+    case T_ResultState:
+      return table_scan_under(node->lefttree);
+    case T_SubqueryScanState:
+      return table_scan_under(as<SubqueryScanState>(node)->subplan);
+    case T_BitmapHeapScanState:
+    case T_CustomScanState:
+    case T_IndexOnlyScanState:
+    case T_IndexScanState:
+    case T_SampleScanState:
+    case T_SeqScanState:
+    case T_TidRangeScanState:
+    case T_TidScanState:
+      return as<ScanState>(node);
+    default:
+      return nullptr;
+  }
+}
+
+ItemPointerData current_tid(const ScanState* scan) {
+  return IsA(scan, IndexOnlyScanState) ? as<IndexOnlyScanState>(scan)->ioss_ScanDesc->xs_heaptid
+                                       : scan->ss_ScanTupleSlot->tts_tid;
+}
+
+bool needs_whole_run(const Lookahead& state) {
+  return boolVal(linitial(as<CustomScan>(state.node.ss.ps.plan)->custom_private));
+}
+
+void note_run(const QueryDesc* query, bool is_whole) {
+  for (Lookahead* state : Listing::all) {
+    if (state->node.ss.ps.state != query->estate) continue;
+    state->reads_ahead = !state->may_move_backwards && (is_whole || !needs_whole_run(*state));
+  }
+}
 
 void Lookahead::begin(CustomScanState* node, EState* executor, int flags) {
   auto& state = *as<Lookahead>(node);
@@ -61,6 +107,11 @@ void Lookahead::begin(CustomScanState* node, EState* executor, int flags) {
   state.query_type = as<Var>(linitial(plan->custom_exprs))->vartype;
   state.stored = ExecInitExtraTupleSlot(executor, ExecGetResultType(child_of(state.node)),
                                         &TTSOpsMinimalTuple);
+  state.may_move_backwards = (flags & EXEC_FLAG_BACKWARD) != 0;
+  // WHERE CURRENT OF does not look under a custom node, so this one stands in for that scan.
+  state.table_scan = table_scan_under(child_of(*node));
+  if (state.table_scan != nullptr)
+    node->ss.ss_currentRelation = state.table_scan->ss_currentRelation;
   state.group_memory =
       AllocSetContextCreate(executor->es_query_cxt, "pgexact lookahead", 0, 8192, 1048576);
   entry([&] { make_in<Listing>(executor->es_query_cxt, state); });
@@ -68,13 +119,18 @@ void Lookahead::begin(CustomScanState* node, EState* executor, int flags) {
 
 void read_group(Lookahead& state) {
   state.count = state.returned = 0;
-  state.group_size = std::clamp(4 * state.group_size, first_group, state.rows.size());
+  if (std::exchange(state.child_ended, false)) return;
+  state.group_size =
+      state.reads_ahead ? std::clamp(4 * state.group_size, first_group, state.rows.size()) : 1;
   MemoryContextReset(state.group_memory);
-  for (size_t bytes = 0; !state.child_ended && state.count < state.group_size &&
-                         bytes < static_cast<size_t>(work_mem) * 1024;) {
+  for (size_t bytes = 0;
+       state.count < state.group_size && bytes < static_cast<size_t>(work_mem) * 1024;) {
     TupleTableSlot* slot = ExecProcNode(child_of(state.node));
-    state.child_ended = TupIsNull(slot);
-    if (state.child_ended) break;
+    if (TupIsNull(slot)) {
+      state.child_ended = state.count > 0;
+      break;
+    }
+    if (state.table_scan != nullptr) state.tids[state.count] = current_tid(state.table_scan);
     MemoryContext previous = MemoryContextSwitchTo(state.group_memory);
     MinimalTuple row = ExecCopySlotMinimalTuple(slot);
     MemoryContextSwitchTo(previous);
@@ -89,8 +145,12 @@ void read_group(Lookahead& state) {
 TupleTableSlot* Lookahead::next_row(CustomScanState* node) {
   auto& state = *as<Lookahead>(node);
   if (state.returned == state.count) read_group(state);
-  if (state.count == 0) return nullptr;
-  take_scan_tuple(*node, ExecStoreMinimalTuple(state.rows[state.returned++], state.stored, false));
+  if (state.count == 0) return ExecClearTuple(node->ss.ss_ScanTupleSlot);
+  TupleTableSlot* row = take_scan_tuple(
+      *node, ExecStoreMinimalTuple(state.rows[state.returned], state.stored, false));
+  row->tts_tid = state.tids[state.returned++];
+  if (node->ss.ss_currentRelation != nullptr)
+    row->tts_tableOid = RelationGetRelid(node->ss.ss_currentRelation);
   return project_scan_tuple(*node);
 }
 
@@ -100,12 +160,15 @@ void Lookahead::rescan(CustomScanState* node) {
   auto& state = *as<Lookahead>(node);
   state.child_ended = false;
   state.group_size = state.count = state.returned = 0;
+  ExecClearTuple(node->ss.ss_ScanTupleSlot);
   rescan_children(node);
 }
 
 }  // namespace
 
 const CustomScanMethods lookahead_plan_methods{Lookahead::name, create_state<Lookahead>};
+
+void install_run_hook() { compat::call_before_runs<note_run>(); }
 
 std::span<const NullableDatum> upcoming_after(Datum value, Oid type) {
   for (const Lookahead* state : Listing::all) {

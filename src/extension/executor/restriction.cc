@@ -11,7 +11,7 @@ namespace pgexact::node {
 
 Restriction::Restriction(ScanState& node, const ScanPlan& plan, RowChecks& checks,
                          PlanState* bitmap, PlanState* keys)
-    : node_(node), plan_(plan), checks_(checks), bitmap_(bitmap) {
+    : node_(node), plan_(plan), checks_(checks), bitmap_(bitmap), join_keys_(keys) {
   const auto* scan = as<CustomScan>(node.ps.plan);
   const ScanExpressions expressions = ScanExpressions::in(scan->custom_exprs);
   for (Expr* column : items<Expr>(expressions.filter_columns)) {
@@ -58,19 +58,33 @@ void Restriction::add_lookup(Condition& condition, std::unique_ptr<Keys> keys) {
 }
 
 void Restriction::note_changes(const Bitmapset* parameters) {
-  if (!bms_overlap(parameters, parameters_)) return;
-  for (const std::unique_ptr<Keys>& keys : keys_) keys->reset();
+  // The join may keep the rows that its inner side gave before, or read them again and get others.
+  const bool keys_are_unsure = std::exchange(has_searched_, false) && join_keys_ != nullptr &&
+                               plan_.join.is_stable &&
+                               !bms_overlap(parameters, join_keys_->plan->extParam);
+  if (keys_are_unsure) {
+    conditions_.pop_back();
+    join_keys_ = nullptr;
+  }
+  const bool has_changed = bms_overlap(parameters, parameters_);
+  if (has_changed) {
+    for (const std::unique_ptr<Keys>& keys : keys_) keys->reset();
+    checks_.forget_rows();
+  }
+  if (has_changed || keys_are_unsure || plan_.has_stable_conditions) forget_values();
+}
+
+void Restriction::forget_values() {
   for (Condition& condition : conditions_) {
     condition.steps = {};
     condition.is_listed = false;
   }
-  checks_.forget_rows();
-  has_run_bitmap_ = keeps_nothing_ = false;
+  has_run_bitmap_ = keeps_nothing_ = sieve_is_current_ = false;
   listed_.reset();
-  sieve_.reset();
 }
 
 void Restriction::update(double allowance) {
+  has_searched_ = true;
   for (size_t i = 0; i < conditions_.size() && !keeps_nothing_; ++i) {
     Condition& condition = conditions_[i];
     if (condition.steps.is_whole || condition.is_listed) continue;
@@ -83,7 +97,7 @@ void Restriction::update(double allowance) {
     } else if (condition.test.tests_a_column()) {
       const InContext briefly(node_.ps.ps_ExprContext->ecxt_per_tuple_memory);
       Steps steps = condition.test.steps(reach, allowance);
-      if (steps.sieve != condition.steps.sieve) sieve_.reset();
+      if (steps.sieve != condition.steps.sieve) sieve_is_current_ = false;
       keeps_nothing_ = steps.keeps == Steps::Keeps::nothing;
       condition.was_used = condition.was_used || steps.keeps != Steps::Keeps::all;
       condition.steps = std::move(steps);
@@ -111,11 +125,11 @@ void Restriction::take_rows(ListedRows found) {
   if (listed_) found.narrow_to(std::move(*listed_), block_rows());
   keeps_nothing_ = keeps_nothing_ || found.tids.empty();
   listed_ = std::move(found);
-  sieve_.reset();
+  sieve_is_current_ = false;
 }
 
 std::shared_ptr<const SieveMaker> Restriction::sieve() {
-  if (sieve_) return *sieve_;
+  if (std::exchange(sieve_is_current_, true)) return sieve_;
   SieveMaker all;
   for (const Condition& condition : conditions_) {
     const SieveMaker& own = condition.steps.sieve;
@@ -128,8 +142,10 @@ std::shared_ptr<const SieveMaker> Restriction::sieve() {
   if (listed_ && !listed_->tids.empty()) {
     all.add(sieve_rows, columns_.size(), listed_->as_row_list().words());
   }
-  return *(sieve_ =
-               all.steps.empty() ? nullptr : std::make_shared<const SieveMaker>(std::move(all)));
+  if (all.steps.empty()) return sieve_ = nullptr;
+  if (sieve_ == nullptr || *sieve_ != all)
+    sieve_ = std::make_shared<const SieveMaker>(std::move(all));
+  return sieve_;
 }
 
 List* Restriction::sifted_conditions(bool only_used) const {

@@ -2,7 +2,8 @@
 // index's filter columns, and the rows that other indexes list.
 //
 // It starts with what is known, and tightens as more becomes known. It lasts from one search to the
-// next, until a parameter of the conditions changes. The references must outlive it.
+// next, unless a parameter of the conditions changes or they call a stable function, whose value
+// holds for one scan only. The references must outlive it.
 #pragma once
 
 #include "extension/executor/column_tests.h"
@@ -58,6 +59,7 @@ class Restriction {
   };
 
   void add_lookup(Condition& condition, std::unique_ptr<Keys> keys);
+  void forget_values();
   void take_rows(ListedRows found);
   double block_rows() const { return plan_.table_rows / plan_.table_pages; }
 
@@ -66,14 +68,17 @@ class Restriction {
   RowChecks& checks_;
   PlanState* bitmap_;
   Bitmapset* parameters_ = nullptr;
+  const PlanState* join_keys_;  // null if there are none, or once they are given up
   std::vector<FilterColumn> columns_;
   std::vector<std::unique_ptr<Keys>> keys_;
   std::vector<Condition> conditions_;
 
+  bool has_searched_ = false;  // since the last rescan
   bool has_run_bitmap_ = false;
   bool keeps_nothing_ = false;
   std::optional<ListedRows> listed_;
-  std::optional<std::shared_ptr<const SieveMaker>> sieve_;
+  std::shared_ptr<const SieveMaker> sieve_;
+  bool sieve_is_current_ = false;
 };
 
 }  // namespace pgexact::node

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "extension/pg/expression_safety.h"
 #include "extension/types/values.h"
 
 extern "C" {
@@ -62,8 +63,9 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     const ScanExpressions expressions = ScanExpressions::in(scan->custom_exprs);
     Expr* call = expressions.call;
     const auto rewritten = [&](List* list) {
-      return as<List>(with_known_distance(as<Node>(list), call));
+      return plan.call_is_guarded ? list : as<List>(with_known_distance(as<Node>(list), call));
     };
+    keys_ = expressions.keys;
     const std::span<Expr* const> arguments = items<Expr>(arguments_of(call));
     column_ = arguments[plan.column_argument];
     Expr* query = arguments[1 - plan.column_argument];
@@ -78,7 +80,7 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     List* known_arguments = arguments_of(on_known);
     known_arguments->elements[plan.column_argument].ptr_value = known_value(column_, 0);
     known_arguments->elements[1 - plan.column_argument].ptr_value = known_value(query, 1);
-    distance_ = ExecInitExpr(on_known, parent);
+    if (!plan.call_is_guarded) distance_ = ExecInitExpr(on_known, parent);
 
     List* conditions = scan->scan.plan.qual;
     for (Expr* filter : items<Expr>(take_until(conditions, contains_distance))) {
@@ -92,7 +94,8 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     defers_key_errors_ = plan.feeds_join && equal(output, scan->scan.plan.targetlist);
 
     Expr* tid = tid_of(scan->scan.scanrelid);
-    List* ranked = as_targets(rewritten(lappend(lappend(list_copy(expressions.keys), call), tid)));
+    List* ranked = as_targets(lappend(
+        lappend(list_copy(rewritten(expressions.keys)), known_value(call, distance_column)), tid));
     ranked_ = ExecInitExtraTupleSlot(parent->state, ExecTypeFromTL(ranked), &TTSOpsVirtual);
     ranking_ = ExecBuildProjectionInfo(ranked, context_, ranked_, parent, nullptr);
     if (defers_key_errors_ && expressions.keys != NIL) {
@@ -108,15 +111,16 @@ RowChecks::RowChecks(ScanState& node, const ScanPlan& plan)
     cast_from_ = vector_type(pg([&] { return exprType(as<Node>(column_value_->expr)); }));
 }
 
-NullableDatum RowChecks::evaluate(ExprState* expression) const {
+NullableDatum RowChecks::evaluate_query() const {
   NullableDatum result{};
-  pg([&] { result.value = ExecEvalExprSwitchContext(expression, context_, &result.isnull); });
+  pg([&] { result.value = ExecEvalExprSwitchContext(query_, context_, &result.isnull); });
   return result;
 }
 
-void RowChecks::set_query(NullableDatum query) {
-  known_->tts_values[1] = query.value;
-  known_->tts_isnull[1] = query.isnull;
+void RowChecks::set_query(std::optional<NullableDatum> query) {
+  has_query_ = query.has_value();
+  known_->tts_values[1] = query ? query->value : 0;
+  known_->tts_isnull[1] = query && query->isnull;
 }
 
 bool RowChecks::passes(ExprState* conditions) {
@@ -162,28 +166,36 @@ void RowChecks::forget_rows() {
 template <class Function>
 void RowChecks::compute_key(bool may_defer_error, Function function) {
   if (may_defer_error) {
-    key_failed_ = key_failed_ || !pg_arithmetic(function);
+    key_failed_ = key_failed_ || !pg_attempt(function);
   } else {
     pg(function);
   }
+}
+
+void RowChecks::compute_distance(bool may_defer_error) {
+  const auto compute = [&](ExprState* expression, int column) {
+    compute_key(may_defer_error, [&] {
+      known_->tts_values[column] = ExecEvalExpr(expression, context_, &known_->tts_isnull[column]);
+    });
+  };
+  compute(column_value_, 0);
+  if (!has_query_) compute(query_, 1);
+  if (!key_failed_ && !known_->tts_isnull[0] && !known_->tts_isnull[1]) {
+    const Datum value = toast_.fetch(known_->tts_values[0]);
+    known_->tts_values[0] = cast_from_ ? as_real_array(value, cast_from_->format) : value;
+  }
+  compute(distance_, distance_column);
 }
 
 TupleTableSlot* RowChecks::verify() {
   key_failed_ = false;
   if (!passes(before_distance_)) return nullptr;
   const InContext for_row(context_->ecxt_per_tuple_memory);
-  const NullableDatum stored = evaluate(column_value_);
-  known_->tts_isnull[0] = stored.isnull;
-  if (!stored.isnull && !known_->tts_isnull[1]) {
-    const Datum value = toast_.fetch(stored.value);
-    known_->tts_values[0] = cast_from_ ? as_real_array(value, cast_from_->format) : value;
-  }
-  compute_key(defers_key_errors_ && after_distance_ == nullptr, [&] {
-    known_->tts_values[distance_column] =
-        ExecEvalExpr(distance_, context_, &known_->tts_isnull[distance_column]);
-  });
+  if (distance_ != nullptr) compute_distance(defers_key_errors_ && after_distance_ == nullptr);
   if (!passes(after_distance_)) return nullptr;
-  compute_key(defers_key_errors_, [&] { ExecProject(ranking_); });
+  const bool may_defer_error =
+      defers_key_errors_ && !pg([&] { return awaits_subquery(node_.ps.state, as<Node>(keys_)); });
+  if (!key_failed_) compute_key(may_defer_error, [&] { ExecProject(ranking_); });
   if (!key_failed_) return ranked_;
   // Under a join the later keys cannot fail.
   known_->tts_isnull[distance_column] = true;

@@ -2,8 +2,8 @@
 //
 // Conditions run in the plan's order. Those before the first that holds a distance are the filters,
 // and a row that fails one is never detoasted. The distance is computed once, no sooner than the
-// plan without the index would, and from then on takes the place of its call. Each expression that
-// may hold a SubPlan is initialised once.
+// plan without the index would, and from then on takes the place of its call. A call that a CASE or
+// the like may skip stays where it is. Each expression that may hold a SubPlan is initialised once.
 #pragma once
 
 #include "extension/pg/toast_reader.h"
@@ -30,12 +30,12 @@ class RowChecks {
     return before_distance_ != nullptr || after_distance_ != nullptr;
   }
 
-  // The value of an expression that does not depend on the row. It lasts until the next row.
-  NullableDatum evaluate(ExprState* expression) const;
-  NullableDatum evaluate_query() const { return evaluate(query_); }
+  // The value lasts until the next row.
+  NullableDatum evaluate_query() const;
   Expr* query() const { return query_->expr; }
-  // The query must stay valid until the next set_query().
-  void set_query(NullableDatum query);
+  // The query must stay valid until the next set_query(). With none, each row that needs it
+  // computes it.
+  void set_query(std::optional<NullableDatum> query);
 
   bool passes_filters(TupleTableSlot* row) {
     return pg([&] { return filters_hold(row); });
@@ -87,6 +87,7 @@ class RowChecks {
   bool passes(ExprState* conditions);
   template <class Function>
   void compute_key(bool may_defer_error, Function function);
+  void compute_distance(bool may_defer_error);
 
   ScanState& node_;
   ExprContext* context_;
@@ -94,14 +95,16 @@ class RowChecks {
   bool volatile_;
   bool defers_key_errors_ = false;
   bool key_failed_ = false;
+  List* keys_ = NIL;
   ExprState* query_ = nullptr;
+  bool has_query_ = false;
   std::vector<Filter> filters_;
   bool has_passed_a_row_ = false;
   size_t draws_ = 0;
   ExprState* before_distance_ = nullptr;
   ExprState* column_value_ = nullptr;
   std::optional<VectorType> cast_from_;  // if that value has yet to become a real[]
-  ExprState* distance_ = nullptr;
+  ExprState* distance_ = nullptr;        // null if the call is guarded
   ExprState* after_distance_ = nullptr;
   ProjectionInfo* ranking_ = nullptr;
   ProjectionInfo* keyless_ranking_ = nullptr;  // with NULL for the first key

@@ -1,6 +1,7 @@
 // The executor's callbacks for the scan node.
 #include "extension/executor/custom_scan.h"
 #include "extension/executor/explain.h"
+#include "extension/executor/scroll_history.h"
 #include "extension/executor/search_driver.h"
 #include "extension/executor/stale_subplans.h"
 
@@ -20,6 +21,7 @@ struct Running {
 
   ScanContext context;
   std::optional<SearchDriver> search;
+  std::optional<ScrollHistory> history;  // if the executor may move backwards
   StaleSubplans stale_subplans;
   bool scans_in_recheck = false;
 };
@@ -71,6 +73,7 @@ void ExactScan::begin(CustomScanState* node, EState* executor, int flags) {
   ScanContext& context = state.running->context;
   if (scan_plan.parallel.workers > 0)
     context.parallel.emplace(*node, as<Plan>(llast(plan->custom_plans)), flags);
+  if ((flags & EXEC_FLAG_BACKWARD) != 0) state.running->history.emplace();
   if ((flags & EXEC_FLAG_EXPLAIN_ONLY) != 0) return;
 
   // Freed slots are reused at once, which is safe only under an MVCC snapshot.
@@ -120,13 +123,21 @@ TupleTableSlot* next_output(ExactScan& state) {
   const bool rechecks = state.node.ss.ps.state->es_epq_active != nullptr;
   if (TupleTableSlot* given = rechecks ? row_to_recheck(state) : nullptr) {
     if (TTS_EMPTY(given) || !checks.passes_filters(given)) return nullptr;
-    checks.set_query(checks.evaluate_query());
+    const bool is_guarded = state.running->context.plan.call_is_guarded;
+    checks.set_query(is_guarded ? std::nullopt : std::optional(checks.evaluate_query()));
     TupleTableSlot* ranked = checks.verify();
     checks.end_run();
     return ranked != nullptr ? checks.project(given, index::hit_of(ranked).distance) : nullptr;
   }
-  const std::optional<Hit> hit = next_hit(state);
-  return hit ? checks.project(state.node.ss.ss_ScanTupleSlot, hit->distance) : nullptr;
+  ScanState& scan = state.node.ss;
+  std::optional<ScrollHistory>& history = state.running->history;
+  const auto search = [&] { return next_hit(state); };
+  const std::optional<Hit> hit =
+      history ? history->step(ScanDirectionIsForward(scan.ps.state->es_direction), search)
+              : search();
+  if (!hit) return nullptr;
+  fetch_again(scan, hit->tid);
+  return checks.project(scan.ss_ScanTupleSlot, hit->distance);
 }
 
 TupleTableSlot* ExactScan::next_row(CustomScanState* node) {
@@ -150,6 +161,7 @@ void end_search(ExactScan& state) {
 void ExactScan::rescan(CustomScanState* node) {
   auto& state = *as<ExactScan>(node);
   end_search(state);
+  if (state.running->history) state.running->history.emplace();
   entry([&] {
     state.running->stale_subplans.note(node->ss.ps);
     state.running->context.restriction.note_changes(node->ss.ps.chgParam);

@@ -57,7 +57,7 @@ void ScoreBounds::learn_values(bool is_reached) {
   for (size_t i = 0; i < calls_.size(); ++i) {
     if (calls_[i].match != Match::unknown) continue;
     const std::optional<NullableDatum> own =
-        calls_[i].query->compute(is_reached && !score_.call_is_guarded.at(i));
+        calls_[i].query->compute(is_reached && !score_.calls()[i].is_guarded);
     is_settled_ = is_settled_ && own;
     if (!own) continue;
     const bool is_same = !own->isnull && pg([&] {

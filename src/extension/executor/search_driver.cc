@@ -34,19 +34,9 @@ SearchDriver::SearchDriver(ScanContext& scan)
           static_cast<size_t>(std::min(plan_.wanted * plan_.share_of_parent,
                                        real(plan_.feeds_join ? first_joined_run : longest_run)))) {
   way_ = ways_.choose(!plan_.wants_all);
-  const std::optional<NullableDatum> computed =
-      scan.restriction.keeps_nothing() ? std::nullopt : compute_query();
-  is_empty_ = !computed;
+  is_empty_ = scan.restriction.keeps_nothing();
+  if (!is_empty_) set_query(compute_query());
   if (is_empty_) return;
-  NullableDatum value = *computed;
-  query_ = scan.open->first_batches.read(value);
-  if (!value.isnull) {
-    value.value = query_ ? query_->plain
-                         : pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
-  }
-  scan.checks.set_query(value);
-  // Every row then ties.
-  if (value.isnull && plan_.key_count == 1 && !plan_.surveys) order_ = Fallback::Order::any;
   if (!query_ && way_ == Way::search) way_ = ways_.choose(false);
   is_empty_ = scan.restriction.keeps_nothing();
   has_given_up_ = way_ != Way::search;
@@ -66,16 +56,29 @@ SearchDriver::SearchDriver(ScanContext& scan)
   }
 }
 
-// Without the index, the query is computed only for a row that passes the filters.
-// Empty if there is none.
+// Without the index, the query is computed only for a row that reaches it. Empty if that is left to
+// such a row, or if no row passes the filters, which ends the search.
 std::optional<NullableDatum> SearchDriver::compute_query() {
   RowChecks& checks = scan_.checks;
-  if (checks.filters_are_volatile() || checks.has_passed_a_row()) return checks.evaluate_query();
   if (plan_.query_is_sure || is_evaluated(scan_.node.ss.ps.state, checks.query()))
     return checks.evaluate_query();
-  if (const std::optional<NullableDatum> value = scan_.early_query.compute(false)) return value;
-  return some_row_passes(scan_, ways_, placement_) ? std::optional(checks.evaluate_query())
-                                                   : std::nullopt;
+  const std::optional<NullableDatum> early = scan_.early_query.compute(false);
+  if (early || scan_.early_query.has_failed() || plan_.call_is_guarded) return early;
+  is_empty_ = !checks.filters_are_volatile() && !some_row_passes(scan_, ways_, placement_);
+  return is_empty_ ? std::nullopt : std::optional(checks.evaluate_query());
+}
+
+void SearchDriver::set_query(std::optional<NullableDatum> value) {
+  if (value && !value->isnull) {
+    query_ = scan_.open->first_batches.read(*value);
+    value->value = query_
+                       ? query_->plain
+                       : pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value->value)); });
+  }
+  scan_.checks.set_query(value);
+  // Under a NULL query every row ties.
+  if (value && value->isnull && plan_.key_count == 1 && !plan_.surveys)
+    order_ = Fallback::Order::any;
 }
 
 std::optional<Hit> SearchDriver::next() {
@@ -90,7 +93,6 @@ std::optional<Hit> SearchDriver::next() {
   }
   scan_.checks.end_run();
   index_.check_snapshot_age(scan_.snapshot());
-  if (hit) fetch_again(scan_.node.ss, hit->tid);
   return hit;
 }
 

@@ -16,7 +16,6 @@ class SearchDriver final : index::SearchClient {
   // What it allocates lives in the current memory context.
   explicit SearchDriver(ScanContext& scan);
 
-  // The next result, whose row it also puts in the scan slot.
   std::optional<Hit> next();
 
   // Adds this search to the counts, as far as it has come.
@@ -37,6 +36,7 @@ class SearchDriver final : index::SearchClient {
   bool falls_back(bool pass_is_next) override;
 
   std::optional<NullableDatum> compute_query();
+  void set_query(std::optional<NullableDatum> value);
   std::optional<Hit> next_by_index();
   std::optional<Hit> next_shortlisted();
   void note_refused();

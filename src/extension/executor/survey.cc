@@ -41,7 +41,7 @@ void Survey::read_other_index() {
   const Score& score = scan_.score->score();
   const size_t call = scan_.plan.other.call;
   const std::optional<NullableDatum> value =
-      scan_.other_query->compute(reaches_score_ && !score.call_is_guarded.at(call));
+      scan_.other_query->compute(reaches_score_ && !score.calls()[call].is_guarded);
   const OpenIndex other(scan_.other_index,
                         score.calls()[call].arguments.at(scan_.plan.other.column_argument),
                         index::Hints::none);

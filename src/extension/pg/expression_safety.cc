@@ -26,6 +26,12 @@ bool has_hashed_subplan(Node* node, void* /*context*/) {
          expression_tree_walker(node, compat::callback(has_hashed_subplan), nullptr);
 }
 
+bool has_awaited_parameter(Node* node, void* executor) {
+  if (node == nullptr) return false;
+  if (IsA(node, Param)) return !is_evaluated(static_cast<EState*>(executor), as<Expr>(node));
+  return expression_tree_walker(node, compat::callback(has_awaited_parameter), executor);
+}
+
 bool is_correlated(const PlannerInfo* root) {
   const PlannerInfo* outer = root->parent_root;
   return outer != nullptr && (outer->plan_params != NIL || is_correlated(outer));
@@ -67,6 +73,16 @@ bool cannot_fail(Node* expression) {
          !calls_leaky_function(expression, nullptr);
 }
 
+bool uses_init_plan(const PlannerInfo* root, Node* expression) {
+  const Bitmapset* used = pull_paramids(as<Expr>(expression));
+  for (; root != nullptr; root = root->parent_root) {
+    for (const SubPlan* subplan : items<SubPlan>(root->init_plans)) {
+      if (bms_overlap_list(used, subplan->setParam)) return true;
+    }
+  }
+  return false;
+}
+
 bool may_be_volatile(const PlannerInfo* root, Node* expression) {
   const auto is_volatile = [](const PlannerInfo* subquery) {
     return subquery != nullptr && contain_volatile_functions(as<Node>(subquery->parse));
@@ -87,6 +103,10 @@ bool is_evaluated(const EState* executor, Expr* expression) {
   const auto* parameter = as<Param>(expression);
   return parameter->paramkind == PARAM_EXTERN ||
          executor->es_param_exec_vals[parameter->paramid].execPlan == nullptr;
+}
+
+bool awaits_subquery(const EState* executor, Node* expression) {
+  return has_awaited_parameter(expression, const_cast<EState*>(executor));
 }
 
 bool is_sure_value(const PlannerInfo* root, Expr* expression) {

@@ -13,6 +13,9 @@ bool is_repeatable(Node* expression);
 // Whether it is repeatable and calls only leakproof functions, which raise no error for any value.
 bool cannot_fail(Node* expression);
 
+// Whether it uses the result of a subquery that runs only when it is first needed.
+bool uses_init_plan(const PlannerInfo* root, Node* expression);
+
 // Like contain_volatile_functions(), but also true if a SubPlan in it might call one.
 bool may_be_volatile(const PlannerInfo* root, Node* expression);
 
@@ -23,6 +26,9 @@ bool children_share_hashed_subplan(const PlannerInfo* root, const RelOptInfo* re
 
 // Whether the executor already has its value, so that evaluating it runs none of the user's code.
 bool is_evaluated(const EState* executor, Expr* expression);
+
+// Whether evaluating it now might run such a subquery, whose errors only an abort cleans up after.
+bool awaits_subquery(const EState* executor, Node* expression);
 
 // Whether it is a subquery that cannot fail, since it reads a column of the one row that a unique
 // key picks.

@@ -52,15 +52,16 @@ Path* find_bitmap(PlannerInfo* root, RelOptInfo* rel) {
   return nullptr;
 }
 
-Path* parallel_path(PlannerInfo* root, const Path& path, Expr* distance, List* keys,
+Path* parallel_path(PlannerInfo* root, const Path& path, const DistanceCall& call, List* keys,
                     ScanPlan& plan) {
   RelOptInfo* rel = path.parent;
+  Expr* distance = call.call;
   const auto repeats = [](const RestrictInfo* condition) {
     return is_repeatable(as<Node>(condition->clause));
   };
   // A plain top k seldom falls back, and under a join an error in a sort key must wait.
   if (!path.parallel_safe || plan.feeds_join || path.param_info != nullptr ||
-      (plan.surveys && keys == NIL) ||
+      ((plan.surveys || call.is_guarded) && keys == NIL) ||
       (rel->baserestrictinfo == NIL && !plan.surveys && plan.sort_bound > 0 &&
        plan.wanted < 1000) ||
       !std::ranges::all_of(items<RestrictInfo>(rel->baserestrictinfo), repeats) ||

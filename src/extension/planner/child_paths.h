@@ -11,7 +11,7 @@ Path* find_bitmap(PlannerInfo* root, RelOptInfo* rel);
 
 // The parallel plan without the index, for a path that has no parameters; or null. It returns each
 // row's TID, then the distance or the sort keys. Fills in ScanPlan::parallel.
-Path* parallel_path(PlannerInfo* root, const Path& path, Expr* distance, List* keys,
+Path* parallel_path(PlannerInfo* root, const Path& path, const DistanceCall& call, List* keys,
                     ScanPlan& plan);
 
 void list_btrees(const RelOptInfo* rel, ScanPlan& plan);

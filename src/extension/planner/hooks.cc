@@ -25,7 +25,9 @@ size_t link_count = 0;
 template <size_t link>
 void on_relation(PlannerInfo* root, RelOptInfo* rel, Index number, RangeTblEntry* table) {
   if (next_rel_hooks[link] != nullptr) next_rel_hooks[link](root, rel, number, table);
-  if (link + 1 < link_count || !enabled()) return;
+  if (link + 1 < link_count) return;
+  if (rel->indexlist != NIL) drop_approximate_paths(root, rel);
+  if (!enabled()) return;
   if (table->rtekind == RTE_RELATION) add_scan_paths(root, rel);
   if (table->rtekind == RTE_SUBQUERY) add_subquery_paths(root, rel);
 }
@@ -73,6 +75,7 @@ void install() {
   RegisterCustomScanMethods(&lookahead_plan_methods);
   RegisterCustomScanMethods(&first_of_group_methods);
   install_explain_hook();
+  install_run_hook();
   take_rel_hook();
   next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
   planner_hook = on_planning;

@@ -9,6 +9,7 @@
 extern "C" {
 #include <optimizer/clauses.h>
 #include <optimizer/optimizer.h>
+#include <optimizer/restrictinfo.h>
 }
 
 namespace pgexact::node {
@@ -91,16 +92,32 @@ bool has_effects(const PlannerInfo* root) {
   return false;
 }
 
-// Whether reading ahead could raise an error on a row that the statement would never have reached.
-bool may_fail_needlessly(const PlannerInfo* root, const Path* outer) {
-  if (root->parent_root == nullptr && root->tuple_fraction <= 0) return false;  // it reads all rows
-  const RelOptInfo* rel = outer->parent;
-  const auto may_fail = [](const RestrictInfo* condition) {
-    return contain_leaked_vars(as<Node>(condition->clause));
-  };
-  return !IS_SIMPLE_REL(rel) || (rel->rtekind != RTE_RELATION && rel->rtekind != RTE_FUNCTION) ||
-         contain_leaked_vars(as<Node>(outer->pathtarget->exprs)) ||
-         std::ranges::any_of(items<RestrictInfo>(rel->baserestrictinfo), may_fail);
+// Whether reading these rows can raise no error, so that it does no harm to read too many.
+bool are_harmless(const PlannerInfo* root, const Path* rows) {
+  const RelOptInfo* rel = rows->parent;
+  if (!IS_SIMPLE_REL(rel)) return false;
+  const RangeTblEntry* table = root->simple_rte_array[rel->relid];
+  const bool is_plain =
+      table->rtekind == RTE_FUNCTION ||
+      (table->rtekind == RTE_RELATION && !table->inh && rel->fdwroutine == nullptr);
+  auto* evaluated = as<Node>(
+      list_concat(extract_actual_clauses(rel->baserestrictinfo, false), rows->pathtarget->exprs));
+  return is_plain && cannot_fail(evaluated) && !uses_init_plan(root, evaluated);
+}
+
+// Whether WHERE CURRENT OF would look for the scans of several tables under this path. A look-ahead
+// can stand in for one only.
+bool has_current_rows_of_many(const Path* path) {
+  switch (nodeTag(path)) {
+    case T_LimitPath:
+      return has_current_rows_of_many(as<LimitPath>(path)->subpath);
+    case T_ProjectionPath:
+      return has_current_rows_of_many(as<ProjectionPath>(path)->subpath);
+    case T_SubqueryScanPath:
+      return has_current_rows_of_many(as<SubqueryScanPath>(path)->subpath);
+    default:
+      return IsA(path, AppendPath);
+  }
 }
 
 // Whether the path has a column that stands for the ctid or tableoid of a partitioned table's row
@@ -111,13 +128,18 @@ bool has_row_identity(const Path* path) {
   });
 }
 
+// A path's private list has the query's column, and whether the node may read ahead only in a
+// statement that is run to its end. The plan keeps the second.
 Plan* plan_lookahead(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* path, List* targets,
                      List* /*conditions*/, List* children) {
   CustomScan* scan = makeNode(CustomScan);
   scan->scan.plan.targetlist = targets;
   scan->custom_plans = children;
   scan->custom_scan_tlist = as<List>(copyObjectImpl(as<Plan>(linitial(children))->targetlist));
-  scan->custom_exprs = as<List>(copyObjectImpl(path->custom_private));
+  scan->custom_exprs = lappend(NIL, copyObjectImpl(linitial(path->custom_private)));
+  scan->custom_private = lappend(NIL, lsecond(path->custom_private));
+  if (ExecSupportsBackwardScan(as<Plan>(linitial(children))))
+    scan->flags = CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
   scan->methods = &lookahead_plan_methods;
   return &scan->scan.plan;
 }
@@ -125,7 +147,8 @@ Plan* plan_lookahead(PlannerInfo* /*root*/, RelOptInfo* /*rel*/, CustomPath* pat
 const CustomPathMethods path_methods{"Exact Lookahead", plan_lookahead, nullptr};
 
 // Returns the rows, with a look-ahead if one is safe and the query comes from their columns.
-Path* with_lookahead(PlannerInfo* root, Path* rows, Expr* source, bool reads_all = false) {
+// `reads_all` says that a sort above will take every row.
+Path* with_lookahead(PlannerInfo* root, Path* rows, Expr* source, bool reads_all) {
   const auto* query = as<Var>(source);
   if (query == nullptr || !IsA(query, Var) || rows->param_info != nullptr ||
       (IsA(rows, CustomPath) && as<CustomPath>(rows)->methods == &path_methods)) {
@@ -135,16 +158,17 @@ Path* with_lookahead(PlannerInfo* root, Path* rows, Expr* source, bool reads_all
     if (!IsA(column, Var) || column->varno != query->varno || column->varattno != query->varattno) {
       continue;
     }
-    if (has_effects(root) || (!reads_all && may_fail_needlessly(root, rows)) ||
-        has_row_identity(rows))
-      break;
+    // An error in a row that the statement would not have reached must not be raised.
+    const bool needs_whole_run = !reads_all && !are_harmless(root, rows);
+    const bool may_stop_early = root->parent_root != nullptr || root->tuple_fraction > 0;
+    if (has_effects(root) || (needs_whole_run && may_stop_early) || has_row_identity(rows)) break;
     CustomPath* lookahead = makeNode(CustomPath);
     lookahead->path = *rows;
     lookahead->path.type = T_CustomPath;
     lookahead->path.pathtype = T_CustomScan;
     lookahead->path.parallel_aware = false;
     lookahead->custom_paths = lappend(NIL, rows);
-    lookahead->custom_private = lappend(NIL, column);
+    lookahead->custom_private = lappend(lappend(NIL, column), makeBoolean(needs_whole_run));
     lookahead->methods = &path_methods;
     return &lookahead->path;
   }
@@ -172,16 +196,19 @@ bool find_search(Node* node, void* context) {
   return search.source != nullptr;
 }
 
-void add_lookahead_under_select_list(PlannerInfo* root, Path* path) {
-  if (IsA(path, LimitPath)) add_lookahead_under_select_list(root, as<LimitPath>(path)->subpath);
-  if (IsA(path, SortPath)) add_lookahead_under_select_list(root, as<SortPath>(path)->subpath);
+void add_lookahead_under_select_list(PlannerInfo* root, Path* path, bool is_sorted) {
+  if (IsA(path, LimitPath))
+    add_lookahead_under_select_list(root, as<LimitPath>(path)->subpath, false);
+  if (IsA(path, SortPath)) add_lookahead_under_select_list(root, as<SortPath>(path)->subpath, true);
   if (IsA(path, ModifyTablePath))
-    add_lookahead_under_select_list(root, as<ModifyTablePath>(path)->subpath);
+    add_lookahead_under_select_list(root, as<ModifyTablePath>(path)->subpath, false);
   SubquerySearch search{root, nullptr};
   if (!IsA(path, ProjectionPath) || !find_search(as<Node>(path->pathtarget->exprs), &search))
     return;
   auto* projection = as<ProjectionPath>(path);
-  projection->subpath = with_lookahead(root, projection->subpath, search.source);
+  const bool may_be_current = !is_sorted && root->parse->commandType == CMD_SELECT;
+  if (may_be_current && has_current_rows_of_many(projection->subpath)) return;
+  projection->subpath = with_lookahead(root, projection->subpath, search.source, is_sorted);
 }
 
 }  // namespace
@@ -201,7 +228,8 @@ void add_lookaheads(PlannerInfo* root, const RelOptInfo* join) {
 
 void add_lookaheads_for_subqueries(PlannerInfo* root, const RelOptInfo* result) {
   if (!root->parse->hasSubLinks) return;
-  for (Path* path : items<Path>(result->pathlist)) add_lookahead_under_select_list(root, path);
+  for (Path* path : items<Path>(result->pathlist))
+    add_lookahead_under_select_list(root, path, false);
 }
 
 }  // namespace pgexact::node

@@ -19,8 +19,12 @@ void install();
 
 // scan_paths.cc
 void add_scan_paths(PlannerInfo* root, RelOptInfo* rel);
-// A path in the query's order, whose query vector comes from these outer tables; or null.
-Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, Relids outer, bool feeds_join);
+// A path in the query's order, whose query vector comes from the rows of `outer`; or null.
+Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, const RelOptInfo* outer,
+                          bool feeds_join);
+
+// approximate_paths.cc
+void drop_approximate_paths(PlannerInfo* root, RelOptInfo* rel);
 
 // ordered_joins.cc
 void add_ordered_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
@@ -53,6 +57,7 @@ void add_lookaheads_for_subqueries(PlannerInfo* root, const RelOptInfo* result);
 
 // executor/lookahead.cc
 extern const CustomScanMethods lookahead_plan_methods;
+void install_run_hook();
 
 inline constexpr size_t packed_offset = MAXALIGN(VARHDRSZ);
 

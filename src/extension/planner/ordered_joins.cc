@@ -107,9 +107,8 @@ void add_ordered_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, R
   const bool is_last = bms_is_subset(root->all_baserels, join->relids);
   const bool is_in_order = has_one_row_at_most(root, outer);
   Node* count = is_in_order || !is_last ? nullptr : rows_within_limit(root);
-  Path* search = is_in_order || count != nullptr
-                     ? search_for_each_row(root, inner, outer->relids, !is_last)
-                     : nullptr;
+  Path* search =
+      is_in_order || count != nullptr ? search_for_each_row(root, inner, outer, !is_last) : nullptr;
   if (search == nullptr ||
       (!is_in_order && !pathkeys_contained_in(root->query_pathkeys, search->pathkeys)))
     return;

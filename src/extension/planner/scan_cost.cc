@@ -22,7 +22,12 @@ namespace {
 
 // Before version 18, a disabled path has this added to its cost.
 Cost own_cost(Cost cost) { return fmod(cost, disable_cost); }
-double time_of(Cost cost) { return own_cost(cost) * cost::tuple_time / cpu_tuple_cost; }
+
+// cpu_tuple_cost sets the planner's scale, unless it is so near 0 that it tells nothing.
+double time_of(Cost cost) {
+  const bool has_scale = cpu_tuple_cost > DEFAULT_CPU_TUPLE_COST / 1000;
+  return own_cost(cost) * cost::tuple_time / (has_scale ? cpu_tuple_cost : DEFAULT_CPU_TUPLE_COST);
+}
 
 double listed_rows(Path* bitmap) {
   Cost cost = 0;

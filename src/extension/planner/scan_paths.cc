@@ -16,21 +16,21 @@ extern "C" {
 #include <optimizer/optimizer.h>
 #include <optimizer/pathnode.h>
 #include <optimizer/restrictinfo.h>
+#include <utils/memutils.h>
 }
 
 namespace pgexact::node {
 namespace {
 
-bool is_usable(const IndexOptInfo* index) {
-  return index::is_exact_index(*index) && !index->hypothetical &&
-         (index->indpred == NIL || index->predOK);
-}
-
-// Whether the node can compute it from one row of the table.
-bool is_of_one_row(Expr* expression) {
+// Whether the node can compute it from one row of the table, and from the columns that a nested
+// loop's outer side returns, if there is one.
+bool is_of_one_row(Expr* expression, const RelOptInfo* rel, const RelOptInfo* outer = nullptr) {
   constexpr int all = PVC_INCLUDE_AGGREGATES | PVC_INCLUDE_WINDOWFUNCS | PVC_INCLUDE_PLACEHOLDERS;
-  for (const Node* input : items<Node>(pull_var_clause(as<Node>(expression), all))) {
-    if (!IsA(input, Var)) return false;
+  const List* passed = outer != nullptr ? outer->reltarget->exprs : NIL;
+  for (const Var* input : items<Var>(pull_var_clause(as<Node>(expression), all))) {
+    if (!IsA(input, Var) ||
+        (std::cmp_not_equal(input->varno, rel->relid) && !list_member(passed, input)))
+      return false;
   }
   return !expression_returns_set(as<Node>(expression)) && is_repeatable(as<Node>(expression));
 }
@@ -46,12 +46,15 @@ class PathMaker {
     plan_.feeds_join = feeds_join;
   }
 
-  // The outer tables are those that the sort keys may name too. Null if the index cannot help.
-  Path* ordered(Relids outer) {
+  // The sort keys may name the columns of `outer` too, unless that is null. Null if the index
+  // cannot help.
+  Path* ordered(const RelOptInfo* outer) {
     if (outer == nullptr && is_small_partition(rel_, plan_.dims)) return nullptr;
-    ParamPathInfo* joined = get_baserel_parampathinfo(root_, rel_, outer);
+    ParamPathInfo* joined = outer != nullptr
+                                ? get_baserel_parampathinfo(root_, rel_, bms_copy(outer->relids))
+                                : nullptr;
     for (const PathKey* key : items<PathKey>(may_take_turns() ? root_->query_pathkeys : NIL)) {
-      if (plan_.key_count == ScanPlan::max_keys || !add_key(*key, joined)) break;
+      if (plan_.key_count == ScanPlan::max_keys || !add_key(*key, outer, joined)) break;
     }
     return plan_.key_count > 0 ? path(joined, has_threshold(rel_->baserestrictinfo)) : nullptr;
   }
@@ -70,8 +73,8 @@ class PathMaker {
       best.columns = as<List>(compat::for_child(root_, as<Node>(best.columns), rel_));
     }
     plan_.surveys = true;
-    if (plan_.feeds_join || best.columns == NIL || !is_of_one_row(as<Expr>(best.columns)) ||
-        !is_of_one_row(best.score) ||
+    if (plan_.feeds_join || best.columns == NIL || !is_of_one_row(as<Expr>(best.columns), rel_) ||
+        !is_of_one_row(best.score, rel_) ||
         std::ranges::any_of(items<RestrictInfo>(rel_->baserestrictinfo), contains_distance,
                             &RestrictInfo::clause) ||
         !set_score(best.score, best.descending, nullptr)) {
@@ -88,7 +91,7 @@ class PathMaker {
     return first_threshold(root_, index_, plan_.metric, conditions).has_value();
   }
 
-  bool add_key(const PathKey& key, const ParamPathInfo* joined) {
+  bool add_key(const PathKey& key, const RelOptInfo* outer, const ParamPathInfo* joined) {
     if (key.pk_eclass->ec_has_volatile) return false;
     const bool descending = compat::is_descending(key);
     for (const auto* member :
@@ -98,7 +101,7 @@ class PathMaker {
               ? bms_is_subset(member->em_relids, bms_union(rel_->relids, joined->ppi_req_outer))
               : bms_equal(member->em_relids, rel_->relids);
       const Oid order = is_known ? compat::order_operator(key, member->em_datatype) : InvalidOid;
-      if (order == InvalidOid || !is_of_one_row(member->em_expr)) continue;
+      if (order == InvalidOid || !is_of_one_row(member->em_expr, rel_, outer)) continue;
       // The node computes a key for rows that a join will drop.
       if (plan_.key_count > 0
               ? plan_.feeds_join && !cannot_fail(as<Node>(member->em_expr))
@@ -129,6 +132,7 @@ class PathMaker {
     plan_.surveys = surveys;
     expressions_.score = expression;
     expressions_.call = score->calls()[*call].call;
+    plan_.call_is_guarded = score->calls()[*call].is_guarded;
     find_other_index(*score, *call);
     return true;
   }
@@ -138,7 +142,10 @@ class PathMaker {
       return cannot_fail(as<Node>(part)) || is_plain_code(part);
     };
     for (size_t i = 0; i < score.call_count; ++i) {
-      if (i != own_call && !std::ranges::all_of(score.calls()[i].arguments, is_safe)) return false;
+      // The arguments of the node's own call are computed apart, unless it is guarded.
+      const DistanceCall& call = score.calls()[i];
+      if ((i != own_call || call.is_guarded) && !std::ranges::all_of(call.arguments, is_safe))
+        return false;
     }
     return std::ranges::all_of(score.inputs(), is_safe, &Score::Input::expression);
   }
@@ -181,13 +188,13 @@ class PathMaker {
         list_truncate(list_copy(root_->query_pathkeys), static_cast<int>(plan_.key_count));
     if (!estimate({root_, index_, *rivals_, has_threshold, expressions_}, path, plan_))
       return nullptr;
-    scan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+    scan->flags = CUSTOMPATH_SUPPORT_PROJECTION | CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
     scan->methods = &scan_path_methods;
     list_btrees(rel_, plan_);
     plan_.has_bitmap = rivals_->bitmap != nullptr;
     if (plan_.has_bitmap) scan->custom_paths = lappend(NIL, rivals_->bitmap);
     set_private(*scan, plan_, expressions_);
-    Expr* distance = leading_call(root_, scan, plan_.column_argument).call;
+    const DistanceCall distance = leading_call(root_, scan, plan_.column_argument);
     if (Path* parallel = parallel_path(root_, path, distance, expressions_.keys, plan_)) {
       scan->custom_paths = lappend(scan->custom_paths, parallel);
       set_private(*scan, plan_, expressions_);
@@ -220,8 +227,16 @@ List* usable_indexes(const PlannerInfo* root, const RelOptInfo* rel) {
   for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
     if (is_usable(index)) indexes = lappend(indexes, index);
   }
+  // The node computes the query vector once a row has passed the conditions that hold no distance.
+  // That row must not be a hidden one, or an error would tell of it.
+  const auto hides_rows_by_distance = [&](const RestrictInfo* condition) {
+    return condition->security_level < root->qual_security_level &&
+           contains_distance(condition->clause);
+  };
   const bool is_plain =
-      !table->inh && table->tablesample == nullptr && rel->lateral_relids == nullptr;
+      indexes != NIL && !table->inh && table->tablesample == nullptr &&
+      rel->lateral_relids == nullptr &&
+      std::ranges::none_of(items<RestrictInfo>(rel->baserestrictinfo), hides_rows_by_distance);
   return is_plain && std::ranges::any_of(items<Path>(rel->pathlist), reads_heap_directly) ? indexes
                                                                                           : NIL;
 }
@@ -272,15 +287,24 @@ void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
   if (IS_OTHER_REL(rel)) drop_index_scans(rel);
 }
 
-Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, Relids outer, bool feeds_join) {
+Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, const RelOptInfo* outer,
+                          bool feeds_join) {
+  if (!bms_overlap(as<PathKey>(linitial(root->query_pathkeys))->pk_eclass->ec_relids,
+                   outer->relids))
+    return nullptr;
+  // The table keeps some of what is made for its paths, and GEQO frees each join's own memory.
+  MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(rel));
   std::optional<Rivals> rivals;
+  Path* found = nullptr;
   for (IndexOptInfo* index : items<IndexOptInfo>(usable_indexes(root, rel))) {
     Path* path = PathMaker(root, index, rivals, feeds_join).ordered(outer);
-    if (path != nullptr &&
-        bms_overlap(pull_varnos(root, as<Node>(expressions_of(as<CustomPath>(path)).call)), outer))
-      return path;
+    Expr* call = path != nullptr ? expressions_of(as<CustomPath>(path)).call : nullptr;
+    if (!bms_overlap(pull_varnos(root, as<Node>(call)), outer->relids)) continue;
+    found = path;
+    break;
   }
-  return nullptr;
+  MemoryContextSwitchTo(previous);
+  return found;
 }
 
 }  // namespace pgexact::node

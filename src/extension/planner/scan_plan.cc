@@ -1,7 +1,9 @@
 #include "extension/planner/scan_plan.h"
 
+#include "extension/index/am/methods.h"
 #include "extension/index/storage/column.h"
 #include "extension/pg/expression_safety.h"
+#include "extension/planner/plain_code.h"
 
 extern "C" {
 #include <catalog/pg_type.h>
@@ -96,6 +98,8 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
   describe_conditions(root, rel, conditions, bitmap != nullptr ? bitmap->bitmapqualorig : NIL,
                       plan);
   plan.query_is_sure = is_sure_value(root, distance.arguments[1 - plan.column_argument]);
+  plan.call_is_guarded = distance.is_guarded;
+  plan.has_stable_conditions = contain_mutable_functions(as<Node>(scan->scan.plan.qual));
   plan.has_volatile_conditions = may_be_volatile(root, as<Node>(scan->scan.plan.qual));
   scan->scan.scanrelid = rel->relid;
   scan->flags = path->flags;
@@ -131,6 +135,11 @@ void set_private(CustomPath& path, const ScanPlan& plan, const ScanExpressions& 
   path.custom_private = lappend(lappend(NIL, pack(plan)), expressions.as_list());
 }
 
+bool is_usable(const IndexOptInfo* index) {
+  return index::is_exact_index(*index) && !index->hypothetical &&
+         (index->indpred == NIL || index->predOK);
+}
+
 Expr* vector_column_of(const IndexOptInfo* index) {
   return as<TargetEntry>(list_nth(index->indextlist, vector_place_of(index)))->expr;
 }
@@ -163,7 +172,9 @@ std::optional<size_t> indexed_call(PlannerInfo* root, IndexOptInfo* index, Metri
                                    const Score& score, bool descending) {
   for (size_t i = 0; i < score.call_count; ++i) {
     const DistanceCall& call = score.calls()[i];
-    if (call.metric == metric && column_argument(root, index, call) &&
+    const std::optional<size_t> column =
+        call.metric == metric ? column_argument(root, index, call) : std::nullopt;
+    if (column && (!call.is_guarded || is_plain_code(call.arguments.at(1 - *column))) &&
         score.prefers_near(i, descending))
       return i;
   }
@@ -203,9 +214,10 @@ DistanceCall leading_call(PlannerInfo* root, const CustomPath* path, size_t& col
   IndexOptInfo* index = index_of(path);
   const List* conditions = joined != nullptr ? joined->ppi_clauses : index->rel->baserestrictinfo;
   Expr* call = expressions_of(path).call;
-  const DistanceCall distance =
-      call != nullptr ? *as_distance_call(call)
-                      : *first_threshold(root, index, plan_of(path).metric, conditions);
+  DistanceCall distance = call != nullptr
+                              ? *as_distance_call(call)
+                              : *first_threshold(root, index, plan_of(path).metric, conditions);
+  if (call != nullptr) distance.is_guarded = plan_of(path).call_is_guarded;
   column = column_argument(root, index, distance) == 1U ? 1 : 0;
   return distance;
 }

@@ -22,7 +22,9 @@ struct ScanPlan {
   std::array<SortKey, max_keys> keys;
   bool feeds_join;  // which may drop any row that the scan returns
   bool has_volatile_conditions;
-  bool query_is_sure;  // computing it raises no error
+  bool has_stable_conditions;  // they call a function that may give another value on a rescan
+  bool call_is_guarded;        // as in DistanceCall
+  bool query_is_sure;          // computing it raises no error
   bool has_bitmap;
   bool surveys;  // the score needs more of a row than its distance, or there are groups
 
@@ -48,6 +50,7 @@ struct ScanPlan {
   struct {
     Oid operation;  // with the key column on its left
     Oid collation;
+    bool is_stable;  // the keys may depend on such a function
     double seconds;  // an estimate, for reading the keys and finding their rows
   } join;
   bool has_join_keys() const { return join.operation != InvalidOid; }
@@ -102,6 +105,9 @@ inline ScanExpressions expressions_of(const CustomPath* path) {
 // The index of a path that add_scan_paths() made.
 IndexOptInfo* index_of(const CustomPath* path);
 
+// Whether it is an exact index that holds every row that the query may return.
+bool is_usable(const IndexOptInfo* index);
+
 // The expressions of an exact index's columns.
 Expr* vector_column_of(const IndexOptInfo* index);
 List* filter_columns_of(const IndexOptInfo* index);
@@ -114,7 +120,8 @@ std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
                                       const DistanceCall& call);
 
 // The first of the score's calls that the index bounds, and by which this order puts near rows
-// first.
+// first. A guarded call will not do if its query vector runs the user's code, which no row may
+// need.
 std::optional<size_t> indexed_call(PlannerInfo* root, IndexOptInfo* index, Metric metric,
                                    const Score& score, bool descending);
 // Whether the score depends on more of the table's row than one distance.

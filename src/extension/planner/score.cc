@@ -190,10 +190,13 @@ class Compiler {
     while (number < score_.call_count && !equal(score_.all_calls.at(number).call, call.call))
       ++number;
     if (number == Score::most_calls) return false;
+    DistanceCall& own = score_.all_calls.at(number);
     if (number == score_.call_count) {
-      score_.all_calls.at(number) = call;
-      score_.call_is_guarded.at(score_.call_count++) = is_guarded;
+      own = call;
+      own.is_guarded = is_guarded;
+      ++score_.call_count;
     }
+    own.is_guarded = own.is_guarded && is_guarded;
     return push(Kind::call, static_cast<double>(number)) &&
            (!call.is_similarity ||
             apply(call.metric == Metric::cosine ? one_minus : interval::negate));
@@ -218,7 +221,7 @@ class Compiler {
            std::ranges::all_of(arms, [&](const CaseWhen* /*arm*/) { return push(Kind::choice); });
   }
 
-  // Only the first pair is compared. Whatever that says, the result is left free to be false.
+  // Only the first pair is compared. If it is equal, the later ones may give false or NULL.
   bool add_row_comparison(const RowCompareExpr& test, bool is_guarded) {
     auto* left = as<Expr>(linitial(test.largs));
     auto* right = as<Expr>(linitial(test.rargs));
@@ -226,7 +229,9 @@ class Compiler {
     if (operation >= FirstGenbkiObjectId || !is_number(type_of(left))) return false;
     return add(left, is_guarded) && add(right, is_guarded) &&
            apply(bound_for(binary_functions, get_opname(operation)[0] == '<' ? "<=" : ">=")) &&
-           apply(Unary{[](const Interval& a) { return interval::either(a, Interval::of(0)); }});
+           apply(Unary{[](const Interval& a) {
+             return interval::either(a, {.least = 0, .most = 0, .may_be_null = true});
+           }});
   }
 
   bool add_function(Expr* expression, bool is_guarded) {
@@ -291,8 +296,9 @@ Interval Score::at(std::span<const Interval> distances, std::span<const Interval
         break;
       case Kind::choice:
         top -= 2;
-        top[-1] = interval::either(top[-1].may_hold() ? top[0] : Interval{},
-                                   top[-1].may_fail() ? top[1] : Interval{});
+        top[-1] =
+            interval::either(top[-1].may_hold() ? top[0] : Interval{},
+                             top[-1].may_be_false() || top[-1].may_be_null ? top[1] : Interval{});
         break;
     }
     // Every such row raises an error, which only verifying it can show.

@@ -41,7 +41,6 @@ struct Score {
   bool prefers_near(size_t call, bool descending) const;
 
   std::array<DistanceCall, most_calls> all_calls;
-  std::array<bool, most_calls> call_is_guarded;
   std::array<Input, most_inputs> all_inputs;
   std::array<Step, most_steps> steps;
   size_t call_count;

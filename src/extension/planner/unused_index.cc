@@ -4,6 +4,7 @@
 
 #include "extension/index/am/methods.h"
 #include "extension/pg/expression_safety.h"
+#include "extension/planner/plain_code.h"
 #include "extension/planner/scan_plan.h"
 
 extern "C" {
@@ -115,9 +116,12 @@ const char* reason_for(PlannerInfo* root, IndexOptInfo* index, const SortKeyUse&
   if (!score) return "the sort key applies a function to the distance that has no known bounds";
   const auto own =
       std::ranges::find(score->calls(), call.call, &DistanceCall::call) - score->calls().begin();
-  const bool is_far_first = std::cmp_less(own, score->call_count) &&
-                            !score->prefers_near(static_cast<size_t>(own), use.descending);
-  if (is_far_first) return "the order puts the farthest rows first";
+  if (std::cmp_less(own, score->call_count)) {
+    if (!score->prefers_near(static_cast<size_t>(own), use.descending))
+      return "the order puts the farthest rows first";
+    if (score->calls()[static_cast<size_t>(own)].is_guarded && !is_plain_code(query))
+      return "some rows may skip the distance, and its query vector calls a function of yours";
+  }
   const bool is_blend = metric == Metric::maxsim && needs_row(root, index->rel, *score);
   return is_blend ? "it serves maxsim alone, and not a blend with other columns" : nullptr;
 }
