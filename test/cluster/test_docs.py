@@ -100,3 +100,17 @@ def test_standby_example_searches_the_replayed_index(settings_for):
             assert db.value(scaling_example("On the replica")) == len(rows)
             search = scaling_example("Search").replace("$1", vector_text(rows[5]))
             assert db.column(search)[0] == 5 and plan_nodes(db, search)
+
+
+def test_removing_duplicates_leaves_a_near_row_for_each_that_it_deletes(backend_db):
+    """The rows form one chain around a circle, each within the threshold of the next two."""
+    angles = np.arange(40) * 0.02
+    rows = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype("f4")
+    data.create_table(backend_db, "notes", rows)
+    backend_db.run("ALTER TABLE notes RENAME e TO embedding")
+    [recipe] = [text for text in examples("docs/recipes.md") if text.startswith("DELETE")]
+    close = distances(rows, rows, "cosine") <= 0.001
+    while backend_db.run(recipe):
+        kept = backend_db.column("SELECT id FROM notes")
+        assert close[:, kept].any(axis=1).all()
+    assert close[np.ix_(kept, kept)].sum() == len(kept) == 14
