@@ -105,7 +105,7 @@ need_psycopg() {
 use_virtualenv() {
   need python3-venv python3 -c 'import ensurepip'
   [[ -e $1/bin/pip ]] || python3 -m venv "$1"
-  "$1/bin/pip" install -q -r "$2"
+  "$1/bin/pip" install -q --disable-pip-version-check -r "$2"
   PYTHON=$repo/$1/bin/python
 }
 
@@ -126,11 +126,9 @@ conda_prefix() {
   local prefix
   prefix=$(cache_folder "$1") || return
   if [[ ! -e $prefix/$2 ]]; then
-    command -v micromamba >/dev/null || {
-      echo "This needs micromamba: https://mamba.readthedocs.io" >&2
-      return 1
-    }
-    (umask 022 && micromamba create -q -y -p "$prefix" -c conda-forge "${@:3}") >&2 || return
+    echo "Installing ${*:3} from conda-forge in $prefix" >&2
+    (use_virtualenv build-conda-env scripts/conda-requirements.txt && umask 022 &&
+      "$PYTHON" -m harness.conda "$prefix" "${@:3}") >&2 || return
   fi
   echo "$prefix"
 }

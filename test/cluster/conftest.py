@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import uuid
+from collections import defaultdict
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -75,6 +76,19 @@ def pytest_runtest_setup(item):
     is_chosen = "PGEXACT_ALL_ON_VULKAN" in os.environ or item.name in ON_SOFTWARE_VULKAN
     if on_vulkan and not is_chosen and vulkan_kind() == "software":
         pytest.skip("Vulkan has no GPU, and PGEXACT_ALL_ON_VULKAN is not set")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Ends the output with each reason for skipping, and the files that it applied to."""
+    files = defaultdict(list)
+    for report in terminalreporter.stats.get("skipped", []):
+        name = Path(report.nodeid.split("::")[0]).stem.removeprefix("test_")
+        files[report.longrepr[2].removeprefix("Skipped: ")].append(name)
+    if files:
+        terminalreporter.section("skipped")
+    for reason, names in sorted(files.items(), key=lambda item: -len(item[1])):
+        terminalreporter.line(f"{len(names)} skipped, because: {reason}")
+        terminalreporter.line(f"    in {', '.join(sorted(set(names)))}")
 
 
 @pytest.fixture(scope="session")

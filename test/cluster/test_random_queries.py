@@ -14,7 +14,7 @@ from generator.schema import create_databases
 from harness.cluster import Cluster, wait_for_worker
 from reference import assert_no_trouble
 
-COUNT = int(os.environ.get("PGEXACT_QUERIES", 2000))
+COUNT = int(os.environ.get("PGEXACT_QUERIES", 5000))
 PROCESSES = int(os.environ.get("PGEXACT_PROCESSES", 1))
 ONLY = [int(number) for number in os.environ.get("PGEXACT_ONLY", "").split(",") if number]
 
