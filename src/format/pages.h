@@ -1,5 +1,5 @@
 // The contents of an `exact` index's pages, and the checks that make them safe to read.
-// docs/index-format.md describes them. Any change here needs a new format version.
+// docs/internals/index-format.md describes them. Any change here needs a new format version.
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// Every message between a backend, the worker and its launcher. docs/protocol.md describes them.
+// Every message between a backend, the worker and its launcher (docs/internals/protocol.md).
 //
 // A message is one packet: a 32-bit type, then one of the fixed structs below. Bulk data travels
 // in the connection's shared area. Both ends are the same build, which the handshake checks.

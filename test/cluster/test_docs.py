@@ -14,7 +14,7 @@ from reference import calls, distances, gaussian
 from scans import plan_nodes, vector_text
 
 REPO = Path(__file__).parents[2]
-PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(REPO.glob("docs/*.md")))]
+PAGES = ["README.md", *(str(page.relative_to(REPO)) for page in sorted(REPO.glob("docs/**/*.md")))]
 
 
 def examples(page):

@@ -1,4 +1,4 @@
-"""The source keeps to the layers that docs/architecture.md lists."""
+"""The source keeps to the layers that docs/internals/architecture.md lists."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,9 @@ SOURCES = {
     for path in (REPO / "src").rglob("*")
     if path.suffix in (".h", ".cc", ".cu", ".cuh", ".cl", ".comp", ".glsl")
 }
-LAYERS = re.findall(r"^\| `src/([\w/]+)` \|", (REPO / "docs/architecture.md").read_text(), re.M)
+LAYERS = re.findall(
+    r"^\| `src/([\w/]+)` \|", (REPO / "docs/internals/architecture.md").read_text(), re.M
+)
 
 
 def layer_of(file):

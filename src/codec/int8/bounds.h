@@ -1,5 +1,5 @@
 // Guaranteed bounds on a distance, from the dot product of two coded vectors.
-// docs/bounds.md proves each one.
+// docs/internals/bounds.md proves each one.
 #pragma once
 
 #include "codec/int8/formulas.h"

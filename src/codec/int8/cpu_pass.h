@@ -12,7 +12,7 @@
 namespace pgexact {
 
 // Whether the row's bound is clearly over `limit`, as nearly all are, which spares the square root.
-// Never true for a NaN limit, which is the bound of no_candidate. docs/bounds.md has the margins.
+// Never true for no_candidate's limit, a NaN. docs/internals/bounds.md has the margins.
 inline bool far_beyond(const BoundCoefficients& query, const RowCoefficients& row, int32_t dot,
                        float limit) {
   const float gap = gap_for(query, row, static_cast<float>(dot));

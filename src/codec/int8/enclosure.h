@@ -1,4 +1,4 @@
-// Bounds a query's distance from int8 rows on both sides. docs/bounds.md proves the upper bound.
+// Bounds a query's distance from int8 rows on both sides. docs/internals/bounds.md has the proof.
 #pragma once
 
 #include "codec/codec.h"

@@ -2,7 +2,7 @@
 // codes into a bound.
 //
 // Every device compiles this header, so no formula is written twice. bounds.h computes the
-// coefficients, and docs/bounds.md proves the formulas.
+// coefficients, and docs/internals/bounds.md proves the formulas.
 #pragma once
 
 #include "search/candidate.h"

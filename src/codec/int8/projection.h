@@ -2,7 +2,7 @@
 //
 // A residual is rotated onto the leading principal axes, and the length of the rest, its tail, is
 // spread over a few more dimensions. That keeps its length, and brings no two residuals farther
-// apart. So the int8 bounds hold as they are, on fewer dimensions: docs/bounds.md has the proof.
+// apart. So the int8 bounds hold as they are, on fewer dimensions (docs/internals/bounds.md).
 #pragma once
 
 #include <optional>

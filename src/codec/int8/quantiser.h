@@ -4,7 +4,7 @@
 //   l2             v = x - c
 //   cosine         v = x / |x| - c
 //   inner product  v = x - (x·c) c, where c is a unit vector or zero
-// and then v ≈ scale * codes. docs/bounds.md has the reasons.
+// and then v ≈ scale * codes. docs/internals/bounds.md has the reasons.
 #pragma once
 
 #include <cmath>

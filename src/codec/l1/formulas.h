@@ -1,5 +1,5 @@
-// The bound on an L1 distance from int8 codes. CUDA and Vulkan compile this too; docs/bounds.md
-// proves it.
+// The bound on an L1 distance from int8 codes. CUDA and Vulkan compile this too;
+// docs/internals/bounds.md proves it.
 #pragma once
 
 #include "codec/int8/formulas.h"

@@ -1,6 +1,6 @@
 // What short codes keep besides their bits, and how a GPU turns their product into a bound.
 //
-// Every device compiles this header. docs/bounds.md proves the formulas.
+// Every device compiles this header. docs/internals/bounds.md proves the formulas.
 #pragma once
 
 #include "codec/int8/formulas.h"

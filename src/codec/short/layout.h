@@ -2,7 +2,7 @@
 //
 // A row is scaled to length 1 and rotated onto the principal axes. Its leading dimensions are cut
 // into three sections of a few bits a dimension, and of the rest, the tail, only the length is
-// kept. docs/bounds.md proves the bound that this gives.
+// kept. docs/internals/bounds.md proves the bound that this gives.
 #pragma once
 
 #include <array>

@@ -1,5 +1,5 @@
 // How a sparse row lies in slots, and the bounds on sparse distances. CUDA compiles this too, and
-// docs/bounds.md proves it.
+// docs/internals/bounds.md proves it.
 //
 // All rest on two vectors' overlap: over the dimensions where both have the same sign, the sum of
 // the magnitudes' products, or under L1 of the smaller magnitude. Any overestimate will do.

@@ -1,6 +1,6 @@
 // How a document's tokens lie in slots, and how their bounds add up to the document's.
 //
-// Every device compiles this header. docs/bounds.md proves the formula.
+// Every device compiles this header. docs/internals/bounds.md proves the formula.
 #pragma once
 
 #include "codec/int8/formulas.h"

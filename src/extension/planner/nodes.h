@@ -1,6 +1,6 @@
 // The plan nodes: a scan over an exact index, a look-ahead that lets it batch a join's queries, and
-// a node that keeps the first row of each group. docs/scan-node.md describes them. PostgreSQL calls
-// these functions, so none of them throws.
+// a node that keeps the first row of each group. docs/internals/scan-node.md describes them.
+// PostgreSQL calls these functions, so none of them throws.
 #pragma once
 
 #include "extension/pg/plan_compat.h"

@@ -1,8 +1,8 @@
 // Reads an index as of one look at its metapage, and hides the page format and its version.
 //
 // A reader made after a snapshot was taken sees every row that the snapshot does. Slots whose rows
-// it cannot see may change at any time; docs/index-locking.md says why that is safe. It holds no
-// lock or pin between calls. Any method may throw DamagedPage.
+// it cannot see may change at any time; docs/internals/index-locking.md says why that is safe.
+// It holds no lock or pin between calls. Any method may throw DamagedPage.
 #pragma once
 
 #include <functional>

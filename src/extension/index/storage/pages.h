@@ -2,7 +2,7 @@
 // uses it; other code goes through the reader, the writers and the sweep.
 //
 // Lock order: a writer locks the metapage first and holds it to the end; a reader holds one lock
-// at a time. docs/index-locking.md has the reasons.
+// at a time. docs/internals/index-locking.md has the reasons.
 #pragma once
 
 #include <optional>
