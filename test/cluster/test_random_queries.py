@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -11,10 +12,12 @@ from conftest import QUICK_DEVICES
 from generator.cases import SHAPES
 from generator.oracle import COMPANIONS, OUR_NODES, check_cases
 from generator.schema import create_databases
-from harness.cluster import Cluster, wait_for_worker
+from harness.cluster import Cluster
 from reference import assert_no_trouble
 
-COUNT = int(os.environ.get("PGEXACT_QUERIES", 5000))
+# That many reach every feature.
+FULL_COUNT = 5000
+COUNT = int(os.environ.get("PGEXACT_QUERIES", FULL_COUNT))
 PROCESSES = int(os.environ.get("PGEXACT_PROCESSES", 1))
 ONLY = [int(number) for number in os.environ.get("PGEXACT_ONLY", "").split(",") if number]
 
@@ -28,11 +31,8 @@ def test_an_index_never_changes_an_answer(settings_for, place):
         clusters = [
             stack.enter_context(Cluster(settings | {"autovacuum": "off"})) for _ in range(PROCESSES)
         ]
-        for cluster in clusters:
-            create_databases(cluster)
-            if settings:
-                with cluster.connect("indexed") as db:
-                    wait_for_worker(db)
+        with ThreadPoolExecutor(PROCESSES) as threads:
+            list(threads.map(create_databases, clusters))
         shares = [(each.folder, seed, numbers[n::PROCESSES]) for n, each in enumerate(clusters)]
         with multiprocessing.get_context("spawn").Pool(PROCESSES) as pool:
             results = pool.starmap(check_cases, shares)
@@ -42,7 +42,7 @@ def test_an_index_never_changes_an_answer(settings_for, place):
         assert not faults, f"{len(faults)} faults:\n" + "\n".join(faults)
         for cluster in clusters:
             assert_no_trouble(cluster)
-    if not ONLY:
+    if len(numbers) >= FULL_COUNT:
         assert counts["read an index"] > COUNT * 0.4 and counts["same"] > COUNT * 0.85
         assert counts["timed out"] <= COUNT / 1000
         shapes = [shape.__name__ for shape, share in SHAPES.items() if share > 1]

@@ -22,7 +22,8 @@ def prepared(draft, statement):
 
 def cursor(draft, statement):
     scrolls = draft.chance(0.6)
-    declare = f"DECLARE c {'' if scrolls else 'NO'} SCROLL CURSOR FOR {statement.sql}"
+    kind = draft.pick("SCROLL", "SCROLL", "") if scrolls else "NO SCROLL"
+    declare = f"DECLARE c {kind} CURSOR FOR {statement.sql}"
     if draft.stops_early:
         moves = ["FETCH 1", "FETCH 2"]
     elif statement.is_ordered:

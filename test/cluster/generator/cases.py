@@ -47,7 +47,7 @@ class Case:
     settings: dict
     context: dict
     setup: list[str]
-    explained: str | None
+    explains: list[str]
     steps: list[str]
     is_ordered: bool
     limits: set[str]
@@ -69,12 +69,16 @@ def make_case(seed, number, has_pgvector):
     draft.stops_early = shape is guards.rows_past_the_end and reads_by_row
     statement = shape(draft)
     setup, explained, steps = carrier(draft, statement)
+    can_repeat = not (statement.writes or reads_by_row or "set_config" in statement.sql)
+    # The first gives a plan even if the statement fails, and the second tells how it ran.
+    options = ["VERBOSE", *["VERBOSE, ANALYZE"] * (can_repeat and draft.chance(0.15))]
+    has_plan = explained and not statement.sql.startswith("DO")
     return Case(
         shape.__name__,
         settings.drawn(draft, settings.PLANNER),
         settings.drawn(draft, settings.CONTEXT) | draft.needs,
         [*draft.changes, *settings.changes(draft), *setup],
-        None if statement.sql.startswith("DO") else explained,
+        [f"EXPLAIN ({each}) {explained}" for each in options if has_plan],
         steps + [statement.check] * bool(statement.check),
         statement.is_ordered,
         draft.limits,

@@ -15,10 +15,18 @@ OUR_NODES = ["Exact Scan", "Exact Lookahead", "Order By:"]
 # What should also turn up in plans that use an exact index.
 COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on", "Recursive"]
 COMPANIONS += ["Filter in Pass", "Join Key", "Bitmap Index Scan", "Best Rows By", "First of Group"]
-COMPANIONS += ["Second Index", "Nested Loop", "Semi Join", "Threshold"]
-TIMED_OUT = "57014"
+COMPANIONS += ["Second Index", "Nested Loop", "Semi Join", "Threshold", "Rows Surveyed"]
+COMPANIONS += ["Finished Sequentially", "Finished by Other Index", "Rows Skipped as Too Near"]
+TIMED_OUT, CANNOT_SCROLL = "57014", "55000"
+# No statement should fail like this, even without an index.
+INVALID_OR_INTERNAL = "0A|42(?!501)|XX"
+# PostgreSQL cannot run these nodes backwards, unless a cursor is declared SCROLL.
+FORWARD_ONLY = "Join|Nested Loop|Aggregate|Group|Unique|WindowAgg|Merge Append|Incremental Sort"
 # The errors of only_if() and of a subquery with several rows, which no distance raises.
 FROM_AN_OPERAND = ["P0004", "21000"]
+# Like an Index Scan, these compute their operands before any row has passed a filter: a Memoize, a
+# Gather, and the scan node under a volatile filter, which it must not run twice for a row.
+COMPUTES_EARLY = r"Cache Key: .*only_if|Gather|Filter: .*random\(\)"
 # Rolled-back writes leave dead rows.
 CASES_BETWEEN_VACUUMS = 500
 
@@ -35,6 +43,7 @@ OWN_PLANS = [
     _without("nestloop", "mergejoin"),
     _without("nestloop", "hashjoin"),
     _without("hashjoin", "mergejoin") | {"join_collapse_limit": 1, "from_collapse_limit": 1},
+    _without("indexscan", "bitmapscan") | {"parallel_setup_cost": 0, "cpu_tuple_cost": 1},
 ]
 
 
@@ -83,12 +92,12 @@ def fail_alike(found, expected):
 
 
 def any_index_may_raise(case, found):
-    """Whether a b-tree would raise the error too, had it been in the exact index's place."""
-    if found.error.sqlstate not in FROM_AN_OPERAND:
-        return False
-    # PostgreSQL computes an Index Scan's keys, and a Memoize's, before any row has passed a filter.
+    """Whether any other index would raise the error too, in the exact index's place."""
     is_plain = (case.settings | case.context).get("pgexact.enable_scan_node") == "off"
-    return is_plain or bool(re.search("Cache Key: .*only_if", found.plan))
+    if found.error.sqlstate == CANNOT_SCROLL:
+        return is_plain or bool(re.search(FORWARD_ONLY, found.plan))
+    is_early = is_plain or bool(re.search(COMPUTES_EARLY, found.plan))
+    return is_early and found.error.sqlstate in FROM_AN_OPERAND
 
 
 class Oracle:
@@ -137,8 +146,8 @@ class Oracle:
             reads = db.run(f"{case.start(planner_settings)}; {self.index_reads * watches}")
             if case.setup:
                 db.run("; ".join(case.setup))
-            if watches and case.explained:
-                outcome.plan = "\n".join(db.column(f"EXPLAIN (VERBOSE) {case.explained}"))
+            for explain in case.explains * watches:
+                outcome.plan = "\n".join(db.column(explain))
             if "Gather" in outcome.plan and "Order By:" not in outcome.plan or not watches:
                 # PostgreSQL's own plan may start workers for each row, which takes minutes.
                 db.run("SET LOCAL max_parallel_workers = 0")
@@ -164,8 +173,9 @@ class Oracle:
             # An index may spare a statement the rows on which it would fail.
             return ("spared", found, None) if expected.error else ("other rows", found, expected)
         if fail_alike(found, expected):
-            is_valid = not re.match("0A|42(?!501)", found.error.sqlstate)
-            return ("both fail", found, None) if is_valid else ("invalid SQL", found, expected)
+            if re.match(INVALID_OR_INTERNAL, found.error.sqlstate):
+                return f"both fail with {found.error.sqlstate}", found, expected
+            return "both fail", found, None
         # The plan decides for which rows PostgreSQL evaluates an expression.
         others = (self.run(self.plain, case, each) for each in [case.settings, *OWN_PLANS])
         if found.error.sqlstate in case.limits:
@@ -193,7 +203,7 @@ class Oracle:
             if expected is None:
                 return None
             case = self.simplified(case, verdict)
-            plan = re.sub(r"(?m)^ *Output: .*\n|  \(cost=.*", "", found.plan)
+            plan = re.sub(r"(?m)^ *(Output|Buffers): .*\n|  \(cost=[^)]*\)", "", found.plan)
             return verdict, f"{case}\n{plan}\nwith the indexes: {found}\nwithout: {expected}"
         except Crash:
             self.recover()

@@ -1,14 +1,15 @@
-"""Makes two databases that are alike down to each row's place, but for the exact indexes."""
+"""Makes two databases that are alike down to each row's place, but for the vector indexes."""
 
 from pathlib import Path
 
-from harness.cluster import create_extensions, has_pgvector
+from harness.cluster import create_extensions, has_pgvector, wait_for_worker
 from scans import OPERATORS
 from typed_filters import create_typed_table
 
 DIMS = 5
 EXACT_INDEXES = """SELECT c.oid::regclass FROM pg_class c JOIN pg_am a ON a.oid = relam
                    WHERE amname = 'exact'"""
+VECTOR_INDEXES = EXACT_INDEXES.replace("= 'exact'", "IN ('exact', 'hnsw', 'ivfflat')")
 PGVECTOR_COLUMNS = """e::vector AS v, CASE WHEN id <> 9 THEN e::halfvec END AS h,
     binary_quantize((e || e[2:])::vector) AS bits,
     (SELECT array_agg(CASE WHEN i % 4 <= id % 4 THEN e[1 + i % 5] ELSE 0 END)
@@ -28,9 +29,17 @@ def _add_pgvector_types(db):
     db.run(f"""CREATE TABLE others AS SELECT *, {PGVECTOR_COLUMNS} FROM tenants;
                CREATE INDEX ON others (id); ALTER TABLE q RENAME TO bare_q;
                CREATE TABLE q AS SELECT *, {PGVECTOR_COLUMNS} FROM bare_q""")
+    # The table "rivals" has approximate indexes too, which need the dimensions.
+    db.run(f"""CREATE TABLE rivals AS SELECT id, e, g, price, v::vector({DIMS}), h::halfvec({DIMS}),
+                 bits::bit(9), sparse::sparsevec(90) FROM others WHERE id NOT IN (9, 11)""")
+    classes = ["bits bit_hamming_ops", "bits bit_jaccard_ops"]
     for column, family in {"v": "vector", "h": "halfvec", "sparse": "sparsevec"}.items():
-        _index(db, "others", *_each_metric(column, family, ", g"))
-    _index(db, "others", "bits bit_hamming_ops, g", "bits bit_jaccard_ops")
+        classes += _each_metric(column, family)
+    for each in classes:
+        for table in ("others", "rivals"):
+            _index(db, table, each if "jaccard" in each else f"{each}, g")
+        db.run(f"CREATE INDEX ON rivals USING hnsw ({each}) WITH (m = 2, ef_construction = 4)")
+    db.run("CREATE INDEX ON rivals USING ivfflat (v vector_l2_ops) WITH (lists = 30)")
 
 
 def _fill(db):
@@ -64,5 +73,7 @@ def create_databases(cluster):
             _fill(db)
         admin.run("CREATE DATABASE plain TEMPLATE indexed STRATEGY file_copy")
     with cluster.connect("plain") as db:
-        db.run(f"DROP INDEX {', '.join(db.column(f'{EXACT_INDEXES} AND NOT relispartition'))}")
+        db.run(f"DROP INDEX {', '.join(db.column(f'{VECTOR_INDEXES} AND NOT relispartition'))}")
         db.run("CHECKPOINT")
+        if "shared_preload_libraries" in cluster.settings:
+            wait_for_worker(db)

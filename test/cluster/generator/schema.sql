@@ -56,6 +56,8 @@ ALTER TABLE tenants ENABLE ROW LEVEL SECURITY;
 CREATE POLICY p ON tenants USING (g = current_setting('app.tenant')::integer);
 CREATE VIEW own_rows AS TABLE tenants;
 ALTER VIEW own_rows OWNER TO member;
+ALTER TABLE few ENABLE ROW LEVEL SECURITY;
+CREATE POLICY p ON few USING (e <-> '{1,0,0,0,0}' < 5) WITH CHECK (true);
 
 -- A type that the role "stranger" can compare, but not name.
 CREATE SCHEMA hidden;

@@ -11,6 +11,8 @@ SESSION = {
     "geqo_pool_size": 4,
     "geqo_generations": 4,
     "app.tenant": 3,
+    # An approximate index that took a search would then lose most of its rows.
+    "hnsw.ef_search": 1,
 }
 PLAN_TYPES = "incremental_sort hashjoin mergejoin nestloop memoize material bitmapscan hashagg"
 COSTS = "seq_page random_page cpu_tuple cpu_index_tuple cpu_operator"

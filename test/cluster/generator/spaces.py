@@ -82,6 +82,7 @@ MAXSIM = [
 BAD_ARRAYS = ["'{}'", "'{1,2}'", "'{1,NULL,1,1,1}'", "'{NaN,1,1,1,1}'"]
 WRITABLE = ["t", "parted", "parent"]
 VIEWS = ["plain_view", "halves", "secured", "secured", "barrier", "own_rows"]
+OTHERS = ["others", "rivals"]
 ARRAY_TYPES = ["real[]", "float8[]"]
 
 ARRAYS = Space(
@@ -98,9 +99,8 @@ OWN_SPACES = [
     Space(["wide"], "w", ARRAY_TYPES, DENSE, _wide, BAD_ARRAYS),
 ]
 PGVECTOR_SPACES = [
-    Space(["others"], "v", ["vector"], [*DENSE, *CASTS, INNER_PRODUCT], _vector, ["'[1,2]'"]),
-    Space(["others"], "h", ["halfvec"], [*DENSE, INNER_PRODUCT], _vector, ["'[1,2]'"]),
-    *[Space(["others"], "sparse", ["sparsevec"], [*OPERATORS, INNER_PRODUCT], _sparse, ["'{}/3'"])]
-    * 2,
-    *[Space(["others"], "bits", ["bit(9)"], BITS, _bits, [])] * 2,
+    Space(OTHERS, "v", ["vector"], [*DENSE, *CASTS, INNER_PRODUCT], _vector, ["'[1,2]'"]),
+    Space(OTHERS, "h", ["halfvec"], [*DENSE, INNER_PRODUCT], _vector, ["'[1,2]'"]),
+    *[Space(OTHERS, "sparse", ["sparsevec"], [*OPERATORS, INNER_PRODUCT], _sparse, ["'{}/3'"])] * 2,
+    *[Space(OTHERS, "bits", ["bit(9)"], BITS, _bits, [])] * 2,
 ]
