@@ -20,6 +20,10 @@ endif()
 set(CMAKE_CUDA_COMPILER ${NVCC})
 if(NOT CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90) # 90 also embeds PTX, for later GPUs
+  # Blackwell. Machine code also serves the later minor versions of its compute capability.
+  if(nvcc_version VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 endif()
 enable_language(CUDA)
 find_package(CUDAToolkit REQUIRED)
