@@ -1,5 +1,6 @@
 // x86's multiplication of unsigned bytes by signed ones, which Highway 1.0.3 has no name for, on
-// every target with vectors. Include it after hwy/highway.h, in a file that is compiled per target.
+// every target with vectors; and Arm's dot product of bytes. Include it after hwy/highway.h, in a
+// file that is compiled per target.
 #if defined(PGEXACT_BYTE_PRODUCTS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PGEXACT_BYTE_PRODUCTS_INL_H
 #undef PGEXACT_BYTE_PRODUCTS_INL_H
@@ -11,6 +12,13 @@
 
 // Whether the target that is being compiled has the registers for simd/tiles.h.
 #define PGEXACT_MAY_HAVE_VNNI (HWY_ARCH_X86_64 && HWY_TARGET <= HWY_AVX3)
+// Whether it is NEON, of which later versions of Highway have several.
+#ifdef HWY_ALL_NEON
+#define PGEXACT_MAY_HAVE_SDOT (HWY_ARCH_ARM_A64 && (HWY_TARGET & HWY_ALL_NEON) != 0)
+#else
+#define PGEXACT_MAY_HAVE_SDOT (HWY_ARCH_ARM_A64 && HWY_TARGET == HWY_NEON)
+#endif
+#define PGEXACT_MAY_HAVE_BYTE_DOTS (PGEXACT_MAY_HAVE_VNNI || PGEXACT_MAY_HAVE_SDOT)
 
 #if HWY_TARGET != HWY_SCALAR
 HWY_BEFORE_NAMESPACE();
@@ -31,6 +39,18 @@ HWY_INLINE Vector byte_products(Vector unsigned_bytes, Vector signed_bytes) {
       hn::Mul(hn::And(hn::ShiftRight<8>(unsigned_bytes), mask), hn::ShiftRight<8>(signed_bytes)));
 #endif
 }
+
+#if PGEXACT_MAY_HAVE_SDOT
+// Adds the products of each lane's four signed bytes. Call it only if has_byte_dots().
+// Highway 1.0.3 can build no target with this instruction, so it is in assembly.
+template <class Sums, class Bytes>
+HWY_INLINE Sums add_byte_dots(Sums sums, Bytes a, Bytes b) {
+  asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sums.raw)
+      : "w"(a.raw), "w"(b.raw));
+  return sums;
+}
+#endif
 
 }  // namespace pgexact::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

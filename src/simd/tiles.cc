@@ -9,6 +9,7 @@
 namespace pgexact::simd {
 
 bool has_vnni() { return __builtin_cpu_supports("avx512vnni"); }
+bool has_byte_dots() { return has_vnni(); }
 
 bool has_tiles() {
   constexpr int request_permission = 0x1023;
@@ -32,10 +33,21 @@ Tiles::~Tiles() { asm volatile("tilerelease"); }
 
 }  // namespace pgexact::simd
 #else
+#include <sys/auxv.h>
+
 namespace pgexact::simd {
 
 bool has_vnni() { return false; }
 bool has_tiles() { return false; }
+
+bool has_byte_dots() {
+#ifdef __aarch64__
+  static const bool has_sdot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return has_sdot;
+#else
+  return false;
+#endif
+}
 
 }  // namespace pgexact::simd
 #endif

@@ -13,6 +13,8 @@ inline constexpr size_t tile_lines = 16;
 inline constexpr size_t tile_line_bytes = 64;
 
 bool has_vnni();
+// Whether the CPU has VNNI, or the instruction of Arm's NEON that does the same for signed bytes.
+bool has_byte_dots();
 // The first call asks the operating system for the right to use tiles.
 bool has_tiles();
 

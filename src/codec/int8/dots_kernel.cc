@@ -2,11 +2,14 @@
 
 #include <bit>
 
+#include "simd/tiles.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "codec/int8/dots_kernel.cc"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "simd/byte_products-inl.h"
 #include "simd/pair_sums-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -48,14 +51,53 @@ HWY_INLINE size_t add_vectors([[maybe_unused]] const SplitQuery& query,
   return i;
 }
 
+#if PGEXACT_MAY_HAVE_SDOT
+// As add_vectors(). The sums wrap, and their total does not.
+HWY_INLINE size_t add_byte_vectors(const SplitQuery& query, const int8_t* row, const char* upcoming,
+                                   uint32_t& total) {
+  const hn::Full128<int8_t> d8;
+  const hn::Full128<uint32_t> d32;
+  constexpr size_t lanes = hn::MaxLanes(d8);
+  const int8_t* high = query.high.data();
+  const int8_t* low = query.low.data();
+  // Two sums of each hide the instruction's latency.
+  auto highs = hn::Zero(d32), lows = highs, more_highs = highs, more_lows = highs;
+  const auto add = [&](size_t at, auto& high_sums, auto& low_sums) HWY_ATTR {
+    const auto codes = hn::LoadU(d8, row + at);
+    high_sums = add_byte_dots(high_sums, codes, hn::LoadU(d8, high + at));
+    low_sums = add_byte_dots(low_sums, codes, hn::LoadU(d8, low + at));
+  };
+  size_t i = 0;
+  for (const size_t dims = query.dims; i + line_bytes <= dims; i += line_bytes) {
+    __builtin_prefetch(upcoming + i);
+    add(i, highs, lows);
+    add(i + lanes, more_highs, more_lows);
+    add(i + 2 * lanes, highs, lows);
+    add(i + 3 * lanes, more_highs, more_lows);
+  }
+  for (; i + lanes <= query.dims; i += lanes) add(i, highs, lows);
+  const auto all = hn::Add(hn::ShiftLeft<8>(hn::Add(highs, more_highs)), hn::Add(lows, more_lows));
+  total = hn::GetLane(hn::SumOfLanes(d32, all));
+  return i;
+}
+#endif
+
 void dots(const SplitQuery& query, const int8_t* rows, size_t count, const void* upcoming,
           int32_t* out) {
   const size_t dims = query.dims;
+#if PGEXACT_MAY_HAVE_SDOT
+  const bool by_bytes = has_byte_dots();
+#endif
   for (size_t row = 0; row < count; ++row) {
     const int8_t* codes = rows + row * dims;
     const char* ahead = static_cast<const char*>(upcoming) + row * dims;
     uint32_t total = 0;  // unsigned, since a damaged page could overflow it
+#if PGEXACT_MAY_HAVE_SDOT
+    size_t i = by_bytes ? add_byte_vectors(query, codes, ahead, total)
+                        : add_vectors(query, codes, ahead, total);
+#else
     size_t i = add_vectors(query, codes, ahead, total);
+#endif
     __builtin_prefetch(ahead + dims - 1);
     for (; i + 1 < dims; i += 2) {
       total +=

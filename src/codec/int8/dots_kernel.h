@@ -15,11 +15,20 @@ struct SplitQuery {
     even.reserve(dims / 2 + 1);
     odd.reserve(dims / 2);
     for (size_t i = 0; i < dims; ++i) (i % 2 == 0 ? even : odd).push_back(codes[i]);
+#ifdef __aarch64__
+    for (const int16_t code : codes) {
+      low.push_back(static_cast<int8_t>(code));
+      high.push_back(static_cast<int8_t>((code - low.back()) >> 8));
+    }
+#endif
   }
 
   size_t dims;
   std::vector<int16_t> even;
   std::vector<int16_t> odd;
+  // For Arm's dot product of bytes: a code is 256 × high + low.
+  std::vector<int8_t> high;
+  std::vector<int8_t> low;
 };
 
 // out[i] = query · (row i). The rows are back to back. As each byte is read, the byte at the same

@@ -44,8 +44,8 @@ HWY_INLINE void narrow_run(const int16_t* codes, uint16_t raise, uint8_t* bytes)
 }
 
 Packing quickest_packing() {
-#if PGEXACT_MAY_HAVE_VNNI
-  if (has_vnni()) return Packing::vnni;
+#if PGEXACT_MAY_HAVE_BYTE_DOTS
+  if (has_byte_dots()) return Packing::vnni;
 #endif
   return Packing::int8;
 }
@@ -65,7 +65,7 @@ void pack_row_bytes(Packing packing, const int16_t* codes, size_t dims, int16_t*
   for (size_t first = 0; first < dims; first += run_dims) {
     if (packing == Packing::int8) to += 2 * panel_rows;
     uint8_t bytes[run_dims];
-    narrow_run(codes + first, 128, bytes);
+    narrow_run(codes + first, PGEXACT_MAY_HAVE_SDOT && packing == Packing::vnni ? 0 : 128, bytes);
     for (size_t i = 0; i < run_dims; i += 4, to += 2 * panel_rows) std::memcpy(to, bytes + i, 4);
   }
 }

@@ -5,7 +5,8 @@
 // so a run has two groups: dimensions 0, 1, 4, 5, … and 2, 3, 6, 7, …. The caller must keep each
 // group's dot product within int16, and a query's codes within ±64.
 //
-// Where the CPU sums products of bytes in 32 bits, they need no groups and no such limits.
+// Where the CPU sums products of bytes in 32 bits, they need no groups and no such limits. That is
+// the packing `vnni`, on Arm too, where both sides' bytes are signed.
 #pragma once
 
 #include <algorithm>

@@ -88,7 +88,21 @@ struct Dots<Packing::int8> {
 
 #endif
 
-#if PGEXACT_MAY_HAVE_VNNI
+#if PGEXACT_MAY_HAVE_SDOT
+
+template <>
+struct Dots<Packing::vnni> {
+  IntVec sums;
+
+  HWY_INLINE Dots() {}
+  HWY_INLINE void start(const int16_t*) { sums = hn::Zero(Ints()); }
+  HWY_INLINE void add(const int16_t* query, const int16_t* rows) {
+    sums = add_byte_dots(sums, hn::LoadU(Shorts(), rows), broadcast(query));
+  }
+  HWY_INLINE IntVec total() const { return sums; }
+};
+
+#elif PGEXACT_MAY_HAVE_VNNI
 
 template <>
 struct Dots<Packing::vnni> {
@@ -181,7 +195,7 @@ auto multiply_for(Packing packing, size_t rows) {
   if constexpr (vectors < tile_vectors) {
     if (rows > vectors * lanes) return multiply_for<queries, vectors + 1>(packing, rows);
   }
-#if PGEXACT_MAY_HAVE_VNNI
+#if PGEXACT_MAY_HAVE_BYTE_DOTS
   if (packing == Packing::vnni) return &multiply<Packing::vnni, queries, vectors>;
 #endif
   return packing == Packing::int8 ? &multiply<Packing::int8, queries, vectors>

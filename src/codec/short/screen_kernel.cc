@@ -67,9 +67,13 @@ struct Products {
     if constexpr (vnni) {
 #pragma GCC unroll 4
       for (size_t i = 0; i < 4; ++i) {
+#if PGEXACT_MAY_HAVE_SDOT
+        sums[i % 2] = add_byte_dots(sums[i % 2], unit.codes[i], hn::Set(Ints(), words[i]));
+#else
         asm("vpdpbusd %2%{1to16%}, %1, %0"
             : "+v"(sums[i % 2].raw)
             : "v"(unit.codes[i].raw), "m"(words[i]));
+#endif
       }
     } else {
       // Eight products of at most 15 × 127 fit 16 bits.
@@ -367,7 +371,9 @@ void screen_blocks(const ShortBlocks& in, std::span<ShortScreen* const> queries)
       queries = queries.subspan(count);
     }
   }
-  if (has_vnni()) return screen_all<true>(in, queries);
+#endif
+#if PGEXACT_MAY_HAVE_BYTE_DOTS
+  if (has_byte_dots()) return screen_all<true>(in, queries);
 #endif
   screen_all<false>(in, queries);
 }
