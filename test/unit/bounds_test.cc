@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "codec/tokens/formulas.h"
 #include "support.h"
 
 namespace pgexact::test {
@@ -157,6 +158,27 @@ TEST_CASE("bounds hold on every target, up to the widest rows") {
       }
     }
   });
+}
+
+TEST_CASE("a row that has no bound may match any query of a join") {
+  for (const Metric metric : coded_metrics) {
+    CodeStats unbounded{};
+    unbounded.error = INFINITY;
+    for (const CodeStats& query : {CodeStats{}, unbounded}) {
+      REQUIRE(may_match(cutoff_coefficients(metric, query, 1, 0),
+                        row_coefficients(metric, unbounded), 0));
+    }
+  }
+}
+
+TEST_CASE("the sum of many tokens' bounds is under their exact sum") {
+  for (const uint32_t tokens : {3U, 4000U, 65'535U}) {
+    for (const float least : {0.1F, 0.7F, -0.1F, -0.7F}) {
+      float sum = 0;
+      for (uint32_t i = 0; i < tokens; ++i) sum = add_token_bound(sum, least, tokens);
+      REQUIRE(sum <= double{least} * tokens);
+    }
+  }
 }
 
 TEST_CASE("bounds are tight enough to be of use") {

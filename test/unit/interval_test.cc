@@ -55,6 +55,12 @@ void check_members(Value x, Value y, const Interval& a, const Interval& b) {
     check("power", interval::power(a, b),
           strict([](double p, double q) { return std::pow(p, q); }));
   check("absolute value", interval::absolute(a), x ? Value(std::abs(*x)) : x);
+  if (!x || !(*x < 0)) {
+    const auto root = [](double value) { return std::sqrt(value); };
+    check("root", interval::rising(a, root, 0), x ? Value(root(*x)) : x);
+  }
+  for (const double factor : {0.75, 1.25})
+    check("widening", interval::widen(a, 0.3, 0), x ? Value(*x * factor) : x);
   check("coalesce", interval::coalesce(a, b), x ? x : y);
   check("least", interval::least(a, b), !x || (y && is_under(*y, *x)) ? y : x);
   check("greatest", interval::greatest(a, b), !x || (y && is_under(*x, *y)) ? y : x);
@@ -96,6 +102,11 @@ TEST_CASE("an operation on intervals holds its result for all their members") {
   }
   const Interval score = interval::divide(Interval::of(1), interval::add(Interval::of(1), {1, 3}));
   REQUIRE((score.least == 0.25 && score.most == 0.5 && !score.may_be_nan && !score.may_be_null));
+}
+
+TEST_CASE("a widened infinity covers the finite numbers that it may stand for") {
+  REQUIRE(has_member(interval::widen(Interval::of(HUGE_VAL), 1e-14, 0), 1.7e308));
+  REQUIRE(has_member(interval::widen(Interval::of(-HUGE_VAL), 1e-14, 0), -1.7e308));
 }
 
 TEST_CASE("AND and OR give just the values of three-valued logic") {

@@ -16,6 +16,7 @@ namespace {
 class Samples {
  public:
   // Row i has about density(i) of its elements set. A sparse row's places are `spread` apart.
+  // Bit string 10 has none set.
   Samples(Element element, size_t dims, size_t count, unsigned seed, Kind kind = Kind::gaussian,
           uint32_t spread = 1)
       : shape_{element, dims * spread},
@@ -27,7 +28,8 @@ class Samples {
         if (random() % (2 + row % 7 * (i % 5)) != 0) values[i] = 0;
       }
       if (element == Element::bit)
-        std::transform(values, values + dims, values, [](float x) { return x > 0 ? 1 : 0; });
+        std::transform(values, values + dims, values,
+                       [&](float x) { return x > 0 && row != 10 ? 1 : 0; });
       add({values, dims}, spread);
     }
   }
@@ -140,10 +142,30 @@ class Indexed {
       }
       REQUIRE(found[i].empty());
     }
+    for (size_t i = 0; i < bytes.size(); ++i) check_enclosures(requests[i], queries, i);
     return gaps / static_cast<double>(3 * slots_.size());
   }
 
  private:
+  void check_enclosures(const ScanRequest& request, const Samples& queries, size_t query) const {
+    size_t outside = 0;
+    for (size_t range = 0, row = 0; range < ranges_.size(); ++range) {
+      const Range slots = ranges_[range];
+      const EncodedBuffer stored(codec_->row_size(), slots.count);
+      std::vector<uint64_t> values(slots.count);
+      parts_.read(slots, stored.space(), values);
+      const std::unique_ptr<Enclosure> enclosure = codec_->begin_enclosure(request.query(range));
+      const std::span<const Interval> found =
+          enclosure->distances(stored.rows(), stored.rows().codes);
+      for (; row < slots_.size() && slots_[row] < slots.end(); ++row) {
+        const Interval& own = found[slots_[row] - slots.first];
+        const double distance = queries.distance(codec_->spec().metric, query, samples_, row);
+        outside += own.least <= distance && distance <= own.most ? 0 : 1;
+      }
+    }
+    REQUIRE(outside == 0);
+  }
+
   void add(const Rows& row, size_t number) {
     const EncodedBuffer stored(codec_->row_size(), codec_->slots_for(row));
     codec_->encode_rows(centres_.back(), row, stored.space());
@@ -244,7 +266,7 @@ TEST_CASE("bounds of the other codecs are valid and close, on every device", "[d
   });
 }
 
-TEST_CASE("they hold for data that strains them", "[device]") {
+TEST_CASE("bounds of the other codecs hold on extreme values", "[device]") {
   on_every_device([](Device& device) {
     for (const auto [element, metric, loosest] : cases) {
       for (const Kind kind : all_kinds) {

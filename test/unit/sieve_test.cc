@@ -77,6 +77,17 @@ TEST_CASE("a sieve keeps the slots that its steps say, on every target") {
           expected |= uint64_t{example.keeps(values_for(first + i))} << i;
         REQUIRE(simd::sift(example.made.sieve(), {&values[first], count, taken}) == expected);
       }
+      // Fewer than 64 slots go through the formulas that GPUs run. The steps' words move, too.
+      SieveMaker joined;
+      joined.add(sieve_ranges, 0, std::array<uint64_t, 2>{0, UINT64_MAX});
+      joined.append(example.made);
+      size_t wrong = 0;
+      for (size_t i = 0; i < count; ++i)
+        wrong += (simd::sift(joined.sieve(), {&values[i], count, 1}) != 0) !=
+                         example.keeps(values_for(i))
+                     ? 1
+                     : 0;
+      REQUIRE(wrong == 0);
     }
   });
 }
