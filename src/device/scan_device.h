@@ -5,6 +5,8 @@
 // throws std::bad_alloc when memory or its budget runs out, and DeviceError otherwise.
 #pragma once
 
+#include <string>
+
 #include "codec/codec.h"
 
 namespace pgexact {
@@ -46,6 +48,8 @@ struct PartLimits {
   ShortCodeTerms short_codes{};
   size_t host_slot_bytes = 0;  // of slot_bytes, those that the device can read from host memory
   size_t growth_slots = max_slots;  // the most to add in one call, if a part grows in place
+
+  bool grows_in_place() const { return growth_slots < max_slots; }
 };
 
 class ScanDevice {
@@ -59,6 +63,11 @@ class ScanDevice {
   virtual std::unique_ptr<IndexPart> make_split_part(const Codec& codec, size_t columns,
                                                      Budget& /*host*/) {
     return make_part(codec, columns);
+  }
+  // For the cpu device: the same, but its codes are in a file in that folder, and in no budget.
+  virtual std::unique_ptr<IndexPart> make_spilled_part(const Codec& /*codec*/, size_t /*columns*/,
+                                                       const std::string& /*folder*/) {
+    throw OutOfDeviceMemory();
   }
 };
 

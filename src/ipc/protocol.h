@@ -223,7 +223,8 @@ struct IndexStatus {
   uint64_t short_code_bytes;  // of `bytes`
   ShortCodeCounts short_codes;
   uint64_t devices;
-  uint64_t host_bytes;  // of `bytes`, beside a GPU
+  uint64_t host_bytes;     // of `bytes`, beside a GPU
+  uint64_t spilled_bytes;  // in a file, and not of `bytes`
 };
 
 using Request =
@@ -237,8 +238,25 @@ enum class Outcome : uint64_t {
   busy,    // another connection is uploading
   no_room,
   too_many,
-  exhausted,  // memory ran out, and the worker closes the connection
+  exhausted,  // memory ran out or a spill file failed, and the worker closes the connection
   working,    // the request is making progress, and another reply will follow
+};
+
+// Why the worker has no room for an index.
+enum class Shortage : uint64_t {
+  none,
+  memory,        // not even what a spilled index keeps in memory fits: about 30 bytes a row
+  spill_folder,  // pgexact.spill_directory is empty, or no file can be made there
+  disk_space,    // a spill file would leave its disk too little
+  disk_failure,  // a spill file had an I/O error lately
+};
+
+// The latest index that was refused, until that index has been given room.
+struct Refusal {
+  Shortage shortage = Shortage::none;
+  uint32_t database = 0;
+  uint32_t index = 0;
+  double seconds_ago = 0;
 };
 
 struct Reply {
@@ -272,6 +290,7 @@ struct Status {
   uint64_t pinned_limit;
   uint64_t connections;
   QueueCounts queue;
+  Refusal refusal;
   Costs costs;      // zero if it has not measured them
   Text<256> error;  // the latest
 };

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "ipc/protocol.h"
+#include "util/spill_file.h"
 #include "worker/graph_requests.h"
 #include "worker/index_requests.h"
 #include "worker/job_requests.h"
@@ -120,6 +121,9 @@ void serve_connection(Worker& worker, const ipc::Socket& socket) {
   } catch (const DeviceError& error) {
     report(worker, socket, error.what());
     throw;
+  } catch (const SpillFileError& error) {
+    worker.resident_indexes().stop_spilling();
+    report(worker, socket, error.what(), ipc::Outcome::exhausted);
   } catch (const std::bad_alloc& error) {
     report(worker, socket, error.what(), ipc::Outcome::exhausted);
   } catch (const std::exception& error) {

@@ -102,4 +102,18 @@ std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Roo
   return homes;
 }
 
+std::vector<Home> spilled_home(const SlotsToPlace& slots, size_t device, const Room& host,
+                               size_t file_room) {
+  Home home{device, slots.count, slots.size.header + slots.value_bytes};
+  home.file_slot_bytes = slots.size.code;
+  const size_t each = host.bytes / slots.count;
+  if (slots.count > host.part.most_slots || home.slot_bytes > each ||
+      slots.count * home.file_slot_bytes > file_room) {
+    return {};
+  }
+  const ShortCodeNeeds needs = short_code_needs(host.part.short_codes, slots.size, slots.count);
+  home.short_slot_bytes = std::min(needs.slot_bytes, each - home.slot_bytes);
+  return {home};
+}
+
 }  // namespace pgexact

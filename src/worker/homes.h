@@ -29,6 +29,7 @@ struct Home {
   size_t slot_bytes;            // on the device
   size_t host_slot_bytes = 0;   // if the device reads the slots' codes from host memory
   size_t short_slot_bytes = 0;  // to keep free for short codes
+  size_t file_slot_bytes = 0;   // if the slots' codes are in a spill file
 };
 
 // The slots in order, spread over as many devices as is worthwhile. Empty unless all fit.
@@ -38,5 +39,10 @@ std::vector<Home> homes_on_devices(const SlotsToPlace& slots, std::span<const Ro
 // room for, and the host takes the rest. Empty if it cannot.
 std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Room> devices,
                                   const Room& host);
+
+// For slots that fit in no memory. The host keeps their codes in a file, and as much of short codes
+// as it has room for. Empty if it cannot keep even the rest of each slot, or the file is too large.
+std::vector<Home> spilled_home(const SlotsToPlace& slots, size_t device, const Room& host,
+                               size_t file_room);
 
 }  // namespace pgexact

@@ -22,13 +22,18 @@ std::vector<IndexParts::Part> IndexParts::parts() const {
 IndexParts::Part IndexParts::make_part(size_t first) const {
   Device& device = place_.device->device();
   ScanDevice& scans = device.scans();
-  std::unique_ptr<IndexPart> plain = place_.host != nullptr
-                                         ? scans.make_split_part(codec_, columns_, *place_.host)
-                                         : scans.make_part(codec_, columns_);
+  std::unique_ptr<IndexPart> plain;
+  if (place_.host != nullptr) {
+    plain = scans.make_split_part(codec_, columns_, *place_.host);
+  } else if (!place_.spill_folder.empty()) {
+    plain = scans.make_spilled_part(codec_, columns_, place_.spill_folder);
+  } else {
+    plain = scans.make_part(codec_, columns_);
+  }
   return {place_.device,
           {first, 0},
           std::make_shared<ShortCodedPart>(device, std::move(plain), codec_.row_size(),
-                                           scans.limits(codec_).short_codes, place_.has_reserve)};
+                                           scans.limits(codec_).short_codes, place_.reserve)};
 }
 
 void IndexParts::grow(size_t slots) {

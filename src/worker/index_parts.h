@@ -15,9 +15,10 @@ class IndexParts {
   // Where new slots go.
   struct Place {
     DeviceQueue* device;
-    size_t part_slots;         // the most that one part may have; a multiple of slot_group
-    Budget* host = nullptr;    // if the parts are to be split ones
-    bool has_reserve = false;  // as ShortCodedPart takes it
+    size_t part_slots;           // the most that one part may have; a multiple of slot_group
+    Budget* host = nullptr;      // if the parts are to be split ones
+    size_t reserve = 0;          // as ShortCodedPart takes it
+    std::string spill_folder{};  // if the parts' codes are to be in files
   };
 
   // The codec must outlive this, and so must the threads, which wait for devices.

@@ -50,6 +50,8 @@ Options parse_options(std::span<char* const> arguments) {
       options.host_memory = number(value) << 20;
     } else if (name == "--pinned-mb") {
       options.pinned_memory = number(value) << 20;
+    } else if (name == "--spill-dir") {
+      options.spill_directory = value;
     } else if (name == "--measured") {
       options.measured = value;
     } else if (name == "--data-dir") {

@@ -14,10 +14,11 @@ struct Options {
   size_t threads = 0;
   size_t device_memory = 0;
   size_t pinned_memory = 0;
-  std::vector<size_t> gpus{};    // by number; none: all
-  std::string measured{};        // a kind of device whose costs the launcher already has
-  std::string data_directory{};  // for --check
-  size_t host_memory = 0;        // of the cpu device beside GPUs
+  std::vector<size_t> gpus{};     // by number; none: all
+  std::string measured{};         // a kind of device whose costs the launcher already has
+  std::string data_directory{};   // for --check
+  size_t host_memory = 0;         // of the cpu device beside GPUs
+  std::string spill_directory{};  // for codes that fit in no memory; empty: none
 };
 
 // Throws std::invalid_argument.

@@ -25,7 +25,7 @@ ResidentIndex::ResidentIndex(const ipc::IndexState& state, std::span<DeviceQueue
       codec(make_codec(id.codec)),
       parts(*codec, columns(), waiters) {}
 
-void ResidentIndex::grow(std::span<const Home> wanted) {
+void ResidentIndex::grow(std::span<const Home> wanted, const std::string& spill_folder) {
   size_t slots = 0;
   for (const Home& home : wanted) slots += home.slots;
   std::unique_lock writing(tids_mutex);
@@ -38,7 +38,7 @@ void ResidentIndex::grow(std::span<const Home> wanted) {
       DeviceQueue* queue = queues[home.device];
       parts.move_on({queue, part_slots(queue->device(), *codec, home),
                      home.host_slot_bytes > 0 ? &queues.back()->device().memory() : nullptr,
-                     home.short_slot_bytes > 0});
+                     home.short_slot_bytes, home.file_slot_bytes > 0 ? spill_folder : ""});
       ++allocated_homes;
     }
     parts.grow(slots += home.slots);
@@ -49,6 +49,12 @@ size_t ResidentIndex::planned_slots() const {
   size_t slots = 0;
   for (const Home& home : homes) slots += home.slots;
   return slots;
+}
+
+size_t ResidentIndex::spilled_bytes() const {
+  size_t bytes = 0;
+  for (const Home& home : homes) bytes += home.slots * home.file_slot_bytes;
+  return bytes;
 }
 
 size_t ResidentIndex::slot_bytes_on(size_t device, Range slots) const {

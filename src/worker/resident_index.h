@@ -21,9 +21,10 @@ struct ResidentIndex {
   }
 
   // Allocates the slots of these homes, of which those before `allocated_homes` have parts.
-  void grow(std::span<const Home> wanted);
+  void grow(std::span<const Home> wanted, const std::string& spill_folder);
 
   size_t planned_slots() const;
+  size_t spilled_bytes() const;  // that it has in files, or will have
   // What it has allocated there, and what it has yet to.
   size_t bytes_on(size_t device) const;
   size_t promised_on(size_t device) const;

@@ -4,6 +4,8 @@
 
 #include <chrono>
 
+#include "util/spill_file.h"
+
 namespace pgexact {
 namespace {
 
@@ -13,6 +15,9 @@ using ipc::Outcome;
 constexpr double longest_wait = 0.02;
 // Loading costs more than a pass in the backend, so two indexes must not keep evicting each other.
 constexpr double recent_use = 2;
+// An index that has not been used for so long gives way to one that was spilled for its sake.
+constexpr double long_disuse = 60;
+constexpr double rest_after_disk_failure = 600;
 // An update takes as long as a search, so under a stream of writes they come no oftener than this.
 constexpr double update_interval = 0.003;
 // A part grows by a copy, during which its device does nothing else.
@@ -24,6 +29,11 @@ size_t capacity_for(size_t slots) {
   return round_up(slots + std::min(slots / 16, most_spare) + 1, slot_group);
 }
 
+SlotsToPlace slots_to_place(const ResidentIndex& index, size_t slots) {
+  return {slots, index.codec->row_size(), index.columns() * sizeof(uint64_t),
+          !index.id.codec.spans_slots()};
+}
+
 // 0 if there is no file, and empty if that is unknown.
 std::optional<int64_t> file_bytes(std::string_view path) {
   struct stat file {};
@@ -33,8 +43,11 @@ std::optional<int64_t> file_bytes(std::string_view path) {
 
 }  // namespace
 
-ResidentIndexes::ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host)
-    : device_count_(devices.size()), waiters_(devices.size() + (host != nullptr ? 1 : 0)) {
+ResidentIndexes::ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host,
+                                 std::string spill_folder)
+    : device_count_(devices.size()),
+      spill_folder_(std::move(spill_folder)),
+      waiters_(devices.size() + (host != nullptr ? 1 : 0)) {
   for (DeviceQueue& device : devices) queues_.push_back(&device);
   if (host != nullptr) queues_.push_back(host);
 }
@@ -121,28 +134,76 @@ bool ResidentIndexes::evict_for(size_t device, size_t bytes, List victims) {
   return true;
 }
 
+std::vector<Room> ResidentIndexes::rooms_for(const Index& index, const List& victims) const {
+  std::vector<Room> rooms;
+  for (size_t i = 0; i < queues_.size(); ++i) {
+    Device& device = queues_[i]->device();
+    rooms.push_back({room_on(i, victims), device.memory().limit(),
+                     device.scans().limits(*index.codec),
+                     size_t{device.kind() == "cpu" ? 4U : 192U} << 20});
+  }
+  return rooms;
+}
+
+// Whether a spilled index would do without its file if it were loaded again.
+bool ResidentIndexes::would_fit(const Index& index) const {
+  List victims = indexes_;
+  victims.remove_if([&](const auto& other) {
+    return other.get() != &index && other->idle.seconds() < long_disuse;
+  });
+  const std::vector<Room> rooms = rooms_for(index, victims);
+  return !homes_on_devices(slots_to_place(index, capacity_for(index.capacity)),
+                           std::span(rooms).first(device_count_))
+              .empty();
+}
+
+// The last resort. If it fails too, the reason is recorded.
+std::vector<Home> ResidentIndexes::spill(const Index& index, const SlotsToPlace& slots,
+                                         const Room& host) {
+  const auto refuse = [&](ipc::Shortage shortage) {
+    refusal_ = {shortage, index.id.database.oid, index.id.index};
+    since_refusal_ = {};
+    return std::vector<Home>();
+  };
+  const size_t device = queues_.size() - 1;
+  if (spilled_home(slots, device, host, SIZE_MAX).empty()) return refuse(ipc::Shortage::memory);
+  if (since_disk_failure_ && since_disk_failure_->seconds() < rest_after_disk_failure)
+    return refuse(ipc::Shortage::disk_failure);
+  const std::optional<size_t> file_room = SpillFile::room_in(spill_folder_);
+  if (!file_room) return refuse(ipc::Shortage::spill_folder);
+  const std::vector<Home> homes = spilled_home(slots, device, host, *file_room);
+  return homes.empty() ? refuse(ipc::Shortage::disk_space) : homes;
+}
+
+void ResidentIndexes::stop_spilling() {
+  const std::lock_guard lock(mutex_);
+  since_disk_failure_.emplace();
+  indexes_.remove_if([](const auto& index) { return index->spilled_bytes() > 0; });
+}
+
+ipc::Refusal ResidentIndexes::latest_refusal() {
+  const std::lock_guard lock(mutex_);
+  ipc::Refusal refusal = refusal_;
+  refusal.seconds_ago = since_refusal_.seconds();
+  return refusal;
+}
+
 // Adds homes for so many more slots. It evicts nothing unless that makes enough room.
 bool ResidentIndexes::place(Index& index, size_t slots, ipc::WhenFull when_full) {
-  const SlotsToPlace wanted{slots, index.codec->row_size(), index.columns() * sizeof(uint64_t),
-                            !index.id.codec.spans_slots()};
-  const auto rooms_without = [&](const List& victims) {
-    std::vector<Room> rooms;
-    for (size_t i = 0; i < queues_.size(); ++i) {
-      Device& device = queues_[i]->device();
-      rooms.push_back({room_on(i, victims), device.memory().limit(),
-                       device.scans().limits(*index.codec),
-                       size_t{device.kind() == "cpu" ? 4U : 192U} << 20});
-    }
-    return rooms;
-  };
-  std::vector<Room> rooms = rooms_without({});
+  const SlotsToPlace wanted = slots_to_place(index, slots);
+  std::vector<Room> rooms = rooms_for(index, {});
   std::vector<Home> homes = homes_on_devices(wanted, std::span(rooms).first(device_count_));
   if (homes.empty()) {
-    rooms = rooms_without(evictable(index, when_full));
+    rooms = rooms_for(index, evictable(index, when_full));
     const std::span<const Room> devices = std::span(rooms).first(device_count_);
     homes = homes_on_devices(wanted, devices);
     if (homes.empty() && queues_.size() > device_count_)
       homes = homes_with_host(wanted, devices, rooms.back());
+    if (homes.empty()) homes = spill(index, wanted, rooms.back());
+  }
+  if (!homes.empty() && refusal_.database == index.id.database.oid &&
+      refusal_.index == index.id.index) {
+    refusal_ = {};
   }
   std::vector<size_t> needed(queues_.size());
   for (const Home& home : homes) {
@@ -154,14 +215,15 @@ bool ResidentIndexes::place(Index& index, size_t slots, ipc::WhenFull when_full)
   return !homes.empty();
 }
 
-// Growing needs the old memory and the new at once.
+// Growing by a copy needs the old memory and the new at once.
 bool ResidentIndexes::extend_last_home(Index& index, size_t slots, ipc::WhenFull when_full) {
   Home& home = index.homes.back();
   const size_t count = home.slots + slots;
-  const size_t bytes = count * (home.slot_bytes + home.short_slot_bytes);
-  const size_t most = queues_[home.device]->device().scans().limits(*index.codec).most_slots;
+  const PartLimits limits = queues_[home.device]->device().scans().limits(*index.codec);
+  const size_t bytes =
+      (limits.grows_in_place() ? slots : count) * (home.slot_bytes + home.short_slot_bytes);
   const bool suits = index.id.codec.spans_slots()
-                         ? count <= most
+                         ? count <= limits.most_slots
                          : home.host_slot_bytes == 0 && bytes <= most_copied_bytes;
   // Slots that can start a part of their own evict nothing for the sake of a copy.
   if (!suits || !evict_for(home.device, bytes,
@@ -229,11 +291,16 @@ bool ResidentIndexes::evict_oldest(const DeviceQueue& device) {
 void ResidentIndexes::sweep() {
   std::unique_lock lock(mutex_);
   const List all = indexes_;
+  const auto is_spilled = [](const auto& index) { return index->spilled_bytes() > 0; };
+  const bool has_files = std::ranges::any_of(all, is_spilled);
   lock.unlock();
+  const bool lacks_disk = has_files && SpillFile::is_disk_nearly_full(spill_folder_);
   for (const std::shared_ptr<Index>& index : all) {
     const std::optional<int64_t> bytes = file_bytes(index->path.view());
     const std::lock_guard removing(mutex_);
     if (index->parts.lacks_memory()) index->may_improve = true;
+    if (is_spilled(index) && (lacks_disk || (!index->leased && would_fit(*index))))
+      indexes_.remove(index);
     if (!bytes) continue;
     if (*bytes == 0 || *bytes < std::exchange(index->file_bytes, *bytes)) indexes_.remove(index);
   }
@@ -275,7 +342,8 @@ std::vector<ipc::IndexStatus> ResidentIndexes::list(ipc::DatabaseId database) {
     listed.push_back({index->id.index, static_cast<uint32_t>(index->homes.front().device),
                       index->rows, bytes, index->idle.seconds(), index->scans, index->passes,
                       index->parts.short_code_bytes(), index->short_codes, cards,
-                      queues_.size() > device_count_ ? index->bytes_on(device_count_) : 0});
+                      queues_.size() > device_count_ ? index->bytes_on(device_count_) : 0,
+                      index->spilled_bytes()});
   }
   return listed;
 }
@@ -311,7 +379,7 @@ bool ResidentIndexes::Lease::reserve(size_t slots, ipc::WhenFull when_full) {
   const std::vector<Home> homes = index.homes;
   lock.unlock();
   try {
-    if (grown) index.grow(homes);
+    if (grown) index.grow(homes, owner_.spill_folder_);
   } catch (const std::bad_alloc&) {
     grown = false;
   }

@@ -44,8 +44,10 @@ class ResidentIndexes {
     uint64_t change = 0;             // the count that it has
   };
 
-  // `host`, if not null, takes what the devices have no kernel or no room for.
-  ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host);
+  // `host`, if not null, takes what the devices have no kernel or no room for. Codes that
+  // fit nowhere go to files in `spill_folder`, unless that is empty.
+  ResidentIndexes(std::list<DeviceQueue>& devices, DeviceQueue* host,
+                  std::string spill_folder = "");
 
   // Makes an empty resident index at first use. Waits briefly for another connection's update. An
   // index that is being written fast may be behind by up to `lag` changes.
@@ -63,12 +65,17 @@ class ResidentIndexes {
   // Makes room for a job by evicting the device's least recently used index, unless all are in use.
   bool evict_oldest(const DeviceQueue& device);
   // Evicts the indexes whose files were removed or cut, as DROP, REINDEX, TRUNCATE and VACUUM do.
-  // It also lets improve() try again where memory was lacking.
+  // It also evicts spilled ones if their disk is nearly full or they would now fit in memory, and
+  // lets improve() try again where memory was lacking.
   void sweep();
   // Takes a step towards short codes for an index that has changed. False if there was none to
   // take. One thread at a time may call this.
   bool improve();
 
+  // After a SpillFileError: evicts every spilled index, and spills none for a while.
+  void stop_spilling();
+
+  ipc::Refusal latest_refusal();
   std::vector<ipc::IndexStatus> list(ipc::DatabaseId database);
   DeviceQueue& emptiest_device();
 
@@ -80,14 +87,21 @@ class ResidentIndexes {
   List evictable(const Index& index, ipc::WhenFull when_full) const;
   size_t room_on(size_t device, const List& victims) const;
   bool evict_for(size_t device, size_t bytes, List victims);
+  std::vector<Room> rooms_for(const Index& index, const List& victims) const;
+  bool would_fit(const Index& index) const;
+  std::vector<Home> spill(const Index& index, const SlotsToPlace& slots, const Room& host);
   bool place(Index& index, size_t slots, ipc::WhenFull when_full);
   bool extend_last_home(Index& index, size_t slots, ipc::WhenFull when_full);
 
   std::vector<DeviceQueue*> queues_;  // the devices', and then the host's if there is one
   size_t device_count_;
+  std::string spill_folder_;
   ThreadPool waiters_;
   std::mutex mutex_;
   std::condition_variable lease_ended_;
+  ipc::Refusal refusal_;
+  Stopwatch since_refusal_;
+  std::optional<Stopwatch> since_disk_failure_;
   List indexes_;  // least recently used first
 };
 

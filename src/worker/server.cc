@@ -14,6 +14,7 @@
 #include "ipc/protocol.h"
 #include "ipc/socket.h"
 #include "util/host_limits.h"
+#include "util/spill_file.h"
 #include "worker/connection.h"
 #include "worker/worker.h"
 
@@ -45,6 +46,7 @@ void set_signal_handlers() {
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGABRT}) std::signal(signal, SIG_DFL);
   // The postmaster sends these to the launcher's whole process group.
   for (const int signal : {SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGPIPE}) std::signal(signal, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);  // so that a spill file past the size limit is only refused
 }
 
 void prepare_process() {
@@ -98,6 +100,9 @@ void repeat(Worker& worker, std::chrono::milliseconds pause, const std::function
     try {
       while (step()) {
       }
+    } catch (const SpillFileError& error) {
+      worker.resident_indexes().stop_spilling();
+      worker.note_error(error.what());
     } catch (const std::exception& error) {
       worker.note_error(error.what());
     }
@@ -107,7 +112,8 @@ void repeat(Worker& worker, std::chrono::milliseconds pause, const std::function
 [[noreturn]] void run(const Options& options, OpenedDevices opened, const ipc::Socket& launcher) {
   const size_t default_pinned = std::min(usable_memory() / 5, size_t{4} << 30);
   Worker worker(std::move(opened),
-                options.pinned_memory > 0 ? options.pinned_memory : default_pinned);
+                options.pinned_memory > 0 ? options.pinned_memory : default_pinned,
+                options.spill_directory);
   const std::string kind = worker.first_device().kind();
   if (kind != options.measured) worker.calibrate();
   set_signal_handlers();  // a driver's compiler may have set its own

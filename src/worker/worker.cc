@@ -13,11 +13,12 @@ std::list<DeviceQueue> queues_for(const Devices& devices) {
 
 }  // namespace
 
-Worker::Worker(OpenedDevices opened, size_t pinned_limit)
+Worker::Worker(OpenedDevices opened, size_t pinned_limit, std::string spill_folder)
     : devices_(std::move(opened.devices)),
       host_(std::move(opened.host)),
       queues_(queues_for(devices_)),
       host_queue_(host_ ? std::make_unique<DeviceQueue>(*host_) : nullptr),
+      indexes_(queues_, host_queue_.get(), std::move(spill_folder)),
       pinned_(pinned_limit) {
   const Device& first = first_device();
   const size_t others = devices_.size() - 1;
@@ -54,6 +55,7 @@ ipc::Status Worker::status() {
   lock.unlock();
   status.pinned_bytes = pinned_.used();
   status.connections = connections;
+  status.refusal = indexes_.latest_refusal();
   for (DeviceQueue& queue : queues_) {
     status.device_bytes += queue.device().memory().used();
     queue.add_counts(status.queue);

@@ -14,7 +14,7 @@ namespace pgexact {
 
 class Worker {
  public:
-  Worker(OpenedDevices opened, size_t pinned_limit);
+  Worker(OpenedDevices opened, size_t pinned_limit, std::string spill_folder = "");
 
   Device& first_device() const { return *devices_.front(); }
   // A cpu device, which takes whatever the others do not.
@@ -34,7 +34,7 @@ class Worker {
   std::unique_ptr<Device> host_;  // null if the devices are cpu ones
   std::list<DeviceQueue> queues_;
   std::unique_ptr<DeviceQueue> host_queue_;
-  ResidentIndexes indexes_{queues_, host_queue_.get()};
+  ResidentIndexes indexes_;
   Budget pinned_;
   std::mutex mutex_;
   ipc::Status status_{};  // without the live counts, which status() adds

@@ -126,6 +126,7 @@ def full_device(settings_for, device):
     """A device with room for two of three equal indexes, which were searched as a, b, a, c."""
     limit, rows, dims = ("8MB", 5000, 500) if device == "cpu" else ("64MB", 18_000, 1000)
     settings = settings_for(device) | {"pgexact.device_memory": limit, "pgexact.host_memory": "1MB"}
+    settings["pgexact.spill_directory"] = ""
     with Cluster(settings) as cluster, cluster.connect() as db:
         create_extensions(db)
         wait_for_worker(db)

@@ -133,6 +133,11 @@ class FaultyDevice final : public Device, ScanDevice, JoinDevice, GraphDevice {
     return std::make_unique<FaultyPart>(real_->scans().make_split_part(codec, columns, host),
                                         fault_);
   }
+  std::unique_ptr<IndexPart> make_spilled_part(const Codec& codec, size_t columns,
+                                               const std::string& folder) override {
+    return std::make_unique<FaultyPart>(real_->scans().make_spilled_part(codec, columns, folder),
+                                        fault_);
+  }
 
  private:
   std::unique_ptr<Device> real_;

@@ -33,6 +33,18 @@ TEST_CASE("an index spreads evenly, and only if it is large") {
   REQUIRE(homes_on_devices(slots_of(50'000'000), rooms).empty());
 }
 
+TEST_CASE("a spilled index keeps as much of its short codes as there is room for") {
+  const SlotsToPlace slots = slots_of(10'000'000);
+  const auto spilled = [&](size_t slot_room, size_t file_slot_room = 768) {
+    return spilled_home(slots, 0, gpu(slots.count * slot_room), slots.count * file_slot_room);
+  };
+  REQUIRE(spilled(700).at(0).short_slot_bytes == 276);
+  REQUIRE(spilled(200).at(0).short_slot_bytes == 200 - 24);
+  REQUIRE(spilled(24).at(0).file_slot_bytes == 768);
+  REQUIRE(spilled(23).empty());
+  REQUIRE(spilled(700, 767).empty());
+}
+
 TEST_CASE("a GPU that is too small keeps every row's short code before any int8 code") {
   const Room host = gpu(100 * gigabyte, false);
   const std::vector<Home> homes =

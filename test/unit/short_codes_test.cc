@@ -10,7 +10,6 @@
 #include "device/cpu/cpu_device.h"
 #include "device/short/short_coded_part.h"
 #include "support.h"
-#include "worker/resident_indexes.h"
 
 namespace pgexact::test {
 namespace {
@@ -233,6 +232,27 @@ TEST_CASE("short codes hold for rows that they fit closely, up to the widest") {
   }
 }
 
+TEST_CASE("a query's margin covers its rounding, against the row's codes that suffer most") {
+  constexpr size_t dims = 64;
+  const RowBuffer rows = make_rows(Kind::gaussian, {Element::float32, dims}, 48, 1);
+  const CodedRows coded(Metric::l2, rows.rows(), rows.rows(), layouts[1]);
+  const QueryCoding coding = coded.coder.query_coding();
+  const auto* rotated = static_cast<const float*>(rows.rows()[0].data);
+  std::array<int8_t, dims> codes{};
+  const ShortWeights weights =
+      code_query(OneThread(), coding, rotated, dot_product(rotated, rotated, dims), codes.data());
+  // Those codes are as long as the reach, and point the way that the rounding erred.
+  double lost = 0;
+  for (size_t s = 0, dim = 0; s < ShortLayout::sections; ++s) {
+    double squares = 0;
+    for (const size_t end = dim + coding.layout.dims.at(s); dim < end; ++dim)
+      squares += std::pow(
+          double{rotated[dim]} * coding.steps[dim] - double{weights.scales[s]} * codes.at(dim), 2);
+    lost += std::sqrt(squares) * coding.reaches.at(s);
+  }
+  REQUIRE(weights.margin > lost);
+}
+
 TEST_CASE("a pass over short codes gives the batches of the int8 codes, on every target") {
   const std::array<Range, 3> ranges{{{0, 1100}, {1152, 70}, {1280, 4700}}};
   const std::vector<uint32_t> mask(100, 0x9249'F00FU);
@@ -396,33 +416,6 @@ TEST_CASE("short codes that lacked memory come with no further write") {
   job = Budget::Share();
   part.improve();
   REQUIRE(part.search(usual_rows().rows()[5]).screened > 0);
-}
-
-TEST_CASE("a resident index that is only read gets its short codes once there is memory") {
-  constexpr size_t limit = size_t{64} << 20;
-  CpuDevice device(2, limit);
-  std::list<DeviceQueue> queues;
-  queues.emplace_back(device);
-  ResidentIndexes indexes(queues, nullptr);
-  const auto codec = int8_codec(Metric::l2, Part::dims);
-  ipc::IndexState state{{{1, 1}, 2, 3, codec->spec(), 0, 4}, 1, Part::first_rows, {}, {}};
-  state.path.assign("/proc/self/exe");  // a file that stays, so that no sweep evicts the index
-  const auto lease = indexes.find(state).lease;
-  REQUIRE(lease->reserve(state.slots, {}));
-  const Centre centre{Metric::l2, std::vector<double>(Part::dims)};
-  lease->write(numbers({0, state.slots}), encoded(*codec, centre, usual_rows().rows()).rows(),
-               std::vector<uint64_t>(state.slots));
-  lease->finish(1, state.slots);
-  const auto short_code_bytes = [&] {
-    indexes.sweep();
-    while (indexes.improve()) {
-    }
-    return indexes.list({1, 1}).at(0).short_code_bytes;
-  };
-  Budget::Share job = device.memory().take(limit / 4 * 3);
-  REQUIRE(short_code_bytes() == 0);
-  job = Budget::Share();
-  REQUIRE(short_code_bytes() > 0);
 }
 
 TEST_CASE("a request for a large batch leaves short codes to those merged with it", "[device]") {

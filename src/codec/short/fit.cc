@@ -102,7 +102,8 @@ Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool) {
 }
 
 std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t index_rows,
-                                          double survivor_cost, ThreadPool& pool) {
+                                          double survivor_cost, size_t most_row_bytes,
+                                          ThreadPool& pool) {
   const size_t dims = sample.size.code;
   const size_t count = std::min({dims, std::max<size_t>(512, dims / 2), ShortLayout::most_dims}) /
                        ShortLayout::unit_dims * ShortLayout::unit_dims;
@@ -119,7 +120,8 @@ std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t inde
   }
 
   const auto int8_bytes = static_cast<double>(sample.size.total());
-  const std::vector<ShortLayout> layouts = layouts_within(count, most_short_memory * int8_bytes);
+  const std::vector<ShortLayout> layouts = layouts_within(
+      count, std::min(most_short_memory * int8_bytes, static_cast<double>(most_row_bytes)));
   std::vector<double> costs(layouts.size());
   pool.run(layouts.size(), [&](size_t i) {
     costs[i] = static_cast<double>(row_bytes(layouts[i])) / int8_bytes +

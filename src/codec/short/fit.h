@@ -25,6 +25,7 @@ Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool);
 // The sample has short_sample_rows of the index's rows. Empty if short codes would not make its
 // searches quicker. A survivor's cost is in rows of an int8 pass.
 std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t index_rows,
-                                          double survivor_cost, ThreadPool& pool);
+                                          double survivor_cost, size_t most_row_bytes,
+                                          ThreadPool& pool);
 
 }  // namespace pgexact

@@ -4,6 +4,7 @@
 #include "device/cpu/cpu_sieve.h"
 #include "device/short/short_store.h"
 #include "util/growing_array.h"
+#include "util/spill_file.h"
 
 namespace pgexact {
 namespace {
@@ -17,13 +18,42 @@ constexpr size_t stretch_vectors = 8;
 constexpr size_t growth_slots = size_t{1} << 18;
 constexpr size_t prefetch_bytes = 2048;
 
+// A part's codes, in memory or in a file.
+class Codes {
+ public:
+  enum class Reads { in_order, scattered };
+
+  // An empty folder stands for memory.
+  explicit Codes(const std::string& folder) {
+    if (!folder.empty()) file_.emplace(folder);
+  }
+
+  bool takes_memory() const { return !file_; }
+  std::byte* data() const { return file_ ? file_->data() : memory_.data(); }
+  void grow(size_t bytes) { file_ ? file_->grow(bytes) : memory_.grow(bytes); }
+
+  // Calls a function that reads the codes, and throws SpillFileError if it may have read wrong
+  // ones.
+  template <class Read>
+  void read(Reads reads, const Read& function) {
+    if (file_) file_->expect_scattered_reads(reads == Reads::scattered);
+    function();
+    if (file_) file_->check();
+  }
+
+ private:
+  GrowingArray<std::byte> memory_;
+  std::optional<SpillFile> file_;
+};
+
 class CpuShortStore final : public ShortStore {
  public:
-  CpuShortStore(const ShortCoder& coder, const EncodedRows& rows, const CpuSieve& sieve,
-                ThreadPool& pool, Budget& memory)
+  CpuShortStore(const ShortCoder& coder, const EncodedRows& rows, Codes& int8_codes,
+                const CpuSieve& sieve, ThreadPool& pool, Budget& memory)
       : coder_(coder),
         block_bytes_(coder.layout().block_bytes()),
         rows_(rows),
+        int8_codes_(int8_codes),
         sieve_(sieve),
         pool_(pool),
         memory_(memory) {}
@@ -48,10 +78,12 @@ class CpuShortStore final : public ShortStore {
   ShortBatches scan(std::span<const ScanRequest> requests) override {
     // Merged requests share most of a pass's work.
     const size_t slots_per_row = 8 * std::min<size_t>(requests.size(), 3);
-    std::vector<Batch> batches =
-        sieve_.scan(requests, slots_per_row, [&](std::span<const ScanRequest> masked) {
-          return scan_short({coder_, rows_, codes_.data(), blocks_.data()}, masked, pool_);
-        });
+    std::vector<Batch> batches;
+    int8_codes_.read(Codes::Reads::scattered, [&] {
+      batches = sieve_.scan(requests, slots_per_row, [&](std::span<const ScanRequest> masked) {
+        return scan_short({coder_, rows_, codes_.data(), blocks_.data()}, masked, pool_);
+      });
+    });
     return {std::make_move_iterator(batches.begin()), std::make_move_iterator(batches.end())};
   }
 
@@ -59,6 +91,7 @@ class CpuShortStore final : public ShortStore {
   const ShortCoder& coder_;
   size_t block_bytes_;
   const EncodedRows& rows_;
+  Codes& int8_codes_;
   const CpuSieve& sieve_;
   ThreadPool& pool_;
   Budget& memory_;
@@ -69,16 +102,19 @@ class CpuShortStore final : public ShortStore {
 
 class CpuPart final : public IndexPart {
  public:
-  CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec, size_t columns)
+  CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec, size_t columns,
+          const std::string& folder)
       : pool_(pool),
         memory_(memory),
         codec_(codec),
         size_(codec.row_size()),
+        codes_(folder),
         rows_{size_},
         sieve_(codec, rows_, columns, pool) {}
 
   void grow(size_t slots) override {
-    memory_.raise(share_, slots * (size_.total() + sieve_.slot_bytes()));
+    memory_.raise(share_, slots * ((codes_.takes_memory() ? size_.total() : size_.header) +
+                                   sieve_.slot_bytes()));
     sieve_.grow(slots);
     // The view follows each array at once, since growing the next may fail.
     headers_.grow(slots * size_.header);
@@ -93,7 +129,9 @@ class CpuPart final : public IndexPart {
   }
 
   void read(std::span<const uint32_t> slots, RowSpace out) override {
-    for_each_row(slots.size(), [&](size_t i) { out.from(i).store(rows_.slice({slots[i], 1})); });
+    codes_.read(Codes::Reads::in_order, [&] {
+      for_each_row(slots.size(), [&](size_t i) { out.from(i).store(rows_.slice({slots[i], 1})); });
+    });
   }
 
   void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
@@ -105,13 +143,17 @@ class CpuPart final : public IndexPart {
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     const size_t slots_per_row = requests.size() == 1 ? 2 : 4;
-    // The sieve knows only a row's first slot, so it must leave longer rows to the pass.
-    return sieve_.scan(requests, codec_.spec().spans_slots() ? max_slots : slots_per_row,
-                       [&](std::span<const ScanRequest> masked) { return scan_rows(masked); });
+    std::vector<Batch> batches;
+    codes_.read(Codes::Reads::in_order, [&] {
+      // The sieve knows only a row's first slot, so it must leave longer rows to the pass.
+      batches = sieve_.scan(requests, codec_.spec().spans_slots() ? max_slots : slots_per_row,
+                            [&](std::span<const ScanRequest> masked) { return scan_rows(masked); });
+    });
+    return batches;
   }
 
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
-    return std::make_unique<CpuShortStore>(coder, rows_, sieve_, pool_, memory_);
+    return std::make_unique<CpuShortStore>(coder, rows_, codes_, sieve_, pool_, memory_);
   }
 
  private:
@@ -182,7 +224,7 @@ class CpuPart final : public IndexPart {
   RowSize size_;
   Budget::Share share_;
   GrowingArray<std::byte> headers_;
-  GrowingArray<std::byte> codes_;
+  Codes codes_;
   EncodedRows rows_;  // all of them
   CpuSieve sieve_;
 };
@@ -197,7 +239,11 @@ class CpuScans final : public ScanDevice {
             growth_slots};
   }
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
-    return std::make_unique<CpuPart>(pool_, memory_, codec, columns);
+    return std::make_unique<CpuPart>(pool_, memory_, codec, columns, "");
+  }
+  std::unique_ptr<IndexPart> make_spilled_part(const Codec& codec, size_t columns,
+                                               const std::string& folder) override {
+    return std::make_unique<CpuPart>(pool_, memory_, codec, columns, folder);
   }
 
  private:

@@ -33,7 +33,16 @@ ShortCodeNeeds short_code_needs(ShortCodeTerms terms, RowSize size, size_t slots
 // Short codes must not crowd out an index or a job, so unless memory was kept for them, they leave
 // a quarter of it free.
 bool ShortCodedPart::has_room(size_t bytes) const {
-  return device_.memory().used() + bytes <= device_.memory().limit() / 4 * (has_reserve_ ? 4 : 3);
+  return device_.memory().used() + bytes <= device_.memory().limit() / 4 * (reserve_ > 0 ? 4 : 3);
+}
+
+// For a new fit or its codes. The old codes make way only once they have stopped serving.
+bool ShortCodedPart::make_room(size_t bytes) {
+  if (!has_room(bytes) && failures_ == most_failures) {
+    working_.reset();
+    complete_bytes_ = 0;
+  }
+  return has_room(bytes);
 }
 
 // The coder is kept, so that the codes can come back without a fit.
@@ -155,16 +164,17 @@ std::function<void()> ShortCodedPart::begin_fit() {
     return nullptr;
   }
   is_fit_due_ = true;  // until one has ended well
-  if (!has_room(short_fit_bytes(size_.code))) throw OutOfDeviceMemory();
+  if (!make_room(short_fit_bytes(size_.code))) throw OutOfDeviceMemory();
   const auto scratch =
       std::make_shared<Budget::Share>(device_.memory().take(short_fit_bytes(size_.code)));
   const auto sample = std::make_shared<EncodedBuffer>(size_, short_sample_rows);
   plain_->read(sample_slots(rows), sample->space());
   fit_ = std::make_shared<Fit>();
-  return [scratch, sample, rows, cost = terms_.survivor_cost, out = fit_,
+  return [scratch, sample, rows, cost = terms_.survivor_cost,
+          most_bytes = reserve_ > 0 ? reserve_ : SIZE_MAX, out = fit_,
           &pool = device_.joins().threads()] {
     const Budget::Share held = std::move(*scratch);
-    out->coder = fit_short_coder(sample->rows(), rows, cost, pool);
+    out->coder = fit_short_coder(sample->rows(), rows, cost, most_bytes, pool);
     out->done = true;
   };
 }
@@ -181,10 +191,7 @@ void ShortCodedPart::end_fit(Fit& fit) {
 }
 
 void ShortCodedPart::make_next() try {
-  const size_t bytes = ShortCodes::bytes(*waiting_coder_, used_.size());
-  // With no room for both, the old codes make way only once they have stopped serving.
-  if (!has_room(bytes) && working_ && failures_ == most_failures) drop(working_);
-  lacks_memory_ = !has_room(bytes);
+  lacks_memory_ = !make_room(ShortCodes::bytes(*waiting_coder_, used_.size()));
   if (lacks_memory_) return;
   const auto codes = std::make_shared<ShortCodes>(*plain_, size_, waiting_coder_);
   codes->grow(used_.size());

@@ -19,14 +19,11 @@ ShortCodeNeeds short_code_needs(ShortCodeTerms terms, RowSize size, size_t slots
 
 class ShortCodedPart final : public IndexPart {
  public:
-  // `plain` is an empty part of the device. `has_reserve` says that memory is kept free for them.
+  // `plain` is an empty part of the device. `reserve` is the memory that is kept free for a slot's
+  // short code, which then takes no more; or else 0.
   ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size,
-                 ShortCodeTerms terms, bool has_reserve = false)
-      : device_(device),
-        plain_(std::move(plain)),
-        size_(size),
-        terms_(terms),
-        has_reserve_(has_reserve) {}
+                 ShortCodeTerms terms, size_t reserve = 0)
+      : device_(device), plain_(std::move(plain)), size_(size), terms_(terms), reserve_(reserve) {}
 
   void grow(size_t slots) override;
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override;
@@ -59,6 +56,7 @@ class ShortCodedPart final : public IndexPart {
   };
 
   bool has_room(size_t bytes) const;
+  bool make_room(size_t bytes);
   template <class Change>
   void change_codes(const Change& change);
   std::function<void()> next_step();
@@ -75,7 +73,7 @@ class ShortCodedPart final : public IndexPart {
   std::unique_ptr<IndexPart> plain_;
   RowSize size_;
   ShortCodeTerms terms_;
-  bool has_reserve_;
+  size_t reserve_;
   std::vector<uint16_t> used_;    // by block: a bit for each slot that has a row
   std::vector<bool> is_written_;  // by block
 

@@ -21,6 +21,7 @@ namespace {
 int device = 0;
 char* worker_path = nullptr;
 char* cards = nullptr;
+char* spill_directory = nullptr;
 int threads = 0;
 int device_memory_mb = 0;
 int host_memory_mb = 0;
@@ -82,6 +83,11 @@ void define() {
              host_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
   define_int("pgexact.pinned_memory", "Limits the worker's pinned host memory; 0 is automatic.",
              pinned_memory_mb, 0, INT_MAX, PGC_SIGHUP, GUC_UNIT_MB);
+  DefineCustomStringVariable("pgexact.spill_directory",
+                             "Names the folder for indexes that do not fit in the worker's memory.",
+                             "It is relative to the data directory. Empty leaves them to backends.",
+                             &spill_directory, ".", PGC_SIGHUP, GUC_SUPERUSER_ONLY, nullptr,
+                             nullptr, nullptr);
   MarkGUCPrefixReserved("pgexact");
 }
 
@@ -93,6 +99,7 @@ std::vector<std::string> worker_command() {
           "--threads=" + std::to_string(threads),
           "--device-mb=" + std::to_string(device_memory_mb),
           "--host-mb=" + std::to_string(host_memory_mb),
+          std::string("--spill-dir=") + spill_directory,
           "--pinned-mb=" + std::to_string(pinned_memory_mb)};
 }
 

@@ -1,0 +1,110 @@
+// Resident indexes when memory is short.
+#include "worker/resident_indexes.h"
+
+#include <filesystem>
+#include <numeric>
+
+#include "device/cpu/cpu_device.h"
+#include "support.h"
+
+namespace pgexact::test {
+namespace {
+
+// A cpu device, and indexes whose rows vary along few axes.
+class SmallWorker {
+  std::list<DeviceQueue> queues_;
+
+ public:
+  static constexpr size_t dims = 128;
+
+  explicit SmallWorker(size_t memory)
+      : device(2, memory),
+        indexes(with_device(), nullptr, std::filesystem::temp_directory_path()) {}
+
+  void load(uint32_t oid, const Rows& rows) {
+    const EncodedBuffer codes = encoded(*codec_, centre_, rows);
+    const auto lease = indexes.find(state_of(oid, rows)).lease;
+    REQUIRE((lease && lease->reserve(rows.count, {})));
+    std::vector<uint32_t> slots(rows.count);
+    std::iota(slots.begin(), slots.end(), 0);
+    lease->write(slots, codes.rows(), std::vector<uint64_t>(rows.count));
+    lease->finish(1, rows.count);
+  }
+
+  // A search for one of the rows.
+  Batch search(uint32_t oid, const Rows& rows, size_t row) {
+    std::vector<std::byte> query;
+    codec_->append_query(centre_, rows[row], query);
+    const Range all{0, rows.count};
+    const std::array requests{ScanRequest{{&all, 1}, query, 0, 10}};
+    return indexes.scan(*indexes.find(state_of(oid, rows)).index, requests, [] {}).batches.at(0);
+  }
+
+  // After the background's work.
+  std::vector<ipc::IndexStatus> settled() {
+    indexes.sweep();
+    while (indexes.improve()) {
+    }
+    return indexes.list({1, 1});
+  }
+
+  CpuDevice device;
+  ResidentIndexes indexes;
+
+ private:
+  std::list<DeviceQueue>& with_device() {
+    queues_.emplace_back(device);
+    return queues_;
+  }
+
+  ipc::IndexState state_of(uint32_t oid, const Rows& rows) const {
+    ipc::IndexState state{{{1, 1}, oid, oid, codec_->spec(), 0, 4}, 1, rows.count, {}, {}};
+    // A file that stays, so that no sweep evicts the index; by another name for each.
+    state.path.assign(std::string(oid, '/') + "proc/self/exe");
+    return state;
+  }
+
+  std::unique_ptr<const Codec> codec_ = int8_codec(Metric::l2, dims);
+  Centre centre_{Metric::l2, std::vector<double>(dims)};
+};
+
+}  // namespace
+
+TEST_CASE("an index that is only read gets its short codes once there is memory", "[worker]") {
+  constexpr size_t limit = size_t{64} << 20;
+  SmallWorker worker(limit);
+  worker.load(1, structured_rows(20'480, SmallWorker::dims, 0, 1).rows());
+  Budget::Share job = worker.device.memory().take(limit / 4 * 3);
+  REQUIRE(worker.settled().at(0).short_code_bytes == 0);
+  job = Budget::Share();
+  REQUIRE(worker.settled().at(0).short_code_bytes > 0);
+}
+
+TEST_CASE("an index that is larger than the memory is searched by its short codes", "[worker]") {
+  constexpr size_t limit = size_t{22} << 20;
+  SmallWorker worker(limit);
+  const RowBuffer rows = structured_rows(300'032, SmallWorker::dims, 0, 1);
+  worker.load(1, rows.rows());
+  REQUIRE(worker.settled().at(0).spilled_bytes > limit / 2 * 3);
+  for (const size_t row : {0, 150'000, 300'031}) {
+    const Batch batch = worker.search(1, rows.rows(), row);
+    REQUIRE(slot_of(std::ranges::min(batch.candidates)) == row);
+    REQUIRE(batch.short_codes.share() < 0.1);
+  }
+}
+
+TEST_CASE("an index that was spilled for another's sake is loaded anew once that has gone",
+          "[worker]") {
+  SmallWorker worker(size_t{2} << 20);
+  const RowBuffer rows = structured_rows(8192, SmallWorker::dims, 0, 1);
+  worker.load(1, rows.rows());
+  worker.load(2, rows.rows());
+  const std::vector<ipc::IndexStatus> both = worker.settled();
+  REQUIRE((both.size() == 2 && both[0].spilled_bytes == 0 && both[1].spilled_bytes > 0));
+  worker.indexes.evict(1, 1);
+  REQUIRE(worker.settled().empty());
+  worker.load(2, rows.rows());
+  REQUIRE(worker.settled().at(0).spilled_bytes == 0);
+}
+
+}  // namespace pgexact::test
