@@ -58,7 +58,7 @@ class Cluster:
         self.folder = Path(tempfile.mkdtemp(prefix="pgexact-"))
         self.data = self.folder / data_name
         self._wrapper, self._before_exec = wrapper, before_exec
-        self.log = self.folder / "log"
+        self.log, self._log_bytes_read = self.folder / "log", 0
         self.settings = dict(settings or {})
         self.port = self.settings.get("port", 5432)
         self.server: subprocess.Popen[bytes] | None = None
@@ -140,6 +140,14 @@ class Cluster:
         if done.returncode != 0:
             raise RuntimeError(f"{name} failed: {done.stdout}{done.stderr}")
         return done.stdout
+
+    def unread_log(self) -> str:
+        """What the server has logged since the last call."""
+        with open(self.log, "rb") as log:
+            log.seek(self._log_bytes_read)
+            text = log.read()
+        self._log_bytes_read += len(text)
+        return text.decode(errors="replace")
 
     def environment(self) -> dict[str, str]:
         """This process's, with nothing that could lead a client to another server."""

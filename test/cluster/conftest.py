@@ -17,6 +17,7 @@ from harness.cluster import (
     has_pgvector,
     program,
     wait_for_worker,
+    wait_until,
     with_worker,
 )
 from reference import assert_no_trouble
@@ -141,8 +142,11 @@ def fresh_database(cluster):
                 wait_for_worker(db)
             db.run("SELECT pgexact_stats_reset()")
             yield db
-        admin.run(f"DROP DATABASE {name} (FORCE)")
-    assert_no_trouble(cluster)
+        try:
+            admin.run(f"DROP DATABASE {name} (FORCE)")
+        finally:
+            wait_until(cluster.accepts_connections, "the server, if it has crashed")
+            assert_no_trouble(cluster)
 
 
 @pytest.fixture(params=["backend", *DEVICES])

@@ -56,10 +56,13 @@ def calls(db, operation):
 
 
 def assert_no_trouble(cluster):
-    """The log tells of no restart, no sanitizer's report and no resource left behind."""
+    """The log tells of no restart, no sanitizer's report and no resource left behind.
+
+    Each line is judged once, so that a crash in a shared cluster fails only its own test.
+    """
     warning = "WARNING: .*(?:leak|not closed|still|chunk|alloc set).*"
     trouble = f"reinitializing|Sanitizer.*|runtime error.*|{warning}"
-    assert re.findall(trouble, cluster.log.read_text()) == []
+    assert re.findall(trouble, cluster.unread_log()) == []
 
 
 def reload(db, name, value):
