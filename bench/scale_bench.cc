@@ -53,7 +53,7 @@ class LargeIndex {
       requests.push_back({{&all_, 1}, codes[i], 0, 64, {}, least_short_batch});
     }
     std::vector<Candidate> nearest;
-    for (Batch& batch : indexes_.scan(*index_, requests).batches) {
+    for (Batch& batch : indexes_.scan(*index_, requests, [] {}).batches) {
       counts += batch.short_codes;
       std::ranges::sort(batch.candidates);
       std::copy_n(batch.candidates.begin(), least_short_batch, std::back_inserter(nearest));
