@@ -73,7 +73,8 @@ find_library(HIGHWAY_LIBRARY hwy REQUIRED)
 find_path(BOOST_INCLUDE_DIR boost/interprocess/mapped_region.hpp REQUIRED)
 
 # What the backend and the worker share. It links no GPU library.
-add_folders(pgexact_core util simd vector search codec graph format device/cpu device/short jobs cost ipc)
+add_folders(pgexact_core util simd vector search codec graph format device/cpu device/short device/gpu
+            jobs cost ipc)
 target_include_directories(pgexact_core SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR} ${BOOST_INCLUDE_DIR})
 target_link_libraries(pgexact_core PUBLIC Threads::Threads PRIVATE ${HIGHWAY_LIBRARY})
 # The kernels keep vectors in arrays, so SVE needs one known width. It is 256 bits, since at 128 SVE

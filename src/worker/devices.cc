@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "device/cpu/cpu_device.h"
-#include "device/gpu_choice.h"
+#include "device/gpu/gpu_choice.h"
 #include "util/host_limits.h"
 #include "worker/proof.h"
 

@@ -1,12 +1,11 @@
 // The cuda device's joins.
 #include <array>
-#include <deque>
-#include <mutex>
 
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/join_kernels.h"
 #include "device/cuda/layout.h"
 #include "device/cuda/resources.h"
+#include "device/gpu/job_streams.h"
 
 namespace pgexact::cuda {
 namespace {
@@ -26,61 +25,20 @@ struct Scratch {
   DeviceArray<uint32_t> ends;
 };
 
-struct JobStream : Stream, Scratch {
-  JobStream(int ordinal, Budget& memory) : Stream(ordinal, memory, Priority::low) {}
-
-  std::mutex turn;
-};
-
-// The streams that all jobs share. A call takes one for itself, and leaves nothing queued on it, so
-// one call's copies overlap another's kernels.
-class JobStreams {
- public:
-  static constexpr size_t count = 8;
-
-  struct Turn {
-    std::unique_lock<std::mutex> lock;
-    JobStream& stream;
-  };
-
-  JobStreams(int ordinal, Budget& memory) {
-    for (size_t i = 0; i < count; ++i) streams_.emplace_back(ordinal, memory);
-  }
-
-  Turn take() {
-    for (JobStream& stream : streams_) {
-      if (std::unique_lock lock(stream.turn, std::try_to_lock); lock)
-        return {std::move(lock), stream};
-    }
-    JobStream& stream = streams_[next_++ % count];
-    return {std::unique_lock(stream.turn), stream};
-  }
-
-  // The scratch memory is freed when the last block is dropped.
-  void add_block() { ++blocks_; }
-  void drop_block() {
-    if (--blocks_ > 0) return;
-    for (JobStream& stream : streams_) {
-      const std::lock_guard lock(stream.turn);
-      static_cast<Scratch&>(stream) = {};
-    }
-  }
-
- private:
-  std::deque<JobStream> streams_;
-  std::atomic<size_t> next_ = 0;
-  std::atomic<size_t> blocks_ = 0;
-};
+constexpr size_t job_streams = 8;
+using Streams = JobStreams<Stream, Scratch>;
+using JobStream = Streams::JobStream;
 
 class CudaBlock final : public VectorBlock {
  public:
-  CudaBlock(JobStreams& streams, const BlockSpec& spec)
+  CudaBlock(Streams& streams, const BlockSpec& spec)
       : streams_(streams),
         side_(spec.side),
         shape_(spec.shape),
         code_dims_(round_up(shape_.dims, chunk_dims)),
-        host_cells_(spec.cells) {
-    const auto [lock, stream] = streams_.take();
+        host_cells_(spec.cells),
+        user_(streams) {
+    const auto [lock, stream] = streams_.borrow();
     const size_t rows = spec.cells;
     values_.reserve(stream, rows * shape_.row_bytes());
     if (shape_.element == Element::sparse) cells_.reserve(stream, rows);
@@ -91,14 +49,11 @@ class CudaBlock final : public VectorBlock {
       coefficients_.reserve(stream, rows);
     }
     stream.finish();
-    streams_.add_block();
   }
-
-  ~CudaBlock() override { streams_.drop_block(); }
 
   void write(size_t first, const Rows& rows, const Coding* coding,
              std::span<CodeStats> out) override {
-    const auto [lock, stream] = streams_.take();
+    const auto [lock, stream] = streams_.borrow();
     size_t first_cell = first;
     if (shape_.element == Element::sparse) {
       const std::span<const size_t> cells = host_cells_.place(first, rows);
@@ -111,20 +66,20 @@ class CudaBlock final : public VectorBlock {
   }
 
   void read(Range rows, std::byte* out) override {
-    const auto [lock, stream] = streams_.take();
+    const auto [lock, stream] = streams_.borrow();
     stream.download(std::span(out, rows.count * shape_.row_bytes()),
                     values_.data() + rows.first * shape_.row_bytes());
     stream.finish();
   }
 
   void encode(Range rows, const Coding& coding, std::span<CodeStats> out) override {
-    const auto [lock, stream] = streams_.take();
+    const auto [lock, stream] = streams_.borrow();
     queue_encoding(stream, rows, coding, out);
     stream.finish();
   }
 
   void set_coefficients(size_t first, std::span<const RowCoefficients> coefficients) override {
-    const auto [lock, stream] = streams_.take();
+    const auto [lock, stream] = streams_.borrow();
     stream.upload(coefficients_.data() + first, coefficients);
     stream.finish();
   }
@@ -154,7 +109,7 @@ class CudaBlock final : public VectorBlock {
     stream.download(out, task.out);
   }
 
-  JobStreams& streams_;
+  Streams& streams_;
   Side side_;
   Shape shape_;
   size_t code_dims_;
@@ -163,6 +118,7 @@ class CudaBlock final : public VectorBlock {
   DeviceArray<std::byte> values_;
   DeviceArray<int8_t> codes_;
   DeviceArray<RowCoefficients> coefficients_;
+  Streams::User user_;
 };
 
 PairsView view_of(const Pairs& pairs) {
@@ -183,11 +139,11 @@ class CudaJoins final : public JoinDevice {
         is_hopper_(attribute(ordinal, cudaDevAttrComputeCapabilityMajor) == 9),
         memory_(memory),
         threads_(threads),
-        jobs_(ordinal, memory) {}
+        jobs_(job_streams, ordinal, memory, Priority::low) {}
 
   SliceLimits limits() const override {
     return {85 * query_multiple, processors_ << 32, processors_ << 25,
-            slice_matches(memory_, JobStreams::count), JobStreams::count};
+            slice_matches(memory_, job_streams), job_streams};
   }
 
   ProjectionCosts projection_costs() const override {
@@ -203,7 +159,7 @@ class CudaJoins final : public JoinDevice {
   std::optional<Effort> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
                               std::span<const double> cutoffs, const Nearest& /*nearest*/,
                               std::vector<Match>& out) override {
-    const auto [lock, stream] = jobs_.take();
+    const auto [lock, stream] = jobs_.borrow();
     const PairsView view = view_of(pairs);
     const size_t capacity = std::min(limits().matches, pairs.queries.count * pairs.rows.count);
     std::array<unsigned long long, 2> counts{};
@@ -243,14 +199,14 @@ class CudaJoins final : public JoinDevice {
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {
-    const auto [lock, stream] = jobs_.take();
+    const auto [lock, stream] = jobs_.borrow();
     launch_dense(stream.get(), view_of(pairs), stream.sums.reserve(stream, out.size()));
     stream.download(out, stream.sums.data());
     stream.finish();
   }
 
   void add_rows(const VectorBlock& block, const Groups& groups, std::span<double> sums) override {
-    const auto [lock, stream] = jobs_.take();
+    const auto [lock, stream] = jobs_.borrow();
     launch_add_rows(stream.get(), static_cast<const CudaBlock&>(block).view(),
                     {{stream.members.assign(stream, groups.members), groups.members.size()},
                      {stream.ends.assign(stream, groups.ends), groups.ends.size()}},
@@ -264,7 +220,7 @@ class CudaJoins final : public JoinDevice {
   bool is_hopper_;
   Budget& memory_;
   ThreadPool& threads_;
-  JobStreams jobs_;
+  Streams jobs_;
 };
 
 }  // namespace

@@ -2,20 +2,20 @@
 #include <bit>
 #include <numeric>
 
-#include "codec/tokens/token_codec.h"
+#include "codec/int8/int8_codec.h"
 #include "device/cuda/cuda_device.h"
 #include "device/cuda/layout.h"
 #include "device/cuda/scan_stream.h"
-#include "device/short/seeded_pass.h"
+#include "device/gpu/gpu_part.h"
+#include "device/gpu/seeded_pass.h"
 
 namespace pgexact::cuda {
 namespace {
 
-// Limits the pinned memory for a pass's results.
-constexpr size_t max_pass_candidates = 2 * max_batch;
-// Codes × queries in one launch of such a pass, so that it ends within milliseconds.
+// Codes × queries in one launch without tensor cores, so that it ends within milliseconds.
 constexpr size_t most_plain_bytes = size_t{8} << 30;
 
+// Whether the codec's passes do without tensor cores.
 bool is_plain(const CodecSpec& spec) {
   return spec.kind != CodecKind::int8 && spec.kind != CodecKind::tokens;
 }
@@ -24,11 +24,12 @@ size_t padded_code_bytes(const CodecSpec& spec) {
   return round_up(spec.row_size().code, is_plain(spec) ? plain_chunk : chunk_dims);
 }
 
-class CudaPart final : public IndexPart {
+class CudaPart final : public GpuPart {
  public:
   // With `host`, the codes are in host memory.
   CudaPart(ScanStream& stream, const Codec& codec, size_t columns, Budget* host)
-      : stream_(stream),
+      : GpuPart(codec.spec()),
+        stream_(stream),
         host_(host),
         codec_(codec),
         size_(codec.row_size()),
@@ -94,36 +95,34 @@ class CudaPart final : public IndexPart {
     stream_.finish();
   }
 
-  std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    std::vector<Batch> batches;
-    // A pass without tensor cores takes as long for each query as it does for the first.
-    const size_t widest = view_.is_plain ? most_plain_bytes / (slots_ * code_dims_ + 1) : SIZE_MAX;
-    for (size_t most = std::clamp<size_t>(widest, 1, max_pass_queries); !requests.empty();) {
-      if (!batches.empty()) requests[0].turn->yield_if_over();
-      size_t count = 1;
-      for (size_t candidates = 2 * requests[0].wanted; count < std::min(most, requests.size());
-           ++count) {
-        candidates += 2 * requests[count].wanted;
-        if (candidates > max_pass_candidates) break;
-      }
-      try {
-        const Pass pass = bound(requests.first(count), most);
-        select(pass, requests, batches);
-        requests = requests.subspan(pass.queries);
-      } catch (const OutOfDeviceMemory&) {
-        // The bounds take four bytes a slot for each query, so a narrower pass may fit.
-        most = (codec_.spec().has_tokens() ? most : count) / 2;
-        if (most == 0) throw;
-      }
-    }
-    return batches;
-  }
-
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
     return cuda::make_short_store(stream_, view_, coder);
   }
 
  private:
+  // A pass without tensor cores takes as long for each query as it does for the first.
+  size_t most_vectors() const override {
+    const size_t widest = view_.is_plain ? most_plain_bytes / (slots_ * code_dims_ + 1) : SIZE_MAX;
+    return std::clamp<size_t>(widest, 1, max_pass_queries);
+  }
+
+  std::vector<Batch> scan_rows(std::span<const ScanRequest> requests) override {
+    return select(view_.is_plain ? bound_plain(requests) : bound_rows(requests), requests);
+  }
+
+  Batch scan_documents(const ScanRequest& request, size_t most_tokens) override {
+    float* sums = stream_.row_sums.reserve(stream_, slots_);
+    for_each_token_run(request, size_.code, most_tokens, stream_.row_sums,
+                       [&](std::span<const ScanRequest> tokens, size_t first, size_t all) {
+                         const Pass run = bound_rows(tokens);
+                         launch_add_tokens(stream_.get(), run, first, all, sums);
+                         stream_.finish();  // the next run writes the same pinned memory
+                       });
+    const Pass pass = prepare({&request, 1});
+    launch_document_bounds(stream_.get(), pass, sums);
+    return std::move(select(pass, {&request, 1})[0]);
+  }
+
   Pass prepare(std::span<const ScanRequest> requests) {
     const size_t count = requests.size();
     Pass pass{stream_.stage(view_, requests)};
@@ -143,12 +142,6 @@ class CudaPart final : public IndexPart {
     pass.minima = stream_.minima.reserve(stream_, std::bit_ceil(count) * slots_ / slot_group);
     pass.chosen = stream_.chosen.reserve(stream_, std::bit_ceil(room));
     return pass;
-  }
-
-  // It may take fewer of the requests.
-  Pass bound(std::span<const ScanRequest> requests, size_t width) {
-    if (codec_.spec().has_tokens()) return bound_documents(requests[0], width);
-    return view_.is_plain ? bound_plain(requests) : bound_rows(requests);
   }
 
   Pass bound_plain(std::span<const ScanRequest> requests) {
@@ -177,26 +170,10 @@ class CudaPart final : public IndexPart {
     return pass;
   }
 
-  // The query's tokens go through the pass `width` at a time.
-  Pass bound_documents(const ScanRequest& request, size_t width) {
-    const TokenRequests requests(request, size_.code);
-    const std::span<const ScanRequest> tokens = requests.all();
-    float* sums = stream_.row_sums.reserve(stream_, slots_);
-    for (size_t done = 0; done < tokens.size(); done += width) {
-      if (done > 0) request.turn->yield_if_over(stream_.row_sums);
-      const Pass round = bound_rows(tokens.subspan(done, std::min(width, tokens.size() - done)));
-      launch_add_tokens(stream_.get(), round, done, tokens.size(), sums);
-      stream_.finish();  // the next round writes the same pinned memory
-    }
-    const Pass pass = prepare({&request, 1});
-    launch_document_bounds(stream_.get(), pass, sums);
-    return pass;
-  }
-
-  void select(const Pass& pass, std::span<const ScanRequest> requests,
-              std::vector<Batch>& batches) {
+  std::vector<Batch> select(const Pass& pass, std::span<const ScanRequest> requests) {
     launch_select(stream_.get(), pass);
     stream_.finish();
+    std::vector<Batch> batches;
     for (size_t i = 0; i < pass.queries; ++i) {
       const Candidate* found = pass.out + pass.host_queries[i].out_offset;
       batches.push_back({{found, found + pass.results[i].count},
@@ -204,6 +181,7 @@ class CudaPart final : public IndexPart {
                          {},
                          stream_.kept_by(requests[i], i)});
     }
+    return batches;
   }
 
   ScanStream& stream_;
@@ -262,7 +240,7 @@ PassInput ScanStream::stage(const PartView& part, std::span<const ScanRequest> r
       std::ranges::copy(query.codes, codes + (range * count + i) * part.dims);
     }
   }
-  const size_t groups = std::max<size_t>(1, divide_up(ranges.back().end(), slot_group));
+  const size_t groups = groups_covering(ranges);
   const std::vector<uint32_t> words = pass_masks(requests, groups * slot_group);
   uint32_t* mask_words = words.empty() ? nullptr : masks.assign(*this, words);
   if (has_sieves(requests)) {

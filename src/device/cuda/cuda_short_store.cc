@@ -7,7 +7,7 @@ namespace {
 // A survivor is read together with a row that it does not need, and out of order.
 constexpr size_t slots_per_survivor = 4;
 
-class CudaShortStore final : public ShortStore {
+class CudaShortStore final : public SeededStore {
  public:
   CudaShortStore(ScanStream& stream, const PartView& part, const ShortCoder& coder)
       : stream_(stream),
@@ -48,29 +48,22 @@ class CudaShortStore final : public ShortStore {
   }
 
   bool suits(std::span<const ScanRequest> requests) const override {
-    return (requests.size() <= most_short_queries || part_.is_split) && suits_seeded_pass(requests);
-  }
-
-  ShortBatches scan(std::span<const ScanRequest> requests) override {
-    ShortBatches batches;
-    for (size_t done = 0; done < requests.size(); done = batches.size()) {
-      if (done > 0) requests[0].turn->yield_if_over();
-      scan_some(requests.subspan(done, std::min(most_short_queries, requests.size() - done)),
-                batches);
-    }
-    return batches;
+    return (requests.size() <= most_short_queries || part_.is_split) &&
+           SeededStore::suits(requests);
   }
 
  private:
-  void scan_some(std::span<const ScanRequest> requests, ShortBatches& batches) {
+  size_t most_queries() const override { return most_short_queries; }
+
+  void launch(std::span<const ScanRequest> requests, ShortBatches& batches) override {
     const ShortPass pass = plan(requests);
     launch_short_bounds(stream_.get(), pass);
     launch_refine(stream_.get(), pass);
     stream_.finish();
     for (size_t i = 0; i < requests.size(); ++i) {
-      batches.push_back(seeded_batch(requests[i], pass.results[i],
-                                     pass.out + i * most_seeded_candidates,
-                                     stream_.kept_by(requests[i], i)));
+      batches.push_back(batch_from(requests[i], pass.results[i],
+                                   pass.out + i * most_seeded_candidates,
+                                   stream_.kept_by(requests[i], i)));
     }
   }
 

@@ -1,9 +1,9 @@
 // Launchers of the kernels that write short codes and make a pass over them, in the steps of
-// device/short/seeded_pass.h. A launcher only queues its work.
+// device/gpu/seeded_pass.h. A launcher only queues its work.
 #pragma once
 
 #include "device/cuda/scan_kernels.h"
-#include "device/short/seeded_pass.h"
+#include "device/gpu/seeded_pass.h"
 
 namespace pgexact::cuda {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "device/device.h"
-#include "device/gpu_choice.h"
+#include "device/gpu/gpu_choice.h"
 
 namespace pgexact::opencl {
 

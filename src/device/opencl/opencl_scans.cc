@@ -2,10 +2,10 @@
 #include <bit>
 
 #include "codec/int8/int8_codec.h"
-#include "codec/tokens/token_codec.h"
+#include "device/gpu/gpu_part.h"
+#include "device/gpu/seeded_pass.h"
 #include "device/opencl/opencl_device.h"
 #include "device/opencl/scan_stream.h"
-#include "device/short/seeded_pass.h"
 
 namespace pgexact::opencl {
 namespace {
@@ -29,10 +29,11 @@ void pack(const ScanRequest& request, std::span<const Range> ranges, size_t dims
   out.resize(round_up(out.size(), chunk_dims));
 }
 
-class OpenclPart final : public IndexPart {
+class OpenclPart final : public GpuPart {
  public:
   OpenclPart(ScanStream& stream, const CodecSpec& codec, size_t columns)
-      : stream_(stream),
+      : GpuPart(codec),
+        stream_(stream),
         context_(stream.context()),
         has_tokens_(codec.has_tokens()),
         dims_(codec.dims),
@@ -86,25 +87,22 @@ class OpenclPart final : public IndexPart {
     stream_.read(stream_.sieves, out);
   }
 
-  std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    // The bounds take four bytes a slot for each query, and should stay well under the codes.
-    const size_t width = has_tokens_ ? 1 : std::clamp<size_t>(chunks_ / 6, 1, 8);
-    std::vector<Batch> batches;
-    for (size_t first = 0; first < requests.size(); first += width) {
-      if (first > 0) requests[0].turn->yield_if_over();
-      const auto some = requests.subspan(first, std::min(width, requests.size() - first));
-      std::ranges::move(select(has_tokens_ ? bound_documents(some[0]) : bound_rows(some), some),
-                        std::back_inserter(batches));
-    }
-    return batches;
-  }
-
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
     return opencl::make_short_store(stream_, view(), coder);
   }
 
  private:
   enum class Direction { into_part, out_of_part };
+
+  // The bounds take four bytes a slot for each query vector, and should stay well under the codes:
+  // a 24th of them for rows, and a quarter for the many tokens of a document.
+  size_t most_vectors() const override {
+    return std::clamp<size_t>(has_tokens_ ? chunks_ : chunks_ / 6, 1, 8);
+  }
+
+  std::vector<Batch> scan_rows(std::span<const ScanRequest> requests) override {
+    return select(bound_rows(requests), requests);
+  }
 
   size_t code_bytes(size_t slots) const { return slots * chunks_ * chunk_dims; }
 
@@ -134,22 +132,18 @@ class OpenclPart final : public IndexPart {
     return pass;
   }
 
-  PassShape bound_documents(const ScanRequest& request) {
-    const TokenRequests requests(request, dims_);
-    const std::span<const ScanRequest> tokens = requests.all();
-    const size_t width = std::min<size_t>(chunks_, 8);  // for bounds of a quarter of the codes
-    const Buffer& sums = stream_.document_sums.reserve(context_, slots_ * sizeof(float));
-    for (size_t done = 0; done < tokens.size(); done += width) {
-      if (done > 0) request.turn->yield_if_over(stream_.document_sums);
-      const PassShape round =
-          bound_rows(tokens.subspan(done, std::min(width, tokens.size() - done)));
-      stream_.launch(Kernel::add_tokens, round.groups * slot_group, round, done, tokens.size(),
-                     headers_, stream_.bounds, sums);
-    }
+  Batch scan_documents(const ScanRequest& request, size_t most_tokens) override {
+    Buffer& sums = stream_.document_sums.reserve(context_, slots_ * sizeof(float));
+    for_each_token_run(request, dims_, most_tokens, sums,
+                       [&](std::span<const ScanRequest> tokens, size_t first, size_t all) {
+                         const PassShape run = bound_rows(tokens);
+                         stream_.launch(Kernel::add_tokens, run.groups * slot_group, run, first,
+                                        all, headers_, stream_.bounds, sums);
+                       });
     const PassShape pass = stream_.stage({&request, 1}, view());
     stream_.launch(Kernel::document_bounds, pass.groups * slot_group, pass, stream_.requests,
                    stream_.masks, headers_, sums, stream_.bounds, stream_.minima);
-    return pass;
+    return std::move(select(pass, {&request, 1})[0]);
   }
 
   std::vector<Batch> select(const PassShape& pass, std::span<const ScanRequest> requests) {
@@ -220,7 +214,7 @@ class OpenclScans final : public ScanDevice {
 PassShape ScanStream::stage(std::span<const ScanRequest> given, const PartView& part) {
   const size_t dims = part.dims;
   const std::vector<Range> ranges = pass_ranges(given);
-  const size_t group_count = std::max<size_t>(1, divide_up(ranges.back().end(), slot_group));
+  const size_t group_count = groups_covering(ranges);
   std::vector<int32_t> packed;
   for (const ScanRequest& request : given) pack(request, ranges, dims, packed);
   assign<int32_t>(requests, packed);

@@ -1,7 +1,6 @@
 // The opencl device's short codes. The host codes the queries.
-#include "codec/int8/int8_codec.h"
+#include "device/gpu/seeded_pass.h"
 #include "device/opencl/scan_stream.h"
-#include "device/short/seeded_pass.h"
 
 namespace pgexact::opencl {
 namespace {
@@ -16,7 +15,7 @@ struct ShortShape {
   uint32_t query_words;
 };
 
-class OpenclShortStore final : public ShortStore {
+class OpenclShortStore final : public SeededStore {
  public:
   OpenclShortStore(ScanStream& stream, const PartView& part, const ShortCoder& coder)
       : stream_(stream), context_(stream.context()), part_(part), coder_(coder) {
@@ -46,23 +45,11 @@ class OpenclShortStore final : public ShortStore {
     stream_.finish();
   }
 
-  bool suits(std::span<const ScanRequest> requests) const override {
-    return suits_seeded_pass(requests);
-  }
-
-  ShortBatches scan(std::span<const ScanRequest> requests) override {
-    ShortBatches batches;
-    while (batches.size() < requests.size()) {
-      if (!batches.empty()) requests[0].turn->yield_if_over();
-      const size_t count = std::min(most_short_queries, requests.size() - batches.size());
-      run_pass(requests.subspan(batches.size(), count), batches);
-    }
-    return batches;
-  }
-
  private:
   // A query's ShortWeights and its request's least(), padded to a whole chunk of ints.
   static constexpr size_t weight_words = chunk_dims;
+
+  size_t most_queries() const override { return most_short_queries; }
 
   void scatter(std::span<const std::byte> bytes, size_t count, const Buffer& to) {
     stream_.launch(Kernel::write_blocks, bytes.size() / 4, stream_.slots, count,
@@ -84,19 +71,18 @@ class OpenclShortStore final : public ShortStore {
 
   void stage_queries(std::span<const ScanRequest> requests) {
     std::vector<int32_t> words;
-    for (const ScanRequest& request : requests) {
-      for (size_t range = 0; range < request.ranges.size(); ++range) {
-        const ShortQuery query = coder_.encode_query(Int8Query(request, range, part_.dims).codes);
-        words.resize(words.size() + weight_words, static_cast<int32_t>(request.least()));
-        std::memcpy(&words[words.size() - weight_words], &static_cast<const ShortWeights&>(query),
-                    sizeof(ShortWeights));
-        append_factors(query.codes.data(), words);
-      }
+    const std::vector<ShortQuery> queries = short_queries(coder_, part_.dims, requests);
+    for (size_t i = 0; i < queries.size(); ++i) {
+      const ScanRequest& request = requests[i / requests[0].ranges.size()];
+      words.resize(words.size() + weight_words, static_cast<int32_t>(request.least()));
+      std::memcpy(&words[words.size() - weight_words],
+                  &static_cast<const ShortWeights&>(queries[i]), sizeof(ShortWeights));
+      append_factors(queries[i].codes.data(), words);
     }
     stream_.assign<int32_t>(stream_.short_queries, words);
   }
 
-  void run_pass(std::span<const ScanRequest> requests, ShortBatches& batches) {
+  void launch(std::span<const ScanRequest> requests, ShortBatches& batches) override {
     // For each query, a SeededResult and then its candidates.
     constexpr size_t head = sizeof(SeededResult) / sizeof(Candidate);
     constexpr size_t stride = head + most_seeded_candidates;
@@ -123,8 +109,8 @@ class OpenclShortStore final : public ShortStore {
     const std::vector<uint32_t> kept = stream_.kept_by(requests);
     for (size_t i = 0; i < requests.size(); ++i) {
       const Candidate* own = &results[i * stride];
-      batches.push_back(seeded_batch(requests[i], *reinterpret_cast<const SeededResult*>(own),
-                                     own + head, kept[i]));
+      batches.push_back(batch_from(requests[i], *reinterpret_cast<const SeededResult*>(own),
+                                   own + head, kept[i]));
     }
   }
 

@@ -1,4 +1,4 @@
-// The opencl device's kernels for short codes: the steps of device/short/seeded_pass.h, over the
+// The opencl device's kernels for short codes: the steps of device/gpu/seeded_pass.h, over the
 // blocks of codec/short/layout.h.
 
 #define BLOCK_ROWS 16

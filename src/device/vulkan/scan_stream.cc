@@ -3,7 +3,8 @@
 #include <cstring>
 
 #include "codec/int8/int8_codec.h"
-#include "device/short/seeded_pass.h"
+#include "device/gpu/gpu_part.h"
+#include "device/gpu/seeded_pass.h"
 
 namespace pgexact::vulkan {
 namespace {
@@ -50,7 +51,7 @@ Pass::Pass(const PartView& given_part, std::span<const ScanRequest> given)
   }
   arguments.queries = narrow(requests.size());
   arguments.ranges = narrow(ranges.size());
-  arguments.groups = narrow(std::max<size_t>(1, divide_up(ranges.back().end(), slot_group)));
+  arguments.groups = narrow(groups_covering(ranges));
   arguments.chunks = narrow(part.chunks());
   arguments.columns = narrow(part.columns);
   arguments.range_queries_at = append<RangeQuery>(range_queries);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "device/device.h"
-#include "device/gpu_choice.h"
+#include "device/gpu/gpu_choice.h"
 
 namespace pgexact::vulkan {
 

@@ -5,6 +5,7 @@
 
 #include "codec/int8/encode_rows.h"
 #include "device/cpu/cpu_device.h"
+#include "device/gpu/job_streams.h"
 #include "device/vulkan/arguments.h"
 #include "device/vulkan/stream.h"
 #include "device/vulkan/verify.h"
@@ -20,43 +21,18 @@ constexpr size_t range_stride = 7;
 
 static_assert(query_multiple % screened_queries == 0 && sizeof(RowCoefficients) == chunk_bytes);
 
-struct JobStream : Stream {
-  explicit JobStream(Context& context) : Stream(context, Priority::low) {}
-
-  std::mutex turn;
+// It is small, and slow to allocate, so it is kept between jobs.
+struct Scratch {
   Buffer input, output;
 };
 
-// The streams that all jobs share. A call takes one for itself.
-class JobStreams {
- public:
-  struct Turn {
-    std::unique_lock<std::mutex> lock;
-    JobStream& stream;
-  };
-
-  explicit JobStreams(Context& context) {
-    for (size_t i = 0; i < job_streams; ++i) streams_.emplace_back(context);
-  }
-
-  Turn take() {
-    for (JobStream& stream : streams_) {
-      if (std::unique_lock lock(stream.turn, std::try_to_lock); lock)
-        return {std::move(lock), stream};
-    }
-    JobStream& stream = streams_[next_++ % job_streams];
-    return {std::unique_lock(stream.turn), stream};
-  }
-
- private:
-  std::deque<JobStream> streams_;
-  std::atomic<size_t> next_ = 0;
-};
+using Streams = JobStreams<Stream, Scratch>;
+using JobStream = Streams::JobStream;
 
 // A block's codes are cut into segments, each as long as a buffer allows.
 class VulkanBlock final : public VectorBlock {
  public:
-  VulkanBlock(Context& context, JobStreams& streams, JoinDevice& host, Budget& host_memory,
+  VulkanBlock(Context& context, Streams& streams, JoinDevice& host, Budget& host_memory,
               const BlockSpec& spec)
       : streams_(streams),
         pool_(host.threads()),
@@ -120,7 +96,7 @@ class VulkanBlock final : public VectorBlock {
 
  private:
   void store(Range rows, const Tiling& tiling, const void* data) {
-    const auto [lock, stream] = streams_.take();
+    const auto [lock, stream] = streams_.borrow();
     const auto* next = static_cast<const std::byte*>(data);
     for (const Piece& piece : pieces(rows)) {
       std::vector<uint32_t> numbers(piece.rows.count);
@@ -130,7 +106,7 @@ class VulkanBlock final : public VectorBlock {
     }
   }
 
-  JobStreams& streams_;
+  Streams& streams_;
   ThreadPool& pool_;
   Budget::Share host_share_;
   std::unique_ptr<VectorBlock> vectors_;
@@ -191,7 +167,7 @@ class VulkanJoins final : public JoinDevice {
       : context_(context),
         host_(make_cpu_joins(threads, context.memory)),
         host_memory_(host_memory),
-        streams_(context) {}
+        streams_(job_streams, context, Priority::low) {}
 
   SliceLimits limits() const override {
     const SliceLimits host = host_->limits();
@@ -246,7 +222,7 @@ class VulkanJoins final : public JoinDevice {
  private:
   bool screen(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
               std::vector<ScreenedPair>& out) {
-    const auto [lock, stream] = streams_.take();
+    const auto [lock, stream] = streams_.borrow();
     const VulkanBlock& row_block = own(pairs.row_block);
     for (const VulkanBlock::Piece& queries : own(pairs.query_block).pieces(pairs.queries)) {
       for (const VulkanBlock::Piece& rows : row_block.pieces(pairs.rows)) {
@@ -263,7 +239,7 @@ class VulkanJoins final : public JoinDevice {
   Context& context_;
   std::unique_ptr<JoinDevice> host_;
   Budget host_memory_;  // the vectors count against the device's budget, and against this
-  JobStreams streams_;
+  Streams streams_;
 };
 
 }  // namespace

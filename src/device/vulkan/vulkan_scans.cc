@@ -1,20 +1,18 @@
 // The vulkan device's index parts, and its passes over whole codes.
 #include <numeric>
 
-#include "codec/tokens/token_codec.h"
-#include "device/short/seeded_pass.h"
+#include "device/gpu/gpu_part.h"
+#include "device/gpu/seeded_pass.h"
 #include "device/vulkan/scan_stream.h"
 
 namespace pgexact::vulkan {
 namespace {
 
-// Limits the host memory for a pass's results.
-constexpr size_t most_pass_candidates = 2 * max_batch;
-
-class VulkanPart final : public IndexPart {
+class VulkanPart final : public GpuPart {
  public:
   VulkanPart(ScanStream& stream, const Codec& codec, size_t columns)
-      : stream_(stream),
+      : GpuPart(codec.spec()),
+        stream_(stream),
         codec_(codec),
         part_{codec.spec(), columns},
         code_tiling_{codec.row_size().code, chunk_bytes, slot_group},
@@ -53,46 +51,17 @@ class VulkanPart final : public IndexPart {
     stream_.read(part_.values, value_tiling_, slots, out.data());
   }
 
-  std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
-    std::vector<Batch> batches;
-    for (size_t most = stream_.most_queries(part_); batches.size() < requests.size();) {
-      if (!batches.empty()) requests[0].turn->yield_if_over();
-      const auto some = leading(requests.subspan(batches.size()), most);
-      try {
-        if (part_.spec.has_tokens()) add_up_tokens(some[0], most);
-        run_pass(some, batches);
-      } catch (const OutOfDeviceMemory&) {
-        // The bounds take four bytes a slot for each query, so a narrower pass may fit.
-        most = (part_.spec.has_tokens() ? most : some.size()) / 2;
-        if (most == 0) throw;
-      }
-    }
-    return batches;
-  }
-
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
     return vulkan::make_short_store(stream_, part_, coder);
   }
 
  private:
-  size_t room_for(const ScanRequest& request) const {
-    return std::min(2 * request.wanted, part_.slots);
-  }
-
-  // As many as one pass takes.
-  std::span<const ScanRequest> leading(std::span<const ScanRequest> requests, size_t most) const {
-    const size_t end = part_.spec.has_tokens() ? 1 : std::min(most, requests.size());
-    size_t count = 1;
-    for (size_t room = room_for(requests[0]); count < end; ++count) {
-      room += room_for(requests[count]);
-      if (room > most_pass_candidates) break;
-    }
-    return requests.first(count);
-  }
+  size_t most_vectors() const override { return stream_.most_queries(part_); }
 
   Pass begin_pass(std::span<const ScanRequest> requests) {
     Pass pass(part_, requests);
-    for (const ScanRequest& request : requests) pass.ask(request.wanted, room_for(request));
+    for (const ScanRequest& request : requests)
+      pass.ask(request.wanted, std::min(2 * request.wanted, part_.slots));
     if (part_.spec.has_tokens()) {
       Buffer& sums = stream_.document_sums;
       stream_.begin_pass(
@@ -109,23 +78,21 @@ class VulkanPart final : public IndexPart {
                    pass.groups * divide_up(pass.queries, merged_queries), pass);
   }
 
-  // The query's tokens go through a pass `width` at a time.
-  void add_up_tokens(const ScanRequest& request, size_t width) {
-    const TokenRequests requests(request, part_.spec.dims);
-    const std::span<const ScanRequest> tokens = requests.all();
-    for (size_t done = 0; done < tokens.size(); done += width) {
-      if (done > 0) request.turn->yield_if_over(stream_.document_sums);
-      PassArguments round =
-          begin_pass(tokens.subspan(done, std::min(width, tokens.size() - done))).arguments;
-      round.tokens = narrow(tokens.size());
-      round.tokens_done = narrow(done);
-      bound_int8_codes(round);
-      stream_.launch(Kernel::add_tokens, round.groups, round);
-      stream_.finish();
-    }
+  Batch scan_documents(const ScanRequest& request, size_t most_tokens) override {
+    for_each_token_run(request, part_.spec.dims, most_tokens, stream_.document_sums,
+                       [&](std::span<const ScanRequest> tokens, size_t first, size_t all) {
+                         PassArguments run = begin_pass(tokens).arguments;
+                         run.tokens = narrow(all);
+                         run.tokens_done = narrow(first);
+                         bound_int8_codes(run);
+                         stream_.launch(Kernel::add_tokens, run.groups, run);
+                         stream_.finish();
+                       });
+    return std::move(scan_rows({&request, 1})[0]);
   }
 
-  void run_pass(std::span<const ScanRequest> requests, std::vector<Batch>& batches) {
+  // For documents, it bounds the sums that scan_documents() has left.
+  std::vector<Batch> scan_rows(std::span<const ScanRequest> requests) override {
     const Pass pass = begin_pass(requests);
     const CodecKind kind = part_.spec.kind;
     if (kind == CodecKind::int8) {
@@ -138,6 +105,7 @@ class VulkanPart final : public IndexPart {
     }
     stream_.launch(Kernel::select, requests.size(), pass.arguments);
     const std::span<const PassQuery> results = stream_.finish_pass(pass);
+    std::vector<Batch> batches;
     for (size_t i = 0; i < requests.size(); ++i) {
       const Candidate* found = stream_.candidates(results[i]);
       batches.push_back({{found, found + results[i].found},
@@ -145,6 +113,7 @@ class VulkanPart final : public IndexPart {
                          {},
                          kept_by(requests[i], results[i])});
     }
+    return batches;
   }
 
   ScanStream& stream_;

@@ -1,4 +1,4 @@
-// What the shaders for short codes share. They are the steps of device/short/seeded_pass.h.
+// What the shaders for short codes share. They are the steps of device/gpu/seeded_pass.h.
 #include "pass.glsl"
 
 const uint block_rows = 16;
