@@ -12,6 +12,7 @@
 
 #include "blended_rows.h"
 #include "codec/int8/quantiser.h"
+#include "worker/upkeep.h"
 #include "worker/worker.h"
 
 namespace pgexact {
@@ -23,14 +24,13 @@ constexpr size_t queries_per_check = 8;
 class LargeIndex {
  public:
   LargeIndex(ResidentIndexes& indexes, const Rows& rows, size_t count)
-      : indexes_(indexes),
-        codec_(make_codec({CodecKind::int8, Metric::cosine, Precision::float32,
+      : codec_(make_codec({CodecKind::int8, Metric::cosine, Precision::float32,
                            static_cast<uint32_t>(rows.shape.dims)})),
         centre_(centre_for(Metric::cosine, rows)),
         all_{0, count} {
     const ipc::IndexState state{
         {{}, 1, 1, codec_->spec(), 0, 1}, 1, count, ipc::WhenFull::give_up, {}};
-    const std::unique_ptr<ResidentIndexes::Lease> lease = indexes.find(state).lease;
+    std::optional<IndexLease> lease = indexes.find(state).lease;
     if (!lease || !lease->reserve(count, state.when_full)) throw std::runtime_error("no room");
     std::mutex writing;
     encode_blends(*codec_, centre_, rows, count,
@@ -53,7 +53,7 @@ class LargeIndex {
       requests.push_back({{&all_, 1}, codes[i], 0, 64, {}, least_short_batch});
     }
     std::vector<Candidate> nearest;
-    for (Batch& batch : indexes_.scan(*index_, requests, [] {}).batches) {
+    for (Batch& batch : index_->scan(requests, [] {}).batches) {
       counts += batch.short_codes;
       std::ranges::sort(batch.candidates);
       std::copy_n(batch.candidates.begin(), least_short_batch, std::back_inserter(nearest));
@@ -62,11 +62,10 @@ class LargeIndex {
   }
 
  private:
-  ResidentIndexes& indexes_;
   std::unique_ptr<const Codec> codec_;
   Centre centre_;
   Range all_;
-  std::shared_ptr<ResidentIndexes::Index> index_;
+  std::shared_ptr<ResidentIndex> index_;
 };
 
 void measure(ResidentIndexes& indexes, const Embeddings& given, size_t count) {
@@ -82,7 +81,7 @@ void measure(ResidentIndexes& indexes, const Embeddings& given, size_t count) {
     full.insert(full.end(), found.begin(), found.end());
   }
   const Stopwatch shortening;
-  while (indexes.improve()) {
+  while (improve(indexes)) {
   }
   const ipc::IndexStatus status = indexes.list({}).at(0);
   std::cout << shortening.seconds() << ' ' << status.bytes - status.host_bytes << ' '

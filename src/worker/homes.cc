@@ -7,11 +7,11 @@
 namespace pgexact {
 namespace {
 
-size_t slots_in(size_t bytes, size_t slot_bytes) {
+size_t slots_fitting(size_t bytes, size_t slot_bytes) {
   return bytes / slot_bytes / slot_group * slot_group;
 }
 
-size_t less(size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); }
+size_t left_after(size_t bytes, size_t taken) { return bytes - std::min(bytes, taken); }
 
 // Shares that are as even as these limits allow. Their sum is less than `count` only if theirs is.
 std::vector<size_t> even_shares(size_t count, std::vector<size_t> limits) {
@@ -28,6 +28,18 @@ std::vector<size_t> even_shares(size_t count, std::vector<size_t> limits) {
 
 }  // namespace
 
+size_t slots_in(std::span<const Home> homes) {
+  size_t slots = 0;
+  for (const Home& home : homes) slots += home.slots;
+  return slots;
+}
+
+size_t file_bytes_of(std::span<const Home> homes) {
+  size_t bytes = 0;
+  for (const Home& home : homes) bytes += home.slots * home.file_slot_bytes;
+  return bytes;
+}
+
 std::vector<Home> homes_on_devices(const SlotsToPlace& slots, std::span<const Room> devices) {
   std::vector<Home> homes;
   for (size_t i = 0; i < devices.size(); ++i) {
@@ -35,7 +47,8 @@ std::vector<Home> homes_on_devices(const SlotsToPlace& slots, std::span<const Ro
     const size_t most = devices[i].part.most_slots;
     if (most == 0) continue;
     homes.push_back(
-        {i, std::min(slots_in(devices[i].bytes, each), slots.may_split ? SIZE_MAX : most), each});
+        {i, std::min(slots_fitting(devices[i].bytes, each), slots.may_split ? SIZE_MAX : most),
+         each});
   }
   std::ranges::sort(homes, [](const Home& a, const Home& b) {
     return std::tie(b.slots, a.device) < std::tie(a.slots, b.device);
@@ -58,7 +71,7 @@ std::vector<Home> homes_on_devices(const SlotsToPlace& slots, std::span<const Ro
 
 std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Room> devices,
                                   const Room& host) {
-  std::vector<Home> whole;  // a slot with its int8 code
+  std::vector<Home> whole;  // for each device, with no slots yet: a home that has its int8 codes
   std::vector<size_t> rooms;
   std::vector<size_t> limits;
   for (size_t i = 0; i < devices.size() && slots.may_split; ++i) {
@@ -69,9 +82,9 @@ std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Roo
     const Home& home =
         whole.emplace_back(Home{i, 0, room.part.slot_bytes + slots.value_bytes, 0, reserved});
     const size_t movable = reserved > 0 ? room.part.host_slot_bytes : 0;
-    // Jobs and other indexes keep a little, and a fit needs some for a while.
-    rooms.push_back(less(room.bytes, room.limit / 16 + for_fit));
-    limits.push_back(slots_in(rooms.back(), home.slot_bytes - movable + reserved));
+    // A sixteenth is left to jobs and other indexes, and fitting short codes needs memory too.
+    rooms.push_back(left_after(room.bytes, room.limit / 16 + for_fit));
+    limits.push_back(slots_fitting(rooms.back(), home.slot_bytes - movable + reserved));
   }
   const std::vector<size_t> shares = even_shares(slots.count, limits);
   std::vector<Home> homes;
@@ -86,8 +99,8 @@ std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Roo
     full.slots = shares[i];
     if (split.host_slot_bytes > 0) {
       const size_t spare = rooms[i] - shares[i] * (split.slot_bytes + split.short_slot_bytes);
-      full.slots = std::min(shares[i], slots_in(spare, split.host_slot_bytes));
-      // So few would get no short codes of their own.
+      full.slots = std::min(shares[i], slots_fitting(spare, split.host_slot_bytes));
+      // A part with so few slots would get no short codes.
       if (full.slots < devices[full.device].part.short_codes.least_rows) full.slots = 0;
     }
     split.slots = shares[i] - full.slots;
@@ -102,18 +115,14 @@ std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Roo
   return homes;
 }
 
-std::vector<Home> spilled_home(const SlotsToPlace& slots, size_t device, const Room& host,
-                               size_t file_room) {
+std::optional<Home> spilled_home(const SlotsToPlace& slots, size_t device, const Room& room) {
   Home home{device, slots.count, slots.size.header + slots.value_bytes};
   home.file_slot_bytes = slots.size.code;
-  const size_t each = host.bytes / slots.count;
-  if (slots.count > host.part.most_slots || home.slot_bytes > each ||
-      slots.count * home.file_slot_bytes > file_room) {
-    return {};
-  }
-  const ShortCodeNeeds needs = short_code_needs(host.part.short_codes, slots.size, slots.count);
-  home.short_slot_bytes = std::min(needs.slot_bytes, each - home.slot_bytes);
-  return {home};
+  const size_t slot_room = room.bytes / slots.count;
+  if (slots.count > room.part.most_slots || home.slot_bytes > slot_room) return {};
+  const ShortCodeNeeds needs = short_code_needs(room.part.short_codes, slots.size, slots.count);
+  home.short_slot_bytes = std::min(needs.slot_bytes, slot_room - home.slot_bytes);
+  return home;
 }
 
 }  // namespace pgexact

@@ -1,6 +1,7 @@
 #include "worker/index_requests.h"
 
 #include "util/host_limits.h"
+#include "worker/upkeep.h"
 
 namespace pgexact {
 
@@ -25,9 +26,9 @@ std::vector<Range> take_ranges(ipc::Cursor& input, size_t count) {
 }  // namespace
 
 Reply IndexRequests::on(const ipc::ScanIndex& scan) {
-  require(lease_ == nullptr, "scan during an upload");
+  require(!lease_, "scan during an upload");
   ResidentIndexes::Lookup found = indexes_.find(scan.index, scan.lag);
-  lease_ = std::move(found.lease);
+  if (found.lease) lease_.emplace(std::move(*found.lease));
   if (found.outcome != Outcome::done) return {found.outcome, found.change};
 
   ipc::Cursor input = transfer_.input();
@@ -37,8 +38,7 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
   const std::vector<SieveStep> steps = input.copy<SieveStep>(scan.sieve_steps);
   const Sieve sieve{steps, input.take<uint64_t>(scan.sieve_words)};
   require(sieve.is_valid(scan.index.id.filter_columns + 1), "sieve out of range");
-  const size_t query_bytes =
-      ranges.size() * scan.tokens * ResidentIndexes::codec_of(*found.index).query_size();
+  const size_t query_bytes = ranges.size() * scan.tokens * found.index->codec().query_size();
   const Stopwatch scanning;
   bool alone = false;
   // A pass at a time, so that other connections' scans get in between.
@@ -50,15 +50,14 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
           ranges, input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask, scan.enough,
           sieve};
     }
-    const DeviceQueue::Answer answer = indexes_.scan(*found.index, requests, pause_);
+    const DeviceQueue::Answer answer = found.index->scan(requests, pause_);
     alone = answer.alone;
     for (const Batch& batch : answer.batches) {
       output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size(), batch.short_codes,
                                            batch.kept};
       output.put<Candidate>(batch.candidates);
       if (scan.with_tids == 0) continue;
-      ResidentIndexes::find_tids(*found.index, batch.candidates,
-                                 output.take<Tid>(batch.candidates.size()).data());
+      found.index->find_tids(batch.candidates, output.take<Tid>(batch.candidates.size()).data());
     }
   }
   static const bool cores_to_spare = usable_cores() >= 4;
@@ -67,7 +66,7 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
 }
 
 Reply IndexRequests::on(const ipc::UploadRows& upload) {
-  require(lease_ != nullptr, "upload without a lease");
+  require(lease_.has_value(), "upload without a lease");
   const ipc::RowArea area = lease_->rows_in(transfer_.input());
   require(upload.count <= area.slots.size(), "data does not fit the shared area");
   const std::vector<uint32_t> slots(area.slots.data(), area.slots.data() + upload.count);
@@ -82,8 +81,9 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
 }
 
 Reply IndexRequests::on(const ipc::ReadRows& read) {
-  return {indexes_.read(read.index, read.slots, transfer_.output()) ? Outcome::done
-                                                                    : Outcome::stale};
+  const IndexTable::Index index = indexes_.table().find(read.index.id);
+  const bool is_read = index && index->read(read.index.change, read.slots, transfer_.output());
+  return {is_read ? Outcome::done : Outcome::stale};
 }
 
 Reply IndexRequests::on(const ipc::EvictIndex& evict) {
@@ -91,7 +91,7 @@ Reply IndexRequests::on(const ipc::EvictIndex& evict) {
 }
 
 Reply IndexRequests::on(const ipc::ListIndexes& list) {
-  indexes_.sweep();
+  sweep(indexes_);
   const std::vector<ipc::IndexStatus> listed = indexes_.list(list.database);
   transfer_.output().put<ipc::IndexStatus>(listed);
   return {Outcome::done, 0, listed.size()};

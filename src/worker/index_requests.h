@@ -21,7 +21,7 @@ class IndexRequests {
   ResidentIndexes& indexes_;
   Transfer& transfer_;
   Pause pause_;
-  std::unique_ptr<ResidentIndexes::Lease> lease_;
+  std::optional<IndexLease> lease_;
 };
 
 }  // namespace pgexact

@@ -27,7 +27,7 @@ std::vector<size_t> find_cells(std::span<const std::byte> bytes, size_t count) {
 
 Reply JobRequests::on(const ipc::OpenJob& open) {
   job_.reset();
-  DeviceQueue& emptiest = worker_.resident_indexes().emptiest_device();
+  DeviceQueue& emptiest = worker_.resident_indexes().placer().emptiest_device();
   DeviceQueue& queue =
       emptiest.device().joins().takes(open.spec.shape.element) ? emptiest : worker_.host();
   const bool gives_up = open.when_full == ipc::WhenFull::give_up;
@@ -43,7 +43,7 @@ Reply JobRequests::on(const ipc::OpenJob& open) {
       return {Outcome::done, 0, job_->most_pairs()};
     } catch (const std::bad_alloc&) {
       if (gives_up || bytes > queue.device().memory().limit() ||
-          !worker_.resident_indexes().evict_oldest(queue)) {
+          !worker_.resident_indexes().placer().evict_oldest(queue)) {
         return {Outcome::no_room};
       }
     }

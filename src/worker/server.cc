@@ -16,6 +16,7 @@
 #include "util/host_limits.h"
 #include "util/spill_file.h"
 #include "worker/connection.h"
+#include "worker/upkeep.h"
 #include "worker/worker.h"
 
 namespace pgexact {
@@ -125,11 +126,11 @@ void repeat(Worker& worker, std::chrono::milliseconds pause, const std::function
     std::thread([&] { accept_forever(worker, listener, launcher); }).detach();
     ResidentIndexes& indexes = worker.resident_indexes();
     std::thread(repeat, std::ref(worker), sweep_interval, [&] {
-      indexes.sweep();
+      sweep(indexes);
       return false;
     }).detach();
     std::thread(repeat, std::ref(worker), improve_interval, [&] {
-      return indexes.improve();
+      return improve(indexes);
     }).detach();
     do {
       launcher.send(ipc::bytes_of(worker.status()));

@@ -34,7 +34,7 @@ Worker::Worker(OpenedDevices opened, size_t pinned_limit, std::string spill_fold
 }
 
 GraphDevice& Worker::graphs() {
-  GraphDevice* own = indexes_.emptiest_device().device().graphs();
+  GraphDevice* own = indexes_.placer().emptiest_device().device().graphs();
   return own != nullptr ? *own : *host().device().graphs();
 }
 
@@ -55,7 +55,7 @@ ipc::Status Worker::status() {
   lock.unlock();
   status.pinned_bytes = pinned_.used();
   status.connections = connections;
-  status.refusal = indexes_.latest_refusal();
+  status.refusal = indexes_.placer().latest_refusal();
   for (DeviceQueue& queue : queues_) {
     status.device_bytes += queue.device().memory().used();
     queue.add_counts(status.queue);

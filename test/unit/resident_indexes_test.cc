@@ -1,4 +1,4 @@
-// Resident indexes when memory is short.
+// Resident indexes: their leases, and what becomes of them when memory is short.
 #include "worker/resident_indexes.h"
 
 #include <filesystem>
@@ -6,6 +6,7 @@
 
 #include "device/cpu/cpu_device.h"
 #include "support.h"
+#include "worker/upkeep.h"
 
 namespace pgexact::test {
 namespace {
@@ -23,7 +24,7 @@ class SmallWorker {
 
   void load(uint32_t oid, const Rows& rows) {
     const EncodedBuffer codes = encoded(*codec_, centre_, rows);
-    const auto lease = indexes.find(state_of(oid, rows)).lease;
+    auto lease = indexes.find(state_of(oid, rows)).lease;
     REQUIRE((lease && lease->reserve(rows.count, {})));
     std::vector<uint32_t> slots(rows.count);
     std::iota(slots.begin(), slots.end(), 0);
@@ -37,25 +38,19 @@ class SmallWorker {
     codec_->append_query(centre_, rows[row], query);
     const Range all{0, rows.count};
     const std::array requests{ScanRequest{{&all, 1}, query, 0, 10}};
-    return indexes.scan(*indexes.find(state_of(oid, rows)).index, requests, [] {}).batches.at(0);
+    return indexes.find(state_of(oid, rows)).index->scan(requests, [] {}).batches.at(0);
   }
 
   // After the background's work.
   std::vector<ipc::IndexStatus> settled() {
-    indexes.sweep();
-    while (indexes.improve()) {
+    sweep(indexes);
+    while (improve(indexes)) {
     }
     return indexes.list({1, 1});
   }
 
   CpuDevice device;
   ResidentIndexes indexes;
-
- private:
-  std::list<DeviceQueue>& with_device() {
-    queues_.emplace_back(device);
-    return queues_;
-  }
 
   ipc::IndexState state_of(uint32_t oid, const Rows& rows) const {
     ipc::IndexState state{{{1, 1}, oid, oid, codec_->spec(), 0, 4}, 1, rows.count, {}, {}};
@@ -64,11 +59,63 @@ class SmallWorker {
     return state;
   }
 
+ private:
+  std::list<DeviceQueue>& with_device() {
+    queues_.emplace_back(device);
+    return queues_;
+  }
+
   std::unique_ptr<const Codec> codec_ = int8_codec(Metric::l2, dims);
   Centre centre_{Metric::l2, std::vector<double>(dims)};
 };
 
 }  // namespace
+
+TEST_CASE("one connection at a time updates an index, while older searches go on", "[worker]") {
+  using ipc::Outcome;
+  SmallWorker worker(size_t{8} << 20);
+  const RowBuffer rows = structured_rows(256, SmallWorker::dims, 0, 1);
+  worker.load(1, rows.rows());
+  const ipc::IndexState loaded = worker.state_of(1, rows.rows());
+  ipc::IndexState newer = loaded;
+  newer.change += 2;
+  std::optional<IndexLease> lease = worker.indexes.find(newer).lease;
+  REQUIRE(lease);
+  REQUIRE(worker.indexes.find(newer).outcome == Outcome::busy);
+  REQUIRE(worker.indexes.find(newer, 1).outcome == Outcome::busy);
+  REQUIRE(worker.indexes.find(newer, 2).outcome == Outcome::done);
+  REQUIRE(worker.indexes.find(loaded).outcome == Outcome::done);
+  lease.reset();
+  ResidentIndexes::Lookup next = worker.indexes.find(newer);
+  REQUIRE((next.outcome == Outcome::stale && next.change == loaded.change));
+  if (next.lease) next.lease->finish(newer.change, rows.rows().count);
+  REQUIRE(worker.indexes.find(newer).outcome == Outcome::done);
+}
+
+TEST_CASE("a first upload that is given up leaves nothing behind", "[worker]") {
+  SmallWorker worker(size_t{8} << 20);
+  const RowBuffer rows = structured_rows(256, SmallWorker::dims, 0, 1);
+  std::optional<IndexLease> lease = worker.indexes.find(worker.state_of(1, rows.rows())).lease;
+  REQUIRE((lease && lease->reserve(256, {}) && worker.device.memory().used() > 0));
+  lease.reset();
+  REQUIRE((worker.indexes.table().all().empty() && worker.device.memory().used() == 0));
+}
+
+TEST_CASE("the reason for refusing an index is kept until it has room", "[worker]") {
+  SmallWorker worker(size_t{1} << 20);
+  const RowBuffer rows = structured_rows(8192, SmallWorker::dims, 0, 1);
+  const auto shortage_for = [&](uint32_t oid, size_t slots) {
+    ipc::IndexState state = worker.state_of(oid, rows.rows());
+    state.slots = slots;
+    worker.indexes.find(state);
+    return worker.indexes.placer().latest_refusal().shortage;
+  };
+  REQUIRE(shortage_for(1, 100'000) == ipc::Shortage::memory);
+  REQUIRE(shortage_for(2, 128) == ipc::Shortage::memory);
+  REQUIRE(shortage_for(1, 8192) == ipc::Shortage::none);
+  worker.indexes.stop_spilling();
+  REQUIRE(shortage_for(1, 8192) == ipc::Shortage::disk_failure);
+}
 
 TEST_CASE("an index that is only read gets its short codes once there is memory", "[worker]") {
   constexpr size_t limit = size_t{64} << 20;
