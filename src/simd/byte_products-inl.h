@@ -42,10 +42,15 @@ HWY_INLINE Vector byte_products(Vector unsigned_bytes, Vector signed_bytes) {
 
 #if PGEXACT_MAY_HAVE_SDOT
 // Adds the products of each lane's four signed bytes. Call it only if has_byte_dots().
-// Highway 1.0.3 can build no target with this instruction, so it is in assembly.
+// Highway 1.0.3 can build no target with SDOT, and the assembler refuses its name in any other. So
+// it is encoded by hand, with a symbol for each register's number.
 template <class Sums, class Bytes>
 HWY_INLINE Sums add_byte_dots(Sums sums, Bytes a, Bytes b) {
-  asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+  asm(".irp "
+      "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+      ".equ .Lnumber_v\\n, \\n\n"
+      ".endr\n"
+      ".inst 0x4e809400 | .Lnumber_%0 | (.Lnumber_%1 << 5) | (.Lnumber_%2 << 16)"
       : "+w"(sums.raw)
       : "w"(a.raw), "w"(b.raw));
   return sums;
