@@ -6,6 +6,8 @@
 #include <numeric>
 #include <random>
 
+#include "codec/int8/encode_rows.h"
+#include "codec/int8/packing_kernel.h"
 #include "codec/tokens/formulas.h"
 #include "support.h"
 
@@ -70,6 +72,28 @@ size_t count_outside(const Centre& centre, const EncodedBuffer& coded, const Row
   return outside;
 }
 
+// How many rows a join would rule out if its cutoff were their own distance.
+size_t count_screened_out(const Centre& centre, const Rows& rows, const Vector& query,
+                          CodeLimits row_limits) {
+  const size_t dims = query.shape.dims;
+  Quantiser quantiser(centre, row_limits);
+  std::vector<int16_t> query_codes(dims + simd::run_dims);
+  std::vector<int16_t> row_codes(query_codes.size());
+  const CodeStats stats = Quantiser(centre, int16_limits).encode(query, query_codes.data());
+  const double allowance = rounding_allowance(centre.metric, Precision::float64, dims);
+  size_t lost = 0;
+  for (size_t i = 0; i < rows.count; ++i) {
+    const RowCoefficients row =
+        row_coefficients(centre.metric, quantiser.encode(rows[i], row_codes.data()));
+    const int32_t dot =
+        std::inner_product(row_codes.data(), &row_codes[dims], query_codes.data(), 0);
+    const double cutoff = distance(centre.metric, rows[i], query);
+    lost +=
+        may_match(cutoff_coefficients(centre.metric, stats, cutoff, allowance), row, dot) ? 0 : 1;
+  }
+  return lost;
+}
+
 void check_bounds(const Centre& centre, const Rows& rows, const Rows& queries) {
   const EncodedBuffer coded = coded_around(centre, rows);
   size_t too_high = 0;
@@ -78,6 +102,8 @@ void check_bounds(const Centre& centre, const Rows& rows, const Rows& queries) {
     outside += count_outside(centre, coded, rows, queries[q], Precision::float64);
     if (rows.shape.element == Element::float32)
       outside += count_outside(centre, coded, rows, queries[q], Precision::float32);
+    for (const CodeLimits limits : {int8_limits, int16_limits})
+      too_high += count_screened_out(centre, rows, queries[q], limits);
     const std::vector<double> ours = bounds_of(centre, coded, queries[q], Precision::float64);
     const std::vector<double> theirs = bounds_of(centre, coded, queries[q], Precision::float32);
     for (size_t i = 0; i < rows.count; ++i) {
@@ -158,6 +184,62 @@ TEST_CASE("bounds hold on every target, up to the widest rows") {
       }
     }
   });
+}
+
+// The codes of such rows lose nothing, and every addition of a long sum rounds the same way. So
+// only the allowances for rounding keep a distance within its bounds.
+TEST_CASE("bounds hold for rows whose elements are all equal") {
+  std::minstd_rand random(1);
+  for (const size_t dims : {size_t{1}, size_t{3000}, max_dims}) {
+    for (const float magnitude : {1.F, 1e-20F, 1e-23F}) {
+      RowBuffer rows({Element::float32, dims}, 8);
+      for (int i = 0; i < 8; ++i) {
+        const float value = magnitude * std::uniform_real_distribution<float>(-2, 2)(random);
+        std::fill_n(reinterpret_cast<float*>(rows.extend(1)), dims, value);
+      }
+      for (const Metric metric : coded_metrics) {
+        CAPTURE(metric, dims, magnitude);
+        check_bounds({metric, std::vector<double>(dims)}, rows.rows(), rows.rows());
+      }
+    }
+  }
+}
+
+TEST_CASE("projected codes keep each row's length, and move no two rows apart") {
+  constexpr size_t dims = 256;
+  constexpr size_t kept = 64;
+  FloatMatrix axes = padded_rows(kept - tail_dims, dims);
+  for (size_t i = 0; i < axes.rows; ++i) axes[i][i] = 1;
+  const Coding coding{
+      {Metric::l2, std::vector<double>(dims)},
+      Projection{rotation_onto(axes, dims, axes.rows), rotation_rounding(dims, axes.rows)}};
+  // The first two rows have long tails. The others are nearly equal and have none, so that rounding
+  // alone decides the length of theirs.
+  const RowBuffer buffer = make_rows(Kind::gaussian, {Element::float32, dims}, 40, 1);
+  const Rows rows = buffer.rows();
+  const auto values = [&](size_t i) {
+    return static_cast<float*>(const_cast<void*>(rows[i].data));
+  };
+  for (size_t i = 3; i < rows.count; ++i) {
+    for (size_t dim = 0; dim < dims; ++dim)
+      values(i)[dim] = dim < axes.rows ? values(2)[dim] + 1e-5F * values(i)[dim] : 0;
+  }
+  std::vector<CodeStats> stats(rows.count);
+  std::vector<std::vector<double>> decoded(rows.count);
+  ThreadPool pool(1);
+  encode_rows(pool, coding, int16_limits, rows, stats, [&](size_t i, const int16_t* codes) {
+    for (size_t dim = 0; dim < kept; ++dim) decoded[i].push_back(stats[i].scale * codes[dim]);
+  });
+  const auto projected = [&](size_t i) {
+    return Vector{decoded[i].data(), {Element::float64, kept}};
+  };
+  for (size_t i = 0; i < rows.count; ++i) {
+    REQUIRE(std::abs(norm(projected(i)) - norm(rows[i])) <= stats[i].error);
+    for (size_t j = 0; j < i; ++j) {
+      REQUIRE(distance(Metric::l2, projected(i), projected(j)) - stats[i].error - stats[j].error <=
+              distance(Metric::l2, rows[i], rows[j]));
+    }
+  }
 }
 
 TEST_CASE("a row that has no bound may match any query of a join") {

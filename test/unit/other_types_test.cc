@@ -34,6 +34,15 @@ class Samples {
     }
   }
 
+  Samples(Element element, RowBuffer given)
+      : shape_{element, given.rows().shape.dims}, dense_(std::move(given)) {
+    for (size_t row = 0; row < dense_.rows().count; ++row) add(values(row), 1);
+  }
+
+  std::span<const float> values(size_t row) const {
+    return {static_cast<const float*>(dense_.rows()[row].data), dense_.rows().shape.dims};
+  }
+
   Rows rows() const {
     const bool is_sparse = shape_.element == Element::sparse;
     return {reinterpret_cast<const std::byte*>(words_.data()), cells_.size(), shape_,
@@ -205,6 +214,18 @@ constexpr std::array<Case, 7> cases{{{Element::float32, Metric::l1, 4},
                                      {Element::sparse, Metric::inner_product, 14},
                                      {Element::sparse, Metric::l1, 1}}};
 
+// What pgvector may compute: one sum, in float32.
+double float32_distance(Metric metric, std::span<const float> a, std::span<const float> b) {
+  float sum = 0;
+  for (size_t i = 0; i < a.size(); ++i) {
+    const float apart = std::abs(a[i] - b[i]);
+    sum += metric == Metric::inner_product ? -a[i] * b[i]
+           : metric == Metric::l1          ? apart
+                                           : apart * apart;
+  }
+  return metric == Metric::l2 ? std::sqrt(double{sum}) : sum;
+}
+
 // Fills the job's rows in two parts, and compares a step that starts and ends anywhere.
 void check_pairs(Device& device, Metric metric, const Samples& queries, const Samples& rows) {
   const Rows all = rows.rows();
@@ -278,6 +299,50 @@ TEST_CASE("bounds of the other codecs hold on extreme values", "[device]") {
       }
     }
   });
+}
+
+TEST_CASE("bounds of the other codecs allow for sums whose every addition rounds one way") {
+  const Precision precision = GENERATE(Precision::float32, Precision::float64);
+  // After the first elements, each term of a sum is about half a unit in its last place.
+  constexpr float half_unit = 0x1p-24F;
+  const std::array<std::pair<float, float>, 7> heads_and_tails{
+      {{0, 0},
+       {1, 1},
+       {1.F / 32, 0.99F * half_unit},
+       {1.F / 32, 1.01F * half_unit},
+       {1, 1.01F * half_unit},
+       {1.F / 4, std::sqrt(1.98F * half_unit)},
+       {1.F / 4, std::sqrt(2.02F * half_unit)}}};
+  for (const auto [element, metric, loosest] : cases) {
+    if (element == Element::bit || metric == Metric::cosine) continue;
+    RowBuffer given({Element::float32, max_dims}, heads_and_tails.size());
+    for (const auto& [head, tail] : heads_and_tails) {
+      auto* values = reinterpret_cast<float*>(given.extend(1));
+      std::fill_n(std::fill_n(values, 32, head), max_dims - 32, tail);
+    }
+    const Samples samples(element, std::move(given));
+    const Rows rows = samples.rows();
+    const auto codec = make_codec({codec_kind_for(metric, element), metric, precision, max_dims});
+    const Centre centre = codec->first_centre(rows[0]);
+    for (size_t pair = 0; pair < rows.count * rows.count; ++pair) {
+      const size_t row = pair / rows.count;
+      const size_t query = pair % rows.count;
+      CAPTURE(element, metric, precision, row, query);
+      // A free slot follows, since a sparse row that may go on past the end gets no bound.
+      const EncodedBuffer stored(codec->row_size(), codec->slots_for(Rows::of(rows[row])) + 1);
+      codec->mark_free(stored.space(), stored.rows().count);
+      codec->encode_rows(centre, Rows::of(rows[row]), stored.space());
+      std::vector<std::byte> bytes;
+      codec->append_query(centre, rows[query], bytes);
+      const double value =
+          precision == Precision::float32
+              ? float32_distance(metric, samples.values(row), samples.values(query))
+              : samples.distance(metric, row, samples, query);
+      const Interval bounds =
+          codec->begin_enclosure(bytes)->distances(stored.rows(), stored.rows().codes)[0];
+      REQUIRE((!bounds.may_be_nan && bounds.least <= value && value <= bounds.most));
+    }
+  }
 }
 
 TEST_CASE("a sparse row's bound covers the threads' stretches") {
