@@ -41,14 +41,16 @@ $(BUILD)/%--$(version).sql: sql/extension/before_install.sql $(DATA)
 	$(MKDIR_P) $(BUILD)
 	cat $< sql/extension/$*--0.1.0.sql $(sort $(wildcard sql/extension/$*--*--*.sql)) >$@
 
+# The library looks for the worker beside itself. The link is for pgexact-worker --check.
 install: install-worker
 install-worker: compile
-	$(MKDIR_P) '$(DESTDIR)$(bindir)'
-	$(INSTALL_PROGRAM) $(BUILD)/pgexact-worker '$(DESTDIR)$(bindir)/pgexact-worker'
+	$(MKDIR_P) '$(DESTDIR)$(pkglibdir)' '$(DESTDIR)$(bindir)'
+	$(INSTALL_PROGRAM) $(BUILD)/pgexact-worker '$(DESTDIR)$(pkglibdir)/pgexact-worker'
+	ln -sfr '$(DESTDIR)$(pkglibdir)/pgexact-worker' '$(DESTDIR)$(bindir)/'
 
 uninstall: uninstall-worker
 uninstall-worker:
-	rm -f '$(DESTDIR)$(bindir)/pgexact-worker'
+	rm -f '$(DESTDIR)$(pkglibdir)/pgexact-worker' '$(DESTDIR)$(bindir)/pgexact-worker'
 
 # The last commit, as PGXN takes it.
 DIST_DIR ?= .

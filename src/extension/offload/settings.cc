@@ -1,5 +1,7 @@
 #include "extension/offload/settings.h"
 
+#include <dlfcn.h>
+
 #include <climits>
 #include <filesystem>
 
@@ -92,8 +94,11 @@ void define() {
 }
 
 std::vector<std::string> worker_command() {
-  const auto beside_server = std::filesystem::path(my_exec_path).replace_filename("pgexact-worker");
-  return {*worker_path != 0 ? worker_path : beside_server.string(),
+  Dl_info library{};
+  dladdr(&worker_path, &library);
+  const auto beside_library =
+      std::filesystem::path(library.dli_fname).replace_filename("pgexact-worker");
+  return {*worker_path != 0 ? worker_path : beside_library.string(),
           std::string("--device=") + device_values[device].name,
           std::string("--cards=") + cards,
           "--threads=" + std::to_string(threads),
