@@ -2,7 +2,9 @@
 #
 #   docker build -f docker/Dockerfile -t pgexact .
 #   docker build -f docker/Dockerfile -t pgexact:cuda --target cuda .
+#   docker build -f docker/Dockerfile -t pgexact:extension --target extension .
 ARG PG_VERSION=18-bookworm
+ARG PACKAGE=cpu-package
 ARG CUDA_IMAGE=nvidia/cuda:12.9.1-devel-ubuntu22.04
 
 FROM postgres:${PG_VERSION} AS source
@@ -15,6 +17,16 @@ FROM ${CUDA_IMAGE} AS toolkit
 FROM source AS cuda-package
 COPY --from=toolkit /usr/local/cuda/ /usr/local/cuda/
 RUN CMAKE_FLAGS=-DPGEXACT_CUDA=on /source/scripts/package-deb /package
+
+# Only pgexact's files, for a server that mounts them. PACKAGE=cuda-package includes CUDA.
+FROM ${PACKAGE} AS extension-tree
+RUN dpkg-deb --extract /package/*.deb /unpacked \
+  && /source/docker/extension-tree.sh "/unpacked/usr/lib/postgresql/$PG_MAJOR/lib" \
+    "/unpacked/usr/share/postgresql/$PG_MAJOR" /tree
+
+FROM scratch AS extension
+COPY --from=extension-tree /tree/ /
+COPY LICENSE /licenses/pgexact/
 
 FROM postgres:${PG_VERSION} AS server
 COPY docker/create-extensions.sh /docker-entrypoint-initdb.d/pgexact.sh
