@@ -151,17 +151,6 @@ inline void vacuum_delay() {
 #endif
 }
 
-// Whether the settings let VACUUM lock the table exclusively in order to shrink it.
-inline bool vacuum_truncates(Relation table) {
-  const auto* options = reinterpret_cast<const StdRdOptions*>(table->rd_options);
-#if PG_VERSION_NUM >= 180000
-  return options != nullptr && options->vacuum_truncate_set ? options->vacuum_truncate
-                                                            : vacuum_truncate;
-#else
-  return options == nullptr || options->vacuum_truncate;
-#endif
-}
-
 inline bool owns_relation(Oid relation) {
 #if PG_VERSION_NUM >= 160000
   return object_ownercheck(RelationRelationId, relation, GetUserId());
