@@ -2,3 +2,16 @@
 
 -- pgexact_resident has called pgexact_resident_indexes() since 0.2.0.
 DROP FUNCTION pgexact_resident_rows();
+
+-- pgexact_resident gains spilled_bytes. The view is replaced in place, since others may depend on it.
+ALTER FUNCTION pgexact_resident_indexes() RENAME TO pgexact_resident_rows;
+CREATE FUNCTION pgexact_resident_indexes()
+  RETURNS TABLE (
+    index regclass, rows bigint, bytes bigint, last_used timestamptz, card integer, scans bigint,
+    passes bigint, short_code_bytes bigint, short_codes_survived float8, cards integer,
+    host_bytes bigint, spilled_bytes bigint)
+  AS 'MODULE_PATHNAME', 'pgexact_resident_indexes'
+  LANGUAGE C VOLATILE ROWS 10;
+COMMENT ON FUNCTION pgexact_resident_indexes() IS 'implementation of pgexact_resident';
+CREATE OR REPLACE VIEW pgexact_resident AS SELECT * FROM pgexact_resident_indexes();
+DROP FUNCTION pgexact_resident_rows();

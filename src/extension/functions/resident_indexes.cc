@@ -69,7 +69,8 @@ PGEXACT_FUNCTION(resident_indexes) {
            Int32GetDatum(static_cast<int32>(status.device)), bigint_column(status.scans),
            bigint_column(status.passes), bigint_column(status.short_code_bytes),
            counts.screened > 0 ? Column(Float8GetDatum(counts.share())) : Column(),
-           Int32GetDatum(static_cast<int32>(status.devices)), bigint_column(status.host_bytes)});
+           Int32GetDatum(static_cast<int32>(status.devices)), bigint_column(status.host_bytes),
+           bigint_column(status.spilled_bytes)});
     }
   });
   return 0;
