@@ -1,5 +1,5 @@
 #!/bin/sh
-# Succeeds if the server takes connections and its worker computes correctly.
+# Succeeds if the server takes connections and its worker, if it has started one, computes correctly.
 set -eu
 pg_isready -q -U "${POSTGRES_USER:-postgres}"
 # Docker runs this as root, and the worker talks only to the server's own user.

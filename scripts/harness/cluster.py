@@ -57,8 +57,8 @@ class Cluster:
         """`wrapper` is a command that runs the server, and `before_exec` runs in its process."""
         self.folder = Path(tempfile.mkdtemp(prefix="pgexact-"))
         self.data = self.folder / data_name
-        self._wrapper, self._before_exec = wrapper, before_exec
         self.log, self._log_bytes_read = self.folder / "log", 0
+        self.wrapper, self._before_exec = wrapper, before_exec
         self.settings = dict(settings or {})
         self.port = self.settings.get("port", 5432)
         self.server: subprocess.Popen[bytes] | None = None
@@ -80,9 +80,13 @@ class Cluster:
                 "unix_socket_directories": self.folder,
                 "port": self.port,
             }
+            defaults: dict[str, object] = {"fsync": "off"}
+            # A cluster has no worker unless its settings ask for one.
+            if "shared_preload_libraries" not in self.settings:
+                defaults["pgexact.start_worker"] = "off"
             with open(self.data / "postgresql.conf", "a") as file:
                 print("include 'staged.conf'", file=file)
-                for name, value in {"fsync": "off", **own, **self.settings}.items():
+                for name, value in (defaults | own | self.settings).items():
                     print(f"{name} = '{value}'", file=file)
             self.start()
         except BaseException:
@@ -163,7 +167,7 @@ class Cluster:
         os.chown(self.data / "staged.conf", self.data.stat().st_uid, -1)
         with open(self.log, "ab") as log:
             self.server = subprocess.Popen(
-                [*self._wrapper, program("postgres"), "-D", self.data],
+                [*self.wrapper, program("postgres"), "-D", self.data],
                 preexec_fn=self._before_exec,
                 cwd=self.folder,
                 env=self.environment(),
@@ -193,11 +197,23 @@ def with_worker(device: str = "auto") -> dict[str, object]:
     return {"shared_preload_libraries": "pgexact", "pgexact.device": device}
 
 
+def on_demand(settings: Mapping[str, object]) -> dict[str, object]:
+    """The same settings, but for a worker that starts itself with no preload."""
+    kept = {name: value for name, value in settings.items() if name != "shared_preload_libraries"}
+    return kept | {"pgexact.start_worker": "on"}
+
+
 def wait_for_worker(db: Connection, other_than: int = 0) -> int:
-    """Returns the process id of the worker once it is ready."""
-    ready = "SELECT max(pid) FROM pgexact_worker WHERE state = 'ready' AND pid <> $1"
-    pid: int = wait_until(lambda: db.value(ready, other_than), "the worker")
-    return pid
+    """Returns the process id of the worker once it is ready. Starts one that waits for work."""
+
+    def ready_pid() -> int | None:
+        [(state, pid)] = db.run("SELECT state, pid FROM pgexact_worker")
+        if state == "not started":
+            db.run("""SET LOCAL pgexact.offload = always;
+                      SELECT batch_distance('{0}', '{{1}}'); SELECT pgexact_stats_reset()""")
+        return pid if state == "ready" and pid != other_than else None
+
+    return wait_until(ready_pid, "the worker")
 
 
 def wait_for_replay(primary: Connection, standby: Connection) -> None:

@@ -19,7 +19,7 @@ PGDLLEXPORT void _PG_init() {  // NOLINT(bugprone-reserved-identifier)
   pgexact::settings::define();
   pgexact::node::install();
   pgexact::index::install_definition_check();
-  if (!process_shared_preload_libraries_in_progress) return;
+  if (!process_shared_preload_libraries_in_progress) return pgexact::attach_shared_state();
   pgexact::request_shared_state();
   pgexact::register_launcher();
 }

@@ -95,12 +95,6 @@ const char* name_of(Verdict verdict) {
   return names.at(static_cast<size_t>(verdict));
 }
 
-Check check_preload(bool preloaded) {
-  if (preloaded) return {"preload", Verdict::ok, "the server has loaded pgexact"};
-  return {"preload", Verdict::failed, "the server has not loaded pgexact at its start",
-          "Add pgexact to shared_preload_libraries and restart the server."};
-}
-
 Status describe(Client& client, bool calibrate) {
   client.call(Describe{calibrate ? 1U : 0U});
   return client.shared_area().output().take<Status>(1)[0];
@@ -116,18 +110,14 @@ void check_worker(const std::function<Client&()>& connect, std::vector<Check>& c
                                  check_simd(),
                                  check_computation(client)});
   } catch (const std::runtime_error& error) {
-    const auto skipped = [](const char* name) {
-      return Check{name, Verdict::skipped, "no worker"};
-    };
-    checks.insert(checks.end(),
-                  {{"worker", Verdict::failed, error.what(),
-                    "Queries run in the backend meanwhile. The server's log says why the worker "
-                    "is down; if its device is missing, set pgexact.device = auto."},
-                   skipped("driver"),
-                   skipped("device"),
-                   check_simd(),
-                   skipped("computation")});
+    check_without_worker({"worker", Verdict::failed, error.what(), worker_down_hint}, checks);
   }
+}
+
+void check_without_worker(Check worker, std::vector<Check>& checks) {
+  const auto skipped = [](const char* name) { return Check{name, Verdict::skipped, "no worker"}; };
+  checks.insert(checks.end(), {std::move(worker), skipped("driver"), skipped("device"),
+                               check_simd(), skipped("computation")});
 }
 
 }  // namespace pgexact::ipc

@@ -12,7 +12,7 @@ int main(int argc, char** argv) {
   }
   if (has_launcher()) serve(arguments, device_kinds());
   std::cerr
-      << "pgexact-worker is started by PostgreSQL: add pgexact to shared_preload_libraries.\n"
+      << "pgexact-worker is started by PostgreSQL when a search needs it.\n"
          "\n"
          "  pgexact-worker --check [--data-dir=FOLDER] [--device=KIND]\n"
          "\n"

@@ -41,7 +41,16 @@ std::vector<Check> check_cluster(const std::string& folder) {
     return {{"preload", Verdict::failed, "could not enter " + folder + ": " + std::strerror(errno),
              "Name the data directory, and run as the server's user."}};
   }
-  std::vector<Check> checks{ipc::check_preload(!bound_addresses(ipc::Role::launcher).empty())};
+  if (access("postmaster.pid", F_OK) != 0) {
+    return {{"preload", Verdict::failed, "no server runs in " + folder,
+             "Name the data directory of a running server."}};
+  }
+  std::vector<Check> checks{{"preload", Verdict::ok, "none is needed"}};
+  if (bound_addresses(ipc::Role::launcher).empty()) {
+    ipc::check_without_worker(
+        {"worker", Verdict::skipped, "worker is not started", "pgexact_check() says why."}, checks);
+    return checks;
+  }
   std::optional<ipc::Client> client;
   ipc::check_worker(
       [&]() -> ipc::Client& { return client.emplace(connect_to_worker(), wait_for_reply); },

@@ -16,6 +16,7 @@ import pytest
 from conftest import QUICK_DEVICES
 from harness.cluster import (
     Cluster,
+    on_demand,
     private_memory,
     program,
     wait_for_worker,
@@ -28,9 +29,14 @@ from reference import is_running, parent_of, raises, reload, wait_for_end
 from scans import FORCE_INDEX, vector_text
 
 
+@pytest.fixture(params=[dict, on_demand], ids=["preloaded", "on_demand"])
+def mode(request):
+    return request.param
+
+
 @pytest.fixture(params=QUICK_DEVICES)
-def settings(request, settings_for):
-    return settings_for(request.param)
+def settings(request, settings_for, mode):
+    return mode(settings_for(request.param))
 
 
 @pytest.fixture
@@ -48,7 +54,7 @@ def become_subreaper():
 
 @pytest.mark.parametrize("before_exec", [None, become_subreaper], ids=["plain", "subreaper"])
 def test_statements_succeed_while_the_worker_is_killed_repeatedly(settings, before_exec):
-    chance, kills = random.Random(0), int(os.environ.get("PGEXACT_KILLS", 200))
+    chance, kills = random.Random(0), int(os.environ.get("PGEXACT_KILLS", 100))
     with under_load(Cluster(settings, before_exec=before_exec)) as db:
         pid = wait_for_worker(db)
         for kill in range(kills):
@@ -96,7 +102,7 @@ def test_worker_that_cannot_start(settings, script, complaint):
     with under_load(cluster, needs_worker=False) as db:
         wait_until(lambda: worker(db, "restarts") >= 4, "restarts")
         assert complaint in worker(db, "last_error") and worker(db, "breaker") == "open"
-        assert set(fallbacks(db)) == {"worker is down"}
+        assert set(fallbacks(db)) - {"worker is starting"} == {"worker is down"}
         assert cluster.log.read_text().count("pgexact worker") == 1
         verdicts = db.run("SELECT status, detail FROM pgexact_check() WHERE name = 'worker'")
         assert verdicts[0][0] == "failed" and complaint in verdicts[0][1]

@@ -27,9 +27,11 @@ def test_check_agrees_from_sql_and_from_a_shell(db, place):
     assert all(hint for _, status, _, hint in rows if status in ("warning", "failed"))
     verdicts = {name: status for name, status, *_ in rows}
     status, from_shell = shell_check(db.cluster, f"--data-dir={db.cluster.data}")
-    assert from_shell == verdicts and status == (place == "backend")
+    if place == "backend":  # only SQL can tell a forbidden worker from one that is not started
+        assert from_shell.pop("worker") == "skipped" and verdicts.pop("worker") == "warning"
+    assert from_shell == verdicts and status == 0
     del verdicts["simd"]
-    expected = ["failed"] * 2 + ["skipped"] * 3 if place == "backend" else ["ok"] * 5
+    expected = ["ok"] + ["skipped"] * 3 if place == "backend" else ["ok"] * 5
     assert list(verdicts.values()) == expected
 
 
@@ -42,7 +44,8 @@ def test_shell_check_tests_a_device_without_a_cluster(worker_db):
 def test_shell_check_fails_on_bad_arguments(worker_db):
     cluster = worker_db.cluster
     assert shell_check(cluster, "--device=abacus")[0] == 1
-    assert shell_check(cluster, "--data-dir=/nowhere") == (1, {"preload": "failed"})
+    for folder in ("/nowhere", cluster.folder):
+        assert shell_check(cluster, f"--data-dir={folder}") == (1, {"preload": "failed"})
     assert shell_check(cluster, "--bogus")[0] == 2
 
 

@@ -344,7 +344,7 @@ def test_explain_says_where_the_search_ran_and_why(db, place):
     )
     db.run(FORCE_INDEX)
     text = "\n".join(db.column(f"EXPLAIN ANALYZE {sql}"))
-    where = "backend (not preloaded)" if place == "backend" else "worker (pgexact.offload asks"
+    where = "backend (pgexact.start_worker is" if place == "backend" else "worker (pgexact.offload"
     for line in ("Index: t_l2", "Threshold: ((e <->", f"Searches: 1 in {where}", "Worker Wait: "):
         assert line in text
     [node] = plan_nodes(db, sql)

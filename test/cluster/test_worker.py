@@ -84,14 +84,14 @@ def test_cancel_while_waiting_drops_the_connection(worker_db):
     assert db.value(SMALL) == [5]
 
 
-def test_without_preload_always_falls_back_and_required_raises(backend_db):
+def test_with_a_forbidden_worker_always_falls_back_and_required_raises(backend_db):
     db = backend_db
     assert db.run("SELECT state, pid, restarts FROM pgexact_worker") == [("disabled", None, 0)]
     db.run("SET pgexact.offload = always")
     assert db.value(SMALL) == [5]
     assert calls(db, "batch_distance") == (1, 0, 1)
     db.run("SET pgexact.offload = required")
-    with raises("55000", "shared_preload_libraries"):
+    with raises("55000", "pgexact.start_worker"):
         db.run(SMALL)
 
 

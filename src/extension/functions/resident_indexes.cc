@@ -28,7 +28,7 @@ uint64_t prewarm(Relation index) {
   }
   const IndexReader reader(index);
   try {
-    const WorkerLink link(worker_info());
+    const WorkerLink link(await_worker());
     if (reader.change() == 0) return 0;
     scan_resident(link.client(), reader, *make_codec(reader.codec(reader.dims())), {},
                   Urgency::evict_and_wait);

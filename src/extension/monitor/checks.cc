@@ -1,9 +1,20 @@
 // pgexact_check and pgexact_calibrate.
 #include "extension/monitor/checks.h"
 
+#include <cstring>
+
 #include "extension/index/storage/index_reader.h"
 #include "extension/monitor/index_health.h"
+#include "extension/offload/advice.h"
+#include "extension/offload/slow_searches.h"
 #include "extension/offload/worker_link.h"
+
+extern "C" {
+#include <access/htup_details.h>
+#include <access/table.h>
+#include <catalog/pg_foreign_table.h>
+#include <utils/lsyscache.h>
+}
 
 namespace pgexact {
 namespace {
@@ -18,21 +29,51 @@ Column break_even(const std::function<bool(size_t rows)>& worker_wins) {
   return {};
 }
 
+bool has_foreign_partition() {
+  Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
+  SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, nullptr, 0, nullptr);
+  bool found = false;
+  for (HeapTuple row = nullptr; !found && (row = systable_getnext(scan)) != nullptr;)
+    found = get_rel_relispartition(as<FormData_pg_foreign_table>(GETSTRUCT(row))->ftrelid);
+  systable_endscan(scan);
+  table_close(catalog, AccessShareLock);
+  return found;
+}
+
+// Opening an exact index loads the library in time for the planner. A coordinator of shards has no
+// such index, and nothing else of pgexact's is called for an order by one of pgvector's operators.
+ipc::Check check_preload() {
+  if (is_preloaded()) return {"preload", ipc::Verdict::ok, "the server has loaded pgexact"};
+  if (std::strstr(session_preload_libraries_string, "pgexact") != nullptr ||
+      !pg([] { return has_foreign_partition(); }))
+    return {"preload", ipc::Verdict::ok, "none is needed: sessions load pgexact when they use it"};
+  return {"preload", ipc::Verdict::warning,
+          "until a session has used pgexact, a search of postgres_fdw partitions asks them one "
+          "after another",
+          "If this database has shards of a vector table, add pgexact to its "
+          "session_preload_libraries."};
+}
+
+ipc::Verdict verdict_on_absent(const WorkerInfo& worker) {
+  if (worker.state == WorkerState::disabled) return ipc::Verdict::warning;
+  return worker.has_failed() ? ipc::Verdict::failed : ipc::Verdict::skipped;
+}
+
 }  // namespace
 
 PGEXACT_FUNCTION(check) {
   ResultSet result(fcinfo);
   const WorkerInfo worker = worker_info();
-  std::vector<ipc::Check> checks{ipc::check_preload(worker.state != WorkerState::disabled)};
-  std::optional<WorkerLink> link;
-  ipc::check_worker(
-      [&]() -> ipc::Client& {
-        if (worker.state != WorkerState::ready && !worker.status.error.view().empty()) {
-          throw ipc::ConnectionError(std::string(worker.status.error.view()));
-        }
-        return link.emplace(worker).client();
-      },
-      checks);
+  std::vector<ipc::Check> checks{check_preload()};
+  if (worker.state == WorkerState::ready) {
+    std::optional<WorkerLink> link;
+    ipc::check_worker([&]() -> ipc::Client& { return link.emplace(worker).client(); }, checks);
+  } else {
+    const Advice advice = advice_on(worker);
+    ipc::check_without_worker({"worker", verdict_on_absent(worker), advice.cause, advice.cure},
+                              checks);
+  }
+  advise_on_slow_searches(checks);
   advise_on_indexes(checks);
   for (const ipc::Check& check : checks) add_check(result, check);
   return 0;
@@ -42,7 +83,7 @@ PGEXACT_FUNCTION(calibrate) {
   ResultSet result(fcinfo);
   Costs costs{};
   try {
-    costs = describe(WorkerLink(worker_info()).client(), true).costs;
+    costs = describe(WorkerLink(await_worker()).client(), true).costs;
   } catch (const ipc::ConnectionError& error) {
     throw_worker_unusable(error.what());
   }

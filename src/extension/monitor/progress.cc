@@ -9,22 +9,31 @@ extern "C" {
 namespace pgexact {
 namespace {
 
-ProgressSlot* own_slot() {
+ProgressSlot* own_slot = nullptr;
+
+// Each backend starts from a slot of its own, so that few contend for one.
+ProgressSlot* claim_slot() {
   const std::span<ProgressSlot> slots = progress_slots();
-  const size_t number = compat::backend_number();
-  return number < slots.size() ? &slots[number] : nullptr;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    ProgressSlot& slot = slots[(compat::backend_number() + i) % slots.size()];
+    if (int32_t free = 0; slot.pid.compare_exchange_strong(free, -1)) return &slot;
+  }
+  return nullptr;
 }
 
 // A terminated backend runs no destructors.
-void clear_at_exit(int /*status*/, Datum /*argument*/) { own_slot()->pid = 0; }
+void free_own_slot(int /*status*/ = 0, Datum /*argument*/ = 0) {
+  if (own_slot != nullptr) std::exchange(own_slot, nullptr)->pid = 0;
+}
 
 }  // namespace
 
 Progress::Progress(Operation operation, Phase first) {
-  ProgressSlot* slot = own_slot();
-  if (slot == nullptr || slot->pid != 0) return;
+  if (own_slot != nullptr) return;
   static bool registered = false;
-  if (!std::exchange(registered, true)) pg([] { before_shmem_exit(clear_at_exit, 0); });
+  if (!std::exchange(registered, true)) pg([] { before_shmem_exit(free_own_slot, 0); });
+  ProgressSlot* slot = own_slot = claim_slot();
+  if (slot == nullptr) return;
   slot_ = slot;
   slot->role = GetSessionUserId();
   slot->operation = operation;
@@ -33,6 +42,8 @@ Progress::Progress(Operation operation, Phase first) {
   slot->pid = MyProcPid;
 }
 
-Progress::~Progress() { slot_->pid = 0; }
+Progress::~Progress() {
+  if (slot_ == own_slot) free_own_slot();
+}
 
 }  // namespace pgexact

@@ -1,5 +1,5 @@
 // A running job's row in pgexact_progress, shown while a Progress lives. A backend has one row, so
-// a call nested in another's input query reports nothing; nor does any without the preload.
+// a call nested in another's input query reports nothing; nor does one that finds every slot taken.
 #pragma once
 
 #include "extension/offload/shared_state.h"

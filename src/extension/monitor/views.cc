@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "extension/monitor/progress.h"
-#include "extension/offload/shared_state.h"
+#include "extension/offload/advice.h"
 #include "extension/pg/result_set.h"
 
 extern "C" {
@@ -30,6 +30,8 @@ PGEXACT_FUNCTION(worker_row) {
     return worker.state == WorkerState::ready ? bigint_column(bytes) : Column();
   };
   const bool privileged = acts_as(ROLE_PG_READ_ALL_STATS);
+  const std::string error = worker.state == WorkerState::down ? advice_on(worker).cause
+                                                              : std::string(status.error.view());
   const bool open = worker.state != WorkerState::ready || breaker().is_open();
   ResultSet(fcinfo).add(
       {text_column(name_of(worker.state)),
@@ -37,8 +39,8 @@ PGEXACT_FUNCTION(worker_row) {
        text_column(status.device.view()), text_column(status.device_name.view()),
        if_ready(status.device_bytes), if_ready(status.device_limit), if_ready(status.pinned_bytes),
        if_ready(status.pinned_limit), bigint_column(std::max<uint64_t>(worker.starts, 1) - 1),
-       privileged ? text_column(status.error.view()) : Column(),
-       worker.state == WorkerState::disabled ? Column() : text_column(open ? "open" : "closed"),
+       privileged ? text_column(error) : Column(),
+       worker.state <= WorkerState::not_started ? Column() : text_column(open ? "open" : "closed"),
        if_ready(status.connections), if_ready(status.queue.waiting), if_ready(status.queue.scans),
        if_ready(status.queue.passes), if_ready(status.queue.largest_pass)});
   return 0;
@@ -76,7 +78,7 @@ PGEXACT_FUNCTION(progress_rows) {
   ResultSet result(fcinfo);
   for (const ProgressSlot& slot : progress_slots()) {
     const int32 pid = slot.pid;
-    if (pid == 0 || !(acts_as(slot.role) || acts_as(ROLE_PG_READ_ALL_STATS))) continue;
+    if (pid <= 0 || !(acts_as(slot.role) || acts_as(ROLE_PG_READ_ALL_STATS))) continue;
     result.add({Int32GetDatum(pid),
                 text_column(operation_names.at(static_cast<size_t>(slot.operation.load()))),
                 text_column(phase_names.at(slot.phase)), bigint_column(slot.queries_done),

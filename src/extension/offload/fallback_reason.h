@@ -19,7 +19,8 @@ enum class Reason : uint32_t {
   nothing_to_compute,
   survey,
   // In the backend, though meant for the worker.
-  not_preloaded,
+  cannot_start,
+  worker_starting,
   worker_down,
   breaker_open,
   worker_failed,
@@ -28,16 +29,24 @@ enum class Reason : uint32_t {
   loading,
 };
 
-inline constexpr std::array reason_names{"expected to be faster",   "pgexact.offload asks for it",
-                                         "expected to be faster",   "pgexact.offload is off",
-                                         "not preloaded",           "temporary index",
-                                         "nothing to compute",      "every row is surveyed",
-                                         "not preloaded",           "worker is down",
-                                         "circuit breaker is open", "worker failed",
-                                         "request timed out",       "no device memory",
+inline constexpr std::array reason_names{"expected to be faster",
+                                         "pgexact.offload asks for it",
+                                         "expected to be faster",
+                                         "pgexact.offload is off",
+                                         "pgexact.start_worker is off",
+                                         "temporary index",
+                                         "nothing to compute",
+                                         "every row is surveyed",
+                                         "worker cannot be started",
+                                         "worker is starting",
+                                         "worker is down",
+                                         "circuit breaker is open",
+                                         "worker failed",
+                                         "request timed out",
+                                         "no device memory",
                                          "index is being loaded"};
 
 constexpr bool is_offloaded(Reason reason) { return reason < Reason::backend_faster; }
-constexpr bool is_fallback(Reason reason) { return reason >= Reason::not_preloaded; }
+constexpr bool is_fallback(Reason reason) { return reason >= Reason::cannot_start; }
 
 }  // namespace pgexact

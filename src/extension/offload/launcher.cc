@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "extension/offload/advice.h"
 #include "extension/offload/settings.h"
 #include "extension/offload/shared_state.h"
+#include "extension/offload/slow_searches.h"
 #include "extension/offload/worker_process.h"
 #include "extension/pg/boundary.h"
 #include "util/stopwatch.h"
@@ -20,7 +22,6 @@ namespace pgexact {
 namespace {
 
 // In seconds.
-constexpr double longest_start = 60;
 constexpr double longest_silence = 5;
 constexpr double healthy_run = 2;  // a worker that lasts this long resets the back-off
 constexpr double first_delay = 0.05;
@@ -54,7 +55,9 @@ class Launcher {
   }
 
  private:
-  bool stopping() const { return ShutdownRequestPending != 0 || orphaned_; }
+  bool stopping() const {
+    return ShutdownRequestPending != 0 || orphaned_ || !settings::start_worker;
+  }
 
   // Waits for `fd` or the latch. False if the worker must stop, for shutdown or changed settings.
   bool wait(int fd, double seconds) {
@@ -108,7 +111,8 @@ class Launcher {
     while (wait(process.channel().fd(), 1)) {
       const bool starting = info_.state == WorkerState::starting;
       if (!process.channel().readable(0)) {
-        if (silence.seconds() < (starting ? longest_start : longest_silence)) continue;
+        // A start has no time limit, since a driver may compile kernels for minutes.
+        if (starting || silence.seconds() < longest_silence) continue;
         return "worker stopped responding";
       }
       silence = {};
@@ -120,10 +124,9 @@ class Launcher {
         set_down();
         return "worker " + process.stop();
       }
-      ipc::require(packet.size() == sizeof(ipc::Status), "worker is of another protocol version");
+      ipc::require(packet.size() == sizeof(ipc::Status), worker_of_other_version);
       auto status = ipc::from_bytes<ipc::Status>(packet);
-      ipc::require(status.version == ipc::protocol_version,
-                   "worker is of another protocol version");
+      ipc::require(status.version == ipc::protocol_version, worker_of_other_version);
       if (status.ready == 0) return std::string(status.error.view());
       if (status.error.view().empty()) status.error = info_.status.error;
       if (!status.costs.measured()) status.costs = info_.status.costs;
@@ -135,6 +138,7 @@ class Launcher {
         ready = {};
         breaker().note_success();
         breaker_was_open_ = false;
+        end_slow_periods();
         log("is ready on " + std::string(status.device.view()) + " (" +
             std::string(status.device_name.view()) + ")");
       }
@@ -187,18 +191,32 @@ class Launcher {
   std::string last_news_;
 };
 
-}  // namespace
-
-void register_launcher() {
+BackgroundWorker describe_launcher(int restart_seconds) {
   BackgroundWorker launcher{};
   launcher.bgw_flags = BGWORKER_SHMEM_ACCESS;
   launcher.bgw_start_time = BgWorkerStart_PostmasterStart;
-  launcher.bgw_restart_time = 1;
+  launcher.bgw_restart_time = restart_seconds;
   strlcpy(launcher.bgw_library_name, "pgexact", sizeof launcher.bgw_library_name);
   strlcpy(launcher.bgw_function_name, "pgexact_launcher_main", BGW_MAXLEN);
   strlcpy(launcher.bgw_name, "pgexact launcher", BGW_MAXLEN);
   strlcpy(launcher.bgw_type, "pgexact launcher", BGW_MAXLEN);
-  RegisterBackgroundWorker(&launcher);
+  return launcher;
+}
+
+}  // namespace
+
+void register_launcher() {
+  BackgroundWorker launcher = describe_launcher(1);
+  if (settings::start_worker) RegisterBackgroundWorker(&launcher);
+}
+
+// The next search replaces a launcher that ends. Were the postmaster to restart it, one that cannot
+// load this library would keep its slot, and each attempt would take another.
+void start_launcher() {
+  if (!claim_launch()) return;
+  BackgroundWorker launcher = describe_launcher(BGW_NEVER_RESTART);
+  if (!pg([&] { return RegisterDynamicBackgroundWorker(&launcher, nullptr); }))
+    note_no_process_slot();
 }
 
 }  // namespace pgexact
@@ -207,7 +225,9 @@ extern "C" PGDLLEXPORT void pgexact_launcher_main(Datum /*argument*/) {
   pqsignal(SIGHUP, SignalHandlerForConfigReload);
   pqsignal(SIGTERM, SignalHandlerForShutdownRequest);
   BackgroundWorkerUnblockSignals();
+  if (!pgexact::become_launcher()) proc_exit(0);
   pgexact::entry([] { pgexact::Launcher().run(); });
-  // Status 0 would unregister the launcher, and a stray SIGTERM would leave the worker down.
-  proc_exit(1);
+  // Status 1 has the postmaster restart a preloaded launcher, as after a stray SIGTERM.
+  const bool is_restartable = MyBgworkerEntry->bgw_restart_time != BGW_NEVER_RESTART;
+  proc_exit(is_restartable && pgexact::settings::start_worker ? 1 : 0);
 }

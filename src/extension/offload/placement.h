@@ -31,7 +31,9 @@ class Placement {
   Placement& operator=(const Placement&) = delete;
 
   // A connection if the next piece of work should go to the worker, or else null. `faster` is
-  // asked under pgexact.offload = auto. The connection lasts until fall_back() or release().
+  // asked under pgexact.offload = auto. Work that is meant for a worker that does not run starts
+  // it, and waits for it only under pgexact.offload = required. The connection lasts until
+  // fall_back() or release().
   WorkerLink* choose(const std::function<bool(const Costs&)>& faster);
 
   // Records that the worker could not do the work. Raises 55000 under pgexact.offload = required.
@@ -68,6 +70,7 @@ class Placement {
 
  private:
   Reason decide(const WorkerInfo& worker, const std::function<bool(const Costs&)>& faster) const;
+  void note_fallback() const;
   void drop_link();
 
   Operation operation_;

@@ -15,6 +15,7 @@ namespace pgexact::settings {
 
 int offload = offload_auto;
 bool scan_node = true;
+bool start_worker = true;
 int batch_memory_kb = 64 * 1024;
 int request_timeout_ms = 10'000;
 
@@ -68,10 +69,14 @@ void define() {
                            scan_node, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
   define_int("pgexact.batch_memory", "Sets the memory for one block of a join's queries.",
              batch_memory_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB);
-  define_int("pgexact.request_timeout", "Sets how long to wait for one reply from the worker.",
-             request_timeout_ms, 1, INT_MAX, PGC_SUSET, GUC_UNIT_MS);
+  define_int("pgexact.request_timeout",
+             "Sets how long the worker may make no progress on a request.", request_timeout_ms, 1,
+             INT_MAX, PGC_SUSET, GUC_UNIT_MS);
+  DefineCustomBoolVariable("pgexact.start_worker", "Allows the worker process to run.",
+                           "Without it, all work runs in the backend.", &start_worker, start_worker,
+                           PGC_SIGHUP, 0, nullptr, nullptr, nullptr);
   DefineCustomStringVariable(
-      "pgexact.worker_path", "Names the worker's program; empty is the one beside the server's.",
+      "pgexact.worker_path", "Names the worker's program; empty is the one beside the library.",
       nullptr, &worker_path, "", PGC_SIGHUP, GUC_SUPERUSER_ONLY, nullptr, nullptr, nullptr);
   define_enum("pgexact.device", "Chooses what the worker computes on.", device, device_values,
               PGC_SIGHUP);

@@ -1,5 +1,7 @@
 #include "extension/offload/worker_link.h"
 
+#include "extension/offload/advice.h"
+#include "extension/offload/launcher.h"
 #include "extension/offload/settings.h"
 #include "extension/pg/boundary.h"
 #include "util/stopwatch.h"
@@ -42,8 +44,7 @@ void wait_for_reply(int fd) {
 WorkerLink::WorkerLink(const WorkerInfo& worker)
     : client_(std::move(spare.client)), worker_starts_(worker.starts) {
   if (worker.state != WorkerState::ready) {
-    throw ipc::ConnectionError(std::string("worker is ") + name_of(worker.state),
-                               ipc::Cause::absent);
+    throw ipc::ConnectionError(advice_on(worker).cause, ipc::Cause::absent);
   }
   if (client_ == nullptr || spare.worker_starts != worker.starts) {
     client_ = std::make_unique<ipc::Client>(
@@ -56,14 +57,24 @@ WorkerLink::~WorkerLink() {
   if (client_->idle()) spare = {std::move(client_), worker_starts_};
 }
 
+WorkerInfo await_worker() {
+  WorkerInfo worker = worker_info();
+  for (const Stopwatch waiting; worker.state != WorkerState::ready; wait_a_moment()) {
+    start_launcher();
+    worker = worker_info();
+    if (!worker.is_expected() || waiting.seconds() * 1000 > settings::request_timeout_ms) break;
+  }
+  return worker;
+}
+
 void wait_a_moment() { wait(PGINVALID_SOCKET, 5); }
 
 void throw_worker_unusable(const std::string& reason, const std::string& detail) {
-  throw SqlError{ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE,
-                 "could not use the pgexact worker: " + reason, detail,
-                 worker_info().state == WorkerState::disabled
-                     ? "Add pgexact to shared_preload_libraries and restart the server."
-                     : "See the view pgexact_worker."};
+  const WorkerInfo worker = worker_info();
+  throw SqlError{
+      ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE, "could not use the pgexact worker: " + reason,
+      detail,
+      worker.state == WorkerState::ready ? "See the view pgexact_worker." : advice_on(worker).cure};
 }
 
 }  // namespace pgexact

@@ -27,6 +27,10 @@ class WorkerLink {
   uint64_t worker_starts_;
 };
 
+// For work that cannot do without the worker: starts it if need be, and waits for that for up to
+// pgexact.request_timeout. The result may still not be ready.
+WorkerInfo await_worker();
+
 // Sleeps a few milliseconds, as a wait on the worker that a cancel can end.
 void wait_a_moment();
 
