@@ -22,6 +22,7 @@ from bench import (
     scale,
     shapes,
     spill,
+    startup,
     tables,
     tenants,
     waits,
@@ -51,6 +52,7 @@ SECTIONS = {
     "large": scale.large_table,
     "shards": scale.shards,
     "resident": resident.resident,
+    "startup": startup.restarts,
     "applications": applications.searches,
     "tenants": tenants.filtered_searches,
     "embeddings": embeddings.from_files,
@@ -118,7 +120,7 @@ def main() -> None:
         action="append",
         default=[],
         choices=devices.KINDS,
-        help="another device for the sections embeddings and tenants; may repeat",
+        help="another device for the sections embeddings, tenants and startup; may repeat",
     )
     parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
