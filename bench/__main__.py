@@ -26,6 +26,7 @@ from bench import (
     tables,
     tenants,
     waits,
+    ways,
     writes,
 )
 from bench.common import Bench
@@ -55,6 +56,7 @@ SECTIONS = {
     "startup": startup.restarts,
     "applications": applications.searches,
     "tenants": tenants.filtered_searches,
+    "ways": ways.forced_ways,
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,
     "passes": resident.passes,

@@ -100,15 +100,15 @@ def _cases(count: int) -> Iterator[Case]:
     yield Case("LIMIT never filled", 0, f"{near} OR id = $2", 3)
 
 
-def _prepare(bench: Bench, case: Case, plan_mode: str) -> None:
+def prepare(bench: Bench, case: Case, plan_mode: str) -> None:
     bench.db.run(f"""DEALLOCATE ALL; SET ROLE {case.role}; SET app.tenant = {case.value};
         SET plan_cache_mode = force_{plan_mode}_plan;
         PREPARE q (integer, integer) AS {TOP_TEN.format(case.condition, "$1")}""")
 
 
-def _time(bench: Bench, case: Case, plan_mode: str) -> tuple[float, set[int]]:
+def time_case(bench: Bench, case: Case, plan_mode: str) -> tuple[float, set[int]]:
     """The median, and the rows for query 0."""
-    _prepare(bench, case, plan_mode)
+    prepare(bench, case, plan_mode)
     numbers, found = itertools.cycle(range(case.queries)), set[int]()
     first = seconds(lambda: found.update(bench.db.column(f"EXECUTE q(0, {case.value})")))
 
@@ -154,7 +154,7 @@ def filtered_searches(bench: Bench) -> None:
     db.run("BEGIN; DROP INDEX exact")
     expected = []
     for case, cells in zip(cases, table, strict=True):
-        taken, found = _time(bench, case, "custom")
+        taken, found = time_case(bench, case, "custom")
         cells += [duration(taken), _own_scan(bench, case)]
         expected.append(found)
     db.run("ROLLBACK")
@@ -165,7 +165,7 @@ def filtered_searches(bench: Bench) -> None:
         for plan_mode in ("generic", "custom"):
             columns.append(f"{place}, {plan_mode} plan")
             for case, cells, right in zip(cases, table, expected, strict=True):
-                taken, found = _time(bench, case, plan_mode)
+                taken, found = time_case(bench, case, plan_mode)
                 if len(found) != len(right) or len(found - right) > 1:  # the tenth may tie
                     raise AssertionError(f"the index changes the rows of {case}")
                 cells.append(duration(taken))
@@ -184,7 +184,7 @@ def filtered_searches(bench: Bench) -> None:
         bench.loaded = loaded.replace("with tenants", "with HNSW")
         db.run(ITERATIVE)
         for case, cells, right in zip(cases, table, expected, strict=True):
-            taken, found = _time(bench, case, "custom")
+            taken, found = time_case(bench, case, "custom")
             cells += [duration(taken), f"{len(found & right) / len(right):.0%}" if right else ""]
     heading(f"Filtered top 10 of {bench.rows_file.stem}, {count:,} rows", *columns)
     for cells in table:

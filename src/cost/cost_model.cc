@@ -7,10 +7,6 @@ namespace {
 
 constexpr size_t page_bytes = 8192;
 constexpr size_t batch_growth = 8;
-constexpr size_t toast_threshold = 2032;  // a longer row's vector is stored out of line
-
-size_t bytes_of(size_t dims) { return Shape{Element::float32, dims}.row_bytes(); }
-bool is_out_of_line(size_t dims) { return bytes_of(dims) > toast_threshold; }
 
 double work_time(const DeviceCosts& costs, const JobSpec& spec, double elements, double work) {
   if (spec.coded()) return elements * costs.load + work * costs.coded;
@@ -18,22 +14,6 @@ double work_time(const DeviceCosts& costs, const JobSpec& spec, double elements,
 }
 
 }  // namespace
-
-double reopen_time(size_t dims) { return is_out_of_line(dims) ? 3e-6 : 0; }
-
-double distance_time(size_t dims, double share) {
-  constexpr double call_time = 5e-8;
-  constexpr double detoast_time = 2.5e-6;
-  constexpr double seek_time = 3e-6;
-  constexpr double byte_time = 2e-10;
-  return call_time + static_cast<double>(bytes_of(dims)) * byte_time +
-         (is_out_of_line(dims) ? detoast_time + (1 - share) * seek_time : 0);
-}
-
-double table_scan_time(double rows, double pages, double filter_time) {
-  constexpr double page_time = 3e-7;
-  return rows * (tuple_time + filter_time) + pages * page_time;
-}
 
 double launch_time(double setup_cost) { return 4e-6 * setup_cost; }
 
@@ -55,12 +35,6 @@ size_t pass_workers(double serial_time, size_t most, double setup_cost) {
     if (time_with(workers) < time_with(best)) best = workers;
   }
   return best;
-}
-
-// A row that is read out of order takes longer, and only its code page has a slot's TID.
-double restricted_pass_share(double sifted, double listed) {
-  return std::min(
-      1.0, 0.05 + (listed < 1 ? 0.3 * std::min(1.0, 10 * sifted) : 0) + 1.5 * sifted * listed);
 }
 
 double backend_pass_time(const Costs& costs, size_t pages, double rows) {
@@ -93,11 +67,6 @@ size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last) 
 size_t enough_candidates(size_t expected, size_t last) {
   constexpr size_t growth = 3;  // the survivors grow almost as the batch does
   return std::min(std::max({last * growth, expected, least_short_batch}), max_batch);
-}
-
-double search_time(size_t k, size_t dims, double share) {
-  return search_start_time + static_cast<double>(k + 2) *
-                                 (fetch_time / share + distance_time(dims) + reopen_time(dims));
 }
 
 double table_join_time(const Costs& costs, bool has_worker, size_t queries, double rows,

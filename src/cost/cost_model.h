@@ -1,10 +1,10 @@
-// The one cost model: what each step of a search or a join takes, in seconds.
+// What passes, joins and other jobs take in the backend and in the worker, in seconds.
 //
-// The planner, a running search and the choice between backend and worker all go by it. Kernels'
-// costs are measured on the host by the worker; PostgreSQL's are typical figures for a current
-// server with its data cached. No result depends on any of them.
+// The choice between the two goes by it, and so does the search model's time for a pass. Kernels'
+// costs are measured on the host by the worker. No result depends on any of them.
 #pragma once
 
+#include "cost/search_model.h"
 #include "jobs/job.h"
 
 namespace pgexact {
@@ -32,42 +32,12 @@ struct Costs {
 
 namespace cost {
 
-inline constexpr double tuple_time = 5e-8;     // a row of a sequential scan; cpu_tuple_cost's unit
-inline constexpr double fetch_time = 6e-7;     // a candidate's TID and its heap tuple
-inline constexpr double listing_time = 7e-8;   // a TID that another index puts in a bitmap
-inline constexpr double key_time = 1.5e-7;     // a row of a join's other side
-inline constexpr double lookup_time = 1.5e-6;  // a key in a b-tree
-inline constexpr double survey_time = 2e-7;  // a row's heap tuple in turn, and bounds on its score
-inline constexpr double search_start_time = 2e-5;
-inline constexpr double node_start_time = 8e-5;  // planning a scan node, and its first search
-// Starting a sequential scan and a sort, which is also the least saving that is worth a fallback.
-inline constexpr double fallback_start_time = 1e-4;
-
-// Defaults for when neither the query nor the statistics give a figure.
-inline constexpr double usual_limit = 10;
-inline constexpr double candidates_per_row = 2;        // verified for each that is returned
-inline constexpr double threshold_selectivity = 0.01;  // thresholds seldom keep many rows
-inline constexpr double unknown_filter_selectivity = 0.1;
-inline constexpr double unknown_limit_sort_rows = 4096;  // for a fallback's bounded sort
-
-// Detoasting a vector and computing its distance, when the query reads `share` of the table's rows.
-// A larger share is cheaper per row, since the rows lie closer together.
-double distance_time(size_t dims, double share = 0);
-// What PostgreSQL's own detoasting adds to that, since it opens the TOAST table for each value.
-double reopen_time(size_t dims);
-
-// Reading and filtering every row of a table.
-double table_scan_time(double rows, double pages, double filter_time);
 // Of work that takes one process so long, with the help of so many of PostgreSQL's workers.
 // `setup_cost` is the planner's figure for launching them.
 double parallel_time(double serial_time, size_t workers, double setup_cost);
 double launch_time(double setup_cost);
 // How many of them, up to `most`, would soonest end a pass that takes one process so long.
 size_t pass_workers(double serial_time, size_t most, double setup_cost);
-
-// How much of a pass's time remains if a sieve keeps these shares of the slots, by their filter
-// columns and by their TIDs.
-double restricted_pass_share(double sifted, double listed);
 
 // One pass over an index of this many pages and rows.
 double backend_pass_time(const Costs& costs, size_t pages, double rows = 0);
@@ -82,8 +52,6 @@ size_t batch_size(bool in_worker, size_t queries, size_t expected, size_t last);
 // figure.
 size_t enough_candidates(size_t expected, size_t last);
 
-// Starting a search and verifying its rows, without its passes. Its filters keep this share.
-double search_time(size_t k, size_t dims, double share);
 // Reading so many of a table's vectors, and joining these queries with them.
 double table_join_time(const Costs& costs, bool has_worker, size_t queries, double rows,
                        size_t dims);

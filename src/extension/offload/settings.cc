@@ -16,6 +16,7 @@ namespace pgexact::settings {
 int offload = offload_auto;
 bool scan_node = true;
 bool start_worker = true;
+int debug_way = 0;
 int batch_memory_kb = 64 * 1024;
 int request_timeout_ms = 10'000;
 
@@ -39,6 +40,12 @@ constexpr config_enum_entry offload_values[] = {{"auto", offload_auto, false},
 constexpr config_enum_entry device_values[] = {{"auto", 0, false},   {"cuda", 1, false},
                                                {"vulkan", 2, false}, {"opencl", 3, false},
                                                {"cpu", 4, false},    {nullptr, 0, false}};
+
+// In the order of cost::ForcedWay.
+constexpr config_enum_entry way_values[] = {{"auto", 0, false},         {"index", 1, false},
+                                            {"masked_index", 2, false}, {"listed_rows", 3, false},
+                                            {"table", 4, false},        {"parallel", 5, false},
+                                            {nullptr, 0, false}};
 
 bool check_cards(char** value, void** /*extra*/, GucSource /*source*/) {
   if (strspn(*value, "0123456789, ") == strlen(*value)) return true;
@@ -67,6 +74,8 @@ void define() {
                            "Enables the planner's use of pgexact's scan node.",
                            "Without it, an exact index serves only plain index scans.", &scan_node,
                            scan_node, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
+  define_enum("pgexact.debug_way", "Forces the scan node's way of searching, for tests.", debug_way,
+              way_values, PGC_USERSET);
   define_int("pgexact.batch_memory", "Sets the memory for one block of a join's queries.",
              batch_memory_kb, 64, MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB);
   define_int("pgexact.request_timeout",

@@ -12,6 +12,7 @@ enum Offload : int { offload_auto, offload_off, offload_always, offload_required
 extern int offload;
 extern bool scan_node;
 extern bool start_worker;
+extern int debug_way;  // a cost::ForcedWay
 extern int batch_memory_kb;
 extern int request_timeout_ms;
 

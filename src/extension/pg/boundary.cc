@@ -60,7 +60,7 @@ void boundary::call_postgres(void (*function)(void*), void* argument) {
   throw PostgresError{data};
 }
 
-bool boundary::call_catching(void (*function)(void*), void* argument, bool any_input_error) try {
+bool boundary::call_catching(void (*function)(void*), void* argument) try {
   call_postgres(function, argument);
   return true;
 } catch (const PostgresError& error) {
@@ -68,7 +68,7 @@ bool boundary::call_catching(void (*function)(void*), void* argument, bool any_i
   const bool of_input = kind == ERRCODE_SYNTAX_ERROR_OR_ACCESS_RULE_VIOLATION ||
                         kind == ERRCODE_PROGRAM_LIMIT_EXCEEDED ||
                         kind == ERRCODE_FEATURE_NOT_SUPPORTED;
-  if (kind != ERRCODE_DATA_EXCEPTION && !(any_input_error && of_input)) throw;
+  if (kind != ERRCODE_DATA_EXCEPTION && !of_input) throw;
   FreeErrorData(error.data);
   return false;
 }

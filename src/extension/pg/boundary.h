@@ -29,7 +29,7 @@ struct SqlError {
 namespace boundary {
 
 void call_postgres(void (*function)(void*), void* argument);
-bool call_catching(void (*function)(void*), void* argument, bool any_input_error);
+bool call_catching(void (*function)(void*), void* argument);
 // Within a handler: turns the exception into data that outlives it.
 ErrorData* capture_exception() noexcept;
 [[noreturn]] void raise(ErrorData* error);
@@ -51,19 +51,12 @@ auto pg(Function function) {
   }
 }
 
-// Like pg(), but returns false if the code raises a data exception, such as an overflow. No abort
-// follows, so the code must only compute: it may take no lock, pin or other resource.
-template <class Function>
-bool pg_arithmetic(Function function) {
-  return boundary::call_catching([](void* call) { (*static_cast<Function*>(call))(); }, &function,
-                                 false);
-}
-
-// The same, also for a name that is unknown or refused, and for a value that is too large.
+// Like pg(), but returns false if the code raises a data exception, such as an overflow, or meets a
+// name that is unknown or refused, or a value that is too large. No abort follows, so the code must
+// only compute: it may take no lock, pin or other resource.
 template <class Function>
 bool pg_attempt(Function function) {
-  return boundary::call_catching([](void* call) { (*static_cast<Function*>(call))(); }, &function,
-                                 true);
+  return boundary::call_catching([](void* call) { (*static_cast<Function*>(call))(); }, &function);
 }
 
 // Runs C++ code from PostgreSQL.

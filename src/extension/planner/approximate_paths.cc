@@ -1,15 +1,8 @@
 // Takes a search away from an approximate index, such as HNSW, when an exact index can serve it.
 //
 // The planner takes all paths to return the same rows, and would choose between the two by cost.
-#include <algorithm>
-
 #include "extension/index/am/methods.h"
 #include "extension/planner/scan_plan.h"
-
-extern "C" {
-#include <optimizer/pathnode.h>
-#include <optimizer/paths.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -23,7 +16,7 @@ IndexOptInfo* superseded_index(const Path* path) {
   const std::optional<DistanceCall> call =
       as_distance_call(as<Expr>(linitial(scan->indexorderbys)));
   const auto serves = [&](const IndexOptInfo* exact) {
-    return is_usable(exact) && is_indexed_vector(call->arguments[0], exact) &&
+    return is_usable(exact) && is_same_vector(call->arguments[0], vector_column_of(exact)) &&
            index::outline_of(*exact).metric == call->metric;
   };
   return call && std::ranges::any_of(items<IndexOptInfo>(path->parent->indexlist), serves)

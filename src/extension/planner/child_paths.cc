@@ -1,18 +1,5 @@
 #include "extension/planner/child_paths.h"
 
-#include <algorithm>
-
-#include "extension/pg/expression_safety.h"
-
-extern "C" {
-#include <catalog/pg_am.h>
-#include <optimizer/clauses.h>
-#include <optimizer/cost.h>
-#include <optimizer/optimizer.h>
-#include <optimizer/pathnode.h>
-#include <optimizer/tlist.h>
-}
-
 namespace pgexact::node {
 namespace {
 
@@ -28,7 +15,7 @@ bool suits_bitmap(const Path* path) {
   return used->amhasgetbitmap && !used->hypothetical && scan->indexorderbys == NIL &&
          (scan->indexclauses != NIL || used->indpred != NIL) &&
          std::ranges::all_of(items<IndexClause>(scan->indexclauses), [](const IndexClause* one) {
-           return is_repeatable(as<Node>(one->rinfo->clause));
+           return is_repeatable(one->rinfo->clause);
          });
 }
 
@@ -36,10 +23,10 @@ bool suits_bitmap(const Path* path) {
 
 // Makes the index paths afresh: the planner has dropped some by estimates that may be wrong.
 Path* find_bitmap(PlannerInfo* root, RelOptInfo* rel) {
-  if (list_length(rel->indexlist) < 2 || rel->baserestrictinfo == NIL) return nullptr;
-  for (RestrictInfo* condition : items<RestrictInfo>(rel->baserestrictinfo)) {
-    if (may_be_volatile(root, as<Node>(condition->clause))) return nullptr;
-  }
+  if (list_length(rel->indexlist) < 2 || rel->baserestrictinfo == NIL ||
+      !all_conditions(rel->baserestrictinfo,
+                      [&](Expr* one) { return !may_be_volatile(root, one); }))
+    return nullptr;
   List* paths = std::exchange(rel->pathlist, NIL);
   List* partial_paths = std::exchange(rel->partial_pathlist, NIL);
   create_index_paths(root, rel);
@@ -56,21 +43,17 @@ Path* parallel_path(PlannerInfo* root, const Path& path, const DistanceCall& cal
                     ScanPlan& plan) {
   RelOptInfo* rel = path.parent;
   Expr* distance = call.call;
-  const auto repeats = [](const RestrictInfo* condition) {
-    return is_repeatable(as<Node>(condition->clause));
-  };
-  // A plain top k seldom falls back, and under a join an error in a sort key must wait.
+  // Under a join, an error in a sort key must wait for the join.
   if (!path.parallel_safe || plan.feeds_join || path.param_info != nullptr ||
       ((plan.surveys || call.is_guarded) && keys == NIL) ||
-      (rel->baserestrictinfo == NIL && !plan.surveys && plan.sort_bound > 0 &&
-       plan.wanted < 1000) ||
-      !std::ranges::all_of(items<RestrictInfo>(rel->baserestrictinfo), repeats) ||
+      !all_conditions(rel->baserestrictinfo, is_repeatable) ||
       !is_parallel_safe(root, as<Node>(distance))) {
     return nullptr;
   }
   const int workers = compute_parallel_worker(rel, rel->pages, -1, max_parallel_workers_per_gather);
   if (workers <= 0) return nullptr;
-  plan.parallel = {static_cast<size_t>(workers), keys == NIL || equal(linitial(keys), distance)};
+  plan.policy.model.parallel_workers = static_cast<size_t>(workers);
+  plan.parallel_gives_distance = keys == NIL || equal(linitial(keys), distance);
   PathTarget* target = create_empty_pathtarget();
   add_column_to_pathtarget(target, tid_of(rel->relid), 0);
   add_new_columns_to_pathtarget(target, keys != NIL ? keys : lappend(NIL, distance));

@@ -10,10 +10,11 @@ namespace pgexact::node {
 Path* find_bitmap(PlannerInfo* root, RelOptInfo* rel);
 
 // The parallel plan without the index, for a path that has no parameters; or null. It returns each
-// row's TID, then the distance or the sort keys. Fills in ScanPlan::parallel.
+// row's TID, then the distance or the sort keys. Notes its workers in the ScanPlan.
 Path* parallel_path(PlannerInfo* root, const Path& path, const DistanceCall& call, List* keys,
                     ScanPlan& plan);
 
+// Fills in ScanPlan::btrees.
 void list_btrees(const RelOptInfo* rel, ScanPlan& plan);
 
 }  // namespace pgexact::node

@@ -1,18 +1,6 @@
 #include "extension/planner/grouping.h"
 
-#include <algorithm>
 #include <string_view>
-
-#include "extension/pg/expression_safety.h"
-#include "extension/planner/distance_call.h"
-
-extern "C" {
-#include <access/transam.h>
-#include <optimizer/clauses.h>
-#include <optimizer/optimizer.h>
-#include <utils/fmgroids.h>
-#include <utils/lsyscache.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -29,7 +17,7 @@ bool set_groups(const PlannerInfo* root, const List* clauses, BestRows& best) {
   for (SortGroupClause* clause : items<SortGroupClause>(clauses)) {
     const auto number = static_cast<size_t>(list_length(best.columns));
     Expr* column = expression_of(root, clause);
-    if (number == Grouping::most_columns || !clause->hashable || !is_repeatable(as<Node>(column)) ||
+    if (number == Grouping::most_columns || !clause->hashable || !is_repeatable(column) ||
         contains_distance(column)) {
       return false;
     }
@@ -143,7 +131,7 @@ Expr* last_rank_of(PlannerInfo* root) {
     // With no ORDER BY a rank never rises, and its condition may be a lower limit.
     WindowClause* window = window_of(root, function);
     Expr* last = window->orderClause != NIL ? compat::run_limit(*window, *function) : nullptr;
-    if (last != nullptr && is_repeatable(as<Node>(last))) return last;
+    if (last != nullptr && is_repeatable(last)) return last;
   }
   return nullptr;
 }

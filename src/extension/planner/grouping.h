@@ -2,9 +2,6 @@
 // with a limit on its row number. Any function here may raise a PostgreSQL error.
 #pragma once
 
-#include <array>
-#include <optional>
-
 #include "extension/planner/nodes.h"
 
 namespace pgexact::node {

@@ -1,14 +1,7 @@
 // The planner's hooks. Without the preload, the library loads when the planner first opens an exact
 // index, which is in time for the hooks on paths.
-#include <array>
-
 #include "extension/offload/settings.h"
 #include "extension/planner/unused_index.h"
-
-extern "C" {
-#include <optimizer/cost.h>
-#include <optimizer/planner.h>
-}
 
 namespace pgexact::node {
 namespace {

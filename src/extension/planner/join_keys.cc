@@ -2,20 +2,7 @@
 //
 // The join still runs as it would. The node only reads the inner side's rows once more, to skip
 // those of its own that the join would drop.
-#include <algorithm>
-
-#include "extension/pg/expression_safety.h"
 #include "extension/planner/scan_cost.h"
-
-extern "C" {
-#include <catalog/pg_class.h>
-#include <optimizer/clauses.h>
-#include <optimizer/cost.h>
-#include <optimizer/optimizer.h>
-#include <optimizer/pathnode.h>
-#include <optimizer/tlist.h>
-#include <utils/lsyscache.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -28,25 +15,6 @@ const CustomPath* ordered_scan_of(const RelOptInfo* rel) {
     }
   }
   return nullptr;
-}
-
-// Whether all its rows may be read, once more, with no effect and no new error.
-bool may_read_again(const PlannerInfo* root, const RelOptInfo* rel) {
-  const auto is_harmless = [](const RestrictInfo* condition) {
-    return is_repeatable(as<Node>(condition->clause)) &&
-           !contain_leaked_vars(as<Node>(condition->clause));
-  };
-  for (int i = -1; (i = bms_next_member(rel->relids, i)) >= 0;) {
-    const RangeTblEntry* table = root->simple_rte_array[i];
-    const RelOptInfo* member = root->simple_rel_array[i];
-    if (member == nullptr || table->rtekind != RTE_RELATION ||
-        table->relkind == RELKIND_FOREIGN_TABLE || table->inh || table->tablesample != nullptr ||
-        !std::ranges::all_of(items<RestrictInfo>(member->baserestrictinfo), is_harmless) ||
-        !std::ranges::all_of(items<RestrictInfo>(member->joininfo), is_harmless)) {
-      return false;
-    }
-  }
-  return root->placeholder_list == NIL && rel->cheapest_total_path->param_info == nullptr;
 }
 
 struct JoinKey {
@@ -75,11 +43,7 @@ std::optional<JoinKey> key_of(const RestrictInfo* condition, const RelOptInfo* o
 // Whether a sieve or a b-tree may find the rows that have such keys.
 bool can_find(Expr* column, const CustomPath* scan) {
   column = without_relabel(column);
-  const auto is_on_column = [&](const ScanPlan::Btree& btree) {
-    return btree.index != InvalidOid && IsA(column, Var) &&
-           btree.column == as<Var>(column)->varattno;
-  };
-  return std::ranges::any_of(plan_of(scan).btrees, is_on_column) ||
+  return plan_of(scan).btree_on(column) != InvalidOid ||
          std::ranges::any_of(items<Expr>(filter_columns_of(index_of(scan))),
                              [&](Expr* one) { return equal(without_relabel(one), column); });
 }
@@ -94,7 +58,7 @@ Path* keyed_scan(PlannerInfo* root, const CustomPath* plain, const RelOptInfo* j
   CustomPath* scan = makeNode(CustomPath);
   *scan = *plain;
   ScanPlan plan = plan_of(plain);
-  plan.join = {key.operation, key.collation, contain_mutable_functions(as<Node>(root->parse)), 0};
+  plan.join = {key.operation, key.collation, contain_mutable_functions(as<Node>(root->parse))};
   estimate_keyed(root, *join, *keys, scan->path, plan);
   scan->path.parallel_safe = scan->path.parallel_safe && keys->parallel_safe;
   scan->custom_paths = lappend(list_copy(plain->custom_paths), keys);

@@ -3,14 +3,7 @@
 // PostgreSQL calls these functions, so none of them throws.
 #pragma once
 
-#include "extension/pg/plan_compat.h"
-
-extern "C" {
-#include <catalog/pg_type.h>
-#include <executor/executor.h>
-#include <nodes/extensible.h>
-#include <nodes/makefuncs.h>
-}
+#include "extension/expressions/early_evaluation.h"
 
 namespace pgexact::node {
 
@@ -38,9 +31,6 @@ void add_subquery_paths(PlannerInfo* root, RelOptInfo* rel);
 // shards.cc
 void add_shard_paths(PlannerInfo* root, RelOptInfo* table, RelOptInfo* ordered);
 
-// executor/first_of_group.cc
-extern const CustomScanMethods first_of_group_methods;
-
 // join_keys.cc
 void add_keyed_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, RelOptInfo* inner,
                      JoinType type, const JoinPathExtraData* extra);
@@ -48,14 +38,13 @@ void add_keyed_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, Rel
 // scan_plan.cc
 extern const CustomPathMethods scan_path_methods;
 
-// executor/scan_node.cc
-extern const CustomScanMethods scan_plan_methods;
-
 // lookahead_paths.cc
 void add_lookaheads(PlannerInfo* root, const RelOptInfo* join);
 void add_lookaheads_for_subqueries(PlannerInfo* root, const RelOptInfo* result);
 
-// executor/lookahead.cc
+// The executor's.
+extern const CustomScanMethods scan_plan_methods;
+extern const CustomScanMethods first_of_group_methods;
 extern const CustomScanMethods lookahead_plan_methods;
 void install_run_hook();
 
@@ -75,6 +64,10 @@ const T& unpack(const List* custom_private) {
   return *as<T>(DatumGetPointer(as<Const>(linitial(custom_private))->constvalue) + packed_offset);
 }
 
+inline MemoryContext make_context(MemoryContext parent) {
+  return AllocSetContextCreate(parent, "pgexact node", ALLOCSET_START_SMALL_SIZES);
+}
+
 inline List* as_targets(const List* expressions) {
   List* targets = NIL;
   for (Expr* expression : items<Expr>(expressions)) {
@@ -84,10 +77,27 @@ inline List* as_targets(const List* expressions) {
   return targets;
 }
 
-// A table's ctid column.
-inline Expr* tid_of(Index table) {
-  return as<Expr>(
-      makeVar(static_cast<int>(table), SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0));
+// A path that passes on the rows of its one child, with that child's estimates.
+inline CustomPath* path_above(Path* child, const CustomPathMethods& methods, List* own) {
+  CustomPath* made = makeNode(CustomPath);
+  made->path = *child;
+  made->path.type = T_CustomPath;
+  made->path.pathtype = T_CustomScan;
+  made->path.parallel_aware = false;
+  made->custom_paths = lappend(NIL, child);
+  made->custom_private = own;
+  made->methods = &methods;
+  return made;
+}
+
+// Its plan, whose scan tuple is the child's row.
+inline CustomScan* plan_above(List* children, const CustomScanMethods& methods, List* targets) {
+  CustomScan* scan = makeNode(CustomScan);
+  scan->scan.plan.targetlist = targets;
+  scan->custom_plans = children;
+  scan->custom_scan_tlist = as<List>(copyObjectImpl(as<Plan>(linitial(children))->targetlist));
+  scan->methods = &methods;
+  return scan;
 }
 
 }  // namespace pgexact::node

@@ -3,20 +3,8 @@
 // The inner side searches for each outer row. If there is one such row at most, the join is in
 // order as it stands. Otherwise only each search's first rows can reach the LIMIT, and PostgreSQL
 // sorts those.
-#include <algorithm>
-
-#include "cost/cost_model.h"
-#include "extension/pg/expression_safety.h"
+#include "cost/search_constants.h"
 #include "extension/planner/wanted_order.h"
-
-extern "C" {
-#include <optimizer/cost.h>
-#include <optimizer/optimizer.h>
-#include <optimizer/pathnode.h>
-#include <optimizer/planmain.h>
-#include <parser/parse_relation.h>
-#include <utils/fmgroids.h>
-}
 
 namespace pgexact::node {
 namespace {

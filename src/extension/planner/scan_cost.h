@@ -12,8 +12,8 @@ struct Rivals {
   Path* bitmap;  // through its other indexes, for the table's filters; or null
 };
 
-// Whether it is read sooner than a scan node for it would be planned and started.
-bool is_small_partition(const RelOptInfo* rel, size_t dims);
+// The model of a search of this index, as far as the table's size tells it.
+cost::SearchModel table_model(const IndexOptInfo& index, size_t dims);
 
 Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel);
 
@@ -28,7 +28,7 @@ struct ScanOutline {
 // False if the path is not worth offering.
 bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan);
 
-// Revises those of a copy of such a path, which these keys of the join now restrict.
+// Revises the estimates of a copy of such a path, which these keys of the join now restrict.
 void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys, Path& path,
                     ScanPlan& plan);
 

@@ -1,23 +1,11 @@
 // Offers scan node paths: for an order, for each group's best rows, for a threshold, and for a
 // threshold in a join.
-#include <algorithm>
-
 #include "extension/index/am/methods.h"
-#include "extension/pg/expression_safety.h"
 #include "extension/pg/numbers.h"
 #include "extension/planner/child_paths.h"
-#include "extension/planner/plain_code.h"
 #include "extension/planner/scan_cost.h"
 #include "extension/planner/unused_index.h"
 #include "extension/planner/wanted_order.h"
-
-extern "C" {
-#include <optimizer/clauses.h>
-#include <optimizer/optimizer.h>
-#include <optimizer/pathnode.h>
-#include <optimizer/restrictinfo.h>
-#include <utils/memutils.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -32,7 +20,7 @@ bool is_of_one_row(Expr* expression, const RelOptInfo* rel, const RelOptInfo* ou
         (std::cmp_not_equal(input->varno, rel->relid) && !list_member(passed, input)))
       return false;
   }
-  return !expression_returns_set(as<Node>(expression)) && is_repeatable(as<Node>(expression));
+  return !expression_returns_set(as<Node>(expression)) && is_repeatable(expression);
 }
 
 class PathMaker {
@@ -40,7 +28,8 @@ class PathMaker {
   PathMaker(PlannerInfo* root, IndexOptInfo* index, std::optional<Rivals>& rivals, bool feeds_join)
       : root_(root), rel_(index->rel), index_(index), rivals_(rivals) {
     const index::Outline outline = index::outline_of(*index);
-    plan_.dims = outline.row_elements;
+    plan_.policy.model = table_model(*index, outline.row_elements);
+    plan_.is_child = IS_OTHER_REL(rel_);
     plan_.index = index->indexoid;
     plan_.metric = outline.metric;
     plan_.feeds_join = feeds_join;
@@ -49,7 +38,9 @@ class PathMaker {
   // The sort keys may name the columns of `outer` too, unless that is null. Null if the index
   // cannot help.
   Path* ordered(const RelOptInfo* outer) {
-    if (outer == nullptr && is_small_partition(rel_, plan_.dims)) return nullptr;
+    if (outer == nullptr && plan_.is_child && enable_seqscan && enable_sort &&
+        plan_.policy.is_too_small_to_search())
+      return nullptr;
     ParamPathInfo* joined = outer != nullptr
                                 ? get_baserel_parampathinfo(root_, rel_, bms_copy(outer->relids))
                                 : nullptr;
@@ -104,7 +95,7 @@ class PathMaker {
       if (order == InvalidOid || !is_of_one_row(member->em_expr, rel_, outer)) continue;
       // The node computes a key for rows that a join will drop.
       if (plan_.key_count > 0
-              ? plan_.feeds_join && !cannot_fail(as<Node>(member->em_expr))
+              ? plan_.feeds_join && !cannot_fail(member->em_expr)
               : order >= FirstGenbkiObjectId || !set_score(member->em_expr, descending, joined)) {
         continue;
       }
@@ -119,7 +110,7 @@ class PathMaker {
   // False unless the index can bound the expression, and its order puts near rows first.
   bool set_score(Expr* expression, bool descending, const ParamPathInfo* joined) {
     const std::optional<Score> score =
-        is_number(exprType(as<Node>(expression))) ? as_score(expression) : std::nullopt;
+        is_number(type_of(expression)) ? as_score(expression) : std::nullopt;
     const std::optional<size_t> call =
         score ? indexed_call(root_, index_, plan_.metric, *score, descending) : std::nullopt;
     if (!call || (plan_.feeds_join && !can_defer_errors(*score, *call))) return false;
@@ -127,27 +118,13 @@ class PathMaker {
     if (surveys && plan_.metric == Metric::maxsim) return false;
     List* conditions =
         list_concat_copy(rel_->baserestrictinfo, joined != nullptr ? joined->ppi_clauses : NIL);
-    if (surveys && may_be_volatile(root_, as<Node>(extract_actual_clauses(conditions, false))))
-      return false;
+    if (surveys && may_be_volatile(root_, extract_actual_clauses(conditions, false))) return false;
     plan_.surveys = surveys;
     expressions_.score = expression;
     expressions_.call = score->calls()[*call].call;
     plan_.call_is_guarded = score->calls()[*call].is_guarded;
     find_other_index(*score, *call);
     return true;
-  }
-
-  static bool can_defer_errors(const Score& score, size_t own_call) {
-    const auto is_safe = [](Expr* part) {
-      return cannot_fail(as<Node>(part)) || is_plain_code(part);
-    };
-    for (size_t i = 0; i < score.call_count; ++i) {
-      // The arguments of the node's own call are computed apart, unless it is guarded.
-      const DistanceCall& call = score.calls()[i];
-      if ((i != own_call || call.is_guarded) && !std::ranges::all_of(call.arguments, is_safe))
-        return false;
-    }
-    return std::ranges::all_of(score.inputs(), is_safe, &Score::Input::expression);
   }
 
   void find_other_index(const Score& score, size_t own_call) {
@@ -194,12 +171,13 @@ class PathMaker {
     plan_.has_bitmap = rivals_->bitmap != nullptr;
     if (plan_.has_bitmap) scan->custom_paths = lappend(NIL, rivals_->bitmap);
     set_private(*scan, plan_, expressions_);
-    const DistanceCall distance = leading_call(root_, scan, plan_.column_argument);
+    const DistanceCall distance = leading_call(root_, scan);
+    plan_.column_argument = column_argument(root_, index_, distance).value_or(0);
     if (Path* parallel = parallel_path(root_, path, distance, expressions_.keys, plan_)) {
       scan->custom_paths = lappend(scan->custom_paths, parallel);
-      set_private(*scan, plan_, expressions_);
       path.parallel_safe = false;
     }
+    set_private(*scan, plan_, expressions_);
     return &path;
   }
 
@@ -270,7 +248,7 @@ void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
   };
   bool serves_order = false;
   for (IndexOptInfo* index : indexes) {
-    // The tests before each spare most queries the index's metapage.
+    // A PathMaker reads the index's metapage, so cheaper tests come first.
     const auto maker = [&] { return PathMaker(root, index, rivals, feeds_join); };
     if (starts_with_distance(root->query_pathkeys) && offer(maker().ordered(nullptr)))
       serves_order = true;

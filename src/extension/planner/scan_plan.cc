@@ -2,16 +2,6 @@
 
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/column.h"
-#include "extension/pg/expression_safety.h"
-#include "extension/planner/plain_code.h"
-
-extern "C" {
-#include <catalog/pg_type.h>
-#include <nodes/makefuncs.h>
-#include <optimizer/clauses.h>
-#include <optimizer/optimizer.h>
-#include <optimizer/restrictinfo.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -23,7 +13,7 @@ int vector_place_of(const IndexOptInfo* index) {
 
 bool same_for_all_rows(PlannerInfo* root, const RelOptInfo* rel, Expr* expression) {
   return !bms_is_member(static_cast<int>(rel->relid), pull_varnos(root, as<Node>(expression))) &&
-         is_repeatable(as<Node>(expression));
+         is_repeatable(expression);
 }
 
 // Conditions that cannot fail go first, which spares distances. The others keep the order that they
@@ -34,8 +24,7 @@ List* order_conditions(const RelOptInfo* rel, const List* conditions) {
     if (condition->pseudoconstant) continue;
     size_t group = list_member_ptr(rel->baserestrictinfo, condition) ? 1 : 2;
     // A parameter may be a subquery that has yet to run.
-    if (cannot_fail(as<Node>(condition->clause)) && pull_paramids(condition->clause) == nullptr)
-      group = 0;
+    if (cannot_fail(condition->clause) && pull_paramids(condition->clause) == nullptr) group = 0;
     groups[group] = lappend(groups[group], condition);
   }
   return list_concat(list_concat(groups[0], groups[1]), groups[2]);
@@ -65,17 +54,16 @@ void drop_result(Plan* gather) {
 // `conditions` are RestrictInfos, in the plan's order.
 void describe_conditions(PlannerInfo* root, const RelOptInfo* rel, const List* conditions,
                          List* in_bitmap, ScanPlan& plan) {
-  plan.conditions.fill({1, false});
   List* so_far = NIL;
   double kept = 1;
   for (RestrictInfo* condition : items<RestrictInfo>(conditions)) {
     const auto number = static_cast<size_t>(list_length(so_far));
-    if (number == plan.conditions.size()) return;
+    if (number == plan.filters.size()) return;
     so_far = lappend(so_far, condition);
     const double before = std::exchange(
         kept,
         clauselist_selectivity(root, so_far, static_cast<int>(rel->relid), JOIN_INNER, nullptr));
-    plan.conditions.at(number) = {
+    plan.filters.at(number) = {
         std::clamp(kept / std::max(before, 1e-12), 1e-9, 1.0),
         list_member(in_bitmap, condition->clause) ||
             predicate_implied_by(lappend(NIL, condition->clause), in_bitmap, false)};
@@ -85,7 +73,8 @@ void describe_conditions(PlannerInfo* root, const RelOptInfo* rel, const List* c
 Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
                 List* conditions, List* children) {
   ScanPlan plan = plan_of(path);
-  const DistanceCall distance = leading_call(root, path, plan.column_argument);
+  const DistanceCall distance = leading_call(root, path);
+  plan.column_argument = column_argument(root, index_of(path), distance).value_or(0);
   CustomScan* scan = makeNode(CustomScan);
   scan->scan.plan.targetlist = targets;
   conditions = order_conditions(rel, conditions);
@@ -94,13 +83,13 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
   const BitmapHeapScan* bitmap =
       plan.has_bitmap ? heap_scan_in(as<Plan>(linitial(children))) : nullptr;
   if (bitmap != nullptr) linitial(children) = bitmap->scan.plan.lefttree;
-  if (plan.parallel.workers > 0) drop_result(as<Plan>(llast(children)));
+  if (plan.policy.model.parallel_workers > 0) drop_result(as<Plan>(llast(children)));
   describe_conditions(root, rel, conditions, bitmap != nullptr ? bitmap->bitmapqualorig : NIL,
                       plan);
   plan.query_is_sure = is_sure_value(root, distance.arguments[1 - plan.column_argument]);
   plan.call_is_guarded = distance.is_guarded;
   plan.has_stable_conditions = contain_mutable_functions(as<Node>(scan->scan.plan.qual));
-  plan.has_volatile_conditions = may_be_volatile(root, as<Node>(scan->scan.plan.qual));
+  plan.has_volatile_conditions = may_be_volatile(root, scan->scan.plan.qual);
   scan->scan.scanrelid = rel->relid;
   scan->flags = path->flags;
   scan->custom_private = lappend(NIL, pack(plan));
@@ -116,6 +105,13 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
 }  // namespace
 
 const CustomPathMethods scan_path_methods{"Exact Scan", plan_scan, nullptr};
+
+Oid ScanPlan::btree_on(Expr* column) const {
+  const auto* plain = as<Var>(without_relabel(column));
+  if (!IsA(plain, Var)) return InvalidOid;
+  const auto* found = std::ranges::find(btrees, plain->varattno, &Btree::column);
+  return found != btrees.end() ? found->index : InvalidOid;
+}
 
 ScanExpressions ScanExpressions::in(const List* list) {
   const std::span<void* const> all = items<void>(list);
@@ -144,12 +140,6 @@ Expr* vector_column_of(const IndexOptInfo* index) {
   return as<TargetEntry>(list_nth(index->indextlist, vector_place_of(index)))->expr;
 }
 
-// An index allows for pgvector's rounding, and so for the finer rounding of arrays too.
-bool is_indexed_vector(Expr* vector, const IndexOptInfo* index) {
-  Expr* column = vector_column_of(index);
-  return is_same_vector(vector, column) || is_same_vector(without_array_cast(vector), column);
-}
-
 List* filter_columns_of(const IndexOptInfo* index) {
   List* columns = NIL;
   for (const TargetEntry* column : items<TargetEntry>(index->indextlist)) {
@@ -158,14 +148,16 @@ List* filter_columns_of(const IndexOptInfo* index) {
   return columns;
 }
 
+Format query_format(Relation index, Expr* column) {
+  const bool is_array = pg([&] { return without_array_cast(column) != column; });
+  return is_array ? Format::array : index::columns_of(index).format;
+}
+
 std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
                                       const DistanceCall& call) {
-  for (const size_t i : {0U, 1U}) {
-    if ((i == 1 || call.is_symmetric()) && is_indexed_vector(call.arguments[i], index) &&
-        same_for_all_rows(root, index->rel, call.arguments[1 - i]))
-      return i;
-  }
-  return {};
+  const std::optional<size_t> column = call.argument_for(vector_column_of(index));
+  const bool has_query = column && same_for_all_rows(root, index->rel, call.arguments[1 - *column]);
+  return has_query ? column : std::nullopt;
 }
 
 std::optional<size_t> indexed_call(PlannerInfo* root, IndexOptInfo* index, Metric metric,
@@ -209,7 +201,7 @@ IndexOptInfo* index_of(const CustomPath* path) {
 }
 
 // A threshold is looked up afresh, since a partitionwise join rewrites the path's conditions.
-DistanceCall leading_call(PlannerInfo* root, const CustomPath* path, size_t& column) {
+DistanceCall leading_call(PlannerInfo* root, const CustomPath* path) {
   const ParamPathInfo* joined = path->path.param_info;
   IndexOptInfo* index = index_of(path);
   const List* conditions = joined != nullptr ? joined->ppi_clauses : index->rel->baserestrictinfo;
@@ -218,7 +210,6 @@ DistanceCall leading_call(PlannerInfo* root, const CustomPath* path, size_t& col
                               ? *as_distance_call(call)
                               : *first_threshold(root, index, plan_of(path).metric, conditions);
   if (call != nullptr) distance.is_guarded = plan_of(path).call_is_guarded;
-  column = column_argument(root, index, distance) == 1U ? 1 : 0;
   return distance;
 }
 

@@ -2,35 +2,42 @@
 // must hold no pointer. Any function here may raise a PostgreSQL error.
 #pragma once
 
+#include "cost/search_policy.h"
 #include "extension/index/search/ranking.h"
 #include "extension/planner/grouping.h"
-#include "extension/planner/score.h"
+#include "extension/types/formats.h"
 
 namespace pgexact::node {
 
 using index::SortKey;
 
-// It is first in a path's or a plan's private list. The children are the bitmap scan, and then the
-// join's keys or the parallel plan, as far as there are such.
+// It is first in a path's or a plan's private list. The node's children are the bitmap scan, and
+// then the join's keys or the parallel plan, as far as it has them.
 struct ScanPlan {
   static constexpr size_t max_keys = 8;
+
+  bool has_join_keys() const { return join.operation != InvalidOid; }
+  // A b-tree whose first column this is, or InvalidOid.
+  Oid btree_on(Expr* column) const;
 
   Oid index;
   Metric metric;
   size_t column_argument;  // of the call
-  size_t key_count;        // 0 if the order is free; the first is a score
+  size_t key_count;        // 0 if the order is free; the first key is a score
   std::array<SortKey, max_keys> keys;
-  bool feeds_join;  // which may drop any row that the scan returns
+  bool feeds_join;  // a join above may drop any row that the scan returns
+  bool is_child;    // the table is one of a query's many, such as a partition
   bool has_volatile_conditions;
   bool has_stable_conditions;  // they call a function that may give another value on a rescan
   bool call_is_guarded;        // as in DistanceCall
   bool query_is_sure;          // computing it raises no error
   bool has_bitmap;
   bool surveys;  // the score needs more of a row than its distance, or there are groups
+  bool parallel_gives_distance;
 
   struct {
     Grouping grouping;
-    SortOrder order;  // within each
+    SortOrder order;  // within each group
   } groups;
 
   // An index for a second call of the score, if there is one.
@@ -40,7 +47,7 @@ struct ScanPlan {
     size_t column_argument;
   } other;
 
-  // The table's b-trees, by their first column. Unused entries have no index.
+  // The table's b-trees, by their first column. Unused entries are zero.
   struct Btree {
     Oid index;
     AttrNumber column;
@@ -50,34 +57,14 @@ struct ScanPlan {
   struct {
     Oid operation;  // with the key column on its left
     Oid collation;
-    bool is_stable;  // the keys may depend on such a function
-    double seconds;  // an estimate, for reading the keys and finding their rows
+    bool is_stable;  // the keys may depend on a stable function
   } join;
-  bool has_join_keys() const { return join.operation != InvalidOid; }
-
-  struct {
-    size_t workers;  // 0 if there is no parallel plan
-    bool gives_distance;
-  } parallel;
 
   // Estimates. No result depends on them.
-  bool wants_all;          // the query reads every row that passes the filters
-  double wanted;           // rows that the LIMIT needs; 0 if unknown
-  double share_of_parent;  // of a partition, its rows among all; or else 1
-  double sort_bound;
-  size_t dims;  // of a row, over all its vectors
-  double table_rows;
-  double table_pages;
-  double filter_time;
-  double cost_per_second;  // that the path's costs were scaled by
-  bool is_sure;            // the conditions' values and their columns' statistics were at hand
-
-  // The first of the plan's conditions.
-  struct Condition {
-    double share;  // that it keeps, of the rows that pass those before it
-    bool is_in_bitmap;
-  };
-  std::array<Condition, 16> conditions;
+  cost::SearchPolicy policy;
+  std::array<cost::Filter, 16> filters;  // for the first of the plan's conditions
+  bool wants_all;                        // the query reads every row that passes the filters
+  double cost_per_second;                // that the path's costs were scaled by
 };
 
 // They are second in a path's private list, and a plan's expressions. Any but the call may be null.
@@ -112,8 +99,9 @@ bool is_usable(const IndexOptInfo* index);
 Expr* vector_column_of(const IndexOptInfo* index);
 List* filter_columns_of(const IndexOptInfo* index);
 
-// Whether the index bounds the distances of this expression.
-bool is_indexed_vector(Expr* vector, const IndexOptInfo* index);
+// The format of a query vector for this column of a call, which may be a cast of the index's own.
+// It throws C++ exceptions only.
+Format query_format(Relation index, Expr* column);
 
 // Which argument is the index's column, if the other is the same for all of the table's rows.
 std::optional<size_t> column_argument(PlannerInfo* root, IndexOptInfo* index,
@@ -132,6 +120,6 @@ std::optional<DistanceCall> first_threshold(PlannerInfo* root, IndexOptInfo* ind
                                             const List* conditions);
 
 // The call that orders or limits a scan node's path.
-DistanceCall leading_call(PlannerInfo* root, const CustomPath* path, size_t& column);
+DistanceCall leading_call(PlannerInfo* root, const CustomPath* path);
 
 }  // namespace pgexact::node

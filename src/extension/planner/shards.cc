@@ -2,18 +2,7 @@
 //
 // PostgreSQL merges ordered partitions one after another, and sends none of them the LIMIT. It asks
 // them at once only under a plain Append, so this sorts such an Append of each one's first rows.
-#include <algorithm>
-
 #include "extension/planner/wanted_order.h"
-
-extern "C" {
-#include <foreign/fdwapi.h>
-#include <foreign/foreign.h>
-#include <optimizer/clauses.h>
-#include <optimizer/optimizer.h>
-#include <optimizer/pathnode.h>
-#include <utils/lsyscache.h>
-}
 
 namespace pgexact::node {
 namespace {

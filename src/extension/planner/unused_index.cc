@@ -1,20 +1,7 @@
 #include "extension/planner/unused_index.h"
 
-#include <algorithm>
-
 #include "extension/index/am/methods.h"
-#include "extension/pg/expression_safety.h"
-#include "extension/planner/plain_code.h"
 #include "extension/planner/scan_plan.h"
-
-extern "C" {
-#include <catalog/partition.h>
-#include <optimizer/clauses.h>
-#include <optimizer/optimizer.h>
-#include <tcop/pquery.h>
-#include <utils/builtins.h>
-#include <utils/lsyscache.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -68,13 +55,6 @@ const char* name_of(Metric metric) {
   return "";
 }
 
-bool collect_calls(Node* node, void* calls) {
-  if (node == nullptr) return false;
-  if (as_distance_call(as<Expr>(node)))
-    *static_cast<List**>(calls) = lappend(*static_cast<List**>(calls), node);
-  return expression_tree_walker(node, compat::callback(collect_calls), calls);
-}
-
 Bitmapset* columns_in(Expr* expression, const RelOptInfo* rel) {
   Bitmapset* columns = nullptr;
   pull_varattnos(as<Node>(expression), rel->relid, &columns);
@@ -102,13 +82,12 @@ const char* reason_for(PlannerInfo* root, IndexOptInfo* index, const SortKeyUse&
   if (call.metric != metric)
     return psprintf("it is for %s and the order is by %s", name_of(metric), name_of(call.metric));
   if (column_first && !call.is_symmetric()) return "the column is maxsim's query, not its document";
-  if (!is_indexed_vector(column, index))
+  if (!is_same_vector(column, indexed))
     return "the order casts or changes the column in another way than the index does";
   if (contain_volatile_functions(as<Node>(query)))
     return "the query vector is volatile; compute it in a subquery";
   if (columns_in(query, index->rel) != nullptr) return "the query vector depends on the same row";
-  if (!is_repeatable(as<Node>(use.key)))
-    return "the sort key is volatile, or runs a subquery for each row";
+  if (!is_repeatable(use.key)) return "the sort key is volatile, or runs a subquery for each row";
   if (index->indpred != NIL && !index->predOK)
     return "the conditions do not imply its WHERE clause";
   if (!use.is_first) return "the distance is not in the first sort key";
@@ -132,11 +111,13 @@ const char* reason_for(PlannerInfo* root, IndexOptInfo* index) {
     if (IS_OTHER_REL(index->rel)) key = compat::for_child(root, key, index->rel);
     SortKeyUse use{as<Expr>(key), clause == linitial(root->parse->sortClause), false};
     get_equality_op_for_ordering_op(clause->sortop, &use.descending);
-    List* calls = NIL;
-    if (!contain_agg_clause(key) && !contain_window_function(key)) collect_calls(key, &calls);
-    for (Expr* call : items<Expr>(calls)) {
-      if (const char* reason = reason_for(root, index, use, *as_distance_call(call))) return reason;
-    }
+    const char* reason = nullptr;
+    const auto explains = [&](Node* node) {
+      const std::optional<DistanceCall> call = as_distance_call(as<Expr>(node));
+      return call && (reason = reason_for(root, index, use, *call)) != nullptr;
+    };
+    if (!contain_agg_clause(key) && !contain_window_function(key) && any_node(key, explains))
+      return reason;
   }
   return nullptr;
 }

@@ -1,20 +1,9 @@
 // Offers paths that keep a search's order on the way up to a LIMIT: through min() and max(),
 // through DISTINCT ON, through a window, and out of a subquery.
-#include <algorithm>
 #include <cmath>
 
-#include "extension/pg/expression_safety.h"
 #include "extension/planner/grouping.h"
 #include "extension/planner/wanted_order.h"
-
-extern "C" {
-#include <optimizer/cost.h>
-#include <optimizer/optimizer.h>
-#include <optimizer/pathnode.h>
-#include <optimizer/tlist.h>
-#include <utils/fmgroids.h>
-#include <utils/selfuncs.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -23,10 +12,7 @@ namespace {
 // aggregate's argument is the child's last column, which the node passes on as its value.
 Plan* plan_first_of_group(PlannerInfo* root, RelOptInfo* /*rel*/, CustomPath* path, List* targets,
                           List* /*conditions*/, List* children) {
-  CustomScan* scan = makeNode(CustomScan);
-  scan->scan.plan.targetlist = targets;
-  scan->custom_plans = children;
-  scan->custom_scan_tlist = as<List>(copyObjectImpl(as<Plan>(linitial(children))->targetlist));
+  CustomScan* scan = plan_above(children, first_of_group_methods, targets);
   scan->custom_exprs = as<List>(copyObjectImpl(lsecond(path->custom_private)));
   int aggregate_column = 0;
   if (const auto* aggregate = as<Aggref>(lthird(path->custom_private))) {
@@ -36,7 +22,6 @@ Plan* plan_first_of_group(PlannerInfo* root, RelOptInfo* /*rel*/, CustomPath* pa
   }
   scan->custom_private =
       lappend(lappend(NIL, linitial(path->custom_private)), makeInteger(aggregate_column));
-  scan->methods = &first_of_group_methods;
   return &scan->scan.plan;
 }
 
@@ -44,14 +29,11 @@ const CustomPathMethods first_of_group_path{"Exact First of Group", plan_first_o
 
 Path* first_of_group(PlannerInfo* root, RelOptInfo* rel, PathTarget* target, Path* rows,
                      const BestRows& best) {
-  CustomPath* made = makeNode(CustomPath);
-  Path& path = made->path;
-  path = *rows;
-  path.type = T_CustomPath;
-  path.pathtype = T_CustomScan;
+  List* own = lappend(lappend(lappend(NIL, pack(best.grouping)), best.columns), best.aggregate);
+  Path& path = path_above(rows, first_of_group_path, own)->path;
   path.parent = rel;
   path.pathtarget = target;
-  path.parallel_aware = path.parallel_safe = false;
+  path.parallel_safe = false;
   path.rows = estimate_num_groups(root, best.columns, rows->rows, nullptr, nullptr);
   // Every group has soon had a row, but only the child's end shows that there is no other.
   const double read = wanted_rows(root) < path.rows
@@ -59,10 +41,6 @@ Path* first_of_group(PlannerInfo* root, RelOptInfo* rel, PathTarget* target, Pat
                           : 1;
   path.total_cost = path.startup_cost +
                     read * (path.total_cost - path.startup_cost + cpu_operator_cost * rows->rows);
-  made->custom_paths = lappend(NIL, rows);
-  made->custom_private =
-      lappend(lappend(lappend(NIL, pack(best.grouping)), best.columns), best.aggregate);
-  made->methods = &first_of_group_path;
   return &path;
 }
 
@@ -78,9 +56,9 @@ bool streams(const Path* path) {
 
 void add_first_by_aggregate(PlannerInfo* root, const RelOptInfo* input, RelOptInfo* output) {
   const std::optional<BestRows> best = best_rows_of(root);
-  if (!best || IS_OTHER_REL(input) || !is_repeatable(as<Node>(best->score))) return;
+  if (!best || IS_OTHER_REL(input) || !is_repeatable(best->score)) return;
   const PathKey* wanted = as<PathKey>(linitial(root->query_pathkeys));
-  const Oid order = compat::order_operator(*wanted, exprType(as<Node>(best->score)));
+  const Oid order = compat::order_operator(*wanted, type_of(best->score));
   if (order == InvalidOid || order >= FirstGenbkiObjectId ||
       compat::is_descending(*wanted) != best->descending ||
       compat::make_pathkey(root, best->score, order, wanted->pk_nulls_first) != wanted) {
@@ -142,7 +120,7 @@ void add_short_windows(PlannerInfo* root, RelOptInfo* output) {
 List* firsts_by_distinct_on(PlannerInfo* inner) {
   const std::optional<BestRows> best = best_rows_of(inner);
   if (!best || best->form != BestRows::Form::distinct_on || inner->parse->limitCount != nullptr ||
-      inner->parse->limitOffset != nullptr || !is_repeatable(as<Node>(inner->processed_tlist))) {
+      inner->parse->limitOffset != nullptr || !is_repeatable(inner->processed_tlist)) {
     return NIL;
   }
   List* order = order_within_groups(inner);

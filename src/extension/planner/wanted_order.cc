@@ -1,18 +1,8 @@
 #include "extension/planner/wanted_order.h"
 
-#include <algorithm>
-
-#include "cost/cost_model.h"
-#include "extension/pg/expression_safety.h"
+#include "cost/search_constants.h"
 #include "extension/pg/numbers.h"
-#include "extension/planner/distance_call.h"
 #include "extension/planner/grouping.h"
-
-extern "C" {
-#include <optimizer/optimizer.h>
-#include <optimizer/pathnode.h>
-#include <utils/lsyscache.h>
-}
 
 namespace pgexact::node {
 namespace {
@@ -123,7 +113,7 @@ List* order_for_groups(PlannerInfo* root, const BestRows& best, const RelOptInfo
   const std::optional<Key> key = first_key_of_result(root, place);
   bool descending = false;
   if (key) get_equality_op_for_ordering_op(key->order, &descending);
-  if (!key || descending != best.descending || !is_repeatable(as<Node>(best.score))) return NIL;
+  if (!key || descending != best.descending || !is_repeatable(best.score)) return NIL;
   if (best.form == BestRows::Form::aggregate && equal(key->expression, best.aggregate))
     return with_key(root, NIL, {best.score, key->order, key->nulls_first});
   const bool is_same = equal(key->expression, best.score) && key->nulls_first == best.nulls_first;
@@ -187,7 +177,7 @@ List* order_within_groups(PlannerInfo* root) {
   List* pathkeys = NIL;
   for (SortGroupClause* clause : items<SortGroupClause>(root->parse->sortClause).subspan(groups)) {
     const Key key = key_of(root, clause);
-    if (!is_repeatable(as<Node>(key.expression))) return NIL;
+    if (!is_repeatable(key.expression)) return NIL;
     pathkeys = with_key(root, pathkeys, key);
   }
   return pathkeys;

@@ -73,10 +73,10 @@ IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, Query* query, const 
       const auto& own = node::unpack<node::ScanPlan>(scan->custom_private);
       suits = suits && (own.key_count == 0) == search.max_distance.has_value() &&
               !own.has_volatile_conditions;
-      dims_ = std::max(dims_, own.dims);
+      dims_ = std::max(dims_, own.policy.model.dims);
       // The planner takes a threshold to keep a third of the rows.
       matching_rows_ += scan->scan.plan.plan_rows * (search.max_distance ? 3 : 1);
-      table_rows += own.table_rows;
+      table_rows += own.policy.model.table_rows;
     }
     if (!suits) dims_ = 0;
     matching_share_ = std::min(1.0, matching_rows_ / std::max(table_rows, 1.0));

@@ -1,13 +1,9 @@
 #include "extension/functions/jobs/indexed_queries.h"
 
+#include "cost/search_policy.h"
 #include "extension/offload/placement.h"
 
 namespace pgexact {
-namespace {
-
-constexpr size_t first_group = 16;
-
-}  // namespace
 
 void IndexedQueries::for_each(const Visit& visit) {
   Query* search = nullptr;
@@ -41,15 +37,18 @@ bool IndexedQueries::hold(Datum key, const Vector& vector) {
 size_t IndexedQueries::search_index(Query* search) {
   const Rows queries = held_->rows();
   IndexSearchPlan plan(search_, search, key_type_);
-  const auto join_time = [&](size_t count) {
-    return expected_join_time(count, plan.matching_rows(), queries.shape.dims);
-  };
-  double each = cost::search_time(search_.k, queries.shape.dims, plan.matching_share());
+  // A group's searches share their passes, so the first estimate leaves those out.
+  const cost::SearchModel model{.dims = queries.shape.dims};
+  const double verified = cost::candidates_per_row * static_cast<double>(search_.k);
+  double each =
+      model.time_to_start() + model.time_by_index(0, verified / plan.matching_share(), verified);
   size_t done = 0;
-  for (size_t group = first_group; plan.dims() == queries.shape.dims && done < queries.count;
-       group *= 4) {
+  for (size_t group = cost::first_query_group;
+       plan.dims() == queries.shape.dims && done < queries.count;
+       group *= cost::query_group_growth) {
     const size_t left = queries.count - done;
-    if (each * static_cast<double>(left) > join_time(left)) break;
+    const double join_time = expected_join_time(left, plan.matching_rows(), queries.shape.dims);
+    if (!cost::SearchPolicy::searches_beat_join(each, left, join_time)) break;
     const Range range{done, std::min({left, group, most_searched_pairs / search_.k})};
     std::vector<Datum> keys(range.count);
     for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys_[done + i];

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "extension/planner/distance_call.h"
+#include "extension/expressions/distance_call.h"
 
 extern "C" {
 #include <access/table.h>
@@ -93,7 +93,7 @@ Expr* distance_between(Node* vector, Expr* query, const IndexSearch& search) {
   const Oid array = get_base_element_type(type) == InvalidOid ? FLOAT4ARRAYOID : getBaseType(type);
   vector = coerce_to_target_type(nullptr, vector, type, array, -1, COERCION_EXPLICIT,
                                  COERCE_EXPLICIT_CAST, -1);
-  const Oid operation = node::array_operator(search.metric, search.schema);
+  const Oid operation = array_operator(search.metric, search.schema);
   if (vector == nullptr || operation == InvalidOid || !compat::may_call(get_opcode(operation)))
     return nullptr;
   return make_opclause(operation, FLOAT8OID, false, as<Expr>(vector), query, InvalidOid,
@@ -171,7 +171,7 @@ Query* search_query(const IndexSearch& search, Oid key_type) {
   const RangeTblEntry* table = rt_fetch(1, read->rtable);
   sort_by(read, distance);
   if (table->relkind == RELKIND_PARTITIONED_TABLE) sort_by(read, partition_number(table->relid));
-  sort_by(read, node::tid_of(1));
+  sort_by(read, tid_of(1));
   read->limitCount = bigint(search.k);
   return all;
 }

@@ -4,18 +4,11 @@
 // keep the comparison fair, that uncharged time is subtracted from this plan's cost.
 #include <algorithm>
 
+#include "extension/expressions/early_evaluation.h"
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/index_reader.h"
 #include "extension/offload/placement.h"
 #include "extension/offload/settings.h"
-#include "extension/pg/expression_safety.h"
-#include "extension/pg/plan_compat.h"
-
-extern "C" {
-#include <nodes/pathnodes.h>
-#include <optimizer/optimizer.h>
-#include <utils/selfuncs.h>
-}
 
 namespace pgexact::index {
 namespace {
@@ -31,7 +24,7 @@ double fraction_read(const PlannerInfo& root, double rows) {
 
 // PostgreSQL's own index scan would evaluate a second copy of a SubPlan.
 bool may_use_stale_subplan(const PlannerInfo* root, const IndexPath& path) {
-  return !is_repeatable(as<Node>(path.indexorderbys)) ||
+  return !is_repeatable(path.indexorderbys) ||
          children_share_hashed_subplan(root, path.indexinfo->rel);
 }
 
@@ -68,15 +61,15 @@ void estimate_cost(PlannerInfo* root, IndexPath* path, double /*loops*/, Cost* s
     compat::disable_twice(path->path);
     return;
   }
-  const size_t dims = outline_of(index).row_elements;
-  const double first = cost::search_start_time + expected_pass_time(index.pages, index.tuples);
-  const double rest = index.tuples * (cost::fetch_time + cost::distance_time(dims));
+  const cost::SearchModel model{.dims = outline_of(index).row_elements,
+                                .rows = std::max(1.0, index.tuples),
+                                .pass_time = expected_pass_time(index.pages, index.tuples)};
+  const double first = model.time_to_start();
+  const double rest = model.time_by_index(0, model.rows, model.rows);
   const double rows = std::max(1.0, index.rel->rows);
   const double expected = first + fraction_read(*root, rows) * rest;
-  const double share = std::max(
-      least_share,
-      1 - rows * cost::distance_time(dims, std::min(1.0, rows / std::max(1.0, index.tuples))) /
-              expected);
+  const double uncharged = rows * cost::distance_time(model.dims, std::min(1.0, rows / model.rows));
+  const double share = std::max(least_share, 1 - uncharged / expected);
   const double scale = share * cpu_tuple_cost / cost::tuple_time;
   *startup = first * scale;
   *total = (first + rest) * scale;

@@ -30,7 +30,7 @@ OrderedScan::OrderedScan(IndexScanDesc scan, IndexedValues& values)
                    ranked_->tts_tupleDescriptor);
   query_ = passes_.read({keys_[0].sk_argument, false}, columns_of(scan->indexRelation).format);
   if (query_)
-    search_.emplace(Search::Inputs{*this, passes_, values_.rows(), *ranking_, placement_});
+    search_.emplace(Search::Inputs{*this, passes_, values_.rows(), *ranking_, placement_, counts_});
 }
 
 std::optional<ItemPointerData> OrderedScan::next() {

@@ -45,6 +45,7 @@ class OrderedScan final : SearchClient {
   TupleTableSlot* ranked_ = nullptr;
   ItemPointerData tid_{};
   size_t verified_ = 0;
+  cost::SearchCounts counts_;
   bool has_failed_ = false;  // the last row that was verified
   std::optional<Ranking> ranking_;
   std::optional<Search> search_;

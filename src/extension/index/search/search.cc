@@ -12,45 +12,46 @@ Search::Search(const Inputs& inputs)
 }
 
 std::optional<Hit> Search::next() {
+  cost::SearchCounts& counts = in_.counts;
   while (const std::optional<uint64_t> first = choose_source()) {
     check_interrupts();
-    const bool ready = in_.ranking.has_row_before(*first);
-    const bool makes_pass = pass_is_next();
-    if (ready && (makes_pass || !in_.client.reads_ahead())) break;
-    if (in_.client.falls_back(makes_pass)) {
-      if (ready) break;
-      has_fallen_back_ = true;
-      return {};
-    }
-    if (pass_is_next()) ++passes_;
+    if (in_.ranking.has_row_before(*first)) break;
+    has_fallen_back_ = in_.client.falls_back(pass_is_next());
+    if (has_fallen_back_) return {};
+    if (pass_is_next()) ++counts.passes;
     const std::optional<ItemPointerData> tid = next_candidate();
     if (!tid) continue;
-    ++candidates_;
+    ++counts.candidates;
     const bool is_coded = source_ == Source::coded;
     if (is_coded && is_too_near()) continue;
     if (!in_.client.fetch(*tid) || (is_coded && !coded_->confirm())) continue;
-    if (TupleTableSlot* ranked = in_.client.verify()) in_.ranking.add(ranked);
+    ++counts.verified;
+    if (TupleTableSlot* ranked = in_.client.verify()) {
+      in_.ranking.add(ranked);
+      ++counts.found;
+      counts.last_found_at = counts.candidates;
+    }
   }
   return in_.ranking.take();
 }
 
-double Search::share_in_doubt(size_t rows) {
-  constexpr size_t draws = 64;
+double Search::sample_undecided_share(size_t rows) {
   const std::optional<uint64_t> last = in_.ranking.place_at(rows - 1);
-  if (!last || !coded_) return 0;
+  // A document's bound takes all its slots.
+  if (!last || !coded_ || in_.passes.codec().spec().has_tokens()) return 0;
   if (!slot_bounds_) slot_bounds_.emplace(in_.passes, coded_->cursor());
   const IndexReader& index = in_.passes.index();
   size_t used = 0;
-  size_t doubtful = 0;
-  for (size_t i = 0; i < draws; ++i) {
+  size_t undecided = 0;
+  for (size_t i = 0; i < cost::bound_sample_slots; ++i) {
     const size_t slot = index.drawn_slot(i);
     if (!index.tid_at(slot)) continue;
     ++used;
     const Interval keys = in_.client.keys_at(slot_bounds_->distance_of(slot));
-    doubtful += in_.ranking.order().first_place(keys) <= *last ? 1 : 0;
+    undecided += in_.ranking.order().first_place(keys) <= *last ? 1 : 0;
   }
-  // A few may be there by chance.
-  return doubtful < 4 ? 0 : static_cast<double>(doubtful) / static_cast<double>(used);
+  if (undecided < cost::least_undecided_slots) return 0;
+  return static_cast<double>(undecided) / static_cast<double>(used);
 }
 
 // Of the source's unverified rows. Empty if it is known to have none.
@@ -85,7 +86,8 @@ bool Search::pass_is_next() const {
 // The next candidate; empty if the call made a pass, met a free slot or ended a source.
 std::optional<ItemPointerData> Search::next_candidate() {
   if (source_ != Source::coded) return (source_ == Source::nulls ? nulls_ : zeros_).next();
-  const size_t expected = in_.client.expected_candidates();
+  const bool needs_batch = !coded_ || coded_->batch_is_spent();
+  const size_t expected = needs_batch ? in_.client.expected_candidates() : 0;
   if (coded_) return coded_->next(expected);
   coded_.emplace(in_.passes, in_.client.first_batch(expected), in_.rows, in_.placement);
   return {};
@@ -96,7 +98,7 @@ bool Search::is_too_near() {
   if (in_.client.admits(Interval::of(coded_->bound_of_taken()))) return false;
   if (!slot_bounds_) slot_bounds_.emplace(in_.passes, coded_->cursor());
   if (in_.client.admits(slot_bounds_->distance_of(coded_->slot_taken()))) return false;
-  ++skipped_;
+  ++in_.counts.skipped;
   return true;
 }
 

@@ -5,6 +5,7 @@
 // vectors and zero vectors (at NaN) come where their keys do.
 #pragma once
 
+#include "cost/search_policy.h"
 #include "extension/index/search/bounded_rows.h"
 #include "extension/index/search/candidates.h"
 #include "extension/index/search/ranking.h"
@@ -31,8 +32,6 @@ class SearchClient {
   // False if no row at such a distance can pass.
   virtual bool admits(const Interval& /*distances*/) { return true; }
 
-  // Whether to verify more rows, though one is ready to be returned.
-  virtual bool reads_ahead() const { return false; }
   // Whether to stop searching; asked before each candidate or pass. The client then takes over the
   // Ranking, and finishes with a fallback. Otherwise it may set another sieve.
   virtual bool falls_back(bool /*pass_is_next*/) { return false; }
@@ -47,6 +46,7 @@ class Search {
     const RowFetcher& rows;
     Ranking& ranking;
     Placement& placement;
+    cost::SearchCounts& counts;  // that the search adds to
   };
 
   explicit Search(const Inputs& inputs);
@@ -55,8 +55,7 @@ class Search {
   std::optional<Hit> next();
   bool has_fallen_back() const { return has_fallen_back_; }
 
-  bool has_first_batch() const { return coded_.has_value(); }
-  // As Candidates'. Before the first batch they do nothing.
+  // These two are as in Candidates. Before the first batch they do nothing.
   std::optional<uint64_t> kept() const { return coded_ ? coded_->kept() : std::nullopt; }
   void set_sieve(std::shared_ptr<const SieveMaker> sieve) {
     if (coded_) coded_->set_sieve(std::move(sieve));
@@ -64,12 +63,7 @@ class Search {
 
   // By a sample, the share of all rows that must be verified before the queue can give so many. 0
   // if it does not hold as many yet.
-  double share_in_doubt(size_t rows);
-
-  size_t passes() const { return passes_; }
-  size_t candidates() const { return candidates_; }
-  // Candidates that were too near to pass, by their upper bounds.
-  size_t skipped() const { return skipped_; }
+  double sample_undecided_share(size_t rows);
 
  private:
   enum class Source { nulls, zeros, coded };
@@ -88,9 +82,6 @@ class Search {
   UncodedRows nulls_;
   UncodedRows zeros_;
   bool has_fallen_back_ = false;
-  size_t passes_ = 0;
-  size_t candidates_ = 0;
-  size_t skipped_ = 0;
 };
 
 }  // namespace pgexact::index

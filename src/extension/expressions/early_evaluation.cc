@@ -1,0 +1,144 @@
+#include "extension/expressions/early_evaluation.h"
+
+namespace pgexact {
+namespace {
+
+bool is_correlated(const PlannerInfo* root) {
+  const PlannerInfo* outer = root->parent_root;
+  return outer != nullptr && (outer->plan_params != NIL || is_correlated(outer));
+}
+
+bool is_plain_table(const PlannerInfo* root, const RelOptInfo* rel) {
+  const RangeTblEntry* table = root->simple_rte_array[rel->relid];
+  return table->rtekind == RTE_RELATION && table->relkind != RELKIND_FOREIGN_TABLE && !table->inh &&
+         table->tablesample == nullptr;
+}
+
+// Whether it uses the result of a subquery that runs only when it is first needed.
+bool uses_init_plan(const PlannerInfo* root, List* expressions) {
+  const Bitmapset* used = pull_paramids(as<Expr>(expressions));
+  for (; root != nullptr; root = root->parent_root) {
+    for (const SubPlan* subplan : items<SubPlan>(root->init_plans)) {
+      if (bms_overlap_list(used, subplan->setParam)) return true;
+    }
+  }
+  return false;
+}
+
+bool is_sure_subquery(PlannerInfo* subquery) {
+  const Query* query = subquery->parse;
+  int number = 0;
+  if (query->hasSubLinks || query->hasAggs || query->hasWindowFuncs || query->hasTargetSRFs ||
+      query->groupingSets != NIL || query->havingQual != nullptr || query->rowMarks != NIL ||
+      query->limitOffset != nullptr || query->limitCount != nullptr ||
+      query->setOperations != nullptr ||
+      !bms_get_singleton_member(subquery->all_baserels, &number)) {
+    return false;
+  }
+  RelOptInfo* rel = find_base_rel(subquery, number);
+  return is_plain_table(subquery, rel) && all_conditions(rel->baserestrictinfo, cannot_fail) &&
+         std::ranges::all_of(
+             items<TargetEntry>(query->targetList),
+             [](const TargetEntry* target) { return IsA(without_relabel(target->expr), Var); }) &&
+         relation_has_unique_index_for(subquery, rel, NIL, NIL, NIL);
+}
+
+}  // namespace
+
+bool is_repeatable(const void* expression) {
+  auto* node = as<Node>(expression);
+  return !contain_volatile_functions(node) && !contain_subplans(node);
+}
+
+bool cannot_fail(const void* expression) {
+  // contain_leaked_vars() knows which kinds of node can fail, but ignores calls on parameters.
+  const auto is_leaky = [](Oid function, void*) { return !get_func_leakproof(function); };
+  return is_repeatable(expression) && !contain_leaked_vars(as<Node>(expression)) &&
+         !any_node(expression,
+                   [&](Node* node) { return check_functions_in_node(node, is_leaky, nullptr); });
+}
+
+bool can_defer_errors(const Score& score, size_t own_call) {
+  const auto is_safe = [](Expr* part) { return cannot_fail(part) || is_plain_code(part); };
+  for (size_t i = 0; i < score.call_count; ++i) {
+    const DistanceCall& call = score.calls()[i];
+    if ((i != own_call || call.is_guarded) && !std::ranges::all_of(call.arguments, is_safe))
+      return false;
+  }
+  return std::ranges::all_of(score.inputs(), is_safe, &Score::Input::expression);
+}
+
+bool may_be_volatile(const PlannerInfo* root, const void* expression) {
+  const auto is_volatile = [](const PlannerInfo* subquery) {
+    return subquery != nullptr && contain_volatile_functions(as<Node>(subquery->parse));
+  };
+  return contain_volatile_functions(as<Node>(expression)) ||
+         (contain_subplans(as<Node>(expression)) &&
+          std::ranges::any_of(items<PlannerInfo>(root->glob->subroots), is_volatile));
+}
+
+bool has_effects(const PlannerInfo* root) {
+  const auto locks = [](Node* node) {
+    return IsA(node, Query) && as<Query>(node)->rowMarks != NIL;
+  };
+  return root != nullptr && (may_be_volatile(root, root->parse) || any_node(root->parse, locks) ||
+                             has_effects(root->parent_root));
+}
+
+bool may_read_ahead(const PlannerInfo* root, const Path* rows) {
+  const RelOptInfo* rel = rows->parent;
+  if (!IS_SIMPLE_REL(rel) || (rel->rtekind != RTE_FUNCTION && !is_plain_table(root, rel)))
+    return false;
+  List* evaluated =
+      list_concat(extract_actual_clauses(rel->baserestrictinfo, false), rows->pathtarget->exprs);
+  return cannot_fail(evaluated) && !uses_init_plan(root, evaluated);
+}
+
+bool may_read_again(const PlannerInfo* root, const RelOptInfo* rel) {
+  const auto is_harmless = [](Expr* condition) {
+    return is_repeatable(condition) && !contain_leaked_vars(as<Node>(condition));
+  };
+  for (int i = -1; (i = bms_next_member(rel->relids, i)) >= 0;) {
+    const RelOptInfo* member = root->simple_rel_array[i];
+    if (member == nullptr || !is_plain_table(root, member) ||
+        !all_conditions(member->baserestrictinfo, is_harmless) ||
+        !all_conditions(member->joininfo, is_harmless)) {
+      return false;
+    }
+  }
+  return root->placeholder_list == NIL && rel->cheapest_total_path->param_info == nullptr;
+}
+
+bool children_share_hashed_subplan(const PlannerInfo* root, const RelOptInfo* rel) {
+  return IS_OTHER_REL(rel) && is_correlated(root) && any_node(root->parse, [](Node* node) {
+           return IsA(node, SubPlan) && as<SubPlan>(node)->useHashTable;
+         });
+}
+
+bool is_evaluated(const EState* executor, Expr* expression) {
+  expression = without_relabel(expression);
+  if (!IsA(expression, Param)) return IsA(expression, Const);
+  const auto* parameter = as<Param>(expression);
+  return parameter->paramkind == PARAM_EXTERN ||
+         executor->es_param_exec_vals[parameter->paramid].execPlan == nullptr;
+}
+
+bool awaits_subquery(const EState* executor, const void* expression) {
+  return any_node(expression, [&](Node* node) {
+    return IsA(node, Param) && !is_evaluated(executor, as<Expr>(node));
+  });
+}
+
+bool is_sure_value(const PlannerInfo* root, Expr* expression) {
+  const auto* parameter = as<Param>(without_relabel(expression));
+  if (!IsA(parameter, Param) || parameter->paramkind != PARAM_EXEC) return false;
+  for (const SubPlan* subplan : items<SubPlan>(root->init_plans)) {
+    if (!list_member_int(subplan->setParam, parameter->paramid)) continue;
+    auto* subquery = as<PlannerInfo>(list_nth(root->glob->subroots, subplan->plan_id - 1));
+    return subplan->subLinkType == EXPR_SUBLINK && subquery != nullptr &&
+           is_sure_subquery(subquery);
+  }
+  return false;
+}
+
+}  // namespace pgexact
