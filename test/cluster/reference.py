@@ -65,6 +65,12 @@ def assert_no_trouble(cluster):
     assert re.findall(trouble, cluster.unread_log()) == []
 
 
+def crash_reports(log):
+    """What each failed assertion or sanitizer wrote to that file."""
+    report = r"(?s)(?:TRAP:|ERROR: AddressSanitizer|\S+ runtime error:).{,2500}"
+    return re.findall(report, log.read_text(errors="replace"))
+
+
 def reload(db, name, value):
     db.run(f"ALTER SYSTEM SET {name} = '{value}'")
     db.run("SELECT pg_reload_conf()")

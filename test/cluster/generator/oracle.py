@@ -10,6 +10,7 @@ from generator.schema import EXACT_INDEXES
 from generator.settings import SESSION, as_sql
 from harness.cluster import has_pgvector, wait_for_worker, wait_until
 from harness.database import Connection, DatabaseError
+from reference import crash_reports
 
 OUR_NODES = ["Exact Scan", "Exact Lookahead", "Order By:"]
 # What should also turn up in plans that use an exact index.
@@ -208,7 +209,7 @@ class Oracle:
         except Crash:
             self.recover()
             self.counts["crash"] += 1
-            return "crash", str(case)
+            return "crash", "\n".join([str(case), *crash_reports(self.folder / "log")[-1:]])
 
     def vacuum(self):
         for db in (self.indexed, self.plain):
