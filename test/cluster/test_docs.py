@@ -1,5 +1,6 @@
-"""The examples in the manual run as written."""
+"""The examples in the manual run as written, and give the results that it shows."""
 
+import os
 import re
 import socket
 from contextlib import ExitStack
@@ -15,36 +16,68 @@ from scans import plan_nodes, vector_text
 
 REPO = Path(__file__).parents[2]
 PAGES = ["README.md", *(str(page.relative_to(REPO)) for page in sorted(REPO.glob("docs/**/*.md")))]
+USER_PAGES = [page for page in PAGES if "internals" not in page]
+# A block of SQL, and perhaps a block of text with what psql prints for it.
+EXAMPLE = re.compile(r"```sql\n(.*?)```\n(?:\n```text\n(.*?)```\n)?", re.DOTALL)
 
 
 def examples(page):
-    return re.findall(r"```sql\n(.*?)```", (REPO / page).read_text(), re.DOTALL)
+    return [match[1] for match in EXAMPLE.finditer((REPO / page).read_text())]
 
 
-def shown_rows(example):
-    """An example may end with its last statement's rows, as comments."""
-    return [
-        line[3:].split(" | ") for line in re.findall(r"^-- .*", example.rpartition(";")[2], re.M)
-    ]
+def psql_outputs(db, blocks):
+    script = db.cluster.folder / f"{db.name}.sql"
+    script.write_text("\\echo ====\n".join(blocks))
+    script.chmod(0o644)
+    options = "-Xq", "-vON_ERROR_STOP=1", "-Pfooter=off", "-f", script.name
+    outputs = db.cluster.run("psql", *options, db.name).split("====\n")
+    return [re.sub(r" +\n", "\n", output).rstrip() + "\n" for output in outputs]
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p) and p != "docs/scaling.md"])
-def test_examples_run(worker_db, page):
-    if page == "docs/pgvector.md" and not has_pgvector(worker_db):
+def test_examples_give_the_results_shown(worker_db, page):
+    db, blocks, text = worker_db, examples(page), (REPO / page).read_text()
+    if "pgexact_vector" in "".join(blocks) and not has_pgvector(db):
         pytest.skip("pgvector is not installed")
-    if any("CREATE EXTENSION" in example for example in examples(page)):
-        worker_db.run("DROP EXTENSION pgexact CASCADE; DROP EXTENSION IF EXISTS vector")
-    for example in examples(page):
-        rows = worker_db.run(example)
-        if shown := shown_rows(example):
-            assert [[str(value) for value in row] for row in rows] == shown
-    assert rows
+    if "CREATE EXTENSION" in "".join(blocks):
+        db.run("DROP EXTENSION pgexact CASCADE; DROP EXTENSION IF EXISTS vector")
+    outputs = iter(psql_outputs(db, blocks))
+
+    def with_output(match):
+        output = next(outputs)
+        return match[0] if match[2] is None else f"```sql\n{match[1]}```\n\n```text\n{output}```\n"
+
+    actual = EXAMPLE.sub(with_output, text)
+    if os.environ.get("PGEXACT_ACCEPT"):
+        (REPO / page).write_text(text := actual)
+    assert actual == text
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"\]\(([^)#:]+)[)#]", (REPO / page).read_text()):
-            assert (REPO / page).parent.joinpath(target).exists(), (page, target)
+    for page in (REPO / name for name in [*PAGES, "CHANGELOG.md"]):
+        for path, anchor in re.findall(r"\]\(([^)#:]*)#?([^)#:]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                path,
+                anchor,
+            )
+
+
+def test_the_manual_names_every_setting_view_column_and_operator_class(backend_db):
+    names = backend_db.column("""
+        LOAD 'pgexact';
+        SELECT name FROM pg_settings WHERE name ~ '^pgexact[.](?!debug_)'
+        UNION SELECT column_name FROM information_schema.columns WHERE table_name LIKE 'pgexact%'
+        UNION SELECT opcname FROM pg_opclass JOIN pg_am am ON am.oid = opcmethod
+              WHERE amname = 'exact' AND NOT opcdefault""")
+    manual = "".join((REPO / page).read_text() for page in USER_PAGES)
+    assert len(names) > 60 and [name for name in names if f"`{name}`" not in manual] == []
 
 
 def scaling_example(title):
@@ -108,7 +141,7 @@ def test_removing_duplicates_leaves_a_near_row_for_each_that_it_deletes(backend_
     rows = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype("f4")
     data.create_table(backend_db, "notes", rows)
     backend_db.run("ALTER TABLE notes RENAME e TO embedding")
-    [recipe] = [text for text in examples("docs/recipes.md") if text.startswith("DELETE")]
+    [recipe] = [text for text in examples("docs/duplicates.md") if text.startswith("DELETE")]
     close = distances(rows, rows, "cosine") <= 0.001
     while backend_db.run(recipe):
         kept = backend_db.column("SELECT id FROM notes")

@@ -169,7 +169,7 @@ def test_every_object_has_a_comment(backend_db):
 
 
 def test_exporter_queries_run(worker_db):
-    page = (Path(__file__).parents[2] / "docs/operating.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/monitoring.md").read_text()
     queries = re.findall(r"^  query: (.*)$", page, re.MULTILINE)
     worker_db.run("SET ROLE pg_monitor")
     assert len(queries) >= 2 and all(worker_db.run(query) for query in queries)
