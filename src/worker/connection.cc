@@ -51,8 +51,8 @@ class Connection : JobRequests, IndexRequests, GraphRequests {
   ipc::Cursor output_;
 };
 
-// What long work does between its slices, from any thread: it ends if the backend has gone, and
-// otherwise tells the backend now and then that it goes on.
+// The Pause of a connection's requests, for any thread. It throws if the backend has gone, and
+// otherwise sends a reply of `working` now and then, so that the backend does not time out.
 class Heartbeat {
  public:
   explicit Heartbeat(const ipc::Socket& socket) : socket_(socket) {}

@@ -7,8 +7,8 @@
 namespace pgexact {
 namespace {
 
-// How often a search that waits looks whether its caller is still there.
-constexpr std::chrono::milliseconds asking_interval{10};
+// How often a waiting search calls its Pause, which notices a backend that has gone.
+constexpr std::chrono::milliseconds pause_interval{10};
 // Selecting so many candidates is about as much work as another query.
 constexpr size_t wanted_per_vector = 1024;
 // A search overtakes a pass over its own part if it is this many times lighter.
@@ -47,14 +47,16 @@ class DeviceQueue::Pass final : public Turn {
     for (Waiter* member : members_) member->failure = failure ? failure : member->failure;
   }
 
-  void dismiss_members() {
+  void wake_members() {
     for (Waiter* member : members_) {
       member->done = true;
       member->wake.notify_one();
     }
   }
 
-  bool holds_up(const Waiter& other) const {
+  // Whether the other call must wait for this pass to end. A sieved search skips most rows, so it
+  // need not be lighter to overtake one that is not sieved.
+  bool blocks(const Waiter& other) const {
     if (other.part != leader_.part) return false;
     if (other.action != nullptr) return true;
     return std::ranges::none_of(members_, [&](const Waiter* member) {
@@ -64,11 +66,11 @@ class DeviceQueue::Pass final : public Turn {
   }
 
   bool is_over() override {
-    if (is_over_ || monotonic_seconds() < next_look_) return is_over_;
+    if (is_over_ || monotonic_seconds() < next_check_) return is_over_;
     const std::lock_guard lock(queue_.mutex_);
-    next_look_ = monotonic_seconds() + queue_.turn_ / 4;
+    next_check_ = monotonic_seconds() + queue_.turn_ / 4;
     ++queue_.progress_;
-    ask_caller(leader_);
+    call_pause(leader_);
     if (is_abandoned() || queue_.next_waiter() != nullptr) is_over_ = true;
     return is_over_;
   }
@@ -84,7 +86,7 @@ class DeviceQueue::Pass final : public Turn {
     }
     if (is_abandoned()) std::rethrow_exception(leader_.failure);
     is_over_ = false;
-    next_look_ = monotonic_seconds() + queue_.turn_;
+    next_check_ = monotonic_seconds() + queue_.turn_;
   }
 
  private:
@@ -96,7 +98,7 @@ class DeviceQueue::Pass final : public Turn {
   const std::vector<Waiter*> members_;
   Waiter& leader_;
   std::atomic<bool> is_over_ = false;
-  std::atomic<double> next_look_ = monotonic_seconds() + queue_.turn_;
+  std::atomic<double> next_check_ = monotonic_seconds() + queue_.turn_;
 };
 
 DeviceQueue::Answer DeviceQueue::scan(IndexPart& part, std::span<const ScanRequest> requests,
@@ -115,7 +117,7 @@ void DeviceQueue::change(const std::function<void()>& action) {
 }
 
 void DeviceQueue::change_in_background(const std::function<void()>& action) {
-  Waiter waiter{.action = &action, .is_request = false};
+  Waiter waiter{.action = &action, .counts_as_waiting = false};
   serve(waiter);
 }
 
@@ -127,23 +129,24 @@ void DeviceQueue::grow(IndexPart& part, size_t slots) {
 
 void DeviceQueue::add_counts(ipc::QueueCounts& total) {
   const std::lock_guard lock(mutex_);
-  const auto waiting = static_cast<uint64_t>(std::ranges::count_if(queue_, &Waiter::is_request));
+  const auto waiting =
+      static_cast<uint64_t>(std::ranges::count_if(queue_, &Waiter::counts_as_waiting));
   total = {total.waiting + waiting, total.scans + counts_.scans, total.passes + counts_.passes,
            std::max(total.largest_pass, counts_.largest_pass)};
 }
 
 void DeviceQueue::serve(Waiter& waiter) {
   Lock lock(mutex_);
-  const bool came_alone = holder_ == nullptr;
+  const bool found_idle = holder_ == nullptr;
   queue_.push_back(&waiter);
-  if (came_alone) hand_over();
+  if (found_idle) hand_over();
   wait(waiter, lock);
   if (!waiter.done) {
     const Stopwatch running;
     std::optional<Pass> pass;
     try {
       if (waiter.action == nullptr) {
-        pass.emplace(*this, gather(waiter)).run(lock);
+        pass.emplace(*this, take_pass_members(waiter)).run(lock);
       } else {
         lock.unlock();
         (*waiter.action)();
@@ -155,23 +158,24 @@ void DeviceQueue::serve(Waiter& waiter) {
     new_work_seconds_ = waiter.has_yielded ? 0 : new_work_seconds_ + running.seconds();
     // The next turn's caller wakes first, so that the device is idle as briefly as can be.
     hand_over();
-    if (pass) pass->dismiss_members();
+    if (pass) pass->wake_members();
   }
   if (waiter.failure) std::rethrow_exception(waiter.failure);
-  waiter.answer.alone = came_alone && holder_ == nullptr;
+  waiter.answer.alone = found_idle && holder_ == nullptr;
 }
 
 // Returns once the waiter has the device, or is done: served by another's pass, or dropped.
 void DeviceQueue::wait(Waiter& waiter, Lock& lock) {
   const auto is_due = [&] { return waiter.done || holder_ == &waiter; };
   if (waiter.pause == nullptr) return waiter.wake.wait(lock, is_due);
-  for (uint64_t seen = progress_; !waiter.wake.wait_for(lock, asking_interval, is_due);) {
-    if (std::exchange(seen, progress_) != progress_) ask_caller(waiter);
+  for (uint64_t seen = progress_; !waiter.wake.wait_for(lock, pause_interval, is_due);) {
+    if (std::exchange(seen, progress_) != progress_) call_pause(waiter);
     if (waiter.failure && !waiter.has_yielded && queue_.remove(&waiter) > 0) waiter.done = true;
   }
 }
 
-void DeviceQueue::ask_caller(Waiter& waiter) try {
+// A Pause that throws abandons the search.
+void DeviceQueue::call_pause(Waiter& waiter) try {
   if (!waiter.failure) (*waiter.pause)();
 } catch (...) {
   waiter.failure = std::current_exception();
@@ -179,7 +183,7 @@ void DeviceQueue::ask_caller(Waiter& waiter) try {
 
 bool DeviceQueue::may_run(const Waiter& waiter) const {
   return waiter.has_yielded ||
-         std::ranges::none_of(passes_, [&](const Pass* pass) { return pass->holds_up(waiter); });
+         std::ranges::none_of(passes_, [&](const Pass* pass) { return pass->blocks(waiter); });
 }
 
 DeviceQueue::Waiter* DeviceQueue::next_waiter() const {
@@ -192,20 +196,21 @@ DeviceQueue::Waiter* DeviceQueue::next_waiter() const {
   Waiter* unstarted = first([](const Waiter& one) { return !one.has_yielded; });
   if (unstarted == nullptr || (yielded != nullptr && new_work_seconds_ > turn_)) return yielded;
   Waiter* change = first([](const Waiter& one) { return one.action != nullptr; });
-  return change != nullptr && !changed_last_ ? change : unstarted;
+  return change != nullptr && !was_last_an_action_ ? change : unstarted;
 }
 
+// Gives the device to the next call that may run, if there is one.
 void DeviceQueue::hand_over() {
   ++progress_;
   holder_ = next_waiter();
   if (holder_ == nullptr) return;
   queue_.remove(holder_);
-  changed_last_ = holder_->action != nullptr;
+  was_last_an_action_ = holder_->action != nullptr;
   holder_->wake.notify_one();
 }
 
 // Takes the searches that will share the leader's pass out of the queue.
-std::vector<DeviceQueue::Waiter*> DeviceQueue::gather(Waiter& leader) {
+std::vector<DeviceQueue::Waiter*> DeviceQueue::take_pass_members(Waiter& leader) {
   std::vector<Waiter*> members{&leader};
   members.reserve(most_merged);
   size_t vectors = leader.weight.vectors;

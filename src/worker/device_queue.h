@@ -1,12 +1,15 @@
-// A device and the work that waits for it. Only one call at a time runs on the device's index
-// parts. Thread-safe.
+// Schedules the calls on one device's index parts, so that only one runs at a time and a small
+// search never waits long. Each call runs in its caller's thread. Thread-safe.
 //
 // - Searches of one part that wait together share a pass.
-// - A pass that has had its turn yields to whatever is waiting, and goes on later. New work comes
-//   first, for up to a turn between the turns of the passes that have yielded.
-// - A pass does not yield to searches of its own part that are about as large as its own. They do
-//   better to share the next pass.
-// - A search whose caller has gone leaves the queue, and a pass ends once all of its callers have.
+// - A pass that has run for a turn yields if other work is waiting, and resumes later. Work that
+// has
+//   not started comes first, for up to one turn between the turns of the passes that have yielded.
+// - A pass does not yield to searches of its own part that are about as large as its own, since
+// they
+//   finish sooner by sharing the next pass.
+// - A search whose backend has gone leaves the queue, and a pass ends once all of its backends
+// have.
 #pragma once
 
 #include <condition_variable>
@@ -28,7 +31,7 @@ class DeviceQueue {
 
   struct Answer {
     std::vector<Batch> batches;
-    bool led_pass = false;  // true for one caller in each pass
+    bool led_pass = false;  // true for exactly one caller of each pass, for counting passes
     bool alone = false;     // the queue was idle when the search arrived and when it left
   };
 
@@ -46,9 +49,9 @@ class DeviceQueue {
 
   // Runs brief work on the index parts, between passes or their turns. It must not grow a part.
   void change(const std::function<void()>& action);
-  // The same, for work that no backend waits for. It is not counted as waiting.
+  // The same, for work that no backend waits for. It does not count towards the queue's depth.
   void change_in_background(const std::function<void()>& action);
-  // Waits until no pass over the part is under way.
+  // Grows the part, once no pass over it is under way.
   void grow(IndexPart& part, size_t slots);
 
   void add_counts(ipc::QueueCounts& total);
@@ -56,14 +59,15 @@ class DeviceQueue {
  private:
   // Roughly how much work a search is.
   struct Weight {
-    size_t vectors = 0;  // of its queries, and some more for a large batch
+    size_t vectors = 0;  // query vectors, plus an equivalent for selecting a large batch
     bool is_sieved = false;
   };
 
+  // One call in the queue: a search if it has requests, or else an action.
   struct Waiter {
     const std::function<void()>* action = nullptr;
-    IndexPart* part = nullptr;
-    bool is_request = true;
+    IndexPart* part = nullptr;  // that it searches or grows
+    bool counts_as_waiting = true;
     std::span<const ScanRequest> requests{};
     const Pause* pause = nullptr;
     Weight weight{};
@@ -79,22 +83,22 @@ class DeviceQueue {
 
   void serve(Waiter& waiter);
   void wait(Waiter& waiter, Lock& lock);
-  static void ask_caller(Waiter& waiter);
+  static void call_pause(Waiter& waiter);
   bool may_run(const Waiter& waiter) const;
   Waiter* next_waiter() const;
   void hand_over();
-  std::vector<Waiter*> gather(Waiter& leader);
+  std::vector<Waiter*> take_pass_members(Waiter& leader);
 
   Device& device_;
   const double turn_;
   std::mutex mutex_;
   std::list<Waiter*> queue_;
-  Waiter* holder_ = nullptr;       // of the device
-  std::list<const Pass*> passes_;  // that are under way
-  uint64_t progress_ = 0;          // rises while the device works
-  double new_work_seconds_ = 0;    // since a pass yielded, or ended after that
+  Waiter* holder_ = nullptr;       // the call that has the device
+  std::list<const Pass*> passes_;  // that are running or have yielded
+  uint64_t progress_ = 0;          // rises while the device works, and stops if it hangs
+  double new_work_seconds_ = 0;    // spent on work that had not yielded, since the last that had
   ipc::QueueCounts counts_{};
-  bool changed_last_ = false;  // changes overtake searches only every other turn
+  bool was_last_an_action_ = false;  // actions overtake searches only every other time
 };
 
 }  // namespace pgexact

@@ -23,7 +23,7 @@ class GraphRequests {
     Array<Edge> edges;
     size_t capacity;
     size_t count = 0;
-    size_t nodes = 0;  // that its edges name
+    size_t nodes = 0;  // one more than the highest node of any edge
     std::vector<uint32_t> levels{};
   };
 

@@ -5,7 +5,8 @@
 namespace pgexact {
 namespace {
 
-// The same place in the order of candidates, for slots that are numbered `by` higher.
+// Adds `by` to a candidate's slot. A slot that would leave the range is clamped, which keeps its
+// order among the part's candidates.
 Candidate shifted(Candidate candidate, int64_t by) {
   if (candidate == no_candidate) return candidate;
   const int64_t slot = std::clamp<int64_t>(slot_of(candidate) + by, 0, UINT32_MAX - 1);

@@ -12,24 +12,25 @@ namespace pgexact {
 
 class IndexParts {
  public:
-  // Where new slots go.
+  // Where and how new parts are made.
   struct Place {
     DeviceQueue* device;
     size_t part_slots;           // the most that one part may have; a multiple of slot_group
-    Budget* host = nullptr;      // if the parts are to be split ones
-    size_t reserve = 0;          // as ShortCodedPart takes it
-    std::string spill_folder{};  // if the parts' codes are to be in files
+    Budget* host = nullptr;      // if their int8 codes are to be in host memory
+    size_t reserve = 0;          // bytes that are set aside for each slot's short code
+    std::string spill_folder{};  // if their int8 codes are to be in spill files
   };
 
-  // The codec must outlive this, and so must the threads, which wait for devices.
+  // The codec must outlive this, and so must the threads, on which a scan waits for several
+  // devices.
   IndexParts(const Codec& codec, size_t columns, ThreadPool& threads)
       : codec_(codec), columns_(columns), threads_(&threads) {}
-  // For one device.
+  // For parts that are all on one device.
   IndexParts(const Codec& codec, size_t columns, DeviceQueue& device, size_t part_slots)
       : codec_(codec), columns_(columns), place_{&device, part_slots} {}
 
-  // The next slots start a part there.
-  void move_on(const Place& place) {
+  // The next slots that are added start a new part, in that place.
+  void start_part(const Place& place) {
     place_ = place;
     last_part_grows_ = false;
   }
@@ -41,7 +42,7 @@ class IndexParts {
   void read(Range slots, RowSpace out, std::span<uint64_t> values = {}) const;
   DeviceQueue::Answer scan(
       std::span<const ScanRequest> requests, const Pause& pause = [] {}) const;
-  // The next step of the first part that has one.
+  // The next step towards short codes, of the first part that has one to take.
   std::function<void()> improve();
   bool lacks_memory() const;                                           // in any part
   size_t short_code_bytes(const DeviceQueue* device = nullptr) const;  // on it, or on all
@@ -63,7 +64,7 @@ class IndexParts {
   ThreadPool* threads_ = nullptr;
   Place place_{};
   bool last_part_grows_ = false;
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // guards parts_, except for reads by the thread that grows and writes
   std::vector<Part> parts_;
 };
 

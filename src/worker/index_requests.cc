@@ -71,7 +71,7 @@ Reply IndexRequests::on(const ipc::UploadRows& upload) {
   require(upload.count <= area.slots.size(), "data does not fit the shared area");
   const std::vector<uint32_t> slots(area.slots.data(), area.slots.data() + upload.count);
   for (const uint32_t slot : slots) require(slot < upload.slots, "slot out of range");
-  transfer_.expect(upload.count * area.rows.size.code);
+  transfer_.prepare_copy(upload.count * area.rows.size.code);
   const bool written = lease_->reserve(upload.slots, upload.when_full);
   if (written)
     lease_->write(slots, area.rows.rows(upload.count), area.values_of({0, upload.count}));

@@ -8,7 +8,7 @@ using ipc::require;
 
 namespace {
 
-// Where each of so many sparse rows starts.
+// Returns the first cell of each sparse row, and checks that the rows fill the bytes exactly.
 std::vector<size_t> find_cells(std::span<const std::byte> bytes, size_t count) {
   std::vector<size_t> cells;
   size_t next = 0;
@@ -32,7 +32,7 @@ Reply JobRequests::on(const ipc::OpenJob& open) {
       emptiest.device().joins().takes(open.spec.shape.element) ? emptiest : worker_.host();
   const bool gives_up = open.when_full == ipc::WhenFull::give_up;
   const size_t bytes = open.spec.rough_bytes();
-  // A job that could do with less leaves room for others.
+  // A job that can be retried with fewer rows leaves a quarter of the free memory to others.
   if (gives_up && bytes > queue.free_bytes() / 4 * 3) {
     return {Outcome::no_room};
   }
@@ -82,7 +82,7 @@ void JobRequests::fill(const ipc::RunJob& run, ipc::Cursor& input) {
   const auto bytes = input.take<std::byte>((is_sparse ? run.filled_cells : run.filled.count) *
                                            spec.shape.row_bytes());
   const std::span<const int64_t> tags = input.take<int64_t>(tagged ? run.filled.count : 0);
-  transfer_.expect(bytes.size());
+  transfer_.prepare_copy(bytes.size());
   Rows rows{bytes.data(), run.filled.count, spec.shape};
   std::vector<size_t> cells;
   if (is_sparse) {

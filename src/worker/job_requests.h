@@ -27,7 +27,7 @@ class JobRequests {
   Pause pause_;
   std::optional<Job> job_;
   std::array<bool, 2> tagged_{};        // by side
-  std::vector<std::byte> sparse_rows_;  // a fill's, out of the backend's reach
+  std::vector<std::byte> sparse_rows_;  // a copy, so that the backend cannot change checked lengths
 };
 
 }  // namespace pgexact

@@ -101,9 +101,9 @@ void ResidentIndex::allocate(const std::string& spill_folder) {
     const Home& home = planned[i];
     if (i == allocated_homes_) {
       DeviceQueue* queue = queues_[home.device];
-      parts_.move_on({queue, part_slots(queue->device(), *codec_, home),
-                      home.host_slot_bytes > 0 ? &queues_.back()->device().memory() : nullptr,
-                      home.short_slot_bytes, home.file_slot_bytes > 0 ? spill_folder : ""});
+      parts_.start_part({queue, part_slots(queue->device(), *codec_, home),
+                         home.host_slot_bytes > 0 ? &queues_.back()->device().memory() : nullptr,
+                         home.short_slot_bytes, home.file_slot_bytes > 0 ? spill_folder : ""});
       ++allocated_homes_;
     }
     parts_.grow(slots += home.slots);

@@ -15,7 +15,7 @@ class Transfer {
   ipc::Cursor output() const { return shared_area_.output(); }
 
   // Call before copying `bytes` to a device. Past the budget, copies stay unpinned.
-  void expect(size_t bytes) {
+  void prepare_copy(size_t bytes) {
     moved_ += bytes;
     if (pin_ || moved_ < bytes_before_pinning) return;
     moved_ = 0;
