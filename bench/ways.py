@@ -40,7 +40,7 @@ def _milliseconds(bench: Bench, case: Case, way: str) -> float:
     """0 for a way that the case lacks."""
     if way in ("masked_index", "listed_rows") and not case.name.startswith("b-tree"):
         return 0
-    bench.db.run(f"SET pgexact.debug_way = {way}")
+    bench.db.run(f"SET pgexact.debug_way = '{way}'")
     return 1000 * time_case(bench, case, "generic")[0]
 
 
