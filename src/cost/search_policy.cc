@@ -186,13 +186,13 @@ Decision SearchPolicy::decide(const Filters& filters, const Progress& progress) 
     return {Step::sample, real(filters.samples == 0 ? 1 : sample_group)};
 
   const Estimates times(*this, filters, progress, Bias::likeliest);
-  if (forced != ForcedWay::none) return forced_decision(forced, times);
   const Decision best = times.quickest();
   // With no filter outside the pass, the planner has chosen the index already.
   const bool is_settled = is_starting && progress.can_use_index &&
                           std::ranges::all_of(filters.each, &Filter::is_sifted);
   if (can_sample && !is_settled && is_worth_sampling(*this, filters, progress, best))
     return {Step::sample, real(sample_group)};
+  if (forced != ForcedWay::none) return forced_decision(forced, times);
   if (filters.can_tighten && filters.allowance < best.amount) return {Step::tighten, best.amount};
   return is_settled ? times.quickest({Step::by_index}) : best;
 }
