@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <numeric>
+#include <thread>
 
 #include "device/cpu/cpu_device.h"
 #include "support.h"
@@ -23,22 +24,26 @@ class SmallWorker {
         indexes(with_device(), nullptr, std::filesystem::temp_directory_path()) {}
 
   void load(uint32_t oid, const Rows& rows) {
-    const EncodedBuffer codes = encoded(*codec_, centre_, rows);
-    auto lease = indexes.find(state_of(oid, rows)).lease;
-    REQUIRE((lease && lease->reserve(rows.count, {})));
+    std::optional<IndexLease> lease = indexes.find(state_of(oid, rows)).lease;
+    REQUIRE((lease && upload(*lease, rows)));
+  }
+
+  bool upload(IndexLease& lease, const Rows& rows) const {
+    if (!lease.reserve(rows.count, {})) return false;
     std::vector<uint32_t> slots(rows.count);
     std::iota(slots.begin(), slots.end(), 0);
-    lease->write(slots, codes.rows(), std::vector<uint64_t>(rows.count));
-    lease->finish(1, rows.count);
+    lease.write(slots, encoded(*codec_, centre_, rows).rows(), std::vector<uint64_t>(rows.count));
+    lease.finish(rows.count, rows.count);
+    return true;
   }
 
   // A search for one of the rows.
-  Batch search(uint32_t oid, const Rows& rows, size_t row) {
+  Batch search(ResidentIndex& index, const Rows& rows, size_t row) const {
     std::vector<std::byte> query;
     codec_->append_query(centre_, rows[row], query);
     const Range all{0, rows.count};
     const std::array requests{ScanRequest{{&all, 1}, query, 0, 10}};
-    return indexes.find(state_of(oid, rows)).index->scan(requests, [] {}).batches.at(0);
+    return index.scan(requests, [] {}).batches.at(0);
   }
 
   // After the background's work.
@@ -52,8 +57,9 @@ class SmallWorker {
   CpuDevice device;
   ResidentIndexes indexes;
 
+  // Each row is one change.
   ipc::IndexState state_of(uint32_t oid, const Rows& rows) const {
-    ipc::IndexState state{{{1, 1}, oid, oid, codec_->spec(), 0, 4}, 1, rows.count, {}, {}};
+    ipc::IndexState state{{{1, 1}, oid, oid, codec_->spec(), 0, 4}, rows.count, rows.count, {}, {}};
     // A file that stays, so that no sweep evicts the index; by another name for each.
     state.path.assign(std::string(oid, '/') + "proc/self/exe");
     return state;
@@ -117,6 +123,37 @@ TEST_CASE("the reason for refusing an index is kept until it has room", "[worker
   REQUIRE(shortage_for(1, 8192) == ipc::Shortage::disk_failure);
 }
 
+TEST_CASE("searches are right while indexes load, grow, spill and are evicted", "[worker]") {
+  SmallWorker worker(size_t{1} << 19);
+  const RowBuffer all = structured_rows(4096, SmallWorker::dims, 0, 1);
+  std::atomic<size_t> right = 0;
+  std::atomic<size_t> wrong = 0;
+  const auto work = [&](unsigned seed) {
+    std::minstd_rand random(seed);
+    while (right < 400 && wrong == 0) {
+      const auto oid = static_cast<uint32_t>(1 + random() % 3);
+      const Rows rows = all.rows().slice({oid, size_t{500} << random() % 4});
+      ipc::IndexState state = worker.state_of(oid, rows);
+      state.when_full = static_cast<ipc::WhenFull>(random() % 2);
+      ResidentIndexes::Lookup found = worker.indexes.find(state);
+      if (found.lease) worker.upload(*found.lease, rows);
+      if (found.index) {
+        const size_t row = random() % rows.count;
+        const Batch batch = worker.search(*found.index, rows, row);
+        ++(slot_of(std::ranges::min(batch.candidates)) == row ? right : wrong);
+      }
+      if (random() % 16 == 0) worker.indexes.evict(1, oid);
+      if (random() % 16 == 0) sweep(worker.indexes);
+      if (seed == 1) improve(worker.indexes);
+    }
+  };
+  for (std::vector<std::jthread> threads; threads.size() < 4;)
+    threads.emplace_back(work, threads.size() + 1);
+  REQUIRE(wrong == 0);
+  for (const uint32_t oid : {1, 2, 3}) worker.indexes.evict(1, oid);
+  REQUIRE(worker.device.memory().used() == 0);
+}
+
 TEST_CASE("an index that is only read gets its short codes once there is memory", "[worker]") {
   constexpr size_t limit = size_t{64} << 20;
   SmallWorker worker(limit);
@@ -134,7 +171,8 @@ TEST_CASE("an index that is larger than the memory is searched by its short code
   worker.load(1, rows.rows());
   REQUIRE(worker.settled().at(0).spilled_bytes > limit / 2 * 3);
   for (const size_t row : {0, 150'000, 300'031}) {
-    const Batch batch = worker.search(1, rows.rows(), row);
+    const Batch batch = worker.search(*worker.indexes.find(worker.state_of(1, rows.rows())).index,
+                                      rows.rows(), row);
     REQUIRE(slot_of(std::ranges::min(batch.candidates)) == row);
     REQUIRE(batch.short_codes.share() < 0.1);
   }
