@@ -84,15 +84,17 @@ std::string name_of_index(Oid id) {
   return pg([&] { return DatumGetCString(DirectFunctionCall1(regclassout, id)); });
 }
 
+ipc::Check warning_about(RivalIndex rival) {
+  const std::string unused = name_of_index(rival.approximate);
+  const std::string exact = name_of_index(rival.exact);
+  return {"index", ipc::Verdict::warning,
+          unused + ": it is unused, because the exact index " + exact + " gets its searches",
+          "Drop " + unused + ", or drop " + exact + " if you want approximate results."};
+}
+
 void advise_on_rivals(Oid id, std::set<Oid>& named, std::vector<ipc::Check>& checks) {
   for (const RivalIndex rival : rivals_of(id)) {
-    if (!named.insert(rival.approximate).second) continue;
-    const std::string unused = name_of_index(rival.approximate);
-    const std::string exact = name_of_index(rival.exact);
-    checks.push_back(
-        {"index", ipc::Verdict::warning,
-         unused + ": it is unused, because the exact index " + exact + " gets its searches",
-         "Drop " + unused + ", or drop " + exact + " if you want approximate results."});
+    if (named.insert(rival.approximate).second) checks.push_back(warning_about(rival));
   }
 }
 
