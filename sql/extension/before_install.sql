@@ -2,6 +2,20 @@
 -- first release's script and the updates, to make the script of a fresh install.
 \echo Use "CREATE EXTENSION" to load this file. \quit
 
+-- halfvec came with pgvector 0.7.
+DO $$
+BEGIN
+  IF EXISTS (
+    SELECT FROM pg_catalog.pg_extension v, pg_catalog.pg_extension x
+    WHERE v.extname = 'vector' AND x.extname = 'pgexact_vector' AND NOT EXISTS (
+      SELECT FROM pg_catalog.pg_type WHERE typname = 'halfvec' AND typnamespace = v.extnamespace))
+  THEN
+    RAISE object_not_in_prerequisite_state USING
+      MESSAGE = 'pgexact_vector needs pgvector 0.7 or later',
+      HINT = 'Install a newer pgvector, and run ALTER EXTENSION vector UPDATE.';
+  END IF;
+END $$;
+
 -- A new overload can take over an existing call, or make it ambiguous.
 DO $$
 DECLARE

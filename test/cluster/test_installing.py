@@ -124,6 +124,12 @@ def test_own_function_on_vectors_stops_pgexact_vector(pgvector_db):
         pgvector_db.run("CREATE EXTENSION pgexact_vector")
 
 
+def test_a_pgvector_without_halfvec_is_named_as_too_old(pgvector_db):
+    pgvector_db.run("CREATE EXTENSION vector; ALTER TYPE halfvec RENAME TO absent")
+    with raises("55000", "pgvector 0.7 or later"):
+        pgvector_db.run("CREATE EXTENSION pgexact_vector CASCADE")
+
+
 def test_every_form_of_every_function_is_checked_for_a_clash(backend_db):
     forms = backend_db.run("""
         SELECT DISTINCT extname::text, proname::text, count FROM pg_proc p
