@@ -43,6 +43,7 @@ size_t room_on(const MemoryState& state, size_t device, const Positions& evicted
 
 std::vector<Room> rooms_after(const MemoryState& state, const Positions& evicted) {
   std::vector<Room> rooms;
+  rooms.reserve(state.devices.size());
   for (const DeviceMemory& memory : state.devices) {
     rooms.push_back({room_on(state, rooms.size(), evicted), memory.limit, memory.part,
                      memory.is_gpu ? least_gpu_share : least_cpu_share});

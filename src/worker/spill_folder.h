@@ -3,7 +3,6 @@
 #pragma once
 
 #include <atomic>
-#include <cmath>
 #include <string>
 
 #include "ipc/protocol.h"
@@ -23,7 +22,7 @@ class SpillFolder {
 
  private:
   const std::string path_;
-  std::atomic<double> refused_until_ = -INFINITY;  // in monotonic_seconds()
+  std::atomic<double> refused_until_ = 0;  // in monotonic_seconds()
 };
 
 }  // namespace pgexact
