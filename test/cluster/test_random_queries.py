@@ -46,4 +46,6 @@ def test_an_index_never_changes_an_answer(settings_for, place):
         assert counts["read an index"] > COUNT * 0.4 and counts["same"] > COUNT * 0.85
         assert counts["timed out"] <= COUNT / 1000
         shapes = [shape.__name__ for shape, share in SHAPES.items() if share > 1]
-        assert [name for name in [*shapes, *OUR_NODES, *COMPANIONS] if counts[name] == 0] == []
+        # A worker's measured speed sways the plans, so a rare one may not turn up there.
+        features = [*OUR_NODES, *shapes, *COMPANIONS] if place == "backend" else OUR_NODES
+        assert [name for name in features if counts[name] == 0] == []

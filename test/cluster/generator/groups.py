@@ -31,8 +31,10 @@ def best_of_each_group(draft):
     having = draft.pick("", "", f"HAVING {best} <> 1", "HAVING count(*) > 1")
     direction = scope.direction(score)
     outer_direction = draft.pick(*[direction] * 5, scope.direction(score))
+    other, grouping = draft.pick(*[("", "")] * 8, ("min(a.id) AS m,", ""), ("", "ROLLUP"))
     holes = {
-        "grouped": f"SELECT ROW({group})::text AS k, {best} AS d {rows} GROUP BY {group} {having}",
+        "grouped": f"""SELECT ROW({group})::text AS k, {other} {best} AS d {rows}
+                       GROUP BY {grouping} ({group}) {having}""",
         "distinct": f"""SELECT DISTINCT ON ({group}) a.id AS k, {score} AS d {rows}
                         ORDER BY {group}, 2 {direction}, a.id""",
         "top": f"ORDER BY d {outer_direction}, k {scope.limit()}",
@@ -40,6 +42,7 @@ def best_of_each_group(draft):
         "first": scope.expand(
             "n <= {count}", "n < {count}", "n = {count}", "{count} >= n", "n <= 2"
         ),
+        "cut": draft.pick("", "LIMIT 8", "OFFSET 3"),
         "rows": rows,
     }
     form = draft.pick(
@@ -47,6 +50,7 @@ def best_of_each_group(draft):
         "{grouped} {top}",
         "SELECT * FROM ({grouped}) s {top}",
         "SELECT * FROM ({distinct}) s {top}",
+        "SELECT * FROM ({distinct} {cut}) s {top}",
         "SELECT * FROM ({distinct}) s JOIN likes ON likes.id = k {top}",
         "{grouped}",
         "{distinct}",
@@ -80,6 +84,7 @@ def window(draft):
         "SELECT * FROM (SELECT a.id, {rank} AS n {rows}) w WHERE n <= {count} AND id % 2 = 0",
         "SELECT a.id, row_number() OVER ({x}, a.id) AS n {rows} ORDER BY n {limit}",
         "SELECT a.id, {rank} AS n {rows} ORDER BY n, 1 {limit}",
+        "SELECT a.id, {rank} AS n {rows} ORDER BY n DESC, 1 {limit}",
         "SELECT a.id, generate_series(1, 2) {rows} {x}, a.id LIMIT 8",
     )
     order = f"ORDER BY {scope.order()}"

@@ -22,6 +22,7 @@ ONE_ROW = [
     *(f"(SELECT * FROM keyed WHERE id = {n}) o" for n in (3, 3, 12, -1)),
     "(SELECT * FROM q ORDER BY id DESC LIMIT 1) o",
     "c o",
+    "(SELECT * FROM q ORDER BY g FETCH FIRST 1 ROW WITH TIES) o",  # which has two
 ]
 ONE_ARRAY = [
     "(SELECT 1 AS id, 2 AS g, max(e) AS e FROM q) o",
@@ -94,25 +95,32 @@ def _size(draft):
     return draft.pick(*[1] * 6, 2, 2, 2, 3, 4, draft.random.randint(5, 12), 12)
 
 
-def _in_order(scope, join, *conditions):
+def _in_order(scope, join, start=""):
     score = scope.score()
     more = scope.pick("true", "true", "true", scope.condition(score))
+    rows, order = join.rows(scope.filters(), more), scope.order(score)
     later = [join.column() for _ in range(scope.pick(0, 1, 1, 2))]
-    if scope.chance(0.1):
-        later.append(f"{join.column()} + a.id")
+    if scope.chance(0.2):
+        later.append(scope.pick(f"{join.column()} + a.id", "a.id IN (SELECT id * 2 FROM likes)"))
     keys = scope.draft.random.sample(join.keys, len(join.keys))
     # A column that is sorted by need not be selected.
     columns = ", ".join(
         f"{c} AS c{i}" for i, c in enumerate([*keys, join.column(), score][: scope.pick(1, 9, 9)])
     )
-    return f"""SELECT {columns} {join.rows(scope.filters(), more, *conditions)}
-               ORDER BY {", ".join([scope.order(score), *later, *keys])} {scope.limit()}"""
+    if scope.chance(0.1):
+        limit = f"FETCH FIRST {scope.pick(1, 5)} ROWS WITH TIES"
+        return Statement(f"{start} SELECT {columns} {rows} ORDER BY {order} {limit}")
+    if scope.chance(0.1):
+        order = f"ORDER BY 1 {scope.direction(score)}"
+        return Statement(f"{start} SELECT DISTINCT {score} {rows} {order} {scope.limit()}", True)
+    order = ", ".join([order, *later, *keys])
+    return Statement(f"{start} SELECT {columns} {rows} ORDER BY {order} {scope.limit()}", True)
 
 
 def ordered_join(draft):
     scope = Scope(draft)
     join = Join(draft, {"a": f"{scope.table()} a"}).grow(_size(draft) + draft.chance(0.2))
-    return Statement(_in_order(scope, join), True)
+    return _in_order(scope, join)
 
 
 def query_from_a_join(draft):
@@ -121,7 +129,7 @@ def query_from_a_join(draft):
     outer = draft.pick(one_row, outer_rows(draft))
     join = Join(draft, {"o": outer, "a": f"{scope.table()} a"}).grow(draft.pick(0, _size(draft)))
     cte = f"WITH c AS MATERIALIZED (SELECT * FROM q WHERE id = 4 {draft.pick('', 'LIMIT 1')})"
-    return Statement(f"{cte * (outer == 'c o')} {_in_order(scope, join)}", True)
+    return _in_order(scope, join, cte * (outer == "c o"))
 
 
 def threshold_join(draft):

@@ -18,6 +18,7 @@ COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on
 COMPANIONS += ["Filter in Pass", "Join Key", "Bitmap Index Scan", "Best Rows By", "First of Group"]
 COMPANIONS += ["Second Index", "Nested Loop", "Semi Join", "Threshold", "Rows Surveyed"]
 COMPANIONS += ["Finished Sequentially", "Finished by Other Index", "Rows Skipped as Too Near"]
+COMPANIONS += ["Finished in Parallel", "Rows Listed by Other Indexes"]
 TIMED_OUT, CANNOT_SCROLL = "57014", "55000"
 # No statement should fail like this, even without an index.
 INVALID_OR_INTERNAL = "0A|42(?!501)|XX"

@@ -44,6 +44,7 @@ CREATE TABLE likes AS SELECT id, id * 7 % 10 AS g FROM t WHERE id % 9 > 0;
 CREATE TABLE kinds AS SELECT g AS id, g, g < 3 AS on_sale FROM generate_series(0, 9) g;
 
 CREATE VIEW plain_view AS SELECT * FROM t WHERE id <> 5;
+CREATE VIEW sampled AS SELECT * FROM tenants TABLESAMPLE bernoulli (60) REPEATABLE (1);
 CREATE VIEW halves AS TABLE low UNION ALL SELECT id, e, g, price FROM high;
 CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM t WHERE id % 5 > 0 AND id <> 9;
 

@@ -37,6 +37,11 @@ PLANNER = {
     # The leader would read a small table before its workers had started.
     "parallel_leader_participation": (0.6, ["off"]),
     "pgexact.enable_scan_node": (0.1, ["off"]),
+    # Parallel workers are slow to start, so that way is drawn less often.
+    "pgexact.debug_way": (
+        0.5,
+        [*["index", "masked_index", "listed_rows", "table"] * 3, "parallel"],
+    ),
 }
 ZONES = ["Europe/Berlin", "America/Sao_Paulo", "Pacific/Apia", "Asia/Kolkata"]
 # These may change a result, but in the same way with and without an index.
