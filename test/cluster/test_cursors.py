@@ -37,6 +37,7 @@ def test_current_row_of_a_table_with_children(db):
     db.run("""CREATE TABLE later () INHERITS (todo);
               INSERT INTO later SELECT id, e FROM t WHERE id BETWEEN 40 AND 50; ANALYZE""")
     assert plan_nodes(db, SEARCHES["select list"])
+    db.run("SET cursor_tuple_fraction = 1")  # or no look-ahead is considered
     db.run(f"BEGIN; DECLARE c NO SCROLL CURSOR FOR {SEARCHES['select list']}; MOVE 42 FROM c")
     assert db.column("DELETE FROM todo WHERE CURRENT OF c RETURNING id") == [41]
 
@@ -77,3 +78,9 @@ def test_rows_past_the_last_one_wanted_raise_no_error(db, search, filter):
 def test_statement_that_is_run_to_its_end_shares_passes_whatever_its_filter(db, search):
     [scan] = plan_nodes(db, f"{search} WHERE 1 / (todo.id + 1) < 9")
     assert scan["Actual Loops"] == 40 and scan["Passes"] < 5
+
+
+def test_look_ahead_that_was_left_early_starts_afresh(db):
+    first = f"SELECT n.id FROM todo, LATERAL {NEAREST} n WHERE todo.id >= start LIMIT 1"
+    sql = f"SELECT ({first}) FROM generate_series(35, 39) start"
+    assert db.column(sql) == [35, 36, 37, 38, 39] and plan_nodes(db, sql, "Exact Lookahead")

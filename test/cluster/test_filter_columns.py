@@ -1,12 +1,13 @@
 """Conditions on an index's filter columns run inside the pass, and change no answer."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import permutations
 
 import pytest
 
 from harness import data
 from reference import gaussian, raises
-from scans import FORCE_INDEX, assert_same_rows, create_index, plan_nodes, vector_text
+from scans import FORCE_INDEX, FORCE_TABLE, assert_same_rows, create_index, plan_nodes, vector_text
 from typed_filters import create_typed_table
 
 DIMS = 24
@@ -227,3 +228,27 @@ def test_a_column_may_change_only_to_a_type_that_the_index_takes(backend_db, col
         db.run("ALTER TABLE t ALTER c TYPE bpchar")
     db.run("ALTER TABLE t ALTER c TYPE varchar; INSERT INTO t SELECT -1, e, c FROM t WHERE id = 7")
     assert_sifted(db, "c = '7'")
+
+
+@pytest.mark.parametrize(
+    ("zone", "change"), [("Europe/Berlin", "2026-10-25"), ("America/Sao_Paulo", "2018-11-04")]
+)
+def test_unlike_kinds_of_time_compare_rightly_where_the_clocks_change(backend_db, zone, change):
+    db, columns = backend_db, ["day", "clock", "at"]
+    db.run(f"""SET TimeZone = '{zone}';
+               CREATE TABLE t AS SELECT n AS id, ARRAY[n, 0]::real[] AS e, at::date AS day,
+                   at::timestamp AS clock, at
+                 FROM generate_series(-12, 12) n,
+                   LATERAL (SELECT '{change}'::timestamptz + n * interval '30 min') s (at);
+               CREATE INDEX ON t USING exact (e array_l2_ops, day, clock, at);
+               SET pgexact.debug_way = index""")
+    for column, other in permutations(columns, 2):
+        tests = [f"{operator} o.{other}" for operator in ("<", "<=", "=", "<>", ">=", ">")]
+        for test in [*tests, "= ANY (o.later)"]:
+            sql = f"""SELECT ARRAY(SELECT id FROM t WHERE {column} {test}
+                                   ORDER BY e <-> '{{-99,0}}' LIMIT 25)
+                      FROM (SELECT *, array_agg({other}) OVER (ORDER BY id DESC) AS later FROM t) o
+                      ORDER BY id"""
+            expected = db.run(f"{FORCE_TABLE}; {sql}")
+            assert db.run(f"{FORCE_INDEX}; {sql}") == expected, (column, test)
+            assert "Rows Kept in Pass" in plan_nodes(db, sql)[0]

@@ -8,6 +8,7 @@ from scans import assert_same_order, create_index, plan_nodes, vector_text
 
 ROWS, DIMS = 30_000, 64
 DISTANCE = f"e <-> {vector_text(gaussian(1, DIMS, 99)[0])}"
+on_the_backend = pytest.mark.parametrize("place", ["backend"])
 
 
 @pytest.fixture
@@ -109,6 +110,52 @@ def test_the_keys_of_a_policy_restrict_the_pass(db):
               SET app.reader = 7; SET ROLE pg_read_all_data""")
     node = search(db, "$1 = 0", 0)
     assert listed(node) >= 900 and node["Candidates"] < 40
+
+
+@on_the_backend
+def test_list_that_outgrows_work_mem_loses_no_row(db):
+    db.run("SET work_mem = '64kB'; SET pgexact.debug_way = listed_rows")
+    assert listed(search(db, "tenant = $1", 0, 300)) >= 18_000
+
+
+@on_the_backend
+def test_keys_that_are_too_many_to_read_restrict_nothing(db):
+    db.run("""DROP INDEX t_l2; CREATE INDEX ON t USING exact (e array_l2_ops, id);
+              CREATE TABLE wanted WITH (autovacuum_enabled = off) AS
+                SELECT id, 0 AS list FROM t WHERE id < 9; ANALYZE wanted;
+              CREATE INDEX ON wanted (id)""")
+    db.run("INSERT INTO wanted SELECT n, 1 FROM generate_series(40000, 9, -1) n")
+    node = search(db, "list = $1", 1, tables="t JOIN wanted USING (id)")
+    assert "Join Key" in node and "Rows Kept in Pass" not in node
+
+
+@on_the_backend
+def test_keys_follow_the_outer_row_through_a_hash_join(db):
+    db.run("""CREATE TABLE teams AS SELECT n AS reader, n AS team FROM generate_series(0, 32) n;
+              DROP INDEX access_reader_idx, access_document_reader_idx; ANALYZE teams""")
+    sql = f"""SELECT ARRAY(SELECT id FROM t WHERE document IN (SELECT document FROM access
+                JOIN teams USING (reader) WHERE team = n) ORDER BY {DISTANCE} LIMIT 40)
+              FROM generate_series(1, 3) n"""
+    expected = db.run(f"SET enable_indexscan = off; {sql}")
+    assert db.run(f"RESET enable_indexscan; SET enable_sort = off; {sql}") == expected
+    [node] = plan_nodes(db, sql)
+    assert listed(node) and node["Plans"][-1]["Node Type"] == "Hash Join"
+
+
+@on_the_backend
+@pytest.mark.parametrize("sql_type", ["text", "text COLLATE loose", "numeric"])
+def test_keys_are_looked_up_only_by_the_same_leakproof_comparison(db, sql_type):
+    """The b-tree tells '7' from '07' and the collation does not. Numeric's = is not leakproof."""
+    if db.value("SELECT count(*) < 2 FROM pg_collation WHERE collprovider = 'i'"):
+        pytest.skip("this server has no ICU")
+    db.run(f"""CREATE COLLATION loose (provider = icu, locale = 'und-u-kn', deterministic = false);
+               ALTER TABLE t ALTER document TYPE {sql_type.split()[0]};
+               ALTER TABLE access ALTER document TYPE {sql_type}; ANALYZE t, access""")
+    if "loose" in sql_type:
+        db.run("UPDATE access SET document = '0' || document")
+    # The OR keeps the subquery from becoming a join.
+    node = search(db, "document IN (SELECT document FROM access WHERE reader = $1) OR false", 7)
+    assert (listed(node) is not None) == (sql_type == "text")
 
 
 def test_the_table_is_read_in_parallel(db):

@@ -178,3 +178,47 @@ def test_searches_under_one_value_of_a_stable_function_share_passes(db):
              WHERE a.id BETWEEN 1 AND 40"""
     [scan] = same_rows(db, sql)[1]
     assert scan["Passes"] < 5
+
+
+def test_distinct_scores_of_a_join_may_come_from_past_each_searchs_limit(db):
+    sql = "SELECT {} floor(t.e <-> a.e) FROM asked a, t ORDER BY 1 LIMIT 5"
+    assert plan_nodes(db, sql.format(""))
+    expected = db.run(f"SET enable_indexscan = off; {sql.format('DISTINCT')}")
+    assert db.run(f"RESET enable_indexscan; {sql.format('DISTINCT')}") == expected
+
+
+def test_order_of_the_users_own_is_not_taken_for_the_usual_one(db):
+    db.run("""CREATE OPERATOR <<< (LEFTARG = float8, RIGHTARG = float8, FUNCTION = float8gt);
+              CREATE FUNCTION reversed(float8, float8) RETURNS integer IMMUTABLE STRICT
+                LANGUAGE plpgsql AS 'BEGIN RETURN btfloat8cmp($2, $1); END';
+              CREATE OPERATOR CLASS reversed FOR TYPE float8 USING btree
+                AS OPERATOR 1 <<<, OPERATOR 3 =, FUNCTION 1 reversed""")
+    sql = f"SELECT id FROM t WHERE id >= 0 ORDER BY {DISTANCE} {{}} LIMIT 3"
+    farthest = db.run(sql.replace("{}", "DESC"))
+    assert db.run(f"SET enable_sort = off; {sql.replace('{}', 'USING <<<')}") == farthest
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "t JOIN (SELECT id FROM t WHERE id % 7 = 0) few USING (id)",
+        f"t WHERE ({DISTANCE} * 1e6)::integer % 7 = 0",
+    ],
+    ids=["by a join", "by a condition"],
+)
+def test_row_that_is_dropped_later_does_not_stand_for_its_group(db, rows):
+    sql = f"SELECT kind, min({DISTANCE}) FROM {{}} GROUP BY kind ORDER BY kind"
+    expected = db.run(f"SET enable_indexscan = off; {sql.replace('{}', rows)}")
+    db.run("RESET enable_indexscan; SET enable_seqscan = off")
+    assert "Best Rows By" in plan_nodes(db, sql.replace("{}", "t"))[0]
+    assert db.run(sql.replace("{}", rows)) == expected
+
+
+def test_second_survey_repeats_no_row(backend_db):
+    """More rows tie for the best score than the first shortlist holds."""
+    backend_db.run("""CREATE TABLE t AS SELECT id, ARRAY[id / 1500, 1]::real[] AS e, 0 AS bonus
+                        FROM generate_series(0, 69999) id; ANALYZE t; SET enable_sort = off""")
+    create_index(backend_db)
+    sql = "SELECT id FROM t ORDER BY (e <-> '{0,0}') - bonus FETCH FIRST 1 ROW WITH TIES"
+    assert sorted(backend_db.column(sql)) == list(range(1500))
+    assert plan_nodes(backend_db, sql)[0]["Rows Surveyed"] == 2 * 70_000

@@ -288,6 +288,22 @@ def test_locking_under_a_concurrent_update(db, statement):
         assert waiting.result() == [(1, [0, 2.5]), (2, [3, 0])]
 
 
+def test_row_that_a_concurrent_update_takes_out_of_the_filter_is_not_locked(backend_db):
+    """Two workers claim the nearest job, and must get different ones."""
+    db = backend_db
+    data.create_table(db, "t", np.array([[n, 0] for n in range(3000)], "f4"))
+    db.run(f"ALTER TABLE t ADD claimed boolean DEFAULT false; {FORCE_INDEX}")
+    create_index(db)
+    sql = "SELECT id FROM t WHERE NOT claimed ORDER BY e <-> '{0,0}' LIMIT 1 FOR UPDATE"
+    assert plan_nodes(db, sql, options="COSTS")
+    with db.another() as other, ThreadPoolExecutor(1) as pool:
+        other.run("BEGIN; UPDATE t SET claimed = true WHERE id = 0")
+        waiting = pool.submit(db.column, sql)
+        wait_until(lambda: other.run("SELECT FROM pg_locks WHERE NOT granted"), "the lock")
+        other.run("COMMIT")
+        assert waiting.result() == [1]
+
+
 def test_joins_search_many_queries_in_a_pass(db, sql_type, place):
     data.create_table(db, "t", gaussian(2000, 20, 1, sql_type), sql_type)
     data.create_table(db, "q", gaussian(90, 20, 2, sql_type), sql_type)
