@@ -354,7 +354,8 @@ def test_server_ends_in_the_middle_of_a_request(settings, how):
         with cluster.connect() as db:
             wait_for_worker(db, other_than=pid)
             assert db.value("SELECT batch_distance('{0,0}', '{{3,4}}')") == [5]
-    assert all(name.startswith("PostgreSQL.") for name in set(os.listdir("/dev/shm")) - shared)
+    others = ("PostgreSQL.", "sem.mp-")  # the second are Python's, in tests that run meanwhile
+    assert all(name.startswith(others) for name in set(os.listdir("/dev/shm")) - shared)
 
 
 def test_memory_stays_flat(settings):
