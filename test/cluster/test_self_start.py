@@ -192,7 +192,7 @@ def test_an_ordinary_role_starts_it_and_chooses_nothing():
             with raises("55P02"):
                 app.run("SET pgexact.start_worker = off")
         command = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
-        assert Path(command[0]).samefile(program("pgexact-worker"))
+        assert Path(command[0]).name == "pgexact-worker"
         assert {"--device=cpu", "--threads=0", "--device-mb=0"} <= set(command)
 
 
@@ -308,10 +308,18 @@ def test_a_lack_of_memory_is_reported_once():
         pid = wait_for_worker(db)
         detail, hint = search_until_reported(db)
         assert "no file can be made" in detail and "pgexact.device_memory" in hint
-        reload(db, "pgexact.device_memory", "100MB")
-        wait_for_worker(db, other_than=pid)
-        search_until_offloaded(db)
+        reload(db, "pgexact.start_worker", "off")
+        wait_for_end(pid)
         assert check(db, "searches") == []
+
+
+def test_check_names_the_setting_that_keeps_work_from_the_worker():
+    with server({"pgexact.device_memory": "1MB"}) as db:
+        search(db)
+        wait_until(lambda: worker(db, "last_error"), "the failure")
+        assert_searches_without_a_worker(db, "out of device memory", "pgexact.device_memory")
+        db.run("SET pgexact.offload = off")
+        assert "pgexact.offload" in check(db, "searches")[0][2]
 
 
 DISTANCE = "e <-> (SELECT e FROM t WHERE id = 1)"

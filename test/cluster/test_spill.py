@@ -47,6 +47,8 @@ def test_spilled_index_follows_writes_and_leaves_with_its_file(small):
     assert_nearest(db, db.distance, "LIMIT 300")
     assert_verified(db, "t_l2")
     assert sum(file.stat().st_blocks * 512 for file in spill_files(db)) >= 24_000 * 500
+    advice = db.value("SELECT detail || hint FROM pgexact_check() WHERE name = 'index'")
+    assert advice.startswith("t_l2: it does not fit") and "pgexact.device_memory" in advice
     assert db.value("SELECT spilled_bytes FROM pgexact_resident") >= 24_000 * 500
     assert set(os.listdir(db.cluster.data)) == names
     db.run("SELECT pgexact_evict('t_l2')")

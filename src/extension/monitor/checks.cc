@@ -65,8 +65,8 @@ PGEXACT_FUNCTION(check) {
   ResultSet result(fcinfo);
   const WorkerInfo worker = worker_info();
   std::vector<ipc::Check> checks{check_preload()};
+  std::optional<WorkerLink> link;
   if (worker.state == WorkerState::ready) {
-    std::optional<WorkerLink> link;
     ipc::check_worker([&]() -> ipc::Client& { return link.emplace(worker).client(); }, checks);
   } else {
     const Advice advice = advice_on(worker);
@@ -75,6 +75,11 @@ PGEXACT_FUNCTION(check) {
   }
   advise_on_slow_searches(checks);
   advise_on_indexes(checks);
+  try {
+    if (link && link->client().idle()) advise_on_spilled_indexes(link->client(), checks);
+  } catch (const ipc::ConnectionError& error) {
+    checks.push_back({"worker", ipc::Verdict::failed, error.what(), ipc::worker_down_hint});
+  }
   for (const ipc::Check& check : checks) add_check(result, check);
   return 0;
 }

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "extension/index/search/resident_index.h"
 #include "extension/index/storage/index_reader.h"
 #include "extension/index/storage/usage.h"
 #include "extension/monitor/rival_indexes.h"
@@ -92,6 +93,14 @@ ipc::Check warning_about(RivalIndex rival) {
           "Drop " + unused + ", or drop " + exact + " if you want approximate results."};
 }
 
+ipc::Check warning_about(const ipc::IndexStatus& spilled) {
+  return {"index", ipc::Verdict::warning,
+          name_of_index(spilled.index) + ": it does not fit in the worker's memory, so " +
+              std::to_string(spilled.spilled_bytes >> 20) + " MB of it are in a file",
+          "If its searches are slow, raise pgexact.device_memory, or pgexact.host_memory beside a "
+          "GPU."};
+}
+
 void advise_on_rivals(Oid id, std::set<Oid>& named, std::vector<ipc::Check>& checks) {
   for (const RivalIndex rival : rivals_of(id)) {
     if (named.insert(rival.approximate).second) checks.push_back(warning_about(rival));
@@ -127,6 +136,13 @@ void advise_on_indexes(std::vector<ipc::Check>& checks) {
            "Unless searches ask for so many, or many rows are alike, run");
     }
   });
+}
+
+void advise_on_spilled_indexes(ipc::Client& client, std::vector<ipc::Check>& checks) {
+  const ipc::Reply reply = client.call(ipc::ListIndexes{index::this_database()});
+  for (const auto& status : client.shared_area().output().take<ipc::IndexStatus>(reply.count)) {
+    if (status.spilled_bytes > 0) checks.push_back(warning_about(status));
+  }
 }
 
 PGEXACT_FUNCTION(index_rows) {

@@ -9,4 +9,7 @@ namespace pgexact {
 // approximate index that an exact one leaves unused.
 void advise_on_indexes(std::vector<ipc::Check>& checks);
 
+// Appends a warning for each index of this database that the worker keeps partly in a file.
+void advise_on_spilled_indexes(ipc::Client& client, std::vector<ipc::Check>& checks);
+
 }  // namespace pgexact

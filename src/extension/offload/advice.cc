@@ -1,6 +1,7 @@
 #include "extension/offload/advice.h"
 
 #include "ipc/health.h"
+#include "util/memory.h"
 
 namespace pgexact {
 namespace {
@@ -15,6 +16,11 @@ Advice advice_on_worker_process(const WorkerInfo& worker) {
             "The first search or job that it would speed up starts it. So does pgexact_prewarm()."};
   }
   if (error == worker_of_other_version) return {error, restart_on_one_version};
+  if (error.find(OutOfDeviceMemory().what()) != std::string::npos) {
+    return {error,
+            "Raise pgexact.device_memory, which with no GPU limits the worker's RAM, or free the "
+            "GPU of other programs."};
+  }
   if (error.empty()) {
     return {std::string("worker is ") + name_of(worker.state),
             "Queries run in the backend meanwhile. A GPU's first start can take minutes."};

@@ -78,6 +78,7 @@ class Launcher {
     const bool changed =
         std::exchange(command_, settings::worker_command()) != settings::worker_command();
     if (changed) measured_.clear();
+    if (changed || stopping()) end_slow_periods();
     return !changed && !stopping();
   }
 

@@ -1,6 +1,7 @@
 #include "extension/offload/slow_searches.h"
 
 #include "extension/offload/advice.h"
+#include "extension/offload/settings.h"
 #include "extension/pg/boundary.h"
 #include "util/stopwatch.h"
 
@@ -57,6 +58,11 @@ void end_slow_periods() {
 }
 
 void advise_on_slow_searches(std::vector<ipc::Check>& checks) {
+  if (settings::offload == settings::offload_off) {
+    checks.push_back({"searches", ipc::Verdict::warning, "pgexact.offload is off in this session",
+                      "To use a GPU or all cores, set pgexact.offload = auto."});
+    return;
+  }
   const double now = monotonic_seconds();
   for (const SlowPeriod& period : slow_periods()) {
     if (!goes_on(period, now) || !is_long(period)) continue;

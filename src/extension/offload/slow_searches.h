@@ -15,10 +15,10 @@ namespace pgexact {
 // May write to the log, and so raise a pending interrupt.
 void note_slow_search(Reason fallback);
 void note_fast_search();
-// For a new worker, which may have other limits.
+// For a new worker or changed settings, after which the old cause may no longer hold.
 void end_slow_periods();
 
-// Appends a warning for each period that goes on.
+// Appends a warning for each period that goes on, or one if this session forgoes the worker.
 void advise_on_slow_searches(std::vector<ipc::Check>& checks);
 
 }  // namespace pgexact
