@@ -136,14 +136,20 @@ def test_standby_example_searches_the_replayed_index(settings_for):
 
 
 def test_removing_duplicates_leaves_a_near_row_for_each_that_it_deletes(backend_db):
-    """The rows form one chain around a circle, each within the threshold of the next two."""
+    """The rows form one chain around a circle, each within the threshold of the next two.
+
+    Another tenant has a copy of one, and must keep it.
+    """
     angles = np.arange(40) * 0.02
     rows = np.stack([np.cos(angles), np.sin(angles)], axis=1).astype("f4")
     data.create_table(backend_db, "notes", rows)
-    backend_db.run("ALTER TABLE notes RENAME e TO embedding")
+    backend_db.run("""ALTER TABLE notes RENAME e TO embedding;
+                      ALTER TABLE notes ADD tenant_id integer DEFAULT 1;
+                      INSERT INTO notes SELECT 99, embedding, 2 FROM notes WHERE id = 0""")
     [recipe] = [text for text in examples("docs/duplicates.md") if text.startswith("DELETE")]
     close = distances(rows, rows, "cosine") <= 0.001
     while backend_db.run(recipe):
-        kept = backend_db.column("SELECT id FROM notes")
+        kept = backend_db.column("SELECT id FROM notes WHERE tenant_id = 1")
         assert close[:, kept].any(axis=1).all()
     assert close[np.ix_(kept, kept)].sum() == len(kept) == 14
+    assert backend_db.column("SELECT id FROM notes WHERE tenant_id = 2") == [99]
