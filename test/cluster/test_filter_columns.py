@@ -251,4 +251,5 @@ def test_unlike_kinds_of_time_compare_rightly_where_the_clocks_change(backend_db
                       ORDER BY id"""
             expected = db.run(f"{FORCE_TABLE}; {sql}")
             assert db.run(f"{FORCE_INDEX}; {sql}") == expected, (column, test)
-            assert "Rows Kept in Pass" in plan_nodes(db, sql)[0]
+            [node] = plan_nodes(db, sql)
+            assert "Filter in Pass" in node and node["Finished Sequentially"] == 0
