@@ -5,12 +5,14 @@
 // throws std::bad_alloc when memory or its budget runs out, and DeviceError otherwise.
 #pragma once
 
+#include <stdexcept>
 #include <string>
 
 #include "codec/codec.h"
 
 namespace pgexact {
 
+class HostPart;
 class ShortCoder;
 class ShortStore;
 
@@ -31,8 +33,13 @@ class IndexPart {
   // One pass, over the pass_ranges() of requests that can share it.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
 
-  // Empty at first, and only if PartLimits::short_codes allows. The coder must outlive it.
-  virtual std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) = 0;
+  // A part whose PartLimits::short_codes allows them has one of these two, for its short codes.
+  // On the cpu device they are ordered into cells, and read the rows where they lie.
+  virtual HostPart* on_host() { return nullptr; }
+  // On a GPU they lie in a store, which is empty at first. The coder must outlive it.
+  virtual std::unique_ptr<ShortStore> make_short_store(const ShortCoder& /*coder*/) {
+    throw std::logic_error("the part has no store for short codes");
+  }
 };
 
 struct ShortCodeTerms {

@@ -4,6 +4,7 @@
 // reads. So the same request runs in the backend or on any part of a resident index.
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -44,6 +45,14 @@ struct SlotMask {
     return {words.subspan(std::min(words.size(), first / word_slots))};
   }
 };
+
+namespace simd {
+
+// A bit for each of up to 64 slots, which may lie anywhere. It is set if the mask keeps the slot.
+// The mask must have a word.
+uint64_t kept_slots(const SlotMask& mask, std::span<const uint32_t> slots);
+
+}  // namespace simd
 
 struct ScanRequest {
   std::span<const Range> ranges;       // of slots, in order and apart
@@ -91,6 +100,9 @@ struct Batch {
   ShortCodeCounts short_codes{};
   uint64_t kept = 0;  // slots, by the request's sieve if it has one
 };
+
+// One pass for requests that can share it. It returns a batch for each.
+using Scan = std::function<std::vector<Batch>(std::span<const ScanRequest>)>;
 
 // Requests can share a pass if their ranges start at the same slots.
 bool can_share_pass(const ScanRequest& a, const ScanRequest& b);

@@ -28,6 +28,19 @@ inline Tid tid_in(uint64_t value) {
           static_cast<uint16_t>(value)};
 }
 
+// Which of some slots a sieve keeps. `some` stands for an unknown answer too.
+enum class Kept { none, some, all };
+
+// All the values of an index part, as value_place() arranges them.
+struct ValueTable {
+  const uint64_t* values;
+  size_t columns;
+
+  const uint64_t& at(size_t slot, size_t column) const {
+    return values[value_place(slot, column, columns)];
+  }
+};
+
 // With no steps, it keeps every slot.
 struct Sieve {
   std::span<const SieveStep> steps;
@@ -36,6 +49,13 @@ struct Sieve {
   bool empty() const { return steps.empty(); }
   // Whether it is safe to run on slots of so many values, whatever its words hold.
   bool is_valid(size_t columns) const;
+
+  // For slots of which only this is known: their value in the column lies from `least` to `most`.
+  Kept keeps(size_t column, uint64_t least, uint64_t most) const;
+  // A bit for each of up to 64 slots, which may lie anywhere. It is set if the slot is kept.
+  uint64_t keeps(const ValueTable& table, std::span<const uint32_t> slots) const;
+  // A bit for each column in which every slot that is kept has one of a list of values.
+  uint32_t equality_columns() const;
 };
 
 // The values of consecutive slots, a column after another.

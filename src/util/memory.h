@@ -66,6 +66,13 @@ class Budget {
 
     explicit operator bool() const { return budget_ != nullptr; }
     size_t bytes() const { return bytes_; }
+    // Moves so many of its bytes, at most all, to a new share.
+    Share split(size_t bytes) {
+      Share part;
+      part.budget_ = budget_;
+      bytes_ -= part.bytes_ = bytes;
+      return part;
+    }
 
    private:
     friend class Budget;

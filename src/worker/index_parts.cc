@@ -96,8 +96,8 @@ std::function<void()> IndexParts::improve() {
   return work;
 }
 
-bool IndexParts::lacks_memory() const {
-  return std::ranges::any_of(parts(), [](const Part& part) { return part.rows->lacks_memory(); });
+bool IndexParts::wants_step() const {
+  return std::ranges::any_of(parts(), [](const Part& part) { return part.rows->wants_step(); });
 }
 
 size_t IndexParts::short_code_bytes(const DeviceQueue* device) const {

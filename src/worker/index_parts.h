@@ -44,7 +44,7 @@ class IndexParts {
       std::span<const ScanRequest> requests, const Pause& pause = [] {}) const;
   // The next step towards short codes, of the first part that has one to take.
   std::function<void()> improve();
-  bool lacks_memory() const;                                           // in any part
+  bool wants_step() const;                                             // in any part
   size_t short_code_bytes(const DeviceQueue* device = nullptr) const;  // on it, or on all
 
  private:

@@ -209,7 +209,7 @@ std::function<void()> ResidentIndex::improve() {
 }
 
 void ResidentIndex::retry_short_codes() {
-  if (parts_.lacks_memory()) may_improve_ = true;
+  if (parts_.wants_step()) may_improve_ = true;
 }
 
 bool ResidentIndex::is_loaded() const {

@@ -129,3 +129,39 @@ def test_lateral_searches_share_a_pass_over_short_codes(db):
     assert db.run(sql) == expected
     [node] = plan_nodes(db, sql)
     assert node["Passes"] < 10 and node["Short Codes Read"] > 5 * db.rows
+
+
+@pytest.mark.parametrize(("sql_type", "tenant"), [("integer", "{}"), ("text", "'t' || {}")])
+def test_a_tenant_reads_only_its_own_short_codes(db, sql_type, tenant):
+    if db.value("SELECT device FROM pgexact_worker") != "cpu":
+        pytest.skip("only the cpu device orders rows by tenant")
+    data.create_table(db, "t", structured(db.rows, 0))
+    # Tenant 0 has half of the rows, 1 to 4 a tenth each, and the others 20 rows each.
+    number = (
+        "CASE WHEN id % 2 = 0 THEN 0 WHEN id % 10 < 9 THEN id % 10 / 2 + 1 ELSE 5 + id % 1000 END"
+    )
+    db.run(f"""ALTER TABLE t ADD tenant {sql_type}
+                 GENERATED ALWAYS AS ({tenant.format(f"({number})::{sql_type}")}) STORED;
+               CREATE INDEX t_l2 ON t USING exact (e array_l2_ops, tenant); ANALYZE t;
+               SET pgexact.offload = required; SET pgexact.enable_scan_node = on""")
+    distance = f"e <-> {vector_text(structured(1, 1)[0])}"
+
+    def short_codes_read(*numbers):
+        listed = ", ".join(tenant.format(one) for one in numbers)
+        sql = f"SELECT id FROM t WHERE tenant IN ({listed}) ORDER BY {distance} LIMIT 10"
+        assert db.column(sql) == db.column(
+            f"""WITH own AS MATERIALIZED (SELECT * FROM t WHERE tenant IN ({listed}))
+                SELECT id FROM own ORDER BY {distance} LIMIT 10"""
+        )
+        [node] = plan_nodes(db, sql)
+        return node["Short Codes Read"] / node["Passes"]
+
+    wait_until(lambda: short_codes_read(1) == db.rows / 10, "the rows to be ordered by tenant")
+    assert short_codes_read(0) == db.rows / 2
+    assert short_codes_read(2, 4) == db.rows / 5
+    assert short_codes_read(3, 14, 24, 34, 44, 54, 64, 9999) < db.rows / 10 + 6 * 300
+    assert short_codes_read(14) == 0
+    db.run("DELETE FROM t WHERE id % 70 = 1")
+    db.run("VACUUM t")
+    data.append(db, "t", np.repeat(structured(1, 1), 10, axis=0), first_id=db.rows)
+    assert short_codes_read(1) == db.rows / 10

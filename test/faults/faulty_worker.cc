@@ -65,6 +65,7 @@ class FaultyPart final : public IndexPart {
       requests[0].turn->yield_if_over();
     return real_->scan(requests);
   }
+  HostPart* on_host() override { return real_->on_host(); }
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
     return real_->make_short_store(coder);
   }

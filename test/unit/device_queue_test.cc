@@ -25,7 +25,6 @@ class ScriptedPart final : public IndexPart {
   void write_values(std::span<const uint32_t> /*slots*/,
                     std::span<const uint64_t> /*values*/) override {}
   void read_values(std::span<const uint32_t> /*slots*/, std::span<uint64_t> /*out*/) override {}
-  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& /*coder*/) override { return {}; }
 
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override {
     served += requests.size();

@@ -1,15 +1,11 @@
 // Short codes rule out only rows that the int8 codes would, and follow their index's changes.
-#include <numeric>
-#include <random>
+#include <cstring>
 
-#include "codec/int8/cpu_pass.h"
+#include "batch_checks.h"
 #include "codec/int8/int8_codec.h"
 #include "codec/short/fit.h"
-#include "codec/short/screen_kernel.h"
-#include "codec/short/short_pass.h"
 #include "device/cpu/cpu_device.h"
 #include "device/short/short_coded_part.h"
-#include "support.h"
 
 namespace pgexact::test {
 namespace {
@@ -17,46 +13,6 @@ namespace {
 constexpr size_t block_rows = ShortLayout::block_rows;
 constexpr std::array<ShortLayout, 4> layouts{
     {{{32, 0, 0}}, {{16, 16, 32}}, {{32, 0, 32}}, {{32, 32, 0}}}};
-
-std::vector<uint32_t> numbers(Range range) {
-  std::vector<uint32_t> all(range.count);
-  std::iota(all.begin(), all.end(), static_cast<uint32_t>(range.first));
-  return all;
-}
-
-std::vector<Candidate> int8_candidates(const Codec& codec, const EncodedRows& rows,
-                                       ScanRequest request) {
-  request.wanted = rows.count;
-  const std::unique_ptr<CpuPass> pass = codec.begin_pass({&request, 1});
-  for (size_t i = 0; i < request.ranges.size(); ++i) {
-    pass->offer(i, request.ranges[i].first, rows.slice(request.ranges[i]), rows.codes);
-  }
-  std::vector<Candidate> candidates = pass->finish().at(0).candidates;
-  std::ranges::sort(candidates);
-  return candidates;
-}
-
-void check_batch(Batch batch, const Codec& codec, const EncodedRows& rows,
-                 const ScanRequest& request) {
-  std::vector<Candidate> expected = int8_candidates(codec, rows, request);
-  std::erase_if(expected, [&](Candidate candidate) { return candidate >= batch.limit; });
-  std::ranges::sort(batch.candidates);
-  REQUIRE(batch.candidates == expected);
-  REQUIRE((expected.size() >= request.wanted || batch.limit == no_candidate));
-}
-
-// Checks a batch against the device's own int8 pass, since devices round bounds differently.
-void check_batch(Batch batch, IndexPart& plain, ScanRequest request) {
-  const size_t least = request.least();
-  REQUIRE(batch.candidates.size() <= 2 * request.wanted);
-  request.wanted = batch.candidates.size() + 1;
-  std::vector<Candidate> expected = plain.scan({&request, 1}).at(0).candidates;
-  std::erase_if(expected, [&](Candidate candidate) { return candidate >= batch.limit; });
-  std::ranges::sort(expected);
-  std::ranges::sort(batch.candidates);
-  REQUIRE(batch.candidates == expected);
-  REQUIRE((expected.size() >= least || batch.limit == no_candidate));
-}
 
 // Rows with both codes. The centre and the axes come from other rows, as they may after drift.
 struct CodedRows {
@@ -74,6 +30,33 @@ struct CodedRows {
     coder.encode(rows.rows(), codes.data(), blocks.data());
   }
 
+  // What a GPU's kernels compute for the candidate's slot, with the candidate as the limit.
+  bool survives_limit(const BoundCoefficients& coefficients, const ShortQuery& query,
+                      Candidate candidate) const {
+    const size_t lane = slot_of(candidate) % block_rows;
+    const ShortBlock block = blocks[slot_of(candidate) / block_rows];
+    const std::byte* from = &codes[slot_of(candidate) / block_rows * coder.layout().block_bytes()];
+    ShortRows own{};
+    std::memcpy(&own, std::exchange(from, from + sizeof own), sizeof own);
+    float estimate = query.shift;
+    const int8_t* query_code = query.codes.data();
+    for (size_t s = 0; s < ShortLayout::sections; ++s) {
+      const size_t bits = ShortLayout::bits.at(s);
+      int product = 0;
+      for (size_t dim = 0; dim < coder.layout().dims.at(s); from += ShortLayout::line_bytes) {
+        for (size_t i = 0; i < 32 / bits; ++i, ++dim) {
+          const int byte = std::to_integer<int>(from[4 * lane + i % 4]);
+          product += (byte >> i / 4 * bits & ((1 << bits) - 1)) * *query_code++;
+        }
+      }
+      estimate += query.scales[s] * static_cast<float>(product);
+    }
+    const ShortRow row =
+        short_row(block, own.lengths.at(lane), own.offsets.at(lane), own.errors.at(lane));
+    return survives(coefficients, block,
+                    short_gaps(coefficients, query, row, estimate, false).least, candidate);
+  }
+
   // How many rows the short codes rule out, each with its own int8 bound as the limit.
   size_t ruled_out_wrongly(const Vector& vector) const {
     std::vector<std::byte> bytes;
@@ -84,13 +67,7 @@ struct CodedRows {
     const ShortQuery short_query = coder.encode_query(query.codes);
     size_t missing = 0;
     for (const Candidate candidate : int8_candidates(*codec, rows.rows(), request)) {
-      simd::ShortScreen screen{
-          &short_query, short_cutoff(query.coefficients, candidate), {}, {}, {}};
-      const size_t block = slot_of(candidate) / block_rows;
-      simd::screen_short(
-          {coder.layout(), &codes[block * coder.layout().block_bytes()], {&blocks[block], 1}},
-          std::array{&screen});
-      if ((screen.kept[0] >> slot_of(candidate) % block_rows & 1) == 0) ++missing;
+      if (!survives_limit(query.coefficients, short_query, candidate)) ++missing;
     }
     return missing;
   }
@@ -200,25 +177,23 @@ const RowBuffer& usual_rows() {
 
 }  // namespace
 
-TEST_CASE("short codes rule out no row at its own int8 bound, on every target") {
-  on_every_target([] {
-    unsigned seed = 0;
-    for (const Metric metric : coded_metrics) {
-      for (const Kind kind : all_kinds) {
-        for (const Kind other : all_kinds) {
-          const Shape shape{Element::float32, ++seed % 3 == 0 ? size_t{64} : size_t{75}};
-          CAPTURE(metric, kind, other, seed);
-          const RowBuffer rows = make_rows(kind, shape, 64, seed);
-          const RowBuffer others = make_rows(other, shape, 40, seed + 1);
-          const CodedRows coded(metric, rows.rows(), others.rows(), layouts.at(seed / 3 % 4));
-          for (size_t q = 0; q < 4; ++q) {
-            REQUIRE(coded.ruled_out_wrongly(rows.rows()[q]) == 0);
-            REQUIRE(coded.ruled_out_wrongly(others.rows()[q]) == 0);
-          }
+TEST_CASE("a GPU's short codes rule out no row at its own int8 bound") {
+  unsigned seed = 0;
+  for (const Metric metric : coded_metrics) {
+    for (const Kind kind : all_kinds) {
+      for (const Kind other : all_kinds) {
+        const Shape shape{Element::float32, ++seed % 3 == 0 ? size_t{64} : size_t{75}};
+        CAPTURE(metric, kind, other, seed);
+        const RowBuffer rows = make_rows(kind, shape, 64, seed);
+        const RowBuffer others = make_rows(other, shape, 40, seed + 1);
+        const CodedRows coded(metric, rows.rows(), others.rows(), layouts.at(seed / 3 % 4));
+        for (size_t q = 0; q < 4; ++q) {
+          REQUIRE(coded.ruled_out_wrongly(rows.rows()[q]) == 0);
+          REQUIRE(coded.ruled_out_wrongly(others.rows()[q]) == 0);
         }
       }
     }
-  });
+  }
 }
 
 TEST_CASE("short codes hold for rows that they fit closely, up to the widest") {
@@ -253,43 +228,7 @@ TEST_CASE("a query's margin covers its rounding, against the row's codes that su
   REQUIRE(weights.margin > lost);
 }
 
-TEST_CASE("a pass over short codes gives the batches of the int8 codes, on every target") {
-  const std::array<Range, 3> ranges{{{0, 1100}, {1152, 70}, {1280, 4700}}};
-  const std::vector<uint32_t> mask(100, 0x9249'F00FU);
-  ThreadPool pool(3);
-  unsigned seed = 0;
-  on_every_target([&] {
-    for (const Kind kind : all_kinds) {
-      ++seed;
-      const Metric metric = coded_metrics.at((seed + seed / all_kinds.size()) % 3);
-      CAPTURE(metric, kind);
-      const RowBuffer rows = make_rows(kind, {Element::float32, 64}, 6016, seed);
-      const CodedRows coded(metric, rows.rows(), rows.rows().slice({0, 300}), layouts.at(seed % 4));
-      std::vector<std::vector<std::byte>> queries(seed % 2 == 0 ? 6 : 2);
-      std::vector<ScanRequest> requests;
-      for (std::vector<std::byte>& query : queries) {
-        const size_t i = requests.size();
-        for (size_t range = 0; range < ranges.size(); ++range) {
-          coded.codec->append_query(coded.centre, rows.rows()[i * 1000], query);
-        }
-        requests.push_back(
-            {ranges, query, 0, size_t{1} << i, i % 2 == 0 ? SlotMask{mask} : SlotMask{}});
-      }
-      for (int pass = 0; pass < 2; ++pass) {
-        const std::vector<Batch> batches =
-            scan_short({coded.coder, coded.rows.rows(), coded.codes.data(), coded.blocks.data()},
-                       requests, pool);
-        for (size_t i = 0; i < requests.size(); ++i) {
-          check_batch(batches.at(i), *coded.codec, coded.rows.rows(), requests[i]);
-          REQUIRE(batches[i].short_codes.screened > 0);
-          requests[i].from = batches[i].limit;
-        }
-      }
-    }
-  });
-}
-
-TEST_CASE("every device's short codes give the batches of its int8 codes", "[device]") {
+TEST_CASE("every GPU's short codes give the batches of its int8 codes", "[device]") {
   const std::array<Range, 3> ranges{{{0, 1100}, {1152, 70}, {1280, 11'500}}};
   const std::vector<uint32_t> mask(100, 0x9249'F00FU);
   for (unsigned seed = 0; seed < all_kinds.size() + 6; ++seed) {
@@ -307,6 +246,7 @@ TEST_CASE("every device's short codes give the batches of its int8 codes", "[dev
       coded.codec->append_query(coded.centre, rows.rows()[i * 200], queries[i / ranges.size()]);
     }
     on_every_device([&](Device& device) {
+      if (device.kind() == "cpu") return;  // see cells_test.cc
       const auto [part, store] = coded.on(device);
       std::vector<ScanRequest> requests;
       for (const std::vector<std::byte>& query : queries) {
@@ -374,8 +314,10 @@ TEST_CASE("the old short codes serve until those of a new fit are complete") {
   const size_t used = device.memory().used();
   const RowBuffer drifted = structured_rows(Part::first_rows / 2, Part::dims, 128, 2);
   part.write(0, drifted);
-  // Of the steps that follow, only a fit takes memory.
-  const auto is_fitting = [&] { return device.memory().used() > used; };
+  // No other step takes as much memory.
+  const auto is_fitting = [&] {
+    return device.memory().used() >= used + short_fit_bytes(Part::dims);
+  };
   const bool fails = GENERATE(false, true);
   for (bool fitting = false; !fitting;) {
     const std::function<void()> work = part.next_work();

@@ -40,43 +40,97 @@ struct Trial {
     for (float& spread : axes.spreads) spread = std::sqrt(spread);
   }
 
-  // The share of rows that the layout would let through, for some of the rows as queries. `cosines`
-  // has each row's with each of those, and a cutoff is the cosine that ends a query's batch.
-  double survivors(const ShortLayout& layout, const FloatMatrix& cosines,
-                   std::span<const float> cutoffs) const {
-    // The usual error of each section, and of the tail, as a share of its length.
-    constexpr std::array error_shares{0.12F, 0.12F, 0.35F, 1.F};
-    using Lengths = std::array<float, error_shares.size()>;
-    const auto lengths_of = [&](size_t row) {
-      Lengths lengths{};
-      size_t unit = 0;
-      for (size_t s = 0; s < ShortLayout::sections; ++s) {
-        const float before = squares[row][unit];
-        unit += layout.dims[s] / ShortLayout::unit_dims;
-        lengths[s] = std::sqrt(squares[row][unit] - before);
-      }
-      lengths.back() = std::sqrt(std::max(0.F, 1 - squares[row][unit]));
-      return lengths;
-    };
-    std::vector<Lengths> weights(cutoffs.size());
-    for (size_t q = 0; q < weights.size(); ++q) {
-      std::ranges::transform(lengths_of(q), error_shares, weights[q].begin(), std::multiplies());
-    }
-    size_t passed = 0;
-    for (size_t row = weights.size(); row < rows.rows; ++row) {
-      const Lengths lengths = lengths_of(row);
-      for (size_t q = 0; q < weights.size(); ++q) {
-        const float most =
-            std::inner_product(lengths.begin(), lengths.end(), weights[q].begin(), cosines[row][q]);
-        passed += most >= cutoffs[q] ? 1 : 0;
-      }
-    }
-    return static_cast<double>(passed) / static_cast<double>(weights.size() * rows.rows);
-  }
-
   FloatMatrix rows;
   Axes axes;
   FloatMatrix squares;  // of each row's first 0, 16, 32, … rotated dimensions
+};
+
+size_t axes_to_fit(size_t dims) {
+  return std::min({dims, std::max<size_t>(512, dims / 2), ShortLayout::most_dims}) /
+         ShortLayout::unit_dims * ShortLayout::unit_dims;
+}
+
+// Judges layouts by searching the sample, with its first rows as the queries.
+class LayoutJudge {
+ public:
+  explicit LayoutJudge(const FitInput& input)
+      : input_(input),
+        trial_(input.sample, axes_to_fit(input.sample.size.code), input.pool),
+        cosines_(product(trial_.rows, trial_.rows.transposed_factor(trial_queries), {input.pool})) {
+    const size_t count = input.sample.count;
+    const auto rank = static_cast<ptrdiff_t>(least_short_batch * count / input.index_rows);
+    std::vector<float> others(count - trial_queries);
+    for (size_t q = 0; q < trial_queries; ++q) {
+      for (size_t i = 0; i < others.size(); ++i) others[i] = cosines_[trial_queries + i][q];
+      std::ranges::nth_element(others, others.begin() + rank, std::greater());
+      cutoffs_[q] = *(others.begin() + rank);
+    }
+  }
+
+  const Axes& axes() const { return trial_.axes; }
+  double most_row_bytes() const {
+    return std::min(most_short_memory * int8_bytes(), static_cast<double>(input_.most_row_bytes));
+  }
+
+  // The layout whose bytes and survivors cost least; null if an int8 pass would be quicker.
+  template <class Layout, class Sections, class Bytes>
+  const Layout* best(const std::vector<Layout>& layouts, const Sections& sections_in,
+                     const Bytes& bytes_in) const {
+    constexpr double most_cost = 1.1;
+    std::vector<double> costs(layouts.size());
+    input_.pool.run(layouts.size(), [&](size_t i) {
+      costs[i] = static_cast<double>(bytes_in(layouts[i])) / int8_bytes() +
+                 input_.survivor_cost * survivors(sections_in(layouts[i]));
+    });
+    const auto least = std::ranges::min_element(costs);
+    if (least == costs.end() || *least > most_cost) return nullptr;
+    return &layouts[static_cast<size_t>(least - costs.begin())];
+  }
+
+ private:
+  double int8_bytes() const { return static_cast<double>(input_.sample.size.total()); }
+
+  // A row's length in each section, and then in the tail.
+  std::vector<float> lengths_of(size_t row, std::span<const Section> sections) const {
+    const float* squares = trial_.squares[row];
+    std::vector<float> lengths;
+    for (const Section& section : sections) {
+      const float before = *squares;
+      squares += section.dims / ShortLayout::unit_dims;
+      lengths.push_back(std::sqrt(*squares - before));
+    }
+    lengths.push_back(std::sqrt(std::max(0.F, 1 - *squares)));
+    return lengths;
+  }
+
+  // The share of rows that would survive all the sections.
+  double survivors(std::span<const Section> sections) const {
+    // The usual error of a section, as a share of its length.
+    const auto error_share = [&](size_t s) {
+      return s == sections.size() ? 1.F : sections[s].bits == 4 ? 0.12F : 0.35F;
+    };
+    FloatMatrix weights(sections.size() + 1, trial_queries);
+    for (size_t q = 0; q < trial_queries; ++q) {
+      const std::vector<float> lengths = lengths_of(q, sections);
+      for (size_t s = 0; s < lengths.size(); ++s) weights[s][q] = lengths[s] * error_share(s);
+    }
+    size_t passed = 0;
+    for (size_t row = trial_queries; row < trial_.rows.rows; ++row) {
+      const std::vector<float> lengths = lengths_of(row, sections);
+      std::array<float, trial_queries> most;
+      std::copy_n(cosines_[row], trial_queries, most.begin());
+      for (size_t s = 0; s < lengths.size(); ++s) {
+        for (size_t q = 0; q < trial_queries; ++q) most[q] += lengths[s] * weights[s][q];
+      }
+      for (size_t q = 0; q < trial_queries; ++q) passed += most[q] >= cutoffs_[q] ? 1 : 0;
+    }
+    return static_cast<double>(passed) / static_cast<double>(trial_queries * trial_.rows.rows);
+  }
+
+  const FitInput& input_;
+  Trial trial_;
+  FloatMatrix cosines_;                         // of each row with each query
+  std::array<float, trial_queries> cutoffs_{};  // the cosine that ends each query's batch
 };
 
 size_t row_bytes(const ShortLayout& layout) {
@@ -95,41 +149,50 @@ std::vector<ShortLayout> layouts_within(size_t axes, double bytes) {
   return layouts;
 }
 
+// With a byte for the directory and the set of current slots.
+size_t row_bytes(std::span<const Section> stages) {
+  return divide_up(StagedBlocks::block_bytes(stages), block_lanes) + 1;
+}
+
+// Stages of 4 bits come first, and then stages of 2. A stage that is half as wide takes nearly as
+// long, so only the first or the last may be.
+std::vector<std::vector<Section>> stages_within(size_t axes, double bytes) {
+  std::vector<std::vector<Section>> layouts;
+  for (size_t wide = stage_dims / 2; wide <= axes; wide += stage_dims / 2) {
+    std::vector<Section> stages(wide / stage_dims, {stage_dims, 4});
+    if (wide % stage_dims != 0) stages.push_back({stage_dims / 2, 4});
+    for (size_t dims = wide; dims <= axes && static_cast<double>(row_bytes(stages)) <= bytes;
+         dims += stage_dims) {
+      layouts.push_back(stages);
+      if (wide > stage_dims && wide % stage_dims != 0) break;
+      stages.push_back({stage_dims, 2});
+    }
+  }
+  return layouts;
+}
+
 }  // namespace
 
 Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool) {
   return Trial(sample, count, pool).axes;
 }
 
-std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t index_rows,
-                                          double survivor_cost, size_t most_row_bytes,
-                                          ThreadPool& pool) {
-  const size_t dims = sample.size.code;
-  const size_t count = std::min({dims, std::max<size_t>(512, dims / 2), ShortLayout::most_dims}) /
-                       ShortLayout::unit_dims * ShortLayout::unit_dims;
-  const Trial trial(sample, count, pool);
-  const FloatMatrix cosines =
-      product(trial.rows, trial.rows.transposed_factor(trial_queries), {pool});
-  const auto rank = static_cast<ptrdiff_t>(least_short_batch * sample.count / index_rows);
-  std::vector<float> cutoffs;
-  std::vector<float> others(sample.count - trial_queries);
-  for (size_t q = 0; q < trial_queries; ++q) {
-    for (size_t i = 0; i < others.size(); ++i) others[i] = cosines[trial_queries + i][q];
-    std::ranges::nth_element(others, others.begin() + rank, std::greater());
-    cutoffs.push_back(*(others.begin() + rank));
-  }
+std::optional<ShortCoder> fit_short_coder(const FitInput& input) {
+  const LayoutJudge judge(input);
+  const std::vector<ShortLayout> layouts =
+      layouts_within(judge.axes().spreads.size(), judge.most_row_bytes());
+  const ShortLayout* best =
+      judge.best(layouts, sections_of, [](const ShortLayout& one) { return row_bytes(one); });
+  return best != nullptr ? std::optional(ShortCoder(judge.axes(), *best)) : std::nullopt;
+}
 
-  const auto int8_bytes = static_cast<double>(sample.size.total());
-  const std::vector<ShortLayout> layouts = layouts_within(
-      count, std::min(most_short_memory * int8_bytes, static_cast<double>(most_row_bytes)));
-  std::vector<double> costs(layouts.size());
-  pool.run(layouts.size(), [&](size_t i) {
-    costs[i] = static_cast<double>(row_bytes(layouts[i])) / int8_bytes +
-               survivor_cost * trial.survivors(layouts[i], cosines, cutoffs);
-  });
-  const auto best = std::ranges::min_element(costs);
-  if (best == costs.end() || *best > 1.1) return {};
-  return ShortCoder(trial.axes, layouts[static_cast<size_t>(best - costs.begin())]);
+std::optional<StageCoder> fit_stage_coder(const FitInput& input) {
+  const LayoutJudge judge(input);
+  const std::vector<std::vector<Section>> layouts =
+      stages_within(judge.axes().spreads.size(), judge.most_row_bytes());
+  const std::vector<Section>* best =
+      judge.best(layouts, std::identity(), [](const auto& one) { return row_bytes(one); });
+  return best != nullptr ? std::optional(StageCoder(judge.axes(), *best)) : std::nullopt;
 }
 
 }  // namespace pgexact

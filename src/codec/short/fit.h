@@ -3,6 +3,7 @@
 // Nothing here affects an answer: a poor choice only lets more rows through to their int8 codes.
 #pragma once
 
+#include "codec/cells/stage_coder.h"
 #include "codec/short/short_coder.h"
 #include "util/thread_pool.h"
 
@@ -22,10 +23,16 @@ inline size_t short_fit_bytes(size_t dims) {
 // `count` is a multiple of 16, and at most the dimensions. No row of the sample is free.
 Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool);
 
-// The sample has short_sample_rows of the index's rows. Empty if short codes would not make its
-// searches quicker. A survivor's cost is in rows of an int8 pass.
-std::optional<ShortCoder> fit_short_coder(const EncodedRows& sample, size_t index_rows,
-                                          double survivor_cost, size_t most_row_bytes,
-                                          ThreadPool& pool);
+struct FitInput {
+  EncodedRows sample;  // short_sample_rows of the index's rows
+  size_t index_rows;
+  double survivor_cost;  // in rows of an int8 pass
+  size_t most_row_bytes;
+  ThreadPool& pool;
+};
+
+// For a GPU, and for the cpu device. Empty if short codes would not make the searches quicker.
+std::optional<ShortCoder> fit_short_coder(const FitInput& input);
+std::optional<StageCoder> fit_stage_coder(const FitInput& input);
 
 }  // namespace pgexact

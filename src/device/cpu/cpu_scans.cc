@@ -1,8 +1,7 @@
 // The cpu device's passes. It keeps rows as the codec encodes them, and so serves every codec.
-#include "codec/short/short_pass.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/cpu_sieve.h"
-#include "device/short/short_store.h"
+#include "device/short/host_part.h"
 #include "util/growing_array.h"
 #include "util/spill_file.h"
 
@@ -46,61 +45,7 @@ class Codes {
   std::optional<SpillFile> file_;
 };
 
-class CpuShortStore final : public ShortStore {
- public:
-  CpuShortStore(const ShortCoder& coder, const EncodedRows& rows, Codes& int8_codes,
-                const CpuSieve& sieve, ThreadPool& pool, Budget& memory)
-      : coder_(coder),
-        block_bytes_(coder.layout().block_bytes()),
-        rows_(rows),
-        int8_codes_(int8_codes),
-        sieve_(sieve),
-        pool_(pool),
-        memory_(memory) {}
-
-  void grow(size_t blocks) override {
-    memory_.raise(share_, blocks * (block_bytes_ + sizeof(ShortBlock)));
-    codes_.grow(blocks * block_bytes_);
-    blocks_.grow(blocks);
-  }
-
-  void write(std::span<const uint32_t> numbers, std::span<const ShortBlock> blocks,
-             std::span<const std::byte> codes) override {
-    for (size_t i = 0; i < numbers.size(); ++i) {
-      blocks_[numbers[i]] = blocks[i];
-      if (codes.empty()) continue;
-      std::copy_n(&codes[i * block_bytes_], block_bytes_, &codes_[numbers[i] * block_bytes_]);
-    }
-  }
-
-  bool suits(std::span<const ScanRequest> /*requests*/) const override { return true; }
-
-  ShortBatches scan(std::span<const ScanRequest> requests) override {
-    // Merged requests share most of a pass's work.
-    const size_t slots_per_row = 8 * std::min<size_t>(requests.size(), 3);
-    std::vector<Batch> batches;
-    int8_codes_.read(Codes::Reads::scattered, [&] {
-      batches = sieve_.scan(requests, slots_per_row, [&](std::span<const ScanRequest> masked) {
-        return scan_short({coder_, rows_, codes_.data(), blocks_.data()}, masked, pool_);
-      });
-    });
-    return {std::make_move_iterator(batches.begin()), std::make_move_iterator(batches.end())};
-  }
-
- private:
-  const ShortCoder& coder_;
-  size_t block_bytes_;
-  const EncodedRows& rows_;
-  Codes& int8_codes_;
-  const CpuSieve& sieve_;
-  ThreadPool& pool_;
-  Budget& memory_;
-  Budget::Share share_;
-  GrowingArray<std::byte> codes_;
-  GrowingArray<ShortBlock> blocks_;
-};
-
-class CpuPart final : public IndexPart {
+class CpuPart final : public IndexPart, HostPart {
  public:
   CpuPart(ThreadPool& pool, Budget& memory, const Codec& codec, size_t columns,
           const std::string& folder)
@@ -152,8 +97,18 @@ class CpuPart final : public IndexPart {
     return batches;
   }
 
-  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
-    return std::make_unique<CpuShortStore>(coder, rows_, codes_, sieve_, pool_, memory_);
+  HostPart* on_host() override { return this; }
+  EncodedRows rows() const override { return rows_; }
+  ValueTable values() const override { return sieve_.values(); }
+
+  std::vector<Batch> scan_scattered(std::span<const ScanRequest> requests,
+                                    const RunsSieve& runs_sieve, const Scan& pass) override {
+    // Merged requests share much of a pass's work.
+    const size_t slots_per_row = 16 * std::min<size_t>(requests.size(), 4);
+    std::vector<Batch> batches;
+    codes_.read(Codes::Reads::scattered,
+                [&] { batches = sieve_.scan(requests, slots_per_row, pass, runs_sieve); });
+    return batches;
   }
 
  private:

@@ -38,7 +38,7 @@ void CpuSieve::write(std::span<const uint32_t> slots, std::span<const uint64_t> 
 
 void CpuSieve::read(std::span<const uint32_t> slots, std::span<uint64_t> out) const {
   for (size_t i = 0; i < out.size(); ++i) {
-    out[i] = values_[value_place(slots[i / columns_], i % columns_, columns_)];
+    out[i] = values().at(slots[i / columns_], i % columns_);
   }
 }
 
@@ -81,12 +81,17 @@ void CpuSieve::sift(const Stretch& stretch, const ScanRequest& request, Sifted& 
 }
 
 std::vector<Batch> CpuSieve::scan(std::span<const ScanRequest> requests, size_t slots_per_row,
-                                  const Pass& pass) const {
-  if (!has_sieves(requests)) return pass(requests);
+                                  const Scan& pass, const RunsSieve& runs_sieve) const {
+  std::vector<bool> is_sifted;
+  for (const ScanRequest& one : requests)
+    is_sifted.push_back(!one.sieve.empty() && !(runs_sieve && runs_sieve(one)));
+  if (std::ranges::count(is_sifted, true) == 0) return pass(requests);
   const std::vector<Range> ranges = pass_ranges(requests);
   const size_t words = round_up(ranges.back().end(), slot_group) / word_slots;
   std::deque<Sifted> sifted(requests.begin(), requests.end());
-  for (Sifted& one : sifted) one.mask = Array<uint32_t>(words);
+  for (size_t i = 0; i < requests.size(); ++i) {
+    if (is_sifted[i]) sifted[i].mask = Array<uint32_t>(words);
+  }
   const std::vector<Stretch> stretches = cut_ranges(ranges, sifted_slots);
   std::atomic<size_t> next = 0;
   const size_t threads = std::min(stretches.size(), pool_.size());
@@ -96,8 +101,7 @@ std::vector<Batch> CpuSieve::scan(std::span<const ScanRequest> requests, size_t 
     for (size_t i = 0; i < requests.size(); ++i) {
       std::unique_ptr<CpuPass>& gathering = gatherings[thread * requests.size() + i];
       if (at < stretches.size()) {
-        if (!requests[i].sieve.empty())
-          sift(stretches[at], requests[i], sifted[i], slots_per_row, gathering);
+        if (is_sifted[i]) sift(stretches[at], requests[i], sifted[i], slots_per_row, gathering);
       } else if (gathering != nullptr) {
         const std::lock_guard lock(sifted[i].merging);
         sifted[i].gathered.merge(std::exchange(gathering, nullptr)->finish().at(0));
@@ -109,16 +113,19 @@ std::vector<Batch> CpuSieve::scan(std::span<const ScanRequest> requests, size_t 
   std::vector<ScanRequest> left;
   std::vector<size_t> owners;
   for (size_t i = 0; i < requests.size(); ++i) {
-    if (!requests[i].sieve.empty() && !sifted[i].needs_pass) continue;
+    if (is_sifted[i] && !sifted[i].needs_pass) continue;
     ScanRequest& request = left.emplace_back(requests[i]);
     request.ranges = ranges;
-    if (!std::exchange(request.sieve, {}).empty()) request.mask = {{sifted[i].mask.data(), words}};
+    if (is_sifted[i]) {
+      request.sieve = {};
+      request.mask = {{sifted[i].mask.data(), words}};
+    }
     owners.push_back(i);
   }
   const std::vector<Batch> passed = left.empty() ? std::vector<Batch>() : pass(left);
   for (size_t i = 0; i < owners.size(); ++i) sifted[owners[i]].gathered.merge(passed[i]);
   std::vector<Batch> batches;
-  for (Sifted& one : sifted) batches.emplace_back(one.gathered.take()).kept = one.kept;
+  for (Sifted& one : sifted) batches.emplace_back(one.gathered.take()).kept += one.kept;
   return batches;
 }
 

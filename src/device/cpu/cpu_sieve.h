@@ -5,6 +5,7 @@
 #pragma once
 
 #include "device/scan_device.h"
+#include "device/short/host_part.h"
 #include "util/growing_array.h"
 #include "util/thread_pool.h"
 
@@ -12,8 +13,6 @@ namespace pgexact {
 
 class CpuSieve {
  public:
-  using Pass = std::function<std::vector<Batch>(std::span<const ScanRequest>)>;
-
   // The references are the part's.
   CpuSieve(const Codec& codec, const EncodedRows& rows, size_t columns, ThreadPool& pool)
       : codec_(codec), rows_(rows), columns_(columns), pool_(pool) {}
@@ -24,10 +23,12 @@ class CpuSieve {
   void write(std::span<const uint32_t> slots, std::span<const uint64_t> values);
   void read(std::span<const uint32_t> slots, std::span<uint64_t> out) const;
 
-  // `pass` gets requests that have no sieve. Reading one row out of order costs as much as it does
-  // for `slots_per_row` slots.
+  ValueTable values() const { return {values_.data(), columns_}; }
+
+  // The requests that `pass` gets have no sieve, unless `runs_sieve` says that it runs theirs
+  // itself. Reading one row out of order costs as much as the pass does for `slots_per_row` slots.
   std::vector<Batch> scan(std::span<const ScanRequest> requests, size_t slots_per_row,
-                          const Pass& pass) const;
+                          const Scan& pass, const RunsSieve& runs_sieve = nullptr) const;
 
  private:
   struct Sifted;

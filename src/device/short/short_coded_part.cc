@@ -5,6 +5,8 @@
 
 #include "codec/int8/int8_codec.h"
 #include "codec/short/fit.h"
+#include "device/short/cell_codes.h"
+#include "device/short/slot_codes.h"
 
 namespace pgexact {
 namespace {
@@ -12,14 +14,32 @@ namespace {
 constexpr size_t block_rows = ShortLayout::block_rows;
 // A batch of more than this share of the slots lets too many rows through.
 constexpr size_t slots_per_wanted = 256;
-// One stale block in so many is not worth a turn on the device, and one in so many spoils a pass.
-constexpr size_t blocks_per_tolerated = 1024;
-constexpr size_t blocks_per_spoiling = 8;
 // The rows are checked for drift once one slot in so many has been written.
 constexpr size_t slots_per_drift_check = 32;
 constexpr double most_drift = 1.1;
 // After so many failures in a row, only one pass in 16 tries the codes.
 constexpr size_t most_failures = 5;
+
+// Only the format's make_codes() touches the part, the device or the keys.
+std::optional<ShortFormat> fit_cells(const FitInput& input, IndexPart& part, Device& device,
+                                     const OrderKeys& keys) {
+  std::optional<StageCoder> fitted = fit_stage_coder(input);
+  if (!fitted) return {};
+  const auto coder = std::make_shared<const StageCoder>(std::move(*fitted));
+  return ShortFormat{StagedBlocks::block_bytes(coder->stages()), [coder, &part, &device, &keys] {
+                       return std::make_shared<CellCodes>(
+                           part, coder, keys, device.joins().threads(), device.memory());
+                     }};
+}
+
+std::optional<ShortFormat> fit_slots(const FitInput& input, IndexPart& part) {
+  std::optional<ShortCoder> fitted = fit_short_coder(input);
+  if (!fitted) return {};
+  const auto coder = std::make_shared<const ShortCoder>(std::move(*fitted));
+  return ShortFormat{SlotCodes::block_bytes(*coder), [coder, &part, size = input.sample.size] {
+                       return std::make_shared<SlotCodes>(part, size, coder);
+                     }};
+}
 
 }  // namespace
 
@@ -30,37 +50,47 @@ ShortCodeNeeds short_code_needs(ShortCodeTerms terms, RowSize size, size_t slots
           short_fit_bytes(size.code)};
 }
 
+ShortCodedPart::ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size,
+                               ShortCodeTerms terms, size_t reserve)
+    : device_(device),
+      plain_(std::move(plain)),
+      size_(size),
+      terms_(terms),
+      reserve_(reserve),
+      keys_(plain_->on_host() != nullptr ? plain_->on_host()->values().columns : 0) {}
+
 // Short codes must not crowd out an index or a job, so unless memory was kept for them, they leave
 // a quarter of it free.
-bool ShortCodedPart::has_room(size_t bytes) const {
-  return device_.memory().used() + bytes <= device_.memory().limit() / 4 * (reserve_ > 0 ? 4 : 3);
+size_t ShortCodedPart::free_bytes() const {
+  const size_t limit = device_.memory().limit() / 4 * (reserve_ > 0 ? 4 : 3);
+  return limit - std::min(limit, device_.memory().used());
 }
 
 // For a new fit or its codes. The old codes make way only once they have stopped serving.
 bool ShortCodedPart::make_room(size_t bytes) {
-  if (!has_room(bytes) && failures_ == most_failures) {
-    working_.reset();
+  if (free_bytes() < bytes && failures_ == most_failures) {
+    working_ = {};
     complete_bytes_ = 0;
   }
-  return has_room(bytes);
+  return free_bytes() >= bytes;
 }
 
-// The coder is kept, so that the codes can come back without a fit.
-void ShortCodedPart::drop(std::shared_ptr<ShortCodes>& codes) {
-  if (!waiting_coder_ && (codes == next_ || !next_)) waiting_coder_ = codes->coder();
-  codes.reset();
-  if (!working_) complete_bytes_ = 0;
+void ShortCodedPart::drop(Generation& generation) {
+  if (!waiting_format_ && (&generation == &next_ || !next_.codes))
+    waiting_format_ = std::move(generation.format);
+  generation = {};
+  if (!working_.codes) complete_bytes_ = 0;
   lacks_memory_ = true;
 }
 
-// Codes that cannot follow a change are dropped.
+// Codes that run out of memory during a change are dropped.
 template <class Change>
 void ShortCodedPart::change_codes(const Change& change) {
-  for (std::shared_ptr<ShortCodes>* codes : {&next_, &working_}) {
+  for (Generation* generation : {&next_, &working_}) {
     try {
-      if (*codes) change(**codes);
+      if (generation->codes) change(*generation->codes, *generation->format);
     } catch (const std::bad_alloc&) {
-      drop(*codes);
+      drop(*generation);
     }
   }
 }
@@ -72,30 +102,34 @@ void ShortCodedPart::grow(size_t slots) {
   is_written_.resize(blocks);
   plain_->grow(slots);
   used_.resize(blocks);
-  change_codes([&](ShortCodes& codes) {
-    if (!has_room(ShortCodes::bytes(*codes.coder(), added))) throw OutOfDeviceMemory();
-    codes.grow(blocks);
+  change_codes([&](ShortCodes& codes, const ShortFormat& format) {
+    if (free_bytes() < added * format.block_bytes) throw OutOfDeviceMemory();
+    codes.grow(slots);
   });
-  if (working_) complete_bytes_ = ShortCodes::bytes(*working_->coder(), blocks);
+  if (working_.codes) complete_bytes_ = working_.codes->bytes();
 }
 
 void ShortCodedPart::write(std::span<const uint32_t> slots, const EncodedRows& rows) {
   if (terms_.least_rows == SIZE_MAX) return plain_->write(slots, rows);
-  std::vector<uint32_t> numbers(slots.size());
   for (size_t i = 0; i < slots.size(); ++i) {
-    numbers[i] = static_cast<uint32_t>(slots[i] / block_rows);
-    uint16_t& used = used_[numbers[i]];
+    uint16_t& used = used_[slots[i] / block_rows];
     const unsigned bit = 1U << slots[i] % block_rows;
     used = coefficients_of(rows)[i].scale > 0 ? used | bit : used & ~bit;
-    is_written_[numbers[i]] = true;
+    is_written_[slots[i] / block_rows] = true;
   }
   written_ += slots.size();
-  change_codes([&](ShortCodes& codes) { codes.invalidate(numbers); });
+  change_codes([&](ShortCodes& codes, const ShortFormat&) { codes.note_write(slots, rows); });
   plain_->write(slots, rows);
 }
 
+void ShortCodedPart::write_values(std::span<const uint32_t> slots,
+                                  std::span<const uint64_t> values) {
+  change_codes([&](ShortCodes& codes, const ShortFormat&) { codes.note_values(slots, values); });
+  plain_->write_values(slots, values);
+}
+
 std::function<void()> ShortCodedPart::improve() {
-  lacks_memory_ = false;
+  lacks_memory_ = has_new_keys_ = false;
   try {
     return next_step();
   } catch (const std::bad_alloc&) {
@@ -106,20 +140,20 @@ std::function<void()> ShortCodedPart::improve() {
 
 std::function<void()> ShortCodedPart::next_step() {
   if (fit_) end_fit(*std::exchange(fit_, nullptr));
-  if (waiting_coder_) make_next();
-  change_codes([](ShortCodes& codes) { codes.end_encoding(); });
-  const size_t tolerated = used_.size() / blocks_per_tolerated;
-  if (next_ && next_->stale_blocks() <= tolerated) {
-    working_ = std::move(next_);
-    if (fitted_looseness_ == 0) fitted_looseness_ = working_->looseness(used_);
-    complete_bytes_ = ShortCodes::bytes(*working_->coder(), used_.size());
-    failures_ = rest_ = 0;
+  if (waiting_format_) make_next();
+  change_codes([](ShortCodes& codes, const ShortFormat&) { codes.end_step(); });
+  if (next_.codes && next_.codes->is_complete()) {
+    working_ = std::exchange(next_, {});
+    if (fitted_looseness_ == 0) fitted_looseness_ = working_.codes->looseness(used_);
+    failures_ = skipped_passes_ = 0;
     due_at_ = used_.size() * block_rows / slots_per_drift_check;
   }
+  if (working_.codes) complete_bytes_ = working_.codes->bytes();
   std::function<void()> work;
-  change_codes([&](ShortCodes& codes) {
-    if (!work && codes.stale_blocks() > tolerated)
-      work = codes.begin_encoding(device_.joins().threads());
+  change_codes([&](ShortCodes& codes, const ShortFormat&) {
+    if (work || !codes.has_work()) return;
+    work = codes.begin_step(free_bytes(), device_.joins().threads());
+    if (!work) lacks_memory_ = true;
   });
   if (work) return work;
   return !lacks_memory_ && needs_fit() ? begin_fit() : nullptr;
@@ -128,11 +162,11 @@ std::function<void()> ShortCodedPart::next_step() {
 bool ShortCodedPart::needs_fit() {
   if (is_fit_due_ || written_ <= due_at_) return is_fit_due_;
   written_ = 0;
-  due_at_ = used_.size() * block_rows / (working_ ? slots_per_drift_check : 2);
-  return !working_ || working_->looseness(used_) > most_drift * fitted_looseness_;
+  due_at_ = used_.size() * block_rows / (working_.codes ? slots_per_drift_check : 2);
+  return !working_.codes || working_.codes->looseness(used_) > most_drift * fitted_looseness_;
 }
 
-// The part has so many rows.
+// Picks a sample of slots that have rows, of which the part has so many.
 std::vector<uint32_t> ShortCodedPart::sample_slots(size_t rows) const {
   std::vector<uint32_t> in_order(short_sample_rows);
   std::vector<uint32_t> slots(in_order.size());
@@ -170,50 +204,46 @@ std::function<void()> ShortCodedPart::begin_fit() {
   const auto sample = std::make_shared<EncodedBuffer>(size_, short_sample_rows);
   plain_->read(sample_slots(rows), sample->space());
   fit_ = std::make_shared<Fit>();
-  return [scratch, sample, rows, cost = terms_.survivor_cost,
-          most_bytes = reserve_ > 0 ? reserve_ : SIZE_MAX, out = fit_,
-          &pool = device_.joins().threads()] {
+  const FitInput input{sample->rows(), rows, terms_.survivor_cost,
+                       reserve_ > 0 ? reserve_ : SIZE_MAX, device_.joins().threads()};
+  return [scratch, sample, input, out = fit_, in_cells = plain_->on_host() != nullptr,
+          &part = *plain_, &device = device_, &keys = keys_] {
     const Budget::Share held = std::move(*scratch);
-    out->coder = fit_short_coder(sample->rows(), rows, cost, most_bytes, pool);
+    out->format = in_cells ? fit_cells(input, part, device, keys) : fit_slots(input, part);
     out->done = true;
   };
 }
 
 void ShortCodedPart::end_fit(Fit& fit) {
   if (!fit.done) throw OutOfDeviceMemory();  // nothing else makes a fit fail
-  if (fit.coder) {
-    waiting_coder_ = std::make_shared<ShortCoder>(std::move(*fit.coder));
+  if (fit.format) {
+    waiting_format_ = std::move(fit.format);
     fitted_looseness_ = 0;
-  } else if (working_) {
-    fitted_looseness_ = working_->looseness(used_);  // so that only more drift tries again
+  } else if (working_.codes) {
+    fitted_looseness_ = working_.codes->looseness(used_);  // so that only more drift tries again
   }
   is_fit_due_ = false;
 }
 
 void ShortCodedPart::make_next() try {
-  lacks_memory_ = !make_room(ShortCodes::bytes(*waiting_coder_, used_.size()));
+  lacks_memory_ = !make_room(waiting_format_->block_bytes * used_.size());
   if (lacks_memory_) return;
-  const auto codes = std::make_shared<ShortCodes>(*plain_, size_, waiting_coder_);
-  codes->grow(used_.size());
+  const std::shared_ptr<ShortCodes> codes = waiting_format_->make_codes();
+  codes->grow(used_.size() * block_rows);
   std::vector<uint32_t> written;
   for (uint32_t number = 0; number < used_.size(); ++number) {
     if (is_written_[number]) written.push_back(number);
   }
-  codes->invalidate(written);
-  next_ = codes;
-  waiting_coder_.reset();
+  codes->add_blocks(written);
+  next_ = {std::exchange(waiting_format_, {}), codes};
 } catch (const std::bad_alloc&) {
   lacks_memory_ = true;
 }
 
 bool ShortCodedPart::tries_short_codes(std::span<const ScanRequest> requests) {
-  if (requests.empty() || !working_ ||
-      working_->stale_blocks() > used_.size() / blocks_per_spoiling ||
-      !working_->store().suits(requests)) {
-    return false;
-  }
-  if (rest_ == 0) return true;
-  --rest_;
+  if (requests.empty() || !working_.codes->suits(requests)) return false;
+  if (skipped_passes_ == 0) return true;
+  --skipped_passes_;
   return false;
 }
 
@@ -221,7 +251,7 @@ ShortBatches ShortCodedPart::scan_short_codes(std::span<const ScanRequest> reque
   ShortBatches found(requests.size());
   try {
     // The copy keeps the codes while the pass yields, and others replace them.
-    found = std::shared_ptr(working_)->store().scan(requests);
+    found = std::shared_ptr(working_.codes)->scan(requests);
   } catch (const OutOfDeviceMemory&) {  // NOLINT(bugprone-empty-catch): an int8 pass needs less
   }
   bool served = false;
@@ -233,14 +263,16 @@ ShortBatches ShortCodedPart::scan_short_codes(std::span<const ScanRequest> reque
   }
   // Queries from elsewhere tend to come in runs, so they are tried less and less often.
   failures_ = served ? 0 : std::min(failures_ + 1, most_failures);
-  rest_ = (size_t{1} << failures_) / 2 - std::min<size_t>(failures_, 1);
+  skipped_passes_ = (size_t{1} << failures_) / 2 - std::min<size_t>(failures_, 1);
   return found;
 }
 
 std::vector<Batch> ShortCodedPart::scan(std::span<const ScanRequest> requests) {
+  if (keys_.learn(requests)) has_new_keys_ = true;
+  if (working_.codes == nullptr) return plain_->scan(requests);
   const auto wants_few = [&](const ScanRequest& one) {
-    return working_ && one.least() <= used_.size() * block_rows / slots_per_wanted &&
-           working_->store().suits({&one, 1});
+    return one.least() <= used_.size() * block_rows / slots_per_wanted &&
+           working_.codes->suits({&one, 1});
   };
   std::vector<ScanRequest> few;
   std::vector<size_t> owners;

@@ -1,11 +1,12 @@
 // An index part that keeps short codes in step with its int8 rows, on any device.
 //
-// They are fitted and encoded in the background, a step at a time. A write only marks its block as
-// stale, so that its rows survive every pass until the block is encoded again. They are fitted anew
-// if the rows drift, and the old codes serve until the new ones are complete.
+// They are fitted and encoded in the background, a step at a time, and a row that is written is
+// read in full until it has been encoded again. They are fitted anew if the rows drift, and the old
+// codes serve until the new ones are complete. Short codes change no batch.
 #pragma once
 
 #include "device/device.h"
+#include "device/short/order_keys.h"
 #include "device/short/short_codes.h"
 
 namespace pgexact {
@@ -22,22 +23,16 @@ class ShortCodedPart final : public IndexPart {
   // `plain` is an empty part of the device. `reserve` is the memory that is kept free for a slot's
   // short code, which then takes no more; or else 0.
   ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size,
-                 ShortCodeTerms terms, size_t reserve = 0)
-      : device_(device), plain_(std::move(plain)), size_(size), terms_(terms), reserve_(reserve) {}
+                 ShortCodeTerms terms, size_t reserve = 0);
 
   void grow(size_t slots) override;
   void write(std::span<const uint32_t> slots, const EncodedRows& rows) override;
   void read(std::span<const uint32_t> slots, RowSpace out) override { plain_->read(slots, out); }
-  void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override {
-    plain_->write_values(slots, values);
-  }
+  void write_values(std::span<const uint32_t> slots, std::span<const uint64_t> values) override;
   void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) override {
     plain_->read_values(slots, out);
   }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override;
-  std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
-    return plain_->make_short_store(coder);
-  }
 
   // Takes a brief step towards complete short codes. Returns null if there is none to take; or else
   // slower work, to run before the next step. That work needs no turn on the device, and may
@@ -45,27 +40,35 @@ class ShortCodedPart final : public IndexPart {
   std::function<void()> improve();
   // These two alone may be called at any time. The first is their memory, once they are complete.
   size_t short_code_bytes() const { return complete_bytes_; }
-  // Whether the last step was put off for want of memory, and so is worth trying again later.
-  bool lacks_memory() const { return lacks_memory_; }
+  // Whether a step is worth trying although nothing has been written: the last one was put off for
+  // want of memory, or searches have shown a better order for the rows.
+  bool wants_step() const { return lacks_memory_ || has_new_keys_; }
 
  private:
   // What a fit's slower work leaves for the next step.
   struct Fit {
-    std::optional<ShortCoder> coder;
+    std::optional<ShortFormat> format;
     bool done = false;
   };
 
-  bool has_room(size_t bytes) const;
+  // The codes of one fit, if there are any. The format outlasts them, so that codes which were
+  // dropped for want of memory can come back without a fit.
+  struct Generation {
+    std::optional<ShortFormat> format;
+    std::shared_ptr<ShortCodes> codes;
+  };
+
+  size_t free_bytes() const;
   bool make_room(size_t bytes);
   template <class Change>
   void change_codes(const Change& change);
+  void drop(Generation& generation);
   std::function<void()> next_step();
   bool needs_fit();
   std::vector<uint32_t> sample_slots(size_t rows) const;
   std::function<void()> begin_fit();
   void end_fit(Fit& fit);
   void make_next();
-  void drop(std::shared_ptr<ShortCodes>& codes);
   bool tries_short_codes(std::span<const ScanRequest> requests);
   ShortBatches scan_short_codes(std::span<const ScanRequest> requests);
 
@@ -74,24 +77,26 @@ class ShortCodedPart final : public IndexPart {
   RowSize size_;
   ShortCodeTerms terms_;
   size_t reserve_;
-  std::vector<uint16_t> used_;    // by block: a bit for each slot that has a row
+  std::vector<uint16_t> used_;    // by block of 16 slots: a bit for each slot that has a row
   std::vector<bool> is_written_;  // by block
+  OrderKeys keys_;
 
-  // A fit gives a coder, which waits for memory. Its codes are then the next ones until they are
+  // A fit gives a format, which waits for memory. Its codes are then the next ones until they are
   // complete, and from then on the working ones.
   bool is_fit_due_ = false;
   std::shared_ptr<Fit> fit_;
-  std::shared_ptr<const ShortCoder> waiting_coder_;
-  std::shared_ptr<ShortCodes> next_;
-  std::shared_ptr<ShortCodes> working_;
+  std::optional<ShortFormat> waiting_format_;
+  Generation next_;
+  Generation working_;
 
-  size_t written_ = 0;           // slots, since the rows were last looked at
-  size_t due_at_ = 0;            // of those, to look again
+  size_t written_ = 0;           // slots, since the last check for drift
+  size_t due_at_ = 0;            // of those, for the next check
   double fitted_looseness_ = 0;  // 0 until the latest fit's codes have been complete
   size_t failures_ = 0;          // passes in a row in which short codes served no request
-  size_t rest_ = 0;              // passes to make without them
+  size_t skipped_passes_ = 0;    // that are yet to be made without them
   std::atomic<size_t> complete_bytes_ = 0;
   std::atomic<bool> lacks_memory_ = false;
+  std::atomic<bool> has_new_keys_ = false;
 };
 
 }  // namespace pgexact

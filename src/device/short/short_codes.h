@@ -1,12 +1,9 @@
-// The short codes of one fit for an index part: their coder, their store on the device, and which
-// of their blocks are stale.
+// The short codes of one fit for an index part, and the pass over them.
 //
-// A stale block's rows survive every pass, so the codes are right at any time, however few have
-// been encoded. It takes calls as its part does. After a call has thrown, it is good only for the
-// passes that are under way.
+// They give the right batches at any time, however few rows have been encoded: a row that was
+// written after its short code is read in full. They take calls as their part does, and must not
+// outlive it. After a call has thrown, they are good only for the passes that are under way.
 #pragma once
-
-#include <deque>
 
 #include "device/short/short_store.h"
 #include "util/thread_pool.h"
@@ -15,60 +12,54 @@ namespace pgexact {
 
 class ShortCodes {
  public:
-  // It has no blocks at first. The part has the int8 rows, of this size, and must outlive this.
-  ShortCodes(IndexPart& part, RowSize size, std::shared_ptr<const ShortCoder> coder)
-      : part_(part),
-        size_(size),
-        coder_(std::move(coder)),
-        store_(part.make_short_store(*coder_)) {}
+  virtual ~ShortCodes() = default;
 
-  static size_t bytes(const ShortCoder& coder, size_t blocks) {
-    return blocks * (coder.layout().block_bytes() + sizeof(ShortBlock));
-  }
+  virtual size_t bytes() const = 0;  // that they take now
 
-  const std::shared_ptr<const ShortCoder>& coder() const { return coder_; }
-  ShortStore& store() const { return *store_; }
-  size_t stale_blocks() const { return queue_.size(); }  // that have rows to encode
+  // After the part has grown to so many slots. The new slots have nothing to encode.
+  virtual void grow(size_t slots) = 0;
+  // For blocks of 16 slots that had rows before these codes were made.
+  virtual void add_blocks(std::span<const uint32_t> numbers) = 0;
+  // These two come just before the part's write() and write_values().
+  virtual void note_write(std::span<const uint32_t> slots, const EncodedRows& rows) = 0;
+  virtual void note_values(std::span<const uint32_t> /*slots*/,
+                           std::span<const uint64_t> /*values*/) {}
 
-  // New blocks are stale, and have nothing to encode.
-  void grow(size_t blocks);
-  // For blocks whose rows have changed. A number may come more than once.
-  void invalidate(std::span<const uint32_t> numbers);
+  // Whether a step is worth taking.
+  virtual bool has_work() const = 0;
+  // Takes the brief part of a step, which needs a turn on the device. Returns the slower part,
+  // which needs none and may outlive this; or null if the step would take more than `room` bytes.
+  virtual std::function<void()> begin_step(size_t room, ThreadPool& pool) = 0;
+  // Keeps the result of that slower part, if there was one. If it failed, the step is taken again.
+  virtual void end_step() = 0;
 
-  // Reads the rows of some stale blocks, and returns the work of encoding them, which needs no turn
-  // on the device and may outlive this.
-  std::function<void()> begin_encoding(ThreadPool& pool);
-  // Stores the result of that work, if there was any. Blocks that it failed for are queued again.
-  void end_encoding();
+  // Whether nearly every row has a short code.
+  virtual bool is_complete() const = 0;
+  // The mean error of the rows' codes. Rows unlike the fit's have larger errors. `used` has a bit
+  // for each slot that has a row.
+  virtual double looseness(std::span<const uint16_t> used) const = 0;
 
-  // The mean error of the blocks for which `used` is not 0. Rows unlike the fit's have larger
-  // errors.
-  double looseness(std::span<const uint16_t> used) const;
+  // Whether a pass for these requests would be quicker than one over the int8 codes, if few rows
+  // survived.
+  virtual bool suits(std::span<const ScanRequest> requests) const = 0;
+  // For requests that they suit. A batch is the one that the int8 codes give for the same limit.
+  virtual ShortBatches scan(std::span<const ScanRequest> requests) = 0;
 
- private:
-  enum class State : uint8_t { unwritten, queued, encoding, fresh };
-
-  struct Block {
-    State state = State::unwritten;
-    float looseness = 0;
-  };
-
-  struct Encoding {
-    std::vector<uint32_t> numbers;
-    std::vector<ShortBlock> blocks;
-    Array<std::byte> codes;
-    bool done = false;
-  };
-
-  void mark_stale(std::span<const uint32_t> numbers);
-
-  IndexPart& part_;
-  RowSize size_;
-  std::shared_ptr<const ShortCoder> coder_;
-  std::unique_ptr<ShortStore> store_;
-  std::vector<Block> blocks_;
-  std::deque<uint32_t> queue_;
-  std::shared_ptr<Encoding> encoding_;
+ protected:
+  // If more than one row in so many has no short code, a pass over the int8 codes is as quick.
+  static constexpr size_t rows_per_uncoded = 8;
 };
+
+// What a fit gives: the means to make short codes, as often as memory comes and goes.
+struct ShortFormat {
+  size_t block_bytes;  // for 16 slots
+  // The codes have no slots at first. It needs a turn on the device.
+  std::function<std::shared_ptr<ShortCodes>()> make_codes;
+};
+
+// How many rows a step reads. Searches wait meanwhile, so it is a millisecond's worth.
+inline size_t rows_per_step(RowSize size, const ThreadPool& pool) {
+  return round_up(divide_up(std::min<size_t>(pool.size(), 16) << 19, size.code), slot_group);
+}
 
 }  // namespace pgexact

@@ -1,4 +1,4 @@
-// The short codes of one index part, in its device's memory, and the pass over them.
+// The short codes of one index part, in a GPU's memory, and the pass over them.
 //
 // It takes calls as its part does, and must not outlive it. It has the part's slots, once grow()
 // has been called after the part's own.

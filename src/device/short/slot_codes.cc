@@ -1,15 +1,16 @@
-#include "device/short/short_codes.h"
+#include "device/short/slot_codes.h"
 
 #include <numeric>
 
 namespace pgexact {
 
-void ShortCodes::mark_stale(std::span<const uint32_t> numbers) {
+void SlotCodes::mark_stale(std::span<const uint32_t> numbers) {
   if (numbers.empty()) return;
   store_->write(numbers, std::vector(numbers.size(), ShortBlock{{}, -1, 0}), {});
 }
 
-void ShortCodes::grow(size_t blocks) {
+void SlotCodes::grow(size_t slots) {
+  const size_t blocks = slots / ShortLayout::block_rows;
   store_->grow(blocks);
   std::vector<uint32_t> added(blocks - blocks_.size());
   std::iota(added.begin(), added.end(), static_cast<uint32_t>(blocks_.size()));
@@ -17,7 +18,7 @@ void ShortCodes::grow(size_t blocks) {
   blocks_.resize(blocks);
 }
 
-void ShortCodes::invalidate(std::span<const uint32_t> numbers) {
+void SlotCodes::invalidate(std::span<const uint32_t> numbers) {
   std::vector<uint32_t> spoilt;
   for (const uint32_t number : numbers) {
     const State before = std::exchange(blocks_[number].state, State::queued);
@@ -27,11 +28,22 @@ void ShortCodes::invalidate(std::span<const uint32_t> numbers) {
   mark_stale(spoilt);
 }
 
-std::function<void()> ShortCodes::begin_encoding(ThreadPool& pool) {
+void SlotCodes::note_write(std::span<const uint32_t> slots, const EncodedRows& /*rows*/) {
+  std::vector<uint32_t> numbers(slots.size());
+  std::ranges::transform(slots, numbers.begin(),
+                         [](uint32_t slot) { return slot / ShortLayout::block_rows; });
+  invalidate(numbers);
+}
+
+bool SlotCodes::is_complete() const {
+  // Fewer stale blocks than this cost the passes less than a turn to encode them would.
+  constexpr size_t blocks_per_stale = 1024;
+  return queue_.size() <= blocks_.size() / blocks_per_stale;
+}
+
+std::function<void()> SlotCodes::begin_step(size_t /*room*/, ThreadPool& pool) {
   constexpr size_t block_rows = ShortLayout::block_rows;
-  // Searches wait while the rows are read, so these are a millisecond's worth.
-  const size_t most_bytes = std::min<size_t>(pool.size(), 16) << 19;
-  const size_t count = std::min(queue_.size(), divide_up(most_bytes, block_rows * size_.code));
+  const size_t count = std::min(queue_.size(), rows_per_step(size_, pool) / block_rows);
   const size_t block_bytes = coder_->layout().block_bytes();
   encoding_ = std::make_shared<Encoding>(
       Encoding{{}, std::vector<ShortBlock>(count), Array<std::byte>(count * block_bytes)});
@@ -56,7 +68,7 @@ std::function<void()> ShortCodes::begin_encoding(ThreadPool& pool) {
   };
 }
 
-void ShortCodes::end_encoding() {
+void SlotCodes::end_step() {
   const std::shared_ptr<Encoding> encoding = std::exchange(encoding_, nullptr);
   if (encoding == nullptr) return;
   if (!encoding->done) return invalidate(encoding->numbers);
@@ -73,7 +85,7 @@ void ShortCodes::end_encoding() {
       {encoding->codes.data(), encoding->numbers.size() * coder_->layout().block_bytes()});
 }
 
-double ShortCodes::looseness(std::span<const uint16_t> used) const {
+double SlotCodes::looseness(std::span<const uint16_t> used) const {
   double sum = 0;
   size_t count = 0;
   for (size_t i = 0; i < blocks_.size(); ++i) {

@@ -1,0 +1,407 @@
+#include "codec/cells/stage_kernel.h"
+
+#include <bit>
+
+#include "simd/tiles.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "codec/cells/stage_kernel.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "simd/byte_products-inl.h"
+#include "simd/held-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace pgexact::simd::HWY_NAMESPACE {
+namespace {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// A lane is a row.
+using Ints = hn::CappedTag<int32_t, block_lanes>;
+using Floats = hn::Rebind<float, Ints>;
+using IntVec = hn::Vec<Ints>;
+using FloatVec = hn::Vec<Floats>;
+constexpr size_t lanes = hn::MaxLanes(Ints());
+constexpr size_t line = ShortLayout::line_bytes;
+constexpr size_t unit_dims = ShortLayout::unit_dims;
+// A stage's blocks need not be consecutive, so each is prefetched this many blocks early.
+constexpr size_t prefetch_blocks = 8;
+
+HWY_INLINE IntVec load_words(const void* from) {
+  return hn::LoadU(Ints(), static_cast<const int32_t*>(from));
+}
+
+HWY_INLINE FloatVec load_bytes(const uint8_t* from) {
+  return hn::ConvertTo(Floats(),
+                       hn::PromoteTo(Ints(), hn::LoadU(hn::Rebind<uint8_t, Ints>(), from)));
+}
+
+// The 16 dimensions of a unit: four vectors, with four codes of a row in each lane.
+struct Unit {
+  Held<IntVec> codes[4];
+};
+
+template <size_t bits>
+HWY_INLINE Unit load_unit(const std::byte* from) {
+  const IntVec mask = hn::Set(Ints(), 0x01010101 * ((1 << bits) - 1));
+  const IntVec first = load_words(from);
+  const IntVec second = bits == 4 ? load_words(from + line) : hn::ShiftRight<4>(first);
+  return {{hn::And(first, mask), hn::And(hn::ShiftRight<bits>(first), mask), hn::And(second, mask),
+           hn::And(hn::ShiftRight<bits>(second), mask)}};
+}
+
+// A query's running products with the rows. Two sums hide the instructions' latency. `byte_dots`
+// says whether the CPU has VNNI or Arm's dot product.
+template <bool byte_dots>
+struct Products {
+  Held<IntVec> sums[2];
+
+  HWY_INLINE Products() { sums[0] = sums[1] = hn::Zero(Ints()); }
+
+  HWY_INLINE void add(const Unit& unit, const int8_t* query) {
+#if HWY_TARGET == HWY_SCALAR
+    for (size_t i = 0; i < 16; ++i) {
+      sums[0].raw += (unit.codes[i / 4].raw >> i % 4 * 8 & 255) * query[i];
+    }
+#elif HWY_TARGET == HWY_SVE_256
+    const svint8_t words = svld1rq(svptrue_b8(), query);
+    const auto bytes = [&](size_t i) HWY_ATTR { return svreinterpret_s8_s32(unit.codes[i]); };
+    sums[0] = svdot_lane_s32(svdot_lane_s32(sums[0], bytes(0), words, 0), bytes(2), words, 2);
+    sums[1] = svdot_lane_s32(svdot_lane_s32(sums[1], bytes(1), words, 1), bytes(3), words, 3);
+#else
+    const auto* words = reinterpret_cast<const int32_t*>(query);
+    if constexpr (byte_dots) {
+#pragma GCC unroll 4
+      for (size_t i = 0; i < 4; ++i) {
+#if PGEXACT_MAY_HAVE_SDOT
+        sums[i % 2] = add_byte_dots(sums[i % 2], unit.codes[i], hn::Set(Ints(), words[i]));
+#else
+        asm("vpdpbusd %2%{1to16%}, %1, %0"
+            : "+v"(sums[i % 2].raw)
+            : "v"(unit.codes[i].raw), "m"(words[i]));
+#endif
+      }
+    } else {
+      // Eight products of at most 15 × 127 fit 16 bits.
+      const hn::Repartition<int16_t, Ints> shorts;
+      const auto pairs = [&](size_t i) HWY_ATTR {
+        return byte_products(hn::BitCast(shorts, unit.codes[i]),
+                             hn::BitCast(shorts, hn::Set(Ints(), words[i])));
+      };
+      const auto all = hn::Add(hn::Add(pairs(0), pairs(1)), hn::Add(pairs(2), pairs(3)));
+      sums[0] = hn::ReorderWidenMulAccumulate(Ints(), all, hn::Set(shorts, 1), sums[0], sums[1]);
+    }
+#endif
+  }
+
+  HWY_INLINE IntVec total() const {
+    if (byte_dots || lanes == 1 || HWY_TARGET == HWY_SVE_256) return hn::Add(sums[0], sums[1]);
+    return hn::RearrangeToOddPlusEven(sums[0], sums[1]);
+  }
+};
+
+// A block that is still alive, by its place in the call, and a bit for each query that it is for.
+struct Visit {
+  uint32_t place;
+  uint32_t queries;
+};
+
+// One call's work. A row's sum is its slack so far, without the tail.
+class Screening {
+ public:
+  explicit Screening(const Screen& screen) : screen_(screen), queries_(screen.queries.size()) {}
+
+  // Starts the sums from the blocks' heads, and lists the blocks that have a row to judge.
+  HWY_NOINLINE void start() {
+    const Floats d;
+    const BlockHead* heads = screen_.codes.heads() + screen_.blocks.first;
+    const FloatVec dead = hn::Set(d, -INFINITY);
+    size_t count = 0;
+    for (uint32_t place = 0; place < screen_.blocks.count; ++place) {
+      __builtin_prefetch(&heads[place + 4 * prefetch_blocks].words);
+      __builtin_prefetch(&heads[place + 4 * prefetch_blocks].offsets);
+      uint32_t wanted = 0;
+      for (size_t row = 0; row < block_lanes; row += lanes) {
+        const IntVec words = load_words(&heads[place].words[row]);
+        const auto field = [&](int32_t mask)
+                               HWY_ATTR { return hn::And(words, hn::Set(Ints(), mask)); };
+        const FloatVec factors = hn::BitCast(d, field(~0xffff));
+        const FloatVec extents = hn::BitCast(d, hn::ShiftLeft<15>(field(0xff00)));
+        const FloatVec errors = hn::ConvertTo(d, field(0xff));
+        const FloatVec offsets = hn::LoadU(d, &heads[place].offsets[row]);
+        const FloatVec base = hn::IfThenElseZero(hn::Lt(factors, hn::Zero(d)), dead);
+        for (size_t q = 0; q < queries_; ++q) {
+          const ScreenQuery& query = screen_.queries[q];
+          FloatVec sums = hn::MulAdd(hn::Set(d, query.cutoff.extent_weight), extents, base);
+          sums = hn::MulAdd(hn::Set(d, query.cutoff.error_weight), errors, sums);
+          sums = hn::MulAdd(hn::Set(d, query.cutoff.offset_weight), offsets, sums);
+          sums = hn::MulAdd(hn::Set(d, query.cutoff.factor_weight), factors, sums);
+          uint64_t judged = 1;
+          if (query.lanes != nullptr) {
+            judged = query.lanes[place] >> row;
+            sums = hn::IfThenElse(hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&judged)),
+                                  sums, dead);
+          }
+          wanted |= uint32_t{judged != 0} << q;
+          hn::Store(sums, d, sums_of(place, q) + row);
+        }
+      }
+      visits_[count] = {place, wanted};
+      count += wanted != 0 ? 1 : 0;
+    }
+    alive_ = count;
+  }
+
+  bool is_over() const { return alive_ == 0; }
+
+  void add_stage(size_t stage) {
+    for (size_t q = 0; q < queries_; ++q) {
+      const StagedQuery::Stage& own = screen_.queries[q].query->stages[stage];
+      std::ranges::copy(own.codes, query_codes_[q]);
+      tests_[q] = {own.weights, screen_.queries[q].cutoff.least};
+    }
+    const Section shape = screen_.codes.stages()[stage];
+    codes_ = screen_.codes.codes(stage) + screen_.blocks.first * shape.code_bytes();
+    errors_ = screen_.codes.errors(stage) + screen_.blocks.first;
+    if (shape.bits == 2) return add_shape<2, stage_dims>();
+    shape.dims == stage_dims ? add_shape<4, stage_dims>() : add_shape<4, stage_dims / 2>();
+  }
+
+  // After the last stage.
+  HWY_NOINLINE void report(std::vector<Survivors>& out) {
+    const Floats d;
+    const auto lanes_over = [&](FloatVec values, float least) HWY_ATTR {
+      uint8_t bytes[8] = {};
+      hn::StoreMaskBits(d, hn::Not(hn::Lt(values, hn::Set(d, least))), bytes);
+      return bytes[0] | bytes[1] << 8;
+    };
+    for (const Visit visit : std::span(visits_, alive_)) {
+      const size_t block = screen_.blocks.first + visit.place;
+      __builtin_prefetch(screen_.codes.slots() + block * block_lanes);
+      for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
+        const auto q = static_cast<uint16_t>(std::countr_zero(left));
+        Survivors& found = out.emplace_back(static_cast<uint32_t>(block), q);
+        for (size_t row = 0; row < block_lanes; row += lanes) {
+          const FloatVec tail_weight = hn::Set(d, tests_[q].tail_weight);
+          const FloatVec tails = load_bytes(&errors_[visit.place].tails[row]);
+          const FloatVec slacks =
+              hn::MulAdd(tail_weight, tails, hn::Load(d, sums_of(visit.place, q) + row));
+          FloatVec allowances = hn::Mul(tail_weight, tails);
+          for (size_t stage = 0; stage < screen_.stages; ++stage) {
+            allowances =
+                hn::MulAdd(hn::Set(d, screen_.queries[q].query->stages[stage].weights.error_weight),
+                           load_bytes(&screen_.codes.errors(stage)[block].errors[row]), allowances);
+          }
+          const FloatVec guesses =
+              hn::MulAdd(hn::Set(d, guessed_error_share - 1), allowances, slacks);
+          found.lanes |= lanes_over(slacks, tests_[q].least) << row;
+          found.likely |= lanes_over(guesses, tests_[q].least) << row;
+          hn::StoreU(slacks, d, &found.slacks[row]);
+          hn::StoreU(guesses, d, &found.guesses[row]);
+        }
+      }
+    }
+  }
+
+ private:
+  struct Test : StageWeights {
+    float least;
+  };
+
+  // The StageErrors of one vector of rows.
+  struct RowErrors {
+    Held<FloatVec> errors;
+    Held<FloatVec> tails;
+  };
+
+  float* sums_of(size_t place, size_t query) { return sums_[place * queries_ + query]; }
+
+  HWY_INLINE RowErrors errors_of(size_t place, size_t row) const {
+    return {load_bytes(&errors_[place].errors[row]), load_bytes(&errors_[place].tails[row])};
+  }
+
+  // Adds a stage to the sums of some rows, and returns 1 if any of them is still alive. NaN is.
+  static HWY_INLINE uint32_t judge(const Test& test, const RowErrors& rows, IntVec products,
+                                   float* sums) {
+    const Floats d;
+    FloatVec sum = hn::Add(hn::Load(d, sums), hn::Set(d, test.shift));
+    sum = hn::MulAdd(hn::Set(d, test.error_weight), rows.errors, sum);
+    sum = hn::MulAdd(hn::Set(d, test.scale), hn::ConvertTo(d, products), sum);
+    hn::Store(sum, d, sums);
+    const FloatVec slack = hn::MulAdd(hn::Set(d, test.tail_weight), rows.tails, sum);
+    return hn::AllTrue(d, hn::Lt(slack, hn::Set(d, test.least))) ? 0 : 1;
+  }
+
+  template <size_t bytes>
+  HWY_INLINE void prefetch(size_t visit) const {
+    if (visit >= alive_) return;
+    const size_t place = visits_[visit].place;
+    __builtin_prefetch(&errors_[place]);
+#pragma GCC unroll 8
+    for (size_t at = 0; at < bytes; at += line) __builtin_prefetch(codes_ + place * bytes + at);
+  }
+
+  template <size_t bits, size_t dims>
+  void add_shape() {
+    for (size_t i = 0; i < prefetch_blocks; ++i) prefetch<Section{dims, bits}.code_bytes()>(i);
+#if PGEXACT_MAY_HAVE_VNNI
+    if constexpr (dims == tile_line_bytes) {
+      if (suits_tiles()) return add_by_tiles<bits>();
+    }
+#endif
+#if PGEXACT_MAY_HAVE_BYTE_DOTS
+    if (has_byte_dots()) return add_by_vectors<bits, dims, true>();
+#endif
+    add_by_vectors<bits, dims, false>();
+  }
+
+  // A block is unpacked once, into registers where there are enough, for all of its queries.
+  template <size_t bits, size_t dims, bool byte_dots>
+  HWY_NOINLINE void add_by_vectors() {
+    constexpr size_t bytes = Section{dims, bits}.code_bytes();
+    size_t count = 0;
+    for (size_t i = 0; i < alive_; ++i) {
+      prefetch<bytes>(i + prefetch_blocks);
+      const Visit visit = visits_[i];
+      uint32_t alive = 0;
+      for (size_t row = 0; row < block_lanes; row += lanes) {
+        const std::byte* from = codes_ + visit.place * bytes + 4 * row;
+        const auto unit_at = [&](size_t dim) HWY_ATTR {
+          return load_unit<bits>(from + Section{dim % dims, bits}.code_bytes());
+        };
+        const Unit first = unit_at(0), second = unit_at(unit_dims);
+        const Unit third = unit_at(2 * unit_dims), fourth = unit_at(3 * unit_dims);
+        const RowErrors errors = errors_of(visit.place, row);
+        float* sums = sums_of(visit.place, 0) + row;
+        for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
+          const auto q = static_cast<size_t>(std::countr_zero(left));
+          Products<byte_dots> products;
+          products.add(first, query_codes_[q]);
+          products.add(second, query_codes_[q] + unit_dims);
+          if (dims == stage_dims) {
+            products.add(third, query_codes_[q] + 2 * unit_dims);
+            products.add(fourth, query_codes_[q] + 3 * unit_dims);
+          }
+          alive |= judge(tests_[q], errors, products.total(), sums + q * block_lanes) << q;
+        }
+      }
+      visits_[count] = {visit.place, alive};
+      count += alive != 0 ? 1 : 0;
+    }
+    alive_ = count;
+  }
+
+#if PGEXACT_MAY_HAVE_VNNI
+  // A tile multiplies a block with 16 queries, alive or not, in the time that vectors take for a
+  // few.
+  bool suits_tiles() const {
+    constexpr size_t least_queries_a_tile = 4;
+    if (queries_ < least_queries_a_tile || !has_tiles()) return false;
+    size_t pairs = 0;
+    for (const Visit visit : std::span(visits_, alive_)) pairs += std::popcount(visit.queries);
+    return pairs >= least_queries_a_tile * alive_ * divide_up(queries_, tile_lines);
+  }
+
+  // Tiles are loaded from memory and stored to it, and either stalls if it comes straight after the
+  // other. So a block is unpacked, multiplied and judged in different rounds of the loop.
+  template <size_t bits>
+  HWY_NOINLINE void add_by_tiles() {
+    constexpr size_t bytes = Section{stage_dims, bits}.code_bytes();
+    constexpr size_t delay = 2;
+    constexpr size_t buffers = 2 * delay;
+    alignas(line) int32_t unpacked[buffers][tile_lines][lanes];
+    alignas(line) int32_t products[buffers][most_screen_queries][lanes];
+    const Tiles tiles;
+    // Lines past the last query are undefined, and reach only products that are not read.
+    tiles.load<0>(query_codes_[0], line);
+    tiles.load<1>(query_codes_[tile_lines], line);
+    size_t count = 0;
+    for (size_t round = 0; round < alive_ + 2 * delay; ++round) {
+      if (const size_t i = round - delay; i < alive_) {
+        // A tile cannot be loaded while it is in use, so two sets take turns.
+        i % 2 == 0 ? multiply<2>(tiles, unpacked[i % buffers], products[i % buffers])
+                   : multiply<5>(tiles, unpacked[i % buffers], products[i % buffers]);
+      }
+      if (round < alive_) {
+        prefetch<bytes>(round + prefetch_blocks);
+        const std::byte* from = codes_ + visits_[round].place * bytes;
+#pragma GCC unroll 4
+        for (size_t u = 0; u < 4; ++u) {
+          const Unit unit = load_unit<bits>(from + u * bytes / 4);
+#pragma GCC unroll 4
+          for (size_t k = 0; k < 4; ++k)
+            hn::Store(unit.codes[k], Ints(), unpacked[round % buffers][4 * u + k]);
+        }
+      }
+      if (const size_t i = round - 2 * delay; i < alive_) {
+        const Visit visit = visits_[i];
+        const RowErrors errors = errors_of(visit.place, 0);
+        float* sums = sums_of(visit.place, 0);
+        uint32_t alive = 0;
+        for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
+          const auto q = static_cast<size_t>(std::countr_zero(left));
+          alive |=
+              judge(tests_[q], errors, load_words(products[i % buffers][q]), sums + q * block_lanes)
+              << q;
+        }
+        visits_[count] = {visit.place, alive};
+        count += alive != 0 ? 1 : 0;
+      }
+    }
+    alive_ = count;
+  }
+
+  // Uses the three tiles from `rows` on. Tiles 0 and 1 have the queries.
+  template <int rows>
+  HWY_INLINE void multiply(const Tiles& tiles, const void* unpacked, int32_t (*out)[lanes]) const {
+    tiles.load<rows>(unpacked, line);
+    tiles.zero<rows + 1>();
+    tiles.multiply_add<rows + 1, 0, rows>();
+    if (queries_ > tile_lines) {
+      tiles.zero<rows + 2>();
+      tiles.multiply_add<rows + 2, 1, rows>();
+      tiles.store<rows + 2>(out + tile_lines, line);
+    }
+    tiles.store<rows + 1>(out, line);
+  }
+#endif
+
+  alignas(line) float sums_[most_screen_pairs][block_lanes];
+  // These four are for the current stage.
+  alignas(line) int8_t query_codes_[most_screen_queries][stage_dims];
+  Test tests_[most_screen_queries];
+  const std::byte* codes_ = nullptr;
+  const StageErrors* errors_ = nullptr;
+
+  const Screen& screen_;
+  const size_t queries_;
+  Visit visits_[most_screen_blocks(1)];
+  size_t alive_ = 0;  // of the visits
+};
+
+}  // namespace
+
+void screen_blocks(const Screen& screen, std::vector<Survivors>& out) {
+  Screening screening(screen);
+  screening.start();
+  for (size_t stage = 0; stage < screen.stages && !screening.is_over(); ++stage) {
+    screening.add_stage(stage);
+  }
+  screening.report(out);
+}
+
+}  // namespace pgexact::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace pgexact::simd {
+
+HWY_EXPORT(screen_blocks);
+
+void screen_stages(const Screen& screen, std::vector<Survivors>& out) {
+  HWY_DYNAMIC_DISPATCH(screen_blocks)(screen, out);
+}
+
+}  // namespace pgexact::simd
+#endif
