@@ -8,6 +8,7 @@ import psycopg
 from bench import (
     applications,
     breaker,
+    cores,
     devices,
     documents,
     embeddings,
@@ -59,6 +60,8 @@ SECTIONS = {
     "ways": ways.forced_ways,
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,
+    "cores": cores.whole_table,
+    "many-tenants": cores.many_tenants,
     "passes": resident.passes,
     "filters": shapes.filters,
     "maxsim": documents.late_interaction,
@@ -125,6 +128,12 @@ def main() -> None:
         help="another device for the sections embeddings, tenants and startup; may repeat",
     )
     parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
+    parser.add_argument(
+        "--beside",
+        type=Path,
+        metavar="FILE",
+        help="the output of scripts/stage-release, for the sections cores and many-tenants",
+    )
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="of the embeddings section")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
@@ -140,6 +149,7 @@ def main() -> None:
     rows = caller / arguments.rows if arguments.rows else None
     queries = [caller / file for file in arguments.queries]
     smiles = caller / arguments.smiles if arguments.smiles else None
+    beside = caller / arguments.beside if arguments.beside else None
     scratch = tempfile.TemporaryDirectory()
     if arguments.table:
         source = arguments.database, arguments.table, arguments.column, arguments.sample
@@ -150,7 +160,7 @@ def main() -> None:
         except (psycopg.Error, ValueError) as error:
             parser.exit(1, f"cannot use {arguments.table}: {str(error).splitlines()[0]}\n")
         arguments.sections = arguments.sections or ["embeddings"]
-    for file in filter(None, [rows, smiles, *queries]):
+    for file in filter(None, [rows, smiles, beside, *queries]):
         if not file.is_file():
             parser.error(f"there is no file {file}")
 
@@ -173,6 +183,7 @@ def main() -> None:
             caller / arguments.plot if arguments.plot else None,
             smiles,
             [kind for kind in dict.fromkeys(arguments.also) if kind != device],
+            dict(line.split("=", 1) for line in beside.read_text().splitlines()) if beside else {},
         )
         for section in arguments.sections or SECTIONS:
             if section in NEED_PGVECTOR and not bench.has_pgvector:

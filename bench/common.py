@@ -29,6 +29,7 @@ class Bench:
     plot_file: Path | None = None
     smiles_file: Path | None = None
     other_devices: list[str] = field(default_factory=list)
+    earlier_release: dict[str, str] = field(default_factory=dict)  # the variables that select it
     loaded: str = ""  # the name of the set in "items", while that is unchanged and indexed
 
     def statement(self, sql: str, offload: str = "off") -> Callable[[], object]:

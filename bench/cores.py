@@ -1,0 +1,159 @@
+"""Searches on the cpu device through SQL, beside an earlier release and HNSW, on the same table."""
+
+import os
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import patch
+
+from bench import sets
+from bench.clients import searches
+from bench.common import Bench, duration, heading, row
+from bench.index import create_hnsw, create_index, load, top_ten
+from harness.cluster import Cluster, create_extensions, wait_for_worker
+
+CLIENTS = 32
+FEW_CORES = 4
+TENANTS = 1000
+TENANT_COPIES = 10  # the table of tenants has this many times the rows of the file
+LONGEST_ORDERING = 60  # seconds
+REQUIRED = "-c pgexact.offload=required"
+TOP_TEN = top_ten("cosine", ":n")
+TOP_HUNDRED = TOP_TEN.replace("LIMIT 10", "LIMIT 100")
+
+
+def _installations(bench: Bench) -> dict[str, dict[str, str]]:
+    """The variables that select each one, the earlier release's first."""
+    earlier = {"earlier release": bench.earlier_release} if bench.earlier_release else {}
+    return earlier | {"this build": {}}
+
+
+@contextmanager
+def _own_cluster(bench: Bench) -> Iterator[Bench]:
+    """It has the earlier release's SQL objects, which this build's library serves too."""
+    with patch.dict(os.environ, bench.earlier_release):
+        cluster = Cluster(bench.cluster.settings | {"pgexact.device": "cpu"}).__enter__()
+    try:
+        own = replace(bench, cluster=cluster, db=cluster.connect())
+        create_extensions(own.db)
+        yield own
+    finally:
+        cluster.remove()
+
+
+@contextmanager
+def _restarted(bench: Bench, installation: dict[str, str], cores: int = 0) -> Iterator[None]:
+    """The server and the clients keep to so many cores meanwhile; 0 stands for all."""
+    usable = os.sched_getaffinity(0)
+    bench.db.close()
+    bench.cluster.stop()
+    os.sched_setaffinity(0, sorted(usable)[: cores or None])
+    try:
+        with patch.dict(os.environ, installation):
+            bench.cluster.start()
+        bench.db = bench.cluster.connect()
+        wait_for_worker(bench.db)
+        yield
+    finally:
+        os.sched_setaffinity(0, usable)
+
+
+def _time_and_rate(bench: Bench, settings: str, sql: str) -> list[str]:
+    alone, crowd = (
+        searches(bench, settings, 1, 120, sql),
+        searches(bench, settings, CLIENTS, 40, sql),
+    )
+    return [duration(alone.mean), f"{crowd.rate:,.0f}"]
+
+
+def _settle(bench: Bench, sql: str) -> float:
+    """Loads the index by a search, and returns the seconds until searches use short codes."""
+    bench.db.run(f"SET pgexact.offload = required; {sql.replace(':n', '0')}")
+    start = time.perf_counter()
+    while time.perf_counter() - start < LONGEST_ORDERING:
+        if "Short Codes Survived" in str(bench.db.run(f"EXPLAIN ANALYZE {top_ten('cosine', 0)}")):
+            break
+        time.sleep(0.1)
+    return time.perf_counter() - start
+
+
+def _worker_memory(bench: Bench) -> str:
+    lines = Path(f"/proc/{wait_for_worker(bench.db)}/status").read_text().splitlines()
+    [kilobytes] = (int(line.split()[1]) for line in lines if line.startswith("RssAnon"))
+    return f"{kilobytes / 1024:,.0f} MB"
+
+
+def whole_table(given: Bench) -> None:
+    if given.rows_file is None:
+        print("skipped: cores, which needs --rows and --queries")
+        return
+    vectors = sets.from_files(given.rows_file, *given.query_files)
+    pair = "one client", f"{CLIENTS} clients, a second"
+    columns = [f"{top}: {one}" for top in ("top 10", "top 100") for one in pair]
+    heading(f"{vectors.name}, on the cpu device", "", *columns, "ready after", "memory")
+    with _own_cluster(given) as bench:
+        load(bench, vectors, indexed=False)
+        if bench.with_hnsw:
+            create_hnsw(bench)
+            bench.db.run("CHECKPOINT")
+            ten = _time_and_rate(bench, "-c hnsw.ef_search=40", TOP_TEN)
+            hundred = _time_and_rate(bench, "-c hnsw.ef_search=100", TOP_HUNDRED)
+            row("HNSW, ef_search 40 and 100", *ten, *hundred, "", "")
+            bench.db.run("DROP INDEX hnsw")
+        create_index(bench, "cosine")
+        for cores in (0, FEW_CORES) if len(os.sched_getaffinity(0)) > FEW_CORES else (0,):
+            for name, installation in _installations(bench).items():
+                with _restarted(bench, installation, cores):
+                    ready = duration(_settle(bench, TOP_TEN))
+                    ten = _time_and_rate(bench, REQUIRED, TOP_TEN)
+                    hundred = ["", ""] if cores else _time_and_rate(bench, REQUIRED, TOP_HUNDRED)
+                    size = _worker_memory(bench)
+                    row(f"{name}, {cores} cores" if cores else name, *ten, *hundred, ready, size)
+
+
+def _fill_tenants(bench: Bench, count: int) -> None:
+    """Each row past those of the file is the sum of two. A tenant has rows all over the table."""
+    bench.db.run("""ALTER TABLE items RENAME TO source;
+        CREATE UNLOGGED TABLE items AS SELECT id, e, id AS tenant FROM source LIMIT 0""")
+
+    def add(copy: int) -> None:
+        value = "a.e + b.e" if copy else "a.e"
+        with bench.cluster.connect() as db:
+            db.run(f"""SET work_mem = '1GB'; SET enable_mergejoin = off; SET enable_hashjoin = off;
+                INSERT INTO items SELECT a.id + {copy * count}, {value}, (a.id + {copy}) % {TENANTS}
+                FROM source a JOIN source b ON b.id = (a.id + {copy * 7919}) % {count}""")
+
+    bench.db.run("CREATE INDEX ON source (id)")
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(add, range(TENANT_COPIES)))
+    bench.db.run("""DROP TABLE source; CREATE TABLE alone AS SELECT * FROM items WHERE tenant = 7;
+        SET max_parallel_maintenance_workers = 15; ALTER TABLE items SET (parallel_workers = 15);
+        CREATE INDEX exact ON items USING exact (e vector_cosine_ops, tenant);
+        CREATE INDEX ON alone USING exact (e vector_cosine_ops, tenant)""")
+    bench.db.run("ANALYZE items, alone")
+
+
+def many_tenants(given: Bench) -> None:
+    if given.rows_file is None:
+        print("skipped: many-tenants, which needs --rows and --queries")
+        return
+    vectors = sets.from_files(given.rows_file, *given.query_files)
+    count = len(vectors.rows)
+    one = TOP_TEN.replace("ORDER BY", "WHERE tenant = 7 ORDER BY")
+    any_one = TOP_TEN.replace("ORDER BY", f"WHERE tenant = :n * 613 % {TENANTS} ORDER BY")
+    title = f"{TENANTS:,} tenants in {TENANT_COPIES * count:,} rows from {given.rows_file.stem}"
+    columns = "one tenant", "a table of its rows alone", f"{CLIENTS} clients, any tenant, a second"
+    heading(f"{title}, on the cpu device", "", *columns, "ready after")
+    with _own_cluster(given) as bench:
+        load(bench, vectors, indexed=False)
+        _fill_tenants(bench, count)
+        for name, installation in _installations(bench).items():
+            with _restarted(bench, installation):
+                ready = duration(_settle(bench, one))
+                tables = one, one.replace("FROM items", "FROM alone")
+                times = [duration(searches(bench, REQUIRED, 1, 120, sql).mean) for sql in tables]
+                rate = searches(bench, REQUIRED, CLIENTS, 100, any_one).rate
+                row(name, *times, f"{rate:,.0f}", ready)
