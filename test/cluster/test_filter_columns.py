@@ -75,6 +75,15 @@ def test_every_listed_condition_runs_inside_the_pass(db):
             assert_sifted(db, where, "typed", f"e {operator} {QUERY}")
 
 
+@pytest.mark.parametrize("is_newer", [False, True])
+def test_of_two_indexes_the_one_with_the_filter_column_is_used(backend_db, is_newer):
+    definitions = ["e array_l2_ops, tenant", "e array_l2_ops"][:: -1 if is_newer else 1]
+    tenant_table(backend_db, columns=definitions[0])
+    backend_db.run(f"CREATE INDEX ON t USING exact ({definitions[1]})")
+    assert_sifted(backend_db, "tenant = 7")
+    assert_sifted(backend_db, "tenant = 0")
+
+
 def test_other_conditions_run_outside_the_pass(backend_db):
     db = backend_db
     create_typed_table(db, DIMS)

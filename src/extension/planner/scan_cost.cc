@@ -167,6 +167,12 @@ void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys,
   path.startup_cost *= cost::keyed_discount;
   path.total_cost = path.startup_cost + rest * cost::keyed_discount;
   path.rows = clamp_row_est(path.rows * share);
+  // There may be far more keys than the planner expects, so this must beat any plan that starts
+  // from them.
+  if (seconds && root->tuple_fraction > 0 && path.total_cost > keys.total_cost) {
+    path.startup_cost *= keys.total_cost / path.total_cost;
+    path.total_cost = keys.total_cost;
+  }
 }
 
 }  // namespace pgexact::node

@@ -198,12 +198,32 @@ bool reads_heap_directly(const Path* path) {
          IsA(path, TidRangePath);
 }
 
+// How many of the index's filter columns the table's conditions name.
+ptrdiff_t filter_columns_named(const IndexOptInfo* index) {
+  List* conditions = extract_actual_clauses(
+      list_concat_copy(index->rel->baserestrictinfo, index->rel->joininfo), false);
+  return std::ranges::count_if(items<Expr>(filter_columns_of(index)), [&](Expr* column) {
+    return any_node(conditions, [&](Node* node) { return equal(node, column); });
+  });
+}
+
+// Whether another index does all that this one does, and can test more of the conditions. Their
+// costs cannot tell, since only a running search knows what share a filter keeps.
+bool has_better_twin(const IndexOptInfo* index) {
+  return std::ranges::any_of(items<IndexOptInfo>(index->rel->indexlist), [&](IndexOptInfo* other) {
+    return other != index && is_usable(other) && equal(other->indpred, index->indpred) &&
+           equal(vector_column_of(other), vector_column_of(index)) &&
+           filter_columns_named(other) > filter_columns_named(index) &&
+           index::outline_of(*other).metric == index::outline_of(*index).metric;
+  });
+}
+
 // The table's exact indexes that a scan node may use.
 List* usable_indexes(const PlannerInfo* root, const RelOptInfo* rel) {
   const RangeTblEntry* table = root->simple_rte_array[rel->relid];
   List* indexes = NIL;
   for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
-    if (is_usable(index)) indexes = lappend(indexes, index);
+    if (is_usable(index) && !has_better_twin(index)) indexes = lappend(indexes, index);
   }
   // The node computes the query vector once a row has passed the conditions that hold no distance.
   // That row must not be a hidden one, or an error would tell of it.
