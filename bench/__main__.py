@@ -44,6 +44,7 @@ SECTIONS = {
     "real": index.real_sets,
     "inserts": writes.statements,
     "writers": writes.many_writers,
+    "beside-writers": resident.beside_writers,
     "builds": writes.builds,
     "churn": writes.churn,
     "useless": hard_cases.useless_bounds,

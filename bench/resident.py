@@ -7,11 +7,14 @@ import numpy as np
 from bench import sets
 from bench.clients import pgbench, searches
 from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
+from bench.devices import each_device
 from bench.embeddings import load_resident
 from bench.index import NO_INDEX, load_indexed, top_ten
 from harness.cluster import wait_until
 
 SAMPLE = 10
+WRITERS = 16
+WRITING_SECONDS = 2
 INSERT = "INSERT INTO items SELECT -1, e FROM extra WHERE id = :n"
 
 
@@ -72,6 +75,38 @@ def resident(bench: Bench) -> None:
     _pytorch(vectors)
 
 
+def _rate_beside(bench: Bench, table: str, clients: int) -> tuple[float, float]:
+    """Searches a second while the writers fill that table, and their rows a second."""
+
+    def run(name: str, sql: str, settings: str, count: int) -> float:
+        options = f"-c{count}", f"-j{min(count, 4)}", f"-T{WRITING_SECONDS}"
+        return len(pgbench(bench, name, sql, settings, *options)[0]) / WRITING_SECONDS
+
+    insert = INSERT.replace("items", table)
+    with ThreadPoolExecutor(1) as pool:
+        writing = table and pool.submit(run, "write", insert, "-c synchronous_commit=off", WRITERS)
+        rate = run("search", top_ten("cosine", ":n"), "-c pgexact.offload=required", clients)
+        return rate, writing.result() if writing else 0
+
+
+def beside_writers(bench: Bench) -> None:
+    db, vectors = bench.db, load_indexed(bench, 1_000_000)
+    bench.loaded = ""
+    db.run("""CREATE TABLE extra AS SELECT a.id, a.e + b.e AS e
+                FROM items a JOIN items b ON b.id = a.id + 1000 WHERE a.id < 1000 AND b.id < 2000;
+              CREATE INDEX ON extra (id); CREATE TABLE other (LIKE items)""")
+    beside = "beside writers of another table", "beside its own writers", "their rows"
+    title = f"Searches a second of {vectors.name}, beside {WRITERS} clients that insert single rows"
+    heading(title, "device", "clients", "quiet", *beside)
+    for device in each_device(bench):
+        load_resident(bench)
+        for clients in (1, 32):
+            (quiet, _), *busy = (_rate_beside(bench, t, clients) for t in ("", "other", "items"))
+            shares = (f"{rate:,.0f} ({rate / quiet:.0%})" for rate, _ in busy)
+            row(device, clients, f"{quiet:,.0f}", *shares, f"{busy[1][1]:,.0f}")
+    db.run("DROP TABLE extra, other")
+
+
 def scans_during_join(bench: Bench) -> None:
     vectors = load_indexed(bench, 1_000_000 if bench.device != "cpu" else 50_000)
     load_resident(bench)
@@ -107,3 +142,7 @@ def passes(bench: Bench) -> None:
         share = rows * (dims + 16) / (whole - empty) / bandwidth
         sizes = (f"{number:,.0f}" for number in (dims, rows, queries))
         row(*sizes, duration(whole), duration(whole - empty), f"{share:.0%}")
+    heading("One pass for tenants of 10,000 rows", "dimensions", "rows", "queries", "pass")
+    for line in run_program("pass_bench", bench.device, "tenants").splitlines():
+        *counts, whole, _ = map(float, line.split())
+        row(*(f"{number:,.0f}" for number in counts), duration(whole))

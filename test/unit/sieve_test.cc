@@ -2,6 +2,7 @@
 #include <numeric>
 #include <random>
 
+#include "device/gpu/value_sample.h"
 #include "device/short/short_coded_part.h"
 #include "format/pages.h"
 #include "support.h"
@@ -185,6 +186,86 @@ TEST_CASE("merged requests keep their own sieves, with short codes and without",
       check(all);
       for (const Example& one : all) check({&one, 1});
       while (const std::function<void()> work = part.improve()) work();
+    }
+  });
+}
+
+TEST_CASE("a sample of a growing part's values tells what share a sieve keeps") {
+  ValueSample sample(2);
+  size_t written = 0;
+  for (const size_t end : {12'800, 131'072, 131'200, 1'000'064}) {
+    std::vector<uint32_t> slots(end - written);
+    std::iota(slots.begin(), slots.end(), static_cast<uint32_t>(std::exchange(written, end)));
+    std::vector<uint64_t> values;
+    for (const uint32_t slot : slots) values.insert(values.end(), {1 + slot % 4, 1 + slot});
+    sample.grow(end);
+    sample.write(slots, values);
+    for (const auto& [column, most] : {std::pair<size_t, uint64_t>{0, 1}, {1, end / 4}}) {
+      SieveMaker quarter;
+      quarter.add(sieve_ranges, column, std::array<uint64_t, 2>{1, most});
+      REQUIRE(std::abs(sample.share_kept(quarter.sieve()) - 0.25) < (end < 99'999 ? 0.1 : 0.04));
+    }
+  }
+}
+
+TEST_CASE("a sieve that keeps few slots gets all of their candidates, in order", "[device]") {
+  constexpr size_t dims = 100;
+  constexpr size_t count = 160 * slot_group;
+  constexpr uint64_t tenants = 200;
+  const RowBuffer rows = make_rows(Kind::gaussian, {Element::float32, dims}, count, 1);
+  const std::unique_ptr<const Codec> codec = int8_codec(Metric::l2, dims);
+  const Centre centre{Metric::l2, std::vector<double>(dims)};
+  std::vector<uint32_t> slots(count - 300);  // the last ones stay free
+  std::iota(slots.begin(), slots.end(), 0);
+  // Tenant 1 has no rows. Tenant 2 has a third of them, but none that a GPU's sample sees.
+  ValueSample sample(1);
+  sample.grow(count);
+  std::vector<uint64_t> values;
+  for (const uint32_t slot : slots) {
+    const bool is_hidden = slot % 3 == 0 && !std::ranges::binary_search(sample.slots(), slot);
+    values.push_back(is_hidden ? 2 : 3 + slot % tenants);
+  }
+  const std::array<Range, 2> ranges{{{0, 5000}, {5120, count - 5120}}};
+
+  on_every_device([&](Device& device) {
+    const std::unique_ptr<IndexPart> part = device.scans().make_part(*codec, 1);
+    part->grow(count);
+    part->write(slots, encoded(*codec, centre, rows.rows().slice({0, slots.size()})).rows());
+    part->write_values(slots, values);
+    for (const std::vector<uint64_t>& wanted :
+         {std::vector<uint64_t>{7}, {1}, {2}, {9, 1, 202, 3, 9}, {4, 2}}) {
+      CAPTURE(wanted);
+      std::vector<std::vector<std::byte>> queries(wanted.size());
+      std::vector<SieveMaker> sieves(wanted.size());
+      std::vector<ScanRequest> requests;
+      std::vector<std::vector<Candidate>> expected;
+      for (size_t i = 0; i < wanted.size(); ++i) {
+        // Each range has a query of its own, as if it had another centre.
+        for (const size_t row : {i, i + 50})
+          codec->append_query(centre, rows.rows()[row], queries[i]);
+        requests.push_back({ranges, queries[i], 0, count});
+        expected.push_back(part->scan(std::span(requests).last(1)).at(0).candidates);
+        std::erase_if(expected[i],
+                      [&](Candidate one) { return values[slot_of(one)] != wanted[i]; });
+        std::ranges::sort(expected[i]);
+        sieves[i].add(sieve_ranges, 0, std::array{wanted[i], wanted[i]});
+        requests[i].sieve = sieves[i].sieve();
+        requests[i].wanted = 3 + i;
+      }
+      std::vector<std::vector<Candidate>> found(wanted.size());
+      for (int round = 0; round < 6; ++round) {
+        std::vector<Batch> batches = part->scan(requests);
+        for (size_t i = 0; i < wanted.size(); ++i) {
+          std::vector<Candidate>& own = batches[i].candidates;
+          REQUIRE((own.size() >= requests[i].wanted || batches[i].limit == no_candidate));
+          REQUIRE((own.size() <= 2 * requests[i].wanted && batches[i].kept >= expected[i].size()));
+          std::ranges::sort(own);
+          found[i].insert(found[i].end(), own.begin(), own.end());
+          requests[i].from = batches[i].limit;
+          requests[i].wanted *= 5;
+        }
+      }
+      REQUIRE(found == expected);
     }
   });
 }

@@ -15,6 +15,10 @@ namespace {
 // Codes × queries in one launch without tensor cores, so that it ends within milliseconds.
 constexpr size_t most_plain_bytes = size_t{8} << 30;
 
+// Listing and reading single rows beats a pass over all of them if a sieve keeps under one slot
+// in 64. The list has room for twice that, since the share is estimated from a sample.
+constexpr size_t slots_per_listed = 64;
+
 // Whether the codec's passes do without tensor cores.
 bool is_plain(const CodecSpec& spec) {
   return spec.kind != CodecKind::int8 && spec.kind != CodecKind::tokens;
@@ -34,7 +38,8 @@ class CudaPart final : public GpuPart {
         codec_(codec),
         size_(codec.row_size()),
         columns_(columns),
-        code_dims_(padded_code_bytes(codec.spec())) {}
+        code_dims_(padded_code_bytes(codec.spec())),
+        sample_(columns) {}
 
   void grow(size_t slots) override {
     DeviceArray<int8_t> codes = codes_.grown(stream_, slots * code_dims_, host_);
@@ -55,6 +60,7 @@ class CudaPart final : public GpuPart {
     codec_.mark_free({size_, reinterpret_cast<std::byte*>(&free), nullptr}, 1);
     launch_free_slots(stream_.get(), view, {slots_, slots - slots_}, free);
     stream_.finish();
+    sample_.grow(slots);
     codes_ = std::move(codes);
     headers_ = std::move(headers);
     values_ = std::move(values);
@@ -84,6 +90,7 @@ class CudaPart final : public GpuPart {
     launch_move_values(stream_.get(), view_, stream_.slots.assign(stream_, slots),
                        {stream_.sieves.assign(stream_, values), values.size()},
                        Direction::into_part);
+    sample_.write(slots, values);
     stream_.finish();
   }
 
@@ -96,7 +103,7 @@ class CudaPart final : public GpuPart {
   }
 
   std::unique_ptr<ShortStore> make_short_store(const ShortCoder& coder) override {
-    return cuda::make_short_store(stream_, view_, coder);
+    return cuda::make_short_store(stream_, view_, sample_, coder);
   }
 
  private:
@@ -107,6 +114,10 @@ class CudaPart final : public GpuPart {
   }
 
   std::vector<Batch> scan_rows(std::span<const ScanRequest> requests) override {
+    if (suits_listed_pass(view_, sample_, requests)) {
+      if (std::optional<std::vector<Batch>> batches = scan_listed(requests))
+        return *std::move(batches);
+    }
     return select(view_.is_plain ? bound_plain(requests) : bound_rows(requests), requests);
   }
 
@@ -123,20 +134,51 @@ class CudaPart final : public GpuPart {
     return std::move(select(pass, {&request, 1})[0]);
   }
 
-  Pass prepare(std::span<const ScanRequest> requests) {
-    const size_t count = requests.size();
-    Pass pass{stream_.stage(view_, requests)};
-    pass.width = static_cast<uint32_t>(std::max(fragment_queries, std::bit_ceil(count)));
-    PassQuery* queries = stream_.host_queries.reserve(count);
-    pass.host_queries = queries;
+  // Empty if a sieve keeps more slots than the sample suggested.
+  std::optional<std::vector<Batch>> scan_listed(std::span<const ScanRequest> requests) {
+    ListedPass pass{prepare_selection(stream_.stage_queries(view_, requests), requests)};
+    const size_t width = std::bit_ceil(requests.size());
+    pass.most_listed = static_cast<uint32_t>(2 * slots_ / slots_per_listed);
+    pass.kept = stream_.kept.reserve(max_pass_queries * sifting_blocks);
+    pass.sieves = stream_.sieves.assign(stream_, pack_sieves(requests));
+    pass.query_codes = stream_.query_codes.reserve(stream_, width * pass.ranges * code_dims_);
+    pass.counts = stream_.listed_counts.reserve(stream_, max_pass_queries);
+    pass.listed = stream_.chosen.reserve(stream_, width * pass.most_listed);
+    pass.candidates = stream_.minima.reserve(stream_, width * pass.most_listed);
+    check(cudaMemsetAsync(pass.counts, 0, pass.queries * sizeof(uint32_t), stream_.get()));
+    launch_listed_bounds(stream_.get(), pass);
+    launch_select(stream_.get(), pass);
+    stream_.finish();
+    std::vector<Batch> batches;
+    for (size_t i = 0; i < pass.queries; ++i) {
+      if (pass.kept[i] > pass.most_listed) return {};
+      batches.push_back(batch_of(pass, i, pass.kept[i]));
+    }
+    return batches;
+  }
+
+  SelectingPass prepare_selection(const PassInput& input, std::span<const ScanRequest> requests) {
+    PassQuery* queries = stream_.host_queries.reserve(requests.size());
     uint32_t room = 0;
-    for (size_t i = 0; i < count; ++i) {
+    for (size_t i = 0; i < requests.size(); ++i) {
       queries[i] = {requests[i].from, static_cast<uint32_t>(requests[i].wanted), room};
       room += 2 * queries[i].wanted;
     }
-    pass.results = stream_.results.reserve(count);
-    pass.out = stream_.out.reserve(room);
-    pass.device_queries = stream_.queries.reserve(stream_, max_pass_queries);
+    return {input, queries, stream_.results.reserve(requests.size()), stream_.out.reserve(room),
+            stream_.queries.reserve(stream_, max_pass_queries)};
+  }
+
+  static Batch batch_of(const SelectingPass& pass, size_t query, uint64_t kept) {
+    const Candidate* found = pass.out + pass.host_queries[query].out_offset;
+    return {{found, found + pass.results[query].count}, pass.results[query].limit, {}, kept};
+  }
+
+  Pass prepare(std::span<const ScanRequest> requests) {
+    const size_t count = requests.size();
+    Pass pass{prepare_selection(stream_.stage(view_, requests), requests)};
+    const PassQuery& last = pass.host_queries[count - 1];
+    const uint32_t room = last.out_offset + 2 * last.wanted;
+    pass.width = static_cast<uint32_t>(std::max(fragment_queries, std::bit_ceil(count)));
     pass.fragments = stream_.fragments.reserve(stream_, code_dims_ * 2 * pass.width * pass.ranges);
     pass.bounds = stream_.bounds.reserve(stream_, std::bit_ceil(count) * slots_);
     pass.minima = stream_.minima.reserve(stream_, std::bit_ceil(count) * slots_ / slot_group);
@@ -173,14 +215,9 @@ class CudaPart final : public GpuPart {
   std::vector<Batch> select(const Pass& pass, std::span<const ScanRequest> requests) {
     launch_select(stream_.get(), pass);
     stream_.finish();
-    std::vector<Batch> batches;
-    for (size_t i = 0; i < pass.queries; ++i) {
-      const Candidate* found = pass.out + pass.host_queries[i].out_offset;
-      batches.push_back({{found, found + pass.results[i].count},
-                         pass.results[i].limit,
-                         {},
-                         stream_.kept_by(requests[i], i)});
-    }
+    std::vector<Batch> batches(pass.queries);
+    for (size_t i = 0; i < pass.queries; ++i)
+      batches[i] = batch_of(pass, i, stream_.kept_by(requests[i], i));
     return batches;
   }
 
@@ -195,6 +232,7 @@ class CudaPart final : public GpuPart {
   DeviceArray<std::byte> headers_;
   DeviceArray<uint64_t> values_;
   PartView view_{};
+  ValueSample sample_;
 };
 
 class CudaScans final : public ScanDevice {
@@ -222,7 +260,16 @@ class CudaScans final : public ScanDevice {
 
 }  // namespace
 
-PassInput ScanStream::stage(const PartView& part, std::span<const ScanRequest> requests) {
+bool suits_listed_pass(const PartView& part, const ValueSample& sample,
+                       std::span<const ScanRequest> requests) {
+  return !part.is_plain && !part.is_split &&
+         std::ranges::all_of(requests, [&](const ScanRequest& request) {
+           return !request.sieve.empty() && request.mask.words.empty() &&
+                  sample.share_kept(request.sieve) * slots_per_listed <= 1;
+         });
+}
+
+PassInput ScanStream::stage_queries(const PartView& part, std::span<const ScanRequest> requests) {
   const size_t count = requests.size();
   const std::vector<Range> ranges = pass_ranges(requests);
   RangeQuery* staged = host_coefficients.reserve(ranges.size() * count);
@@ -240,27 +287,32 @@ PassInput ScanStream::stage(const PartView& part, std::span<const ScanRequest> r
       std::ranges::copy(query.codes, codes + (range * count + i) * part.dims);
     }
   }
-  const size_t groups = groups_covering(ranges);
-  const std::vector<uint32_t> words = pass_masks(requests, groups * slot_group);
+  return {part,
+          static_cast<uint32_t>(count),
+          static_cast<uint32_t>(ranges.size()),
+          static_cast<uint32_t>(groups_covering(ranges)),
+          staged,
+          codes,
+          nullptr,
+          coefficients.reserve(*this, ranges.size() * max_pass_queries)};
+}
+
+PassInput ScanStream::stage(const PartView& part, std::span<const ScanRequest> requests) {
+  PassInput input = stage_queries(part, requests);
+  const size_t covered = size_t{input.groups} * slot_group;
+  const std::vector<uint32_t> words = pass_masks(requests, covered);
   uint32_t* mask_words = words.empty() ? nullptr : masks.assign(*this, words);
   if (has_sieves(requests)) {
     // Room for a power of 2, so that it seldom grows.
     if (words.empty())
       mask_words =
-          masks.reserve(*this, std::bit_ceil(count * groups * slot_group / SlotMask::word_slots));
+          masks.reserve(*this, std::bit_ceil(input.queries * covered / SlotMask::word_slots));
     launch_sift(get(), part,
-                {sieves.assign(*this, pack_sieves(requests)), static_cast<uint32_t>(count),
-                 groups * slot_group, !words.empty(), mask_words,
-                 kept.reserve(max_pass_queries * sifting_blocks)});
+                {sieves.assign(*this, pack_sieves(requests)), input.queries, covered,
+                 !words.empty(), mask_words, kept.reserve(max_pass_queries * sifting_blocks)});
   }
-  return {part,
-          static_cast<uint32_t>(count),
-          static_cast<uint32_t>(ranges.size()),
-          static_cast<uint32_t>(groups),
-          staged,
-          codes,
-          mask_words,
-          coefficients.reserve(*this, ranges.size() * max_pass_queries)};
+  input.masks = mask_words;
+  return input;
 }
 
 uint64_t ScanStream::kept_by(const ScanRequest& request, size_t number) {

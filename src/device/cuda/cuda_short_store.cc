@@ -9,9 +9,11 @@ constexpr size_t slots_per_survivor = 4;
 
 class CudaShortStore final : public SeededStore {
  public:
-  CudaShortStore(ScanStream& stream, const PartView& part, const ShortCoder& coder)
+  CudaShortStore(ScanStream& stream, const PartView& part, const ValueSample& sample,
+                 const ShortCoder& coder)
       : stream_(stream),
         part_(part),
+        sample_(sample),
         view_{coder.query_coding(),
               nullptr,
               static_cast<uint32_t>(coder.rotation().columns),
@@ -49,7 +51,7 @@ class CudaShortStore final : public SeededStore {
 
   bool suits(std::span<const ScanRequest> requests) const override {
     return (requests.size() <= most_short_queries || part_.is_split) &&
-           SeededStore::suits(requests);
+           SeededStore::suits(requests) && !suits_listed_pass(part_, sample_, requests);
   }
 
  private:
@@ -93,6 +95,7 @@ class CudaShortStore final : public SeededStore {
 
   ScanStream& stream_;
   const PartView& part_;
+  const ValueSample& sample_;
   ShortView view_;
   size_t slots_ = 0;
   DeviceArray<float> steps_;
@@ -104,8 +107,8 @@ class CudaShortStore final : public SeededStore {
 }  // namespace
 
 std::unique_ptr<ShortStore> make_short_store(ScanStream& stream, const PartView& part,
-                                             const ShortCoder& coder) {
-  return std::make_unique<CudaShortStore>(stream, part, coder);
+                                             const ValueSample& sample, const ShortCoder& coder) {
+  return std::make_unique<CudaShortStore>(stream, part, sample, coder);
 }
 
 }  // namespace pgexact::cuda

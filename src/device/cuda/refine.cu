@@ -3,9 +3,8 @@
 #include <cub/block/block_reduce.cuh>
 #include <cub/block/block_scan.cuh>
 
-#include "device/cuda/layout.h"
+#include "device/cuda/row_dot.cuh"
 #include "device/cuda/short_kernels.h"
-#include "device/cuda/warp.cuh"
 
 namespace pgexact::cuda {
 namespace {
@@ -16,27 +15,11 @@ constexpr unsigned refining_blocks = 1024;
 
 // A whole warp reads the row. The mask was applied with the short codes.
 __device__ Candidate int8_candidate(const ShortPass& pass, unsigned query, uint32_t slot) {
-  const size_t code_dims = pass.part.code_dims;
   const size_t index = pass.range_of(slot) * pass.queries + query;
-  const int16_t* factors = pass.query_codes + index * code_dims;
   const RowCoefficients row = pass.part.coefficients[slot];
-  const unsigned lane = threadIdx.x % 32;
-  // Each 16 bytes have 8 of this row, and 8 of the row that is 8 slots away.
-  const bool second = slot % 16 >= 8;
-  int dot = 0;
-#pragma unroll 4
-  for (size_t dim = lane / 4 * 32 + lane % 4 * 4; dim < code_dims; dim += 256) {
-    const int4 words = __ldg(reinterpret_cast<const int4*>(
-        pass.part.codes + row_code_offset(slot & ~8U, dim, code_dims)));
-    const int2 low = __ldg(reinterpret_cast<const int2*>(factors + dim));
-    const int2 high = __ldg(reinterpret_cast<const int2*>(factors + dim + 16));
-    dot = __dp2a_lo(low.x, second ? words.y : words.x, dot);
-    dot = __dp2a_hi(low.y, second ? words.y : words.x, dot);
-    dot = __dp2a_lo(high.x, second ? words.w : words.z, dot);
-    dot = __dp2a_hi(high.y, second ? words.w : words.z, dot);
-  }
-  return requested_candidate(pass.coefficients[index], pass.requests[query].from, 0, row,
-                             fold_sum<32>(dot), slot);
+  const int dot = row_dot(pass.part, pass.query_codes + index * pass.part.code_dims, slot);
+  return requested_candidate(pass.coefficients[index], pass.requests[query].from, 0, row, dot,
+                             slot);
 }
 
 // A block takes one bin of one query.

@@ -84,20 +84,36 @@ struct PassInput {
 #endif
 };
 
-struct Pass : PassInput {
-  uint32_t width = 0;  // queries, rounded up to 4, 8, 16 or 32
-
+// What a pass that selects each query's smallest candidates has besides.
+struct SelectingPass : PassInput {
   // In pinned host memory.
   const PassQuery* host_queries = nullptr;
   PassResult* results = nullptr;
   Candidate* out = nullptr;
 
-  // In device memory.
   PassQuery* device_queries = nullptr;
+};
+
+// A pass that bounds every slot. Its own arrays are in device memory.
+struct Pass : SelectingPass {
+  uint32_t width = 0;           // queries, rounded up to 4, 8, 16 or 32
   int8_t* fragments = nullptr;  // 2 × width × code_dims bytes a range
   uint32_t* bounds = nullptr;   // by query, then slot
   Candidate* minima = nullptr;  // by query, then group
   uint32_t* chosen = nullptr;   // groups
+};
+
+// A pass over int8 rows that bounds only the slots that its sieves keep. It takes no masks.
+struct ListedPass : SelectingPass {
+  uint32_t most_listed = 0;  // for a query; one whose sieve keeps more gets no result
+  uint32_t* kept = nullptr;  // in pinned host memory: by query, the slots that its sieve kept
+
+  // In device memory.
+  const uint64_t* sieves = nullptr;  // from pack_sieves()
+  int16_t* query_codes = nullptr;    // by range, then query: code_dims each
+  uint32_t* counts = nullptr;        // as `kept`; they must be zero at first
+  uint32_t* listed = nullptr;        // by query: most_listed slots, in any order
+  Candidate* candidates = nullptr;   // of those
 };
 
 // The first words of `free` are a free slot's header.
@@ -135,5 +151,10 @@ void launch_sparse_bounds(cudaStream_t stream, const Pass& pass, PlainQueries qu
 
 // Makes each query's Batch from the output of launch_bounds().
 void launch_select(cudaStream_t stream, const Pass& pass);
+
+// Lists the slots that each sieve keeps, and computes their candidates.
+void launch_listed_bounds(cudaStream_t stream, const ListedPass& pass);
+// Makes each query's Batch from those.
+void launch_select(cudaStream_t stream, const ListedPass& pass);
 
 }  // namespace pgexact::cuda

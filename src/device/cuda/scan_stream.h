@@ -3,6 +3,7 @@
 
 #include "device/cuda/resources.h"
 #include "device/cuda/short_kernels.h"
+#include "device/gpu/value_sample.h"
 
 namespace pgexact::cuda {
 
@@ -10,7 +11,9 @@ namespace pgexact::cuda {
 struct ScanStream : Stream {
   ScanStream(int ordinal, Budget& memory) : Stream(ordinal, memory, Priority::high) {}
 
-  // Copies up to max_pass_queries requests to where the GPU can read them, and runs their sieves.
+  // Copies the queries of up to max_pass_queries requests to where the GPU can read them.
+  PassInput stage_queries(const PartView& part, std::span<const ScanRequest> requests);
+  // The same with their masks, to which it adds what their sieves leave out.
   PassInput stage(const PartView& part, std::span<const ScanRequest> requests);
   // How many slots a request's sieve kept, once the pass has finished.
   uint64_t kept_by(const ScanRequest& request, size_t number);
@@ -26,6 +29,7 @@ struct ScanStream : Stream {
   DeviceArray<uint64_t> sieves;
   DeviceArray<uint32_t> masks;
   DeviceArray<RangeQuery> coefficients;
+  DeviceArray<int16_t> query_codes;
   DeviceArray<int8_t> fragments;
   DeviceArray<uint32_t> bounds;
   DeviceArray<Candidate> minima;
@@ -35,21 +39,25 @@ struct ScanStream : Stream {
   PinnedArray<PassQuery> host_queries;
   PinnedArray<PassResult> results;
   DeviceArray<PassQuery> queries;
+  DeviceArray<uint32_t> listed_counts;
   DeviceArray<float> row_sums;  // for rows of several slots
   PinnedArray<std::byte> host_plain_queries;
   DeviceArray<std::byte> plain_queries;
 
   // For a pass over short codes.
   PinnedArray<SeededResult> seeded_results;
-  DeviceArray<int16_t> query_codes;
   DeviceArray<float> rotated;
   DeviceArray<ShortWeights> weights;
   DeviceArray<Candidate> seeds;
   DeviceArray<SeededResult> tallies;
 };
 
-// The part keeps its view up to date.
+// Whether every request's sieve keeps so few slots that a ListedPass is the quickest.
+bool suits_listed_pass(const PartView& part, const ValueSample& sample,
+                       std::span<const ScanRequest> requests);
+
+// The part keeps its view and its sample up to date.
 std::unique_ptr<ShortStore> make_short_store(ScanStream& stream, const PartView& part,
-                                             const ShortCoder& coder);
+                                             const ValueSample& sample, const ShortCoder& coder);
 
 }  // namespace pgexact::cuda

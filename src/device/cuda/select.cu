@@ -96,6 +96,19 @@ __device__ Candidate tighten(Shared& shared, Candidate limit, uint32_t count, Va
   }
 }
 
+// Makes the Batch of the block's query from the values under `limit`. shared.gathered must be 0.
+template <class Value>
+__device__ void gather_batch(Shared& shared, const SelectingPass& pass, Candidate limit,
+                             uint32_t count, Value value) {
+  const PassQuery query = pass.device_queries[blockIdx.x];
+  limit = tighten(shared, limit, count, value, query.wanted);
+  for_each_under(limit, count, value, [&](uint32_t, Candidate found) {
+    pass.out[query.out_offset + atomicAdd(&shared.gathered, 1U)] = found;
+  });
+  __syncthreads();
+  if (threadIdx.x == 0) pass.results[blockIdx.x] = {limit, shared.gathered};
+}
+
 // Each thread block selects for one query.
 __global__ void __launch_bounds__(block_threads) select(Pass pass) {
   __shared__ Shared shared;
@@ -106,7 +119,7 @@ __global__ void __launch_bounds__(block_threads) select(Pass pass) {
   if (threadIdx.x == 0) shared.gathered = 0;
 
   const auto minimum = [&](uint32_t group) { return minima[group]; };
-  Candidate limit = tighten(shared, no_candidate, pass.groups, minimum, query.wanted);
+  const Candidate limit = tighten(shared, no_candidate, pass.groups, minimum, query.wanted);
   for_each_under(limit, pass.groups, minimum, [&](uint32_t group, Candidate) {
     chosen[atomicAdd(&shared.gathered, 1U)] = group;
   });
@@ -120,18 +133,29 @@ __global__ void __launch_bounds__(block_threads) select(Pass pass) {
     const uint32_t bound = bounds[slot];
     return bound == UINT32_MAX ? no_candidate : Candidate{bound} << 32 | slot;
   };
-  limit = tighten(shared, limit, slots, candidate, query.wanted);
-  for_each_under(limit, slots, candidate, [&](uint32_t, Candidate found) {
-    pass.out[query.out_offset + atomicAdd(&shared.gathered, 1U)] = found;
-  });
-  __syncthreads();
-  if (threadIdx.x == 0) pass.results[blockIdx.x] = {limit, shared.gathered};
+  gather_batch(shared, pass, limit, slots, candidate);
+}
+
+__global__ void __launch_bounds__(block_threads) select_listed(ListedPass pass) {
+  __shared__ Shared shared;
+  const uint32_t count = pass.counts[blockIdx.x];
+  if (threadIdx.x == 0) {
+    pass.kept[blockIdx.x] = count;
+    shared.gathered = 0;
+  }
+  if (count > pass.most_listed) return;
+  const Candidate* candidates = pass.candidates + size_t{blockIdx.x} * pass.most_listed;
+  gather_batch(shared, pass, no_candidate, count, [&](uint32_t i) { return candidates[i]; });
 }
 
 }  // namespace
 
 void launch_select(cudaStream_t stream, const Pass& pass) {
   select<<<pass.queries, block_threads, 0, stream>>>(pass);
+}
+
+void launch_select(cudaStream_t stream, const ListedPass& pass) {
+  select_listed<<<pass.queries, block_threads, 0, stream>>>(pass);
 }
 
 }  // namespace pgexact::cuda
