@@ -445,6 +445,33 @@ TEST_CASE("a stream of writes leaves few stale rows and no more memory", "[cells
   REQUIRE(tenants.last.short_codes.bypassed == 0);
 }
 
+TEST_CASE("rows that need more bits get them only from memory that is to spare", "[cells]") {
+  constexpr size_t dims = 384;
+  constexpr size_t slots = 16'384;
+  std::mt19937 random(1);
+  std::normal_distribution<float> normal;
+  RowBuffer rows({Element::float32, dims}, slots);
+  while (!rows.full()) {
+    auto* values = reinterpret_cast<float*>(rows.extend(1));
+    for (size_t i = 0; i < dims; ++i) values[i] = normal(random) / (4 + static_cast<float>(i) / 16);
+  }
+  const std::unique_ptr<const Codec> codec = int8_codec(Metric::l2, dims);
+  const EncodedBuffer stored =
+      encoded(*codec, {Metric::l2, std::vector<double>(dims)}, rows.rows());
+  const auto row_bytes = [&](size_t limit) {
+    CpuDevice device(2, limit);
+    ShortCodedPart part(device, device.scans().make_part(*codec, 0), codec->row_size(), {0, 0.9});
+    part.grow(slots);
+    part.write(numbers({0, slots}), stored.rows());
+    while (const std::function<void()> work = part.improve()) work();
+    return part.short_code_bytes() / slots;
+  };
+  const size_t usual = codec->row_size().total() * 35 / 100;
+  REQUIRE(row_bytes(SIZE_MAX) > usual);
+  const size_t when_tight = row_bytes(size_t{80} << 20);
+  REQUIRE((when_tight > 0 && when_tight <= usual));
+}
+
 TEST_CASE("the tenant column is the first that searches often compare for equality", "[cells]") {
   OrderKeys keys(4);
   const auto search = [&](const SieveMaker& sieve, size_t times) {

@@ -5,13 +5,17 @@
 namespace pgexact {
 namespace {
 
-// One thread searches this many rows in about the time that it takes to wake others.
-constexpr size_t most_unshared_rows = 16'384;
+// One thread searches this many rows in about the time that it takes to wake others. It takes more
+// if the other threads have searches of their own.
+constexpr size_t most_rows_before_waking = 3072;
+constexpr size_t most_rows_beside_others = 16'384;
 // Testing a slot's values out of order takes as long as testing so many in order.
 constexpr size_t slots_per_sieved_row = 16;
 
 void run_searches(const OrderedRows& index, std::span<const Range> ranges,
                   std::deque<CellSearch>& searches, Turn& turn, ThreadPool& pool) {
+  const size_t most_unshared_rows =
+      4 * searches.size() > pool.size() ? most_rows_beside_others : most_rows_before_waking;
   std::vector<const RequestPlan*> shared(searches.size());
   pool.run(searches.size(), [&](size_t i) {
     searches[i].prepare(index, ranges);

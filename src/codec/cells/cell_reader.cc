@@ -190,13 +190,15 @@ void CellReader::screen(const PassTask& task, Range blocks) {
   std::array<uint16_t, simd::most_screen_pairs> all;
   size_t count = 0;
   for_each_bit(task.requests, [&](size_t search) {
-    const uint16_t* lanes =
-        choose_lanes(piece, search, check_of(task, search), &all[count * blocks.count]);
+    const RowCheck check = check_of(task, search);
+    const uint16_t* lanes = check == RowCheck::none && !progress_[search].masks_first()
+                                ? nullptr
+                                : choose_lanes(piece, search, check, &all[count * blocks.count]);
     const PreparedQuery& query = searches_[search].query(task.range);
     const std::optional<StageCutoff> cutoff = searches_[search].cutoff(task.range);
     ShortCodeCounts& counts = progress_[search].counts;
     if (cutoff) {
-      progress_[search].has_screened = true;
+      progress_[search].screened += piece.rows();
       owners[count] = search;
       queries[count++] = {&*query.staged, *cutoff, lanes};
       counts.screened += piece.rows();
@@ -215,11 +217,13 @@ void CellReader::screen(const PassTask& task, Range blocks) {
   for (const simd::Survivors& block : survivors_) {
     const size_t search = owners[block.query];
     Progress& own = progress_[search];
-    own.counts.survived += list_lanes(piece, block.block, block.lanes & block.likely, search);
-    own.passed += static_cast<uint64_t>(std::popcount(block.lanes));
+    const size_t likely = list_lanes(piece, block.block, block.lanes & block.likely, search);
+    own.counts.survived += likely;
+    own.passed += likely;
     for_each_bit(static_cast<uint32_t>(block.lanes & ~block.likely), [&](size_t lane) {
       const uint32_t slot = codes.slots()[block.block * block_lanes + lane];
-      if (!belongs_to(piece, slot)) return;
+      if (!admits(piece, slot, search)) return;
+      ++own.passed;
       const float factor = BlockHead::factor_in(codes.heads()[block.block].words[lane]);
       deferred_.push_back({{slot, static_cast<uint16_t>(search), static_cast<uint16_t>(task.range)},
                            queries[block.query].cutoff.ceiling(block.slacks[lane], factor)});
@@ -231,7 +235,7 @@ void CellReader::screen(const PassTask& task, Range blocks) {
 void CellReader::drop_ruled_out() {
   std::vector<double> floors(searches_.size() * ranges_.size(), -HUGE_VAL);
   for (size_t search = 0; search < searches_.size(); ++search) {
-    for (size_t range = 0; range < ranges_.size() && progress_[search].has_screened; ++range) {
+    for (size_t range = 0; range < ranges_.size() && progress_[search].screened > 0; ++range) {
       double& floor = floors[search * ranges_.size() + range];
       if (const std::optional<StageCutoff> cutoff = searches_[search].cutoff(range))
         floor = cutoff->floor;
@@ -300,12 +304,19 @@ bool CellReader::belongs_to(const Piece& piece, uint32_t slot) const {
          (!piece.is_in_run() || index_.runs[piece.source].slots->contains(slot));
 }
 
+// Whether a row that was not ruled out is one for the search to read.
+bool CellReader::admits(const Piece& piece, uint32_t slot, size_t search) {
+  if (!searches_[search].request().mask.leaves_out(slot)) return belongs_to(piece, slot);
+  ++progress_[search].masked;
+  return false;
+}
+
 // Returns how many rows it listed.
 size_t CellReader::list_lanes(const Piece& piece, size_t block, uint32_t lanes, size_t search) {
   const uint32_t* slots = index_.runs[piece.source].run->codes.slots() + block * block_lanes;
   const size_t before = listed_.size();
   for_each_bit(lanes, [&](size_t lane) {
-    if (!belongs_to(piece, slots[lane])) return;
+    if (!admits(piece, slots[lane], search)) return;
     listed_.push_back(
         {slots[lane], static_cast<uint16_t>(search), static_cast<uint16_t>(piece.range)});
   });

@@ -34,7 +34,13 @@ class CellReader {
     ShortCodeCounts counts;
     uint64_t passed = 0;  // rows that the short codes let through, deferred ones included
     uint64_t kept = 0;    // by the sieve
-    bool has_screened = false;
+    // These two are never handed over. The second counts the survivors that the mask left out.
+    uint64_t screened = 0;
+    uint64_t masked = 0;
+
+    // Looking every row up in the mask takes nearly as long as screening it. That pays only if the
+    // rows that the mask leaves out are so near that many of them survive.
+    bool masks_first() const { return masked > screened / 16; }
   };
 
   // A row whose int8 code is to be read.
@@ -54,6 +60,7 @@ class CellReader {
   uint64_t choose(std::span<const uint32_t> slots, const Piece& piece, size_t search,
                   RowCheck check);
   bool belongs_to(const Piece& piece, uint32_t slot) const;
+  bool admits(const Piece& piece, uint32_t slot, size_t search);
   size_t list_lanes(const Piece& piece, size_t block, uint32_t lanes, size_t search);
   void list_uncoded(const PassTask& task);
   void drop_ruled_out();

@@ -7,6 +7,9 @@ namespace {
 
 // A task takes a thread from 20 microseconds for one request to a millisecond for 32.
 constexpr size_t task_blocks = 256;
+// A small pass has shorter tasks, down to this, so that it still has a task for each of 16 threads.
+constexpr size_t least_task_blocks = 48;
+constexpr size_t wanted_tasks = 16;
 constexpr size_t task_slots = 512;
 
 // Adds the groups of one run that a sieve may keep rows of, for one range.
@@ -116,8 +119,10 @@ RequestPlan plan_request(const OrderedRows& index, std::span<const Range> ranges
 std::vector<PassTask> plan_tasks(std::span<const RequestPlan* const> plans) {
   // A step flips its request's bits where it starts, and again where it ends.
   std::vector<PassTask> flips;
+  size_t rows = 0;
   for (size_t i = 0; i < plans.size(); ++i) {
     if (plans[i] == nullptr) continue;
+    rows = std::max(rows, plans[i]->rows);
     for (const RequestPlan::Step& step : plans[i]->steps) {
       const auto bit_if = [&](RowCheck check) { return step.check == check ? 1U << i : 0; };
       for (const size_t unit : {step.units.first, step.units.end()}) {
@@ -134,8 +139,10 @@ std::vector<PassTask> plan_tasks(std::span<const RequestPlan* const> plans) {
 
   std::vector<PassTask> tasks;
   PassTask open{};
+  const size_t blocks =
+      std::clamp(rows / block_lanes / wanted_tasks, least_task_blocks, task_blocks);
   for (const PassTask& flip : flips) {
-    const size_t most = flip.is_in_run() ? task_blocks : task_slots;
+    const size_t most = flip.is_in_run() ? blocks : task_slots;
     for (size_t first = open.units.first; open.requests != 0 && first < flip.units.first;
          first += most) {
       tasks.emplace_back(open).units = {first, std::min(most, flip.units.first - first)};

@@ -107,50 +107,28 @@ struct Visit {
   uint32_t queries;
 };
 
-// One call's work. A row's sum is its slack so far, without the tail.
+// One call's work. A row's sum is its slack so far, without the tail and the stages' shifts.
 class Screening {
  public:
-  explicit Screening(const Screen& screen) : screen_(screen), queries_(screen.queries.size()) {}
-
-  // Starts the sums from the blocks' heads, and lists the blocks that have a row to judge.
-  HWY_NOINLINE void start() {
-    const Floats d;
-    const BlockHead* heads = screen_.codes.heads() + screen_.blocks.first;
-    const FloatVec dead = hn::Set(d, -INFINITY);
-    size_t count = 0;
-    for (uint32_t place = 0; place < screen_.blocks.count; ++place) {
-      __builtin_prefetch(&heads[place + 4 * prefetch_blocks].words);
-      __builtin_prefetch(&heads[place + 4 * prefetch_blocks].offsets);
-      uint32_t wanted = 0;
-      for (size_t row = 0; row < block_lanes; row += lanes) {
-        const IntVec words = load_words(&heads[place].words[row]);
-        const auto field = [&](int32_t mask)
-                               HWY_ATTR { return hn::And(words, hn::Set(Ints(), mask)); };
-        const FloatVec factors = hn::BitCast(d, field(~0xffff));
-        const FloatVec extents = hn::BitCast(d, hn::ShiftLeft<15>(field(0xff00)));
-        const FloatVec errors = hn::ConvertTo(d, field(0xff));
-        const FloatVec offsets = hn::LoadU(d, &heads[place].offsets[row]);
-        const FloatVec base = hn::IfThenElseZero(hn::Lt(factors, hn::Zero(d)), dead);
-        for (size_t q = 0; q < queries_; ++q) {
-          const ScreenQuery& query = screen_.queries[q];
-          FloatVec sums = hn::MulAdd(hn::Set(d, query.cutoff.extent_weight), extents, base);
-          sums = hn::MulAdd(hn::Set(d, query.cutoff.error_weight), errors, sums);
-          sums = hn::MulAdd(hn::Set(d, query.cutoff.offset_weight), offsets, sums);
-          sums = hn::MulAdd(hn::Set(d, query.cutoff.factor_weight), factors, sums);
-          uint64_t judged = 1;
-          if (query.lanes != nullptr) {
-            judged = query.lanes[place] >> row;
-            sums = hn::IfThenElse(hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&judged)),
-                                  sums, dead);
-          }
-          wanted |= uint32_t{judged != 0} << q;
-          hn::Store(sums, d, sums_of(place, q) + row);
-        }
-      }
-      visits_[count] = {place, wanted};
-      count += wanted != 0 ? 1 : 0;
+  // Lists the blocks that have a row to judge.
+  explicit Screening(const Screen& screen)
+      : screen_(screen),
+        heads_(screen.codes.heads() + screen.blocks.first),
+        queries_(screen.queries.size()) {
+    for (size_t q = 0; q < queries_; ++q) {
+      tests_[q].cutoff = screen.queries[q].cutoff;
+      tests_[q].shifts = 0;
+      if (screen.queries[q].lanes != nullptr) with_lanes_ |= 1U << q;
     }
-    alive_ = count;
+    for (uint32_t place = 0; place < screen.blocks.count; ++place) {
+      uint32_t wanted = UINT32_MAX >> (32 - queries_);
+      for (uint32_t left = with_lanes_; left != 0; left &= left - 1) {
+        const int q = std::countr_zero(left);
+        wanted ^= uint32_t{screen.queries[static_cast<size_t>(q)].lanes[place] == 0} << q;
+      }
+      visits_[alive_] = {place, wanted};
+      alive_ += wanted != 0 ? 1 : 0;
+    }
   }
 
   bool is_over() const { return alive_ == 0; }
@@ -159,13 +137,23 @@ class Screening {
     for (size_t q = 0; q < queries_; ++q) {
       const StagedQuery::Stage& own = screen_.queries[q].query->stages[stage];
       std::ranges::copy(own.codes, query_codes_[q]);
-      tests_[q] = {own.weights, screen_.queries[q].cutoff.least};
+      Test& test = tests_[q];
+      test.weights = own.weights;
+      test.shifts += own.weights.shift;
+      test.least = test.cutoff.least - test.shifts;
     }
     const Section shape = screen_.codes.stages()[stage];
     codes_ = screen_.codes.codes(stage) + screen_.blocks.first * shape.code_bytes();
     errors_ = screen_.codes.errors(stage) + screen_.blocks.first;
-    if (shape.bits == 2) return add_shape<2, stage_dims>();
-    shape.dims == stage_dims ? add_shape<4, stage_dims>() : add_shape<4, stage_dims / 2>();
+    if (stage == 0) {
+      shape.dims == stage_dims ? add_shape<4, stage_dims, true>()
+                               : add_shape<4, stage_dims / 2, true>();
+    } else if (shape.bits == 4) {
+      shape.dims == stage_dims ? add_shape<4, stage_dims, false>()
+                               : add_shape<4, stage_dims / 2, false>();
+    } else {
+      add_shape<2, stage_dims, false>();
+    }
   }
 
   // After the last stage.
@@ -183,10 +171,11 @@ class Screening {
         const auto q = static_cast<uint16_t>(std::countr_zero(left));
         Survivors& found = out.emplace_back(static_cast<uint32_t>(block), q);
         for (size_t row = 0; row < block_lanes; row += lanes) {
-          const FloatVec tail_weight = hn::Set(d, tests_[q].tail_weight);
+          const FloatVec tail_weight = hn::Set(d, tests_[q].weights.tail_weight);
           const FloatVec tails = load_bytes(&errors_[visit.place].tails[row]);
           const FloatVec slacks =
-              hn::MulAdd(tail_weight, tails, hn::Load(d, sums_of(visit.place, q) + row));
+              hn::Add(hn::MulAdd(tail_weight, tails, hn::Load(d, sums_of(visit.place, q) + row)),
+                      hn::Set(d, tests_[q].shifts));
           FloatVec allowances = hn::Mul(tail_weight, tails);
           for (size_t stage = 0; stage < screen_.stages; ++stage) {
             allowances =
@@ -195,8 +184,8 @@ class Screening {
           }
           const FloatVec guesses =
               hn::MulAdd(hn::Set(d, guessed_error_share - 1), allowances, slacks);
-          found.lanes |= lanes_over(slacks, tests_[q].least) << row;
-          found.likely |= lanes_over(guesses, tests_[q].least) << row;
+          found.lanes |= lanes_over(slacks, tests_[q].cutoff.least) << row;
+          found.likely |= lanes_over(guesses, tests_[q].cutoff.least) << row;
           hn::StoreU(slacks, d, &found.slacks[row]);
           hn::StoreU(guesses, d, &found.guesses[row]);
         }
@@ -205,64 +194,108 @@ class Screening {
   }
 
  private:
-  struct Test : StageWeights {
-    float least;
+  // What judging takes for one query, in a cache line.
+  struct alignas(line) Test {
+    StageWeights weights;  // of the current stage
+    float shifts;          // of all the stages so far
+    float least;           // the cutoff's, less those shifts
+    StageCutoff cutoff;
   };
 
-  // The StageErrors of one vector of rows.
-  struct RowErrors {
-    Held<FloatVec> errors;
-    Held<FloatVec> tails;
+  // What one vector of rows has in a stage besides its codes. The first stage takes the head too.
+  template <bool is_first>
+  struct RowValues {
+    HWY_INLINE RowValues(const Screening& all, size_t its_place, size_t its_row)
+        : errors(load_bytes(&all.errors_[its_place].errors[its_row])),
+          tails(load_bytes(&all.errors_[its_place].tails[its_row])),
+          place(its_place),
+          row(its_row) {
+      if (!is_first) return;
+      const Floats d;
+      const IntVec words = load_words(&all.heads_[place].words[row]);
+      factors = hn::BitCast(d, hn::And(words, hn::Set(Ints(), ~0xffff)));
+      extents = hn::BitCast(d, hn::ShiftLeft<15>(hn::And(words, hn::Set(Ints(), 0xff00))));
+      int8_errors = hn::ConvertTo(d, hn::And(words, hn::Set(Ints(), 0xff)));
+      offsets = hn::LoadU(d, &all.heads_[place].offsets[row]);
+      starts = hn::IfThenElseZero(hn::Lt(factors, hn::Zero(d)), hn::Set(d, -INFINITY));
+    }
+
+    Held<FloatVec> errors, tails;
+    Held<FloatVec> factors, extents, int8_errors, offsets;
+    Held<FloatVec> starts;  // minus infinity in a lane that has no row
+    size_t place, row;
   };
 
   float* sums_of(size_t place, size_t query) { return sums_[place * queries_ + query]; }
 
-  HWY_INLINE RowErrors errors_of(size_t place, size_t row) const {
-    return {load_bytes(&errors_[place].errors[row]), load_bytes(&errors_[place].tails[row])};
-  }
-
-  // Adds a stage to the sums of some rows, and returns 1 if any of them is still alive. NaN is.
-  static HWY_INLINE uint32_t judge(const Test& test, const RowErrors& rows, IntVec products,
-                                   float* sums) {
+  HWY_INLINE FloatVec first_sums(size_t q, const RowValues<true>& rows) const {
     const Floats d;
-    FloatVec sum = hn::Add(hn::Load(d, sums), hn::Set(d, test.shift));
-    sum = hn::MulAdd(hn::Set(d, test.error_weight), rows.errors, sum);
-    sum = hn::MulAdd(hn::Set(d, test.scale), hn::ConvertTo(d, products), sum);
-    hn::Store(sum, d, sums);
-    const FloatVec slack = hn::MulAdd(hn::Set(d, test.tail_weight), rows.tails, sum);
-    return hn::AllTrue(d, hn::Lt(slack, hn::Set(d, test.least))) ? 0 : 1;
+    const StageCutoff& cutoff = tests_[q].cutoff;
+    FloatVec sum = hn::MulAdd(hn::Set(d, cutoff.extent_weight), rows.extents, rows.starts);
+    sum = hn::MulAdd(hn::Set(d, cutoff.error_weight), rows.int8_errors, sum);
+    sum = hn::MulAdd(hn::Set(d, cutoff.offset_weight), rows.offsets, sum);
+    sum = hn::MulAdd(hn::Set(d, cutoff.factor_weight), rows.factors, sum);
+    if (HWY_LIKELY((with_lanes_ >> q & 1) == 0)) return sum;
+    const uint64_t judged = screen_.queries[q].lanes[rows.place] >> rows.row;
+    return hn::IfThenElse(hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&judged)), sum,
+                          hn::Set(d, -INFINITY));
   }
 
-  template <size_t bytes>
+  // Adds a stage to one query's sums for some rows. Returns the query's bit if any of them is still
+  // alive, as one with a NaN is.
+  template <bool is_first>
+  HWY_INLINE uint32_t judge(size_t q, const RowValues<is_first>& rows, IntVec products,
+                            float* sums) const {
+    const Floats d;
+    const Test& test = tests_[q];
+    FloatVec sum;
+    if constexpr (is_first) {
+      sum = first_sums(q, rows);
+    } else {
+      sum = hn::Load(d, sums);
+    }
+    sum = hn::MulAdd(hn::Set(d, test.weights.error_weight), rows.errors, sum);
+    sum = hn::MulAdd(hn::Set(d, test.weights.scale), hn::ConvertTo(d, products), sum);
+    hn::Store(sum, d, sums);
+    sum = hn::MulAdd(hn::Set(d, test.weights.tail_weight), rows.tails, sum);
+    return uint32_t{!hn::AllTrue(d, hn::Lt(sum, hn::Set(d, test.least)))} << q;
+  }
+
+  template <size_t bytes, bool is_first>
   HWY_INLINE void prefetch(size_t visit) const {
     if (visit >= alive_) return;
     const size_t place = visits_[visit].place;
+    if (is_first) {
+      __builtin_prefetch(&heads_[place].words);
+      __builtin_prefetch(&heads_[place].offsets);
+    }
     __builtin_prefetch(&errors_[place]);
 #pragma GCC unroll 8
     for (size_t at = 0; at < bytes; at += line) __builtin_prefetch(codes_ + place * bytes + at);
   }
 
-  template <size_t bits, size_t dims>
+  template <size_t bits, size_t dims, bool is_first>
   void add_shape() {
-    for (size_t i = 0; i < prefetch_blocks; ++i) prefetch<Section{dims, bits}.code_bytes()>(i);
+    for (size_t i = 0; i < prefetch_blocks; ++i)
+      prefetch<Section{dims, bits}.code_bytes(), is_first>(i);
 #if PGEXACT_MAY_HAVE_VNNI
     if constexpr (dims == tile_line_bytes) {
-      if (suits_tiles()) return add_by_tiles<bits>();
+      if (suits_tiles()) return add_by_tiles<bits, is_first>();
     }
 #endif
 #if PGEXACT_MAY_HAVE_BYTE_DOTS
-    if (has_byte_dots()) return add_by_vectors<bits, dims, true>();
+    if (has_byte_dots()) return add_by_vectors<bits, dims, is_first, true>();
 #endif
-    add_by_vectors<bits, dims, false>();
+    add_by_vectors<bits, dims, is_first, false>();
   }
 
   // A block is unpacked once, into registers where there are enough, for all of its queries.
-  template <size_t bits, size_t dims, bool byte_dots>
+  template <size_t bits, size_t dims, bool is_first, bool byte_dots>
   HWY_NOINLINE void add_by_vectors() {
     constexpr size_t bytes = Section{dims, bits}.code_bytes();
     size_t count = 0;
     for (size_t i = 0; i < alive_; ++i) {
-      prefetch<bytes>(i + prefetch_blocks);
+      prefetch<bytes, is_first>(i + prefetch_blocks);
       const Visit visit = visits_[i];
       uint32_t alive = 0;
       for (size_t row = 0; row < block_lanes; row += lanes) {
@@ -272,7 +305,7 @@ class Screening {
         };
         const Unit first = unit_at(0), second = unit_at(unit_dims);
         const Unit third = unit_at(2 * unit_dims), fourth = unit_at(3 * unit_dims);
-        const RowErrors errors = errors_of(visit.place, row);
+        const RowValues<is_first> rows(*this, visit.place, row);
         float* sums = sums_of(visit.place, 0) + row;
         for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
           const auto q = static_cast<size_t>(std::countr_zero(left));
@@ -283,7 +316,7 @@ class Screening {
             products.add(third, query_codes_[q] + 2 * unit_dims);
             products.add(fourth, query_codes_[q] + 3 * unit_dims);
           }
-          alive |= judge(tests_[q], errors, products.total(), sums + q * block_lanes) << q;
+          alive |= judge(q, rows, products.total(), sums + q * block_lanes);
         }
       }
       visits_[count] = {visit.place, alive};
@@ -296,7 +329,7 @@ class Screening {
   // A tile multiplies a block with 16 queries, alive or not, in the time that vectors take for a
   // few.
   bool suits_tiles() const {
-    constexpr size_t least_queries_a_tile = 4;
+    constexpr size_t least_queries_a_tile = 7;
     if (queries_ < least_queries_a_tile || !has_tiles()) return false;
     size_t pairs = 0;
     for (const Visit visit : std::span(visits_, alive_)) pairs += std::popcount(visit.queries);
@@ -305,7 +338,7 @@ class Screening {
 
   // Tiles are loaded from memory and stored to it, and either stalls if it comes straight after the
   // other. So a block is unpacked, multiplied and judged in different rounds of the loop.
-  template <size_t bits>
+  template <size_t bits, bool is_first>
   HWY_NOINLINE void add_by_tiles() {
     constexpr size_t bytes = Section{stage_dims, bits}.code_bytes();
     constexpr size_t delay = 2;
@@ -324,7 +357,7 @@ class Screening {
                    : multiply<5>(tiles, unpacked[i % buffers], products[i % buffers]);
       }
       if (round < alive_) {
-        prefetch<bytes>(round + prefetch_blocks);
+        prefetch<bytes, is_first>(round + prefetch_blocks);
         const std::byte* from = codes_ + visits_[round].place * bytes;
 #pragma GCC unroll 4
         for (size_t u = 0; u < 4; ++u) {
@@ -336,14 +369,12 @@ class Screening {
       }
       if (const size_t i = round - 2 * delay; i < alive_) {
         const Visit visit = visits_[i];
-        const RowErrors errors = errors_of(visit.place, 0);
+        const RowValues<is_first> rows(*this, visit.place, 0);
         float* sums = sums_of(visit.place, 0);
         uint32_t alive = 0;
         for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
           const auto q = static_cast<size_t>(std::countr_zero(left));
-          alive |=
-              judge(tests_[q], errors, load_words(products[i % buffers][q]), sums + q * block_lanes)
-              << q;
+          alive |= judge(q, rows, load_words(products[i % buffers][q]), sums + q * block_lanes);
         }
         visits_[count] = {visit.place, alive};
         count += alive != 0 ? 1 : 0;
@@ -368,14 +399,16 @@ class Screening {
 #endif
 
   alignas(line) float sums_[most_screen_pairs][block_lanes];
-  // These four are for the current stage.
-  alignas(line) int8_t query_codes_[most_screen_queries][stage_dims];
   Test tests_[most_screen_queries];
+  // These three are for the current stage.
+  alignas(line) int8_t query_codes_[most_screen_queries][stage_dims];
   const std::byte* codes_ = nullptr;
   const StageErrors* errors_ = nullptr;
 
   const Screen& screen_;
+  const BlockHead* heads_;
   const size_t queries_;
+  uint32_t with_lanes_ = 0;  // a bit for each query that judges only some lanes
   Visit visits_[most_screen_blocks(1)];
   size_t alive_ = 0;  // of the visits
 };
@@ -384,7 +417,6 @@ class Screening {
 
 void screen_blocks(const Screen& screen, std::vector<Survivors>& out) {
   Screening screening(screen);
-  screening.start();
   for (size_t stage = 0; stage < screen.stages && !screening.is_over(); ++stage) {
     screening.add_stage(stage);
   }

@@ -11,7 +11,8 @@
 namespace pgexact {
 
 inline constexpr size_t block_lanes = ShortLayout::block_rows;
-// A stage has this many dimensions, which make one tile of AMX; or half as many at 4 bits.
+// A stage has this many dimensions, which make one tile of AMX; or half as many at 4 bits. The
+// first stage has 4 bits.
 inline constexpr size_t stage_dims = 64;
 inline constexpr size_t most_stages = ShortLayout::most_dims / stage_dims;
 inline constexpr uint32_t no_slot = UINT32_MAX;  // in a lane that has no row

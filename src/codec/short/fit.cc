@@ -68,9 +68,6 @@ class LayoutJudge {
   }
 
   const Axes& axes() const { return trial_.axes; }
-  double most_row_bytes() const {
-    return std::min(most_short_memory * int8_bytes(), static_cast<double>(input_.most_row_bytes));
-  }
 
   // The layout whose bytes and survivors cost least; null if an int8 pass would be quicker.
   template <class Layout, class Sections, class Bytes>
@@ -137,13 +134,13 @@ size_t row_bytes(const ShortLayout& layout) {
   return divide_up(layout.block_bytes() + sizeof(ShortBlock), ShortLayout::block_rows);
 }
 
-std::vector<ShortLayout> layouts_within(size_t axes, double bytes) {
+std::vector<ShortLayout> layouts_within(size_t axes, size_t bytes) {
   const size_t step = round_up(axes / 16, ShortLayout::unit_dims);
   std::vector<ShortLayout> layouts;
   for (size_t wide = 0; first_section_dims + wide <= axes; wide += step) {
     for (size_t narrow = 0; first_section_dims + wide + narrow <= axes; narrow += step) {
       const ShortLayout layout{{first_section_dims, wide, narrow}};
-      if (static_cast<double>(row_bytes(layout)) <= bytes) layouts.push_back(layout);
+      if (row_bytes(layout) <= bytes) layouts.push_back(layout);
     }
   }
   return layouts;
@@ -156,13 +153,12 @@ size_t row_bytes(std::span<const Section> stages) {
 
 // Stages of 4 bits come first, and then stages of 2. A stage that is half as wide takes nearly as
 // long, so only the first or the last may be.
-std::vector<std::vector<Section>> stages_within(size_t axes, double bytes) {
+std::vector<std::vector<Section>> stages_within(size_t axes, size_t bytes) {
   std::vector<std::vector<Section>> layouts;
   for (size_t wide = stage_dims / 2; wide <= axes; wide += stage_dims / 2) {
     std::vector<Section> stages(wide / stage_dims, {stage_dims, 4});
     if (wide % stage_dims != 0) stages.push_back({stage_dims / 2, 4});
-    for (size_t dims = wide; dims <= axes && static_cast<double>(row_bytes(stages)) <= bytes;
-         dims += stage_dims) {
+    for (size_t dims = wide; dims <= axes && row_bytes(stages) <= bytes; dims += stage_dims) {
       layouts.push_back(stages);
       if (wide > stage_dims && wide % stage_dims != 0) break;
       stages.push_back({stage_dims, 2});
@@ -180,7 +176,7 @@ Axes principal_axes(const EncodedRows& sample, size_t count, ThreadPool& pool) {
 std::optional<ShortCoder> fit_short_coder(const FitInput& input) {
   const LayoutJudge judge(input);
   const std::vector<ShortLayout> layouts =
-      layouts_within(judge.axes().spreads.size(), judge.most_row_bytes());
+      layouts_within(judge.axes().spreads.size(), input.most_row_bytes);
   const ShortLayout* best =
       judge.best(layouts, sections_of, [](const ShortLayout& one) { return row_bytes(one); });
   return best != nullptr ? std::optional(ShortCoder(judge.axes(), *best)) : std::nullopt;
@@ -189,7 +185,7 @@ std::optional<ShortCoder> fit_short_coder(const FitInput& input) {
 std::optional<StageCoder> fit_stage_coder(const FitInput& input) {
   const LayoutJudge judge(input);
   const std::vector<std::vector<Section>> layouts =
-      stages_within(judge.axes().spreads.size(), judge.most_row_bytes());
+      stages_within(judge.axes().spreads.size(), input.most_row_bytes);
   const std::vector<Section>* best =
       judge.best(layouts, std::identity(), [](const auto& one) { return row_bytes(one); });
   return best != nullptr ? std::optional(StageCoder(judge.axes(), *best)) : std::nullopt;

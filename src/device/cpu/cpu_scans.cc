@@ -104,7 +104,7 @@ class CpuPart final : public IndexPart, HostPart {
   std::vector<Batch> scan_scattered(std::span<const ScanRequest> requests,
                                     const RunsSieve& runs_sieve, const Scan& pass) override {
     // Merged requests share much of a pass's work.
-    const size_t slots_per_row = 16 * std::min<size_t>(requests.size(), 4);
+    const size_t slots_per_row = 8 * std::min<size_t>(requests.size(), 3);
     std::vector<Batch> batches;
     codes_.read(Codes::Reads::scattered,
                 [&] { batches = sieve_.scan(requests, slots_per_row, pass, runs_sieve); });
@@ -190,7 +190,7 @@ class CpuScans final : public ScanDevice {
 
   PartLimits limits(const Codec& codec) const override {
     return {codec.row_size().total(), max_slots,
-            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 12} : ShortCodeTerms{}, 0,
+            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 8} : ShortCodeTerms{}, 0,
             growth_slots};
   }
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {

@@ -17,6 +17,9 @@ constexpr size_t slots_per_wanted = 256;
 // The rows are checked for drift once one slot in so many has been written.
 constexpr size_t slots_per_drift_check = 32;
 constexpr double most_drift = 1.1;
+// Of a row's int8 bytes, on the cpu device with memory to spare. A late stage is seldom read, so it
+// costs little time, and rows that vary along every axis let a sixth as many through with it.
+constexpr double most_spare_short_memory = 0.47;
 // After so many failures in a row, only one pass in 16 tries the codes.
 constexpr size_t most_failures = 5;
 
@@ -64,6 +67,19 @@ ShortCodedPart::ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain,
 size_t ShortCodedPart::free_bytes() const {
   const size_t limit = device_.memory().limit() / 4 * (reserve_ > 0 ? 4 : 3);
   return limit - std::min(limit, device_.memory().used());
+}
+
+// For a row's short code.
+size_t ShortCodedPart::most_row_bytes() const {
+  const auto share = [&](double most) {
+    return static_cast<size_t>(most * static_cast<double>(size_.total()));
+  };
+  const size_t usual = std::min(share(most_short_memory), reserve_ > 0 ? reserve_ : SIZE_MAX);
+  if (plain_->on_host() == nullptr) return usual;
+  const size_t half = device_.memory().limit() / 2;
+  const size_t spare = half - std::min(half, device_.memory().used());
+  return std::max(usual,
+                  std::min(share(most_spare_short_memory), spare / (used_.size() * block_rows)));
 }
 
 // For a new fit or its codes. The old codes make way only once they have stopped serving.
@@ -204,8 +220,8 @@ std::function<void()> ShortCodedPart::begin_fit() {
   const auto sample = std::make_shared<EncodedBuffer>(size_, short_sample_rows);
   plain_->read(sample_slots(rows), sample->space());
   fit_ = std::make_shared<Fit>();
-  const FitInput input{sample->rows(), rows, terms_.survivor_cost,
-                       reserve_ > 0 ? reserve_ : SIZE_MAX, device_.joins().threads()};
+  const FitInput input{sample->rows(), rows, terms_.survivor_cost, most_row_bytes(),
+                       device_.joins().threads()};
   return [scratch, sample, input, out = fit_, in_cells = plain_->on_host() != nullptr,
           &part = *plain_, &device = device_, &keys = keys_] {
     const Budget::Share held = std::move(*scratch);

@@ -11,7 +11,7 @@
 
 namespace pgexact {
 
-// The most memory that short codes take; none if so many rows would get none.
+// The most memory that short codes need; none if so many rows would get none.
 struct ShortCodeNeeds {
   size_t slot_bytes = 0;  // with a pass's bounds
   size_t fit_bytes = 0;
@@ -21,7 +21,7 @@ ShortCodeNeeds short_code_needs(ShortCodeTerms terms, RowSize size, size_t slots
 class ShortCodedPart final : public IndexPart {
  public:
   // `plain` is an empty part of the device. `reserve` is the memory that is kept free for a slot's
-  // short code, which then takes no more; or else 0.
+  // short code, which then takes more only if half of the device stays free; or else 0.
   ShortCodedPart(Device& device, std::unique_ptr<IndexPart> plain, RowSize size,
                  ShortCodeTerms terms, size_t reserve = 0);
 
@@ -59,6 +59,7 @@ class ShortCodedPart final : public IndexPart {
   };
 
   size_t free_bytes() const;
+  size_t most_row_bytes() const;
   bool make_room(size_t bytes);
   template <class Change>
   void change_codes(const Change& change);
