@@ -3,6 +3,7 @@
 import ctypes
 import os
 import statistics
+import time
 from pathlib import Path
 
 from bench.clients import searches
@@ -44,6 +45,14 @@ def _drop_cached_file(bench: Bench) -> bool:
     return True
 
 
+def _wait_for_all_parts(bench: Bench) -> None:
+    """An index that is on a GPU and the host gets its short codes a part at a time."""
+    held = -1
+    while (now := bench.db.value("SELECT short_code_bytes FROM pgexact_resident")) != held:
+        held = now
+        time.sleep(1.5)
+
+
 def _cold_time(bench: Bench, metric: str) -> str:
     times = []
     for query in range(COLD_SEARCHES):
@@ -68,6 +77,7 @@ def beyond_memory(bench: Bench) -> None:
             if device_mb:
                 _set_limits(bench, device_mb, host_mb)
             short_codes = load_resident(bench).split(", ")[-1]
+            _wait_for_all_parts(bench)
             alone = searches(bench, f"-c {REQUIRED}", 1, 100, sql).mean
             crowd = searches(bench, f"-c {REQUIRED}", 32, 20, sql).rate
             fitting = fitting or alone

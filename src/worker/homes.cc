@@ -26,6 +26,20 @@ std::vector<size_t> even_shares(size_t count, std::vector<size_t> limits) {
   return limits;
 }
 
+// The memory to set aside on a GPU that should hold the short codes of so many slots, each of which
+// takes `slot_bytes` there besides. Smaller codes let more rows survive, but that costs far less
+// than leaving rows to the host's threads.
+ShortCodeNeeds reserve_on(const Room& room, ShortCodeNeeds needs, size_t slots, size_t slot_bytes) {
+  if (needs.fit_bytes >= room.bytes / 2) return {};
+  const size_t usable = left_after(room.bytes, room.limit / 16);
+  const size_t most = std::min(needs.slot_bytes, left_after(usable / slots, slot_bytes));
+  const bool is_tight = slots * (slot_bytes + needs.slot_bytes) + needs.fit_bytes > usable;
+  // The fit is over before the codes are made, so it can use their memory.
+  if (is_tight && most >= needs.slot_bytes * 2 / 3 && slots * most >= needs.fit_bytes)
+    return {most, 0};
+  return needs;
+}
+
 }  // namespace
 
 size_t slots_in(std::span<const Home> homes) {
@@ -77,10 +91,12 @@ std::vector<Home> homes_with_host(const SlotsToPlace& slots, std::span<const Roo
   for (size_t i = 0; i < devices.size() && slots.may_split; ++i) {
     const Room& room = devices[i];
     if (room.part.most_slots == 0) continue;
-    const ShortCodeNeeds needs = short_code_needs(room.part.short_codes, slots.size, slots.count);
-    const auto [reserved, for_fit] = needs.fit_bytes < room.bytes / 2 ? needs : ShortCodeNeeds{};
-    const Home& home =
-        whole.emplace_back(Home{i, 0, room.part.slot_bytes + slots.value_bytes, 0, reserved});
+    const size_t slot_bytes = room.part.slot_bytes + slots.value_bytes;
+    const auto [reserved, for_fit] =
+        reserve_on(room, short_code_needs(room.part.short_codes, slots.size, slots.count),
+                   round_up(divide_up(slots.count, devices.size()), slot_group),
+                   slot_bytes - room.part.host_slot_bytes);
+    const Home& home = whole.emplace_back(Home{i, 0, slot_bytes, 0, reserved});
     const size_t movable = reserved > 0 ? room.part.host_slot_bytes : 0;
     // A sixteenth is left to jobs and other indexes, and fitting short codes needs memory too.
     rooms.push_back(left_after(room.bytes, room.limit / 16 + for_fit));

@@ -157,6 +157,16 @@ TEST_CASE("a GPU that is too small keeps every row's short code before any int8 
   REQUIRE(homes_with_host(slots_of(200'000'000), std::array{gpu(8 * gigabyte)}, host).empty());
 }
 
+TEST_CASE("a GPU with a third of an index's size has smaller short codes for all of its rows") {
+  for (const size_t rows : {1'000'000, 60'000'000}) {
+    const MemoryState state{{gpu_memory(rows * 792 / 3), cpu_memory(100 * gigabyte)}, true, {}};
+    const std::vector<Home> homes =
+        place(state, slots_of(rows + rows / 16), Spilling::allowed).homes;
+    REQUIRE((homes.size() == 1 && homes[0].device == 0 && homes[0].host_slot_bytes == 768));
+    REQUIRE(homes[0].short_slot_bytes >= 184);
+  }
+}
+
 TEST_CASE("homes hold every slot, and none overfills its device") {
   std::minstd_rand random(1);
   const auto amount = [&] { return size_t{random()} << random() % 6 >> random() % 12; };

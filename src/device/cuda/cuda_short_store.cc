@@ -55,7 +55,15 @@ class CudaShortStore final : public SeededStore {
   }
 
  private:
-  size_t most_queries() const override { return most_short_queries; }
+  // On a GPU that is nearly full, narrower launches are far quicker than giving short codes up. A
+  // launch has scratch for a power of 2 of queries, and leaves a quarter of the room to smaller
+  // arrays.
+  size_t most_queries() const override {
+    constexpr size_t scratch_slot_bytes = 6;  // a query's gaps, guesses and survivors
+    const size_t room = stream_.free_bytes() + stream_.bounds.bytes() + stream_.chosen.bytes();
+    return std::clamp<size_t>(std::bit_floor(room / 4 * 3 / (scratch_slot_bytes * slots_)), 1,
+                              most_short_queries);
+  }
 
   void launch(std::span<const ScanRequest> requests, ShortBatches& batches) override {
     const ShortPass pass = plan(requests);

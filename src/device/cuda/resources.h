@@ -41,6 +41,7 @@ class Stream {
     check(cudaMemcpyAsync(to.data(), from, to.size_bytes(), cudaMemcpyDeviceToHost, get()));
   }
 
+  size_t free_bytes() const { return memory_.limit() - memory_.used(); }
   // From the GPU's pool, counted against the budget.
   std::shared_ptr<void> allocate(size_t bytes) const;
 
@@ -89,6 +90,7 @@ class DeviceArray {
   }
 
   T* data() const { return static_cast<T*>(memory_.get()); }
+  size_t bytes() const { return count_ * sizeof(T); }
 
  private:
   std::shared_ptr<void> memory_;
