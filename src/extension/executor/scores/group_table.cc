@@ -1,9 +1,10 @@
 #include "extension/executor/scores/group_table.h"
 
+#include <numeric>
+
 namespace pgexact::node {
 
-GroupTable::GroupTable(PlanState& node, List* columns, const Grouping& grouping)
-    : grouping_(grouping) {
+GroupTable::GroupTable(PlanState& node, List* columns, const Grouping& grouping) {
   pg([&] {
     List* targets = as_targets(columns);
     TupleDesc shape = ExecTypeFromTL(targets);
@@ -11,8 +12,12 @@ GroupTable::GroupTable(PlanState& node, List* columns, const Grouping& grouping)
                                           ExecInitExtraTupleSlot(node.state, shape, &TTSOpsVirtual),
                                           &node, nullptr);
     memory_ = make_context(CurrentMemoryContext);
-    table_ = compat::make_group_table(node, shape, numbers_.data(), grouping_.equalities.data(),
-                                      grouping_.collations.data(), memory_);
+    // The hash table keeps pointers to these, so they must stay in place if this object is moved.
+    auto* kept = new (palloc(sizeof(Grouping))) Grouping(grouping);
+    auto* numbers = as<AttrNumber>(palloc(Grouping::most_columns * sizeof(AttrNumber)));
+    std::iota(numbers, numbers + Grouping::most_columns, 1);
+    table_ = compat::make_group_table(node, shape, numbers, kept->equalities.data(),
+                                      kept->collations.data(), memory_);
   });
 }
 

@@ -18,8 +18,6 @@ class GroupTable {
   void clear();
 
  private:
-  Grouping grouping_;
-  std::array<AttrNumber, Grouping::most_columns> numbers_{1, 2, 3, 4, 5, 6, 7, 8};
   ProjectionInfo* projection_ = nullptr;
   MemoryContext memory_ = nullptr;
   TupleHashTable table_ = nullptr;
