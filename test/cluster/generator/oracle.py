@@ -98,7 +98,8 @@ def any_index_may_raise(case, found):
     is_plain = (case.settings | case.context).get("pgexact.enable_scan_node") == "off"
     if found.error.sqlstate == CANNOT_SCROLL:
         return is_plain or bool(re.search(FORWARD_ONLY, found.plan))
-    is_early = is_plain or bool(re.search(COMPUTES_EARLY, found.plan))
+    has_gather = case.settings.get("pgexact.debug_way") == "parallel"  # which EXPLAIN leaves out
+    is_early = is_plain or has_gather or bool(re.search(COMPUTES_EARLY, found.plan))
     return is_early and found.error.sqlstate in FROM_AN_OPERAND
 
 
