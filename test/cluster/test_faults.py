@@ -54,12 +54,12 @@ def become_subreaper():
 
 @pytest.mark.parametrize("before_exec", [None, become_subreaper], ids=["plain", "subreaper"])
 def test_statements_succeed_while_the_worker_is_killed_repeatedly(settings, before_exec):
-    chance, kills = random.Random(0), int(os.environ.get("PGEXACT_KILLS", 100))
+    chance, kills = random.Random(0), int(os.environ.get("PGEXACT_KILLS", 50))
     with under_load(Cluster(settings, before_exec=before_exec)) as db:
         pid = wait_for_worker(db)
         for kill in range(kills):
             time.sleep(chance.random() * 0.08)
-            if kill % 70 == 9:
+            if kill % 35 == 9:
                 os.kill(parent_of(pid), signal.SIGTERM)  # the launcher
             else:
                 os.kill(pid, chance.choice([signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM]))

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+from conftest import QUICK_DEVICES
 from harness import data
 from harness.cluster import Cluster, create_extensions, wait_for_replay, wait_for_worker, wait_until
 from harness.database import DatabaseError
@@ -16,6 +17,11 @@ from reference import gaussian, raises
 from scans import FORCE_INDEX, assert_nearest, build_in_parallel, indexed_table
 
 PAGE = 8192
+
+
+@pytest.fixture(params=["backend", *QUICK_DEVICES])
+def place(request):
+    return request.param
 
 
 def connect(cluster, database="postgres"):
