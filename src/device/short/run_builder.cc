@@ -12,6 +12,11 @@ namespace {
 // A search that needs a thread waits for it to end a piece of this many rows.
 constexpr size_t piece_rows = 32;
 
+// Each step waits for a pass to yield. So a large run reads up to this many times the usual rows at
+// once, to keep to about this many steps for each reading.
+constexpr size_t longest_step = 4;
+constexpr size_t wanted_steps = 24;
+
 // Each slot's number and lane.
 constexpr size_t listing_bytes = 2 * sizeof(uint32_t);
 
@@ -63,7 +68,9 @@ std::function<void()> RunBuilder::next_step(IndexPart& part,
 
 EncodedRows RunBuilder::read_next(IndexPart& part, const ThreadPool& pool) {
   const RowSize size = part.on_host()->rows().size;
-  const size_t most = std::min(slots_.size(), rows_per_step(size, pool));
+  const size_t usual = rows_per_step(size, pool);
+  const size_t most = std::min(
+      slots_.size(), std::clamp(slots_.size() / wanted_steps, usual, longest_step * usual));
   if (!buffer_) buffer_.emplace(size, most);
   const size_t count = std::min(most, slots_.size() - done_);
   part.read(std::span(slots_).subspan(done_, count), buffer_->space());

@@ -42,17 +42,17 @@ bool SlotCodes::is_complete() const {
 }
 
 std::function<void()> SlotCodes::begin_step(size_t /*room*/, ThreadPool& pool) {
-  constexpr size_t block_rows = ShortLayout::block_rows;
-  const size_t count = std::min(queue_.size(), rows_per_step(size_, pool) / block_rows);
+  constexpr size_t lanes = ShortLayout::block_rows;
+  const size_t count = std::min(queue_.size(), rows_per_step(size_, pool) / lanes);
   const size_t block_bytes = coder_->layout().block_bytes();
   encoding_ = std::make_shared<Encoding>(
       Encoding{{}, std::vector<ShortBlock>(count), Array<std::byte>(count * block_bytes)});
-  std::vector<uint32_t> slots(count * block_rows);
+  std::vector<uint32_t> slots(count * lanes);
   for (size_t i = 0; i < count; ++i, queue_.pop_front()) {
     encoding_->numbers.push_back(queue_.front());
     blocks_[queue_.front()].state = State::encoding;
-    std::ranges::generate(std::span(slots).subspan(i * block_rows, block_rows),
-                          [slot = queue_.front() * block_rows]() mutable { return slot++; });
+    std::ranges::generate(std::span(slots).subspan(i * lanes, lanes),
+                          [slot = queue_.front() * lanes]() mutable { return slot++; });
   }
   const auto rows = std::make_shared<EncodedBuffer>(size_, slots.size());
   part_.read(slots, rows->space());
@@ -60,7 +60,7 @@ std::function<void()> SlotCodes::begin_step(size_t /*room*/, ThreadPool& pool) {
     const std::vector<Stretch> groups =
         cut_ranges(std::array{Range{0, rows->rows().count}}, slot_group);
     pool.run(groups.size(), [&](size_t i) {
-      const size_t block = groups[i].slots.first / block_rows;
+      const size_t block = groups[i].slots.first / lanes;
       coder->encode(rows->rows().slice(groups[i].slots), &out->codes[block * block_bytes],
                     &out->blocks[block]);
     });
