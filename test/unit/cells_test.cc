@@ -221,6 +221,36 @@ class ChangingPart {
     return counts;
   }
 
+  // One pass for every candidate up to a far limit. Between its turns, slots of `changing` are
+  // written and runs come and go. Returns how often it yielded.
+  size_t search_beside_writes(Range changing) {
+    const Range all{0, slots};
+    std::vector<std::byte> query;
+    codec_->append_query(centre_, rows_[pick(rows_.count)], query);
+    ShortTurns turns([&] {
+      write({changing.first + pick(changing.count - 200), 200});
+      take_steps(pick(6));
+    });
+    ScanRequest request{{&all, 1}, query, 0, 300, {}, SIZE_MAX, {}, &turns};
+    const Batch batch = codes_.scan({&request, 1}).at(0).value();
+    std::vector<uint32_t> found(batch.candidates.size());
+    std::ranges::transform(batch.candidates, found.begin(), slot_of);
+    std::ranges::sort(found);
+    REQUIRE(std::ranges::adjacent_find(found) == found.end());
+
+    const auto of_other_slots = [&](std::vector<Candidate> candidates) {
+      std::erase_if(candidates, [&](Candidate one) {
+        return one >= batch.limit || slot_of(one) - changing.first < changing.count;
+      });
+      std::ranges::sort(candidates);
+      return candidates;
+    };
+    const std::vector<Candidate> expected =
+        of_other_slots(int8_candidates(*codec_, part_->on_host()->rows(), request));
+    REQUIRE((expected.size() > 50 && of_other_slots(batch.candidates) == expected));
+    return turns.yields;
+  }
+
  private:
   SieveMaker random_sieve() {
     const uint64_t tenant = std::array<uint64_t, 4>{50, 120, 2 + pick(200), 999}.at(pick(4));
@@ -389,6 +419,16 @@ TEST_CASE("ordered rows give the batches of the int8 codes through any changes",
                             round % 2 == 0 ? Turn::endless() : &turns);
     }
     if (is_structured) REQUIRE(counts.screened > 5 * counts.survived);
+  }
+}
+
+TEST_CASE("a pass finds each unchanged row once, while others are written between its turns",
+          "[cells]") {
+  const RowBuffer rows = structured_rows(4000, 128, 0, 1);
+  ChangingPart part(Metric::l2, rows.rows(), stage_layouts[1], 1);
+  for (int round = 0; round < 8; ++round) {
+    part.take_steps(round % 2 == 0 ? SIZE_MAX : 2);
+    REQUIRE(part.search_beside_writes({3000, 9000}) > 10);
   }
 }
 
