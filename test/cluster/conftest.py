@@ -15,6 +15,7 @@ from harness.cluster import (
     Cluster,
     create_extensions,
     has_pgvector,
+    on_demand,
     program,
     wait_for_worker,
     wait_until,
@@ -109,6 +110,12 @@ def settings_for():
         return with_worker(place) | {"pgexact.offload": "required", "pgexact.threads": 2}
 
     return settings
+
+
+@pytest.fixture(params=[dict, on_demand], ids=["preloaded", "on_demand"])
+def mode(request):
+    """Adapts a worker's settings to each way in which it can be started."""
+    return request.param
 
 
 @pytest.fixture(scope="session")

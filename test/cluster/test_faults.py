@@ -16,7 +16,6 @@ import pytest
 from conftest import QUICK_DEVICES
 from harness.cluster import (
     Cluster,
-    on_demand,
     private_memory,
     program,
     wait_for_worker,
@@ -27,11 +26,6 @@ from harness.database import DatabaseError
 from load import NEAREST, QUERIES, fallbacks, join, recovers, search, tables_in, under_load, worker
 from reference import is_running, parent_of, raises, reload, wait_for_end
 from scans import FORCE_INDEX, vector_text
-
-
-@pytest.fixture(params=[dict, on_demand], ids=["preloaded", "on_demand"])
-def mode(request):
-    return request.param
 
 
 @pytest.fixture(params=QUICK_DEVICES)
@@ -396,8 +390,8 @@ def test_verify_finds_a_corrupt_resident_index(faulty):
 
 
 @pytest.mark.parametrize("fault", ["gpu_error", "gpu_memory", "gpu_blind"])
-def test_auto_skips_a_gpu_that_fails_its_first_kernel(settings_for, fault):
-    settings = settings_for("cpu") | {"pgexact.worker_path": program("faulty_worker")}
+def test_auto_skips_a_gpu_that_fails_its_first_kernel(settings_for, mode, fault):
+    settings = mode(settings_for("cpu")) | {"pgexact.worker_path": program("faulty_worker")}
     with tables_in(Cluster(settings)) as db:
         pid = wait_for_worker(db)
         set_fault(db, fault)

@@ -196,7 +196,6 @@ def test_an_ordinary_role_starts_it_and_chooses_nothing():
         assert {"--device=cpu", "--threads=0", "--device-mb=0"} <= set(command)
 
 
-@pytest.mark.parametrize("mode", [dict, on_demand], ids=["preloaded", "on_demand"])
 def test_the_setting_forbids_a_start_and_stops_a_running_worker(mode):
     with server(cluster=Cluster(mode(with_worker("cpu")) | {"pgexact.start_worker": "off"})) as db:
         search(db)

@@ -25,9 +25,9 @@ def server(settings, memory, **options):
 
 
 @pytest.fixture
-def small(settings_for):
+def small(settings_for, mode):
     """Its table's index, of 9 MB, is not loaded yet."""
-    with server(settings_for("cpu"), "8MB") as db:
+    with server(mode(settings_for("cpu")), "8MB") as db:
         db.distance = indexed_table(db, 18_000, 500)
         yield db
 
@@ -93,7 +93,7 @@ def test_killed_worker_leaves_no_file(small):
     assert set(os.listdir(db.cluster.data)) == names and spill_files(db) == []
 
 
-def test_files_leave_room_on_the_disk_and_give_way_when_it_fills(settings_for):
+def test_files_leave_room_on_the_disk_and_give_way_when_it_fills(settings_for, mode):
     mount = 'mount -t tmpfs -o size=32m tmpfs /mnt && exec "$@"'
     wrapper = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-c", mount, "sh"]
     probe = Cluster({}, wrapper=wrapper)
@@ -101,7 +101,7 @@ def test_files_leave_room_on_the_disk_and_give_way_when_it_fills(settings_for):
     probe.remove()
     if not can_mount:
         pytest.skip("no user and mount namespaces")
-    settings = settings_for("cpu") | {"pgexact.spill_directory": "/mnt"}
+    settings = mode(settings_for("cpu")) | {"pgexact.spill_directory": "/mnt"}
     with server(settings, "8MB", wrapper=wrapper) as db:
         distance = indexed_table(db, 18_000, 500)
         assert_nearest(db, distance)
