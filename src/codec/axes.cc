@@ -9,17 +9,30 @@ namespace {
 
 constexpr size_t iterations = 6;
 
-// By Gram and Schmidt's method, which keeps each row's span with those before it.
+void remove_part_along(const float* axis, size_t dims, float* values) {
+  const auto along = static_cast<float>(dot_product(values, axis, dims));
+  for (size_t dim = 0; dim < dims; ++dim) values[dim] -= along * axis[dim];
+}
+
+// By Gram and Schmidt's method, which keeps each row's span with those before it. One thread
+// finishes a few rows, and then all threads remove those from the later ones.
 void orthonormalise(FloatMatrix& axes, size_t dims, const Crew& crew) {
-  for (size_t i = 0; i < axes.rows; ++i) {
+  constexpr size_t panel_rows = 32;
+  for (size_t first = 0; first < axes.rows; first += panel_rows) {
     crew.pause();
-    float* axis = axes[i];
-    if (!scale_to_unit(axis, dims)) continue;
-    for (size_t j = i + 1; j < axes.rows; ++j) {
-      float* later = axes[j];
-      const auto along = static_cast<float>(dot_product(later, axis, dims));
-      for (size_t dim = 0; dim < dims; ++dim) later[dim] -= along * axis[dim];
+    const size_t end = std::min(first + panel_rows, axes.rows);
+    const auto remove_until = [&](size_t last, size_t row) {
+      for (size_t i = first; i < last; ++i) remove_part_along(axes[i], dims, axes[row]);
+    };
+    for (size_t row = first; row < end; ++row) {
+      remove_until(row, row);
+      scale_to_unit(axes[row], dims);
     }
+    constexpr size_t step = 16;
+    crew.run(divide_up(axes.rows - end, step), [&](size_t part) {
+      const Range rows = Range{end + part * step, step}.within({0, axes.rows});
+      for (size_t row = rows.first; row < rows.end(); ++row) remove_until(end, row);
+    });
   }
 }
 
