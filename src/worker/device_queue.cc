@@ -13,6 +13,8 @@ constexpr std::chrono::milliseconds pause_interval{10};
 constexpr size_t wanted_per_vector = 1024;
 // A search overtakes a pass over its own part if it is this many times lighter.
 constexpr size_t overtaking_ratio = 4;
+// Making a part's first short codes gets this many turns for each one that its searches get.
+constexpr double most_kept_turns = 4;
 
 }  // namespace
 
@@ -119,6 +121,13 @@ void DeviceQueue::change(const std::function<void()>& action) {
 void DeviceQueue::change_in_background(const std::function<void()>& action) {
   Waiter waiter{.action = &action, .counts_as_waiting = false};
   serve(waiter);
+}
+
+bool DeviceQueue::may_keep_device(const IndexPart& part, double seconds) {
+  const std::lock_guard lock(mutex_);
+  return seconds <= most_kept_turns * turn_ && std::ranges::all_of(queue_, [&](const Waiter* one) {
+           return one->action == nullptr && one->part == &part;
+         });
 }
 
 void DeviceQueue::grow(IndexPart& part, size_t slots) {

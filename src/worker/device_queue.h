@@ -3,13 +3,10 @@
 //
 // - Searches of one part that wait together share a pass.
 // - A pass that has run for a turn yields if other work is waiting, and resumes later. Work that
-// has
-//   not started comes first, for up to one turn between the turns of the passes that have yielded.
+//   has not started comes first, for up to one turn between the turns of passes that have yielded.
 // - A pass does not yield to searches of its own part that are about as large as its own, since
-// they
-//   finish sooner by sharing the next pass.
-// - A search whose backend has gone leaves the queue, and a pass ends once all of its backends
-// have.
+//   they finish sooner by sharing the next pass.
+// - A search whose backend has gone leaves the queue, and a pass ends once all its backends have.
 #pragma once
 
 #include <condition_variable>
@@ -51,6 +48,9 @@ class DeviceQueue {
   void change(const std::function<void()>& action);
   // The same, for work that no backend waits for. It does not count towards the queue's depth.
   void change_in_background(const std::function<void()>& action);
+  // Whether a change that will speed up this part's searches may keep the device, after so many
+  // seconds. It may for a few turns, if nothing waits but those searches.
+  bool may_keep_device(const IndexPart& part, double seconds);
   // Grows the part, once no pass over it is under way.
   void grow(IndexPart& part, size_t slots);
 

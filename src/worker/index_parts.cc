@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "util/stopwatch.h"
+
 namespace pgexact {
 namespace {
 
@@ -91,7 +93,12 @@ void IndexParts::read(Range slots, RowSpace out, std::span<uint64_t> values) con
 std::function<void()> IndexParts::improve() {
   std::function<void()> work;
   for (const Part& part : parts()) {
-    if (!work) part.device->change_in_background([&] { work = part.rows->improve(); });
+    if (work) break;
+    part.device->change_in_background([&] {
+      const Stopwatch held;
+      work = part.rows->improve(
+          [&] { return part.device->may_keep_device(*part.rows, held.seconds()); });
+    });
   }
   return work;
 }

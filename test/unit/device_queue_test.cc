@@ -118,6 +118,23 @@ TEST_CASE("a search of another part and a change both end during a long pass", "
   REQUIRE(busy.first.answer.get().batches.size() == 1);
 }
 
+TEST_CASE("a change may keep the device briefly, and only from its own part's searches",
+          "[queue]") {
+  BusyQueue busy;
+  std::optional<Caller> other;
+  std::vector<bool> answers;
+  busy.queue.change([&] {
+    answers.push_back(busy.queue.may_keep_device(busy.heavy, 0));
+    answers.push_back(busy.queue.may_keep_device(busy.heavy, 1));
+    const size_t waiting = busy.counts().waiting;
+    other.emplace(busy.queue, busy.light, Caller::Kind{});
+    await([&] { return busy.counts().waiting > waiting; });
+    answers.push_back(busy.queue.may_keep_device(busy.heavy, 0));
+  });
+  busy.heavy.released = 1;
+  REQUIRE(answers == std::vector{true, false, false});
+}
+
 TEST_CASE("a much lighter search overtakes a pass over its own part", "[queue]") {
   BusyQueue busy(32);
   Caller(busy.queue, busy.heavy, {0, 8}).answer.get();

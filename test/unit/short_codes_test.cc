@@ -131,6 +131,13 @@ class Part {
 
   size_t short_code_bytes() const { return part_.short_code_bytes(); }
 
+  // Lets every step go on for as long as it likes. Returns how many slices they did on the way.
+  size_t improve_in_slices() {
+    size_t slices = 0;
+    while (const std::function<void()> work = part_.improve([&] { return ++slices > 0; })) work();
+    return slices;
+  }
+
   std::function<void()> next_work() { return part_.improve(); }
 
   // One pass, with a request for each number of candidates.
@@ -304,6 +311,17 @@ TEST_CASE("short codes are fitted again when the rows drift") {
   part.write(0, drifted);
   REQUIRE(part.search(drifted.rows()[0]).screened == 0);
   part.improve();
+  REQUIRE(part.search(drifted.rows()[0]).share() < 0.05);
+}
+
+TEST_CASE("only a part that has no short codes keeps the device while it makes them") {
+  CpuDevice device(2);
+  Part part(device, usual_rows());
+  REQUIRE(part.improve_in_slices() > 0);
+  REQUIRE(part.search(usual_rows().rows()[5]).share() < 0.05);
+  const RowBuffer drifted = structured_rows(Part::first_rows, Part::dims, 128, 2);
+  part.write(0, drifted);
+  REQUIRE(part.improve_in_slices() == 0);
   REQUIRE(part.search(drifted.rows()[0]).share() < 0.05);
 }
 

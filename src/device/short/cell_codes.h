@@ -34,6 +34,7 @@ class CellCodes final : public ShortCodes {
 
   bool has_work() const override;
   std::function<void()> begin_step(size_t room, ThreadPool& pool) override;
+  bool is_step_a_slice() const override { return build_ && build_->builder->is_reading_rows(); }
   void end_step() override;
 
   bool is_complete() const override;

@@ -25,6 +25,7 @@ class RunBuilder : public std::enable_shared_from_this<RunBuilder> {
   std::function<void()> next_step(IndexPart& part, const std::function<void(uint32_t)>& on_free,
                                   ThreadPool& pool);
 
+  bool is_reading_rows() const { return phase_ == Phase::sketching || phase_ == Phase::encoding; }
   bool is_done() const { return phase_ == Phase::done; }
   // Once it is done. Null if every slot was free.
   std::shared_ptr<const CellRun> run() const { return run_; }

@@ -144,10 +144,16 @@ void ShortCodedPart::write_values(std::span<const uint32_t> slots,
   plain_->write_values(slots, values);
 }
 
-std::function<void()> ShortCodedPart::improve() {
+std::function<void()> ShortCodedPart::improve(const std::function<bool()>& may_go_on) {
   lacks_memory_ = has_new_keys_ = false;
   try {
-    return next_step();
+    std::function<void()> work = next_step();
+    while (work && !working_.codes && next_.codes && next_.codes->is_step_a_slice() &&
+           may_go_on()) {
+      std::exchange(work, nullptr)();  // which may hold memory that the next step needs
+      work = next_step();
+    }
+    return work;
   } catch (const std::bad_alloc&) {
     lacks_memory_ = true;
     return nullptr;

@@ -37,7 +37,10 @@ class ShortCodedPart final : public IndexPart {
   // Takes a brief step towards complete short codes. Returns null if there is none to take; or else
   // slower work, to run before the next step. That work needs no turn on the device, and may
   // outlive the part.
-  std::function<void()> improve();
+  //
+  // Until the part has short codes, its searches would keep the threads from that work. So it does
+  // slices of the work within this call, for as long as `may_go_on` allows.
+  std::function<void()> improve(const std::function<bool()>& may_go_on = [] { return false; });
   // These two alone may be called at any time. The first is their memory, once they are complete.
   size_t short_code_bytes() const { return complete_bytes_; }
   // Whether a step is worth trying although nothing has been written: the last one was put off for

@@ -30,6 +30,8 @@ class ShortCodes {
   // Takes the brief part of a step, which needs a turn on the device. Returns the slower part,
   // which needs none and may outlive this; or null if the step would take more than `room` bytes.
   virtual std::function<void()> begin_step(size_t room, ThreadPool& pool) = 0;
+  // Whether that slower part keeps all threads busy, and for no more than a few milliseconds.
+  virtual bool is_step_a_slice() const { return false; }
   // Keeps the result of that slower part, if there was one. If it failed, the step is taken again.
   virtual void end_step() = 0;
 
