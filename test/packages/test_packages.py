@@ -83,6 +83,7 @@ def test_installs_and_joins(install, stage, tmp_path, monkeypatch):
     with Cluster(with_worker("cpu")) as cluster, cluster.connect() as db:
         db.run("CREATE EXTENSION pgexact; SET pgexact.offload = required")
         assert Path(f"/proc/{wait_for_worker(db)}/exe").resolve().is_relative_to(stage)
+        assert "computation" in cluster.run("pgexact-worker", "--check", "--data-dir=data")
         data.create_table(db, "t", rows := gaussian(300, 20))
         found = db.run("SELECT * FROM knn_join('TABLE t', 'TABLE t', 3)")
         assert_neighbours(found, distances(rows, rows, "l2"), 3)
