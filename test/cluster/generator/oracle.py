@@ -24,8 +24,9 @@ TIMED_OUT, CANNOT_SCROLL = "57014", "55000"
 INVALID_OR_INTERNAL = "0A|42(?!501)|XX"
 # PostgreSQL cannot run these nodes backwards, unless a cursor is declared SCROLL.
 FORWARD_ONLY = "Join|Nested Loop|Aggregate|Group|Unique|WindowAgg|Merge Append|Incremental Sort"
-# The errors of only_if() and of a subquery with several rows, which no distance raises.
-FROM_AN_OPERAND = ["P0004", "21000"]
+# The errors of only_if(), of a subquery with several rows, and of a cast of an oversized vector.
+# No distance raises them.
+FROM_AN_OPERAND = ["P0004", "21000", "54000"]
 # Like an Index Scan, these compute their operands before any row has passed a filter: a Memoize, a
 # Gather, and the scan node under a volatile filter, which it must not run twice for a row.
 COMPUTES_EARLY = r"Cache Key: .*only_if|Gather|Filter: .*random\(\)"
@@ -98,6 +99,9 @@ def any_index_may_raise(case, found):
     is_plain = (case.settings | case.context).get("pgexact.enable_scan_node") == "off"
     if found.error.sqlstate == CANNOT_SCROLL:
         return is_plain or bool(re.search(FORWARD_ONLY, found.plan))
+    if found.error.sqlstate.startswith("22"):
+        # A Merge Append computes its sort keys, though a join above it may drop the row.
+        return bool(re.search("(?s)(Join|Nested Loop).*Merge Append", found.plan))
     has_gather = case.settings.get("pgexact.debug_way") == "parallel"  # which EXPLAIN leaves out
     is_early = is_plain or has_gather or bool(re.search(COMPUTES_EARLY, found.plan))
     return is_early and found.error.sqlstate in FROM_AN_OPERAND
