@@ -18,6 +18,7 @@ from bench import (
     other_types,
     own_table,
     pairs,
+    recall,
     resident,
     rules,
     scale,
@@ -58,6 +59,8 @@ SECTIONS = {
     "startup": startup.restarts,
     "applications": applications.searches,
     "tenants": tenants.filtered_searches,
+    "recall": recall.curves,
+    "recall-targets": recall.targets,
     "ways": ways.forced_ways,
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,
@@ -160,7 +163,7 @@ def main() -> None:
             )
         except (psycopg.Error, ValueError) as error:
             parser.exit(1, f"cannot use {arguments.table}: {str(error).splitlines()[0]}\n")
-        arguments.sections = arguments.sections or ["embeddings"]
+        arguments.sections = arguments.sections or ["recall"]
     for file in filter(None, [rows, smiles, beside, *queries]):
         if not file.is_file():
             parser.error(f"there is no file {file}")

@@ -11,6 +11,7 @@ class Point:
     name: str
     latency: float
     rate: float
+    recall: float = 1
 
 
 def draw(points: list[Point], title: str, path: Path) -> None:
@@ -33,5 +34,24 @@ def draw(points: list[Point], title: str, path: Path) -> None:
         panel.spines[["top", "right", "bottom"]].set_visible(False)
     axes[0].invert_yaxis()
     figure.suptitle(title)
+    figure.savefig(path, metadata={"Date": None})
+    print(f"\nWrote {path}")
+
+
+def draw_curves(lines: dict[str, list[Point]], title: str, path: Path) -> None:
+    """Searches a second against recall. A point is labelled by what follows its name's comma."""
+    if not (pyplot := optional_module("matplotlib.pyplot")):
+        return
+    pyplot.rcParams["svg.fonttype"] = "none"
+    figure, axes = pyplot.subplots(figsize=(7, 4), layout="constrained")
+    for (name, points), colour in zip(lines.items(), ("#336791", "#999999"), strict=True):
+        recalls, rates = [point.recall for point in points], [point.rate for point in points]
+        axes.plot(recalls, rates, "o-", color=colour, label=name)
+        for point in points:
+            place = point.recall, point.rate
+            axes.annotate(point.name.split(", ")[-1], place, (4, 4), textcoords="offset points")
+    axes.set(title=title, xlabel="measured recall", ylabel="searches a second", ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
     figure.savefig(path, metadata={"Date": None})
     print(f"\nWrote {path}")

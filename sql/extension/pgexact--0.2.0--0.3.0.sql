@@ -15,3 +15,14 @@ CREATE FUNCTION pgexact_resident_indexes()
 COMMENT ON FUNCTION pgexact_resident_indexes() IS 'implementation of pgexact_resident';
 CREATE OR REPLACE VIEW pgexact_resident AS SELECT * FROM pgexact_resident_indexes();
 DROP FUNCTION pgexact_resident_rows();
+
+CREATE FUNCTION pgexact_recall_rows()
+  RETURNS TABLE (
+    index regclass, target float8, searches bigint, audited bigint, measured float8,
+    rows_visited float8)
+  AS 'MODULE_PATHNAME', 'pgexact_recall_rows'
+  LANGUAGE C VOLATILE ROWS 10;
+COMMENT ON FUNCTION pgexact_recall_rows() IS 'implementation of pgexact_recall';
+CREATE VIEW pgexact_recall AS SELECT * FROM pgexact_recall_rows();
+COMMENT ON VIEW pgexact_recall IS 'the measured recall of this database''s searches under pgexact.recall';
+GRANT SELECT ON pgexact_recall TO PUBLIC;

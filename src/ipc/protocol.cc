@@ -10,6 +10,7 @@ void check(const CloseJob& /*close*/) {}
 
 void check(const EvictIndex& /*evict*/) {}
 void check(const ListIndexes& /*list*/) {}
+void check(const ListRecall& /*list*/) {}
 
 void check(const Describe& /*describe*/) {}
 
@@ -36,6 +37,9 @@ void check(const ScanIndex& scan) {
               scan.sieve_steps <= max_sieve_steps && scan.wanted <= max_batch &&
               scan.queries * scan.wanted <= max_batch && scan.lag <= UINT32_MAX,
           "scan out of range");
+  require(
+      scan.recall.share >= least_recall && scan.recall.share <= 1 && scan.recall.rows <= max_batch,
+      "recall target out of range");
   require(scan.mask_words <= max_mask_words, "mask out of range");
   require(scan.sieve_words <= max_sieve_words, "sieve out of range");
   require(scan.tokens >= 1 && scan.tokens <= (scan.index.id.codec.has_tokens() ? UINT16_MAX : 1),

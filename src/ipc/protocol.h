@@ -167,6 +167,7 @@ struct ScanIndex {
   uint64_t sieve_words;
   uint64_t tokens = 1;  // of each query
   uint64_t lag = 0;     // the latest changes that the backend can read for itself
+  RecallTarget recall{};
 };
 
 inline constexpr size_t max_scan_queries = 256;
@@ -178,6 +179,7 @@ struct BatchHead {
   uint64_t count;
   ShortCodeCounts short_codes;
   uint64_t kept;
+  RecallReport recall;
 };
 
 // Input: `count` rows, in a RowArea. The upload ends with a request whose `change` is not 0,
@@ -227,9 +229,24 @@ struct IndexStatus {
   uint64_t spilled_bytes;  // in a file, and not of `bytes`
 };
 
+// Reply: the output holds `count` of RecallStatus.
+struct ListRecall {
+  DatabaseId database;
+};
+
+// The passes over one index under one recall target.
+struct RecallStatus {
+  uint64_t index;
+  double target;
+  uint64_t searches;
+  uint64_t audited;
+  double measured;  // the sum over the audited ones
+  double visited;   // the sum over all
+};
+
 using Request =
     std::variant<Hello, OpenJob, RunJob, AddUp, CloseJob, ScanIndex, UploadRows, ReadRows,
-                 EvictIndex, ListIndexes, Describe, AddEdges, FindLevels, MoveMachines>;
+                 EvictIndex, ListIndexes, Describe, AddEdges, FindLevels, MoveMachines, ListRecall>;
 
 enum class Outcome : uint64_t {
   done,

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "search/candidate.h"
+#include "search/recall.h"
 #include "search/sieve.h"
 #include "util/turn.h"
 
@@ -64,6 +65,7 @@ struct ScanRequest {
   size_t enough = SIZE_MAX;
   Sieve sieve{};                 // only an IndexPart runs it
   Turn* turn = Turn::endless();  // the same for all the requests of a pass
+  RecallTarget recall{};
 
   size_t least() const { return std::min(wanted, enough); }
   size_t slots() const {
@@ -99,6 +101,7 @@ struct Batch {
   Candidate limit = no_candidate;
   ShortCodeCounts short_codes{};
   uint64_t kept = 0;  // slots, by the request's sieve if it has one
+  RecallReport recall{};
 };
 
 // One pass for requests that can share it. It returns a batch for each.

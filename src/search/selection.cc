@@ -7,6 +7,7 @@ namespace pgexact {
 void Selector::merge(const Batch& other) {
   batch_.short_codes += other.short_codes;
   batch_.kept += other.kept;
+  if (other.recall.kind != RecallReport::Kind::exact) batch_.recall = other.recall;
   batch_.limit = std::min(batch_.limit, other.limit);
   std::erase_if(batch_.candidates, [&](Candidate candidate) { return candidate >= batch_.limit; });
   for (const Candidate candidate : other.candidates) offer(candidate);

@@ -15,6 +15,7 @@ struct Range {
   size_t count = 0;
 
   constexpr size_t end() const { return first + count; }
+  constexpr bool contains(size_t number) const { return number - first < count; }
 
   // The numbers that are in both. An empty result still starts inside `other` or at its end.
   Range within(Range other) const {

@@ -49,12 +49,13 @@ Reply IndexRequests::on(const ipc::ScanIndex& scan) {
       request = {
           ranges, input.take<std::byte>(query_bytes), scan.from, scan.wanted, mask, scan.enough,
           sieve};
+      request.recall = scan.recall;
     }
     const DeviceQueue::Answer answer = found.index->scan(requests, pause_);
     alone = answer.alone;
     for (const Batch& batch : answer.batches) {
       output.take<ipc::BatchHead>(1)[0] = {batch.limit, batch.candidates.size(), batch.short_codes,
-                                           batch.kept};
+                                           batch.kept, batch.recall};
       output.put<Candidate>(batch.candidates);
       if (scan.with_tids == 0) continue;
       found.index->find_tids(batch.candidates, output.take<Tid>(batch.candidates.size()).data());
@@ -94,6 +95,17 @@ Reply IndexRequests::on(const ipc::ListIndexes& list) {
   sweep(indexes_);
   const std::vector<ipc::IndexStatus> listed = indexes_.list(list.database);
   transfer_.output().put<ipc::IndexStatus>(listed);
+  return {Outcome::done, 0, listed.size()};
+}
+
+Reply IndexRequests::on(const ipc::ListRecall& list) {
+  sweep(indexes_);
+  std::vector<ipc::RecallStatus> listed;
+  for (const IndexTable::Index& index : indexes_.table().all()) {
+    if (index->id().database != list.database) continue;
+    std::ranges::copy(index->recall_status(), std::back_inserter(listed));
+  }
+  transfer_.output().put<ipc::RecallStatus>(listed);
   return {Outcome::done, 0, listed.size()};
 }
 

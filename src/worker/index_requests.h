@@ -16,6 +16,7 @@ class IndexRequests {
   ipc::Reply on(const ipc::ReadRows& read);
   ipc::Reply on(const ipc::EvictIndex& evict);
   ipc::Reply on(const ipc::ListIndexes& list);
+  ipc::Reply on(const ipc::ListRecall& list);
 
  private:
   ResidentIndexes& indexes_;

@@ -67,8 +67,33 @@ DeviceQueue::Answer ResidentIndex::scan(std::span<const ScanRequest> requests, c
   const std::lock_guard lock(mutex_);
   scans_ += requests.size();
   if (answer.led_pass) ++passes_;
-  for (const Batch& batch : answer.batches) short_codes_ += batch.short_codes;
+  for (const Batch& batch : answer.batches) {
+    short_codes_ += batch.short_codes;
+    if (requests[0].recall.is_set()) count_recall(requests[0].recall.share, batch.recall);
+  }
   return answer;
+}
+
+void ResidentIndex::count_recall(double target, const RecallReport& report) {
+  // Any role can name any number of targets.
+  constexpr size_t most_targets = 16;
+  auto found = std::ranges::find(recall_, target, &ipc::RecallStatus::target);
+  if (found == recall_.end()) {
+    if (recall_.size() == most_targets) recall_.pop_back();
+    found = recall_.insert(recall_.end(), {id_.index, target, 0, 0, 0, 0});
+  }
+  ++found->searches;
+  found->visited += report.visited;
+  if (report.kind == RecallReport::Kind::audit) {
+    ++found->audited;
+    found->measured += report.measured;
+  }
+  std::rotate(recall_.begin(), found, found + 1);
+}
+
+std::vector<ipc::RecallStatus> ResidentIndex::recall_status() const {
+  const std::lock_guard lock(mutex_);
+  return recall_;
 }
 
 void ResidentIndex::find_tids(std::span<const Candidate> candidates, Tid* out) const {

@@ -82,11 +82,14 @@ class ResidentIndex {
   bool is_loaded() const;  // whether its first update is complete
   // `has_host` is as in MemoryState.
   ipc::IndexStatus status(bool has_host) const;
+  // For the targets that were used last.
+  std::vector<ipc::RecallStatus> recall_status() const;
 
  private:
   size_t columns() const { return id_.filter_columns + 1; }
   size_t slot_bytes_on(size_t device, Range slots) const;
   size_t allocated_bytes_on(size_t device) const;
+  void count_recall(double target, const RecallReport& report);
 
   const ipc::IndexId id_;
   const ipc::Text<128> path_;
@@ -115,6 +118,7 @@ class ResidentIndex {
   uint64_t scans_ = 0;
   uint64_t passes_ = 0;
   ShortCodeCounts short_codes_;
+  std::vector<ipc::RecallStatus> recall_;  // the last used comes first
 };
 
 }  // namespace pgexact

@@ -38,7 +38,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     const ipc::IndexState index{{{1, 1}, 2, 3, codec, 0, 4}, 1, 128, {}, {}};
     const ipc::ScanIndex scan{index, 1, 1, 0, 8, 1, 2, 4, 1, 2, codec.has_tokens() ? 3U : 1U};
     save({scan, ipc::UploadRows{128, 2, 1, 2, {}}, scan, ipc::ReadRows{index, {0, 9}},
-          ipc::ListIndexes{{1, 1}}, ipc::EvictIndex{1, 2}});
+          ipc::ListIndexes{{1, 1}}, ipc::ListRecall{{1, 1}}, ipc::EvictIndex{1, 2}});
 
     // An index with filter columns that takes both devices, and a search that allows a lag.
     ipc::ScanIndex spread = scan;
@@ -46,6 +46,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     spread.index.slots = device_bytes / (codec.row_size().total() + 16) / slot_group * slot_group;
     ipc::ScanIndex later = spread;
     later.index.change = later.lag = 2;
+    later.recall = {0.9, 2};
     save({spread, ipc::UploadRows{spread.index.slots, 2, 1, 2, {}}, later,
           ipc::ReadRows{spread.index, {spread.index.slots - 9, 9}}, ipc::ListIndexes{{1, 1}}});
   }

@@ -457,15 +457,17 @@ TEST_CASE("a tenant's search reads only that tenant's blocks", "[cells]") {
 TEST_CASE("runs are cut where the searches' ranges start", "[cells]") {
   TenantPart tenants([](size_t /*slot*/) { return 2; });
   const std::vector<Range> halves{{0, 16'384}, {16'384, 16'384}};
-  REQUIRE(tenants.rows_visited({}, halves) == 2 * TenantPart::slots);
+  const size_t once = tenants.rows_visited({});
+  REQUIRE(tenants.rows_visited({}, halves) == 2 * once);
   tenants.settle();
-  REQUIRE(tenants.rows_visited({}, halves) == TenantPart::slots);
+  REQUIRE(tenants.rows_visited({}, halves) <= once);
 }
 
 TEST_CASE("rows that are written again as they were stay in their run", "[cells]") {
   TenantPart tenants([](size_t /*slot*/) { return 2; });
+  const size_t before = tenants.rows_visited({});
   tenants.part.write(numbers({0, 500}), tenants.stored.rows().slice({0, 500}));
-  REQUIRE(tenants.rows_visited({}) == TenantPart::slots);
+  REQUIRE(tenants.rows_visited({}) == before);
   tenants.part.write(numbers({0, 500}), tenants.stored.rows().slice({1, 500}));
   tenants.rows_visited({});
   REQUIRE(tenants.last.short_codes.bypassed == 500);

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "codec/cells/cell_refinement.h"
 #include "codec/int8/dots_kernel.h"
 
 namespace pgexact {
@@ -9,6 +10,8 @@ namespace {
 
 // Splitting goes on until a cell has no more rows than this, which makes about 256 on average.
 constexpr size_t most_cell_rows = 384;
+// Refining may let it grow, but only to this.
+constexpr size_t most_refined_cell_rows = 2 * most_cell_rows;
 // Tenants with fewer rows share a group, since each group ends in a block that is partly empty.
 constexpr size_t least_group_rows = 256;
 // One thread splits so many rows all the way down, in a millisecond or two.
@@ -25,19 +28,28 @@ class Bisection {
   Bisection(const int8_t* sketches, size_t dims, std::span<uint64_t> entries)
       : sketches_(sketches), dims_(dims), entries_(entries), starts_cell_(entries.size()) {}
 
-  void order(std::vector<Range> nodes, ThreadPool& pool) {
+  // Splits the nodes until none has more than `leaf_rows`. Returns the cells, in order: the largest
+  // nodes that have no more than `cell_rows`.
+  std::vector<Range> order(std::vector<Range> nodes, size_t cell_rows, size_t leaf_rows,
+                           ThreadPool& pool) {
+    const Range all{nodes.front().first, nodes.back().end() - nodes.front().first};
+    std::ranges::fill(std::span(starts_cell_).subspan(all.first, all.count), 0);
     while (!nodes.empty()) {
       std::vector<Range> halves(2 * nodes.size());
       pool.run(nodes.size(), [&](size_t i) {
-        if (nodes[i].count <= subtree_rows) return order_subtree(nodes[i]);
+        if (nodes[i].count <= subtree_rows) return order_subtree(nodes[i], cell_rows, leaf_rows);
         std::ranges::copy(split(nodes[i]), &halves[2 * i]);
       });
       std::erase_if(halves, [](Range half) { return half.count == 0; });
       nodes = std::move(halves);
     }
+    std::vector<Range> cells;
+    for (size_t i = all.first; i < all.end(); ++i) {
+      if (starts_cell_[i] != 0) cells.push_back({i, 0});
+      ++cells.back().count;
+    }
+    return cells;
   }
-
-  bool starts_cell(size_t entry) const { return starts_cell_[entry] != 0; }
 
   void store_mean(Range node, int8_t* out) const {
     Total total;
@@ -71,14 +83,14 @@ class Bisection {
     return sketches_ + static_cast<uint32_t>(entries_[entry]) * dims_;
   }
 
-  void order_subtree(Range root) {
+  void order_subtree(Range root, size_t cell_rows, size_t leaf_rows) {
     std::vector<std::pair<Range, bool>> nodes{{root, false}};
     while (!nodes.empty()) {
       const auto [node, is_inside_cell] = nodes.back();
       nodes.pop_back();
-      const bool is_small = node.count <= most_cell_rows;
+      const bool is_small = node.count <= cell_rows;
       if (is_small && !is_inside_cell) starts_cell_[node.first] = 1;
-      if (node.count <= block_lanes) continue;
+      if (node.count <= leaf_rows) continue;
       for (const Range half : split(node)) nodes.emplace_back(half, is_small);
     }
   }
@@ -190,6 +202,22 @@ std::vector<Range> group_tenants(std::span<const uint64_t> tenants, std::span<ui
 
 }  // namespace
 
+Range CellDirectory::cells_in(Range blocks) const {
+  const auto cell_at = [&](size_t block) {
+    return static_cast<size_t>(std::ranges::lower_bound(cell_starts, block) - cell_starts.begin());
+  };
+  return {cell_at(blocks.first), cell_at(blocks.end()) - cell_at(blocks.first)};
+}
+
+void CellDirectory::multiply_centres(Range cells, std::span<const int16_t> sketch,
+                                     std::vector<int32_t>& products) const {
+  constexpr size_t prefetched_bytes = 2048;
+  const int8_t* first = &centres[cells.first * sketch.size()];
+  products.resize(cells.count);
+  simd::code_dots(simd::SplitQuery(sketch), first, cells.count, first + prefetched_bytes,
+                  products.data());
+}
+
 size_t CellDirectory::bytes() const {
   return std::span(values).size_bytes() + std::span(groups).size_bytes() +
          std::span(cell_starts).size_bytes() + centres.size();
@@ -203,25 +231,30 @@ CellOrder order_rows(const int8_t* sketches, size_t dims, std::span<const uint64
   std::iota(entries.begin(), entries.end(), 0);
   const std::vector<Range> groups = group_tenants(tenants, entries, directory);
   Bisection bisection(sketches, dims, entries);
-  bisection.order(groups, pool);
-
+  const std::vector<Range> rough = bisection.order(groups, most_cell_rows, most_cell_rows, pool);
   std::vector<Range> cells;  // of entries
+  auto next = rough.begin();
+  for (const Range group : groups) {
+    const auto end = std::ranges::lower_bound(next, rough.end(), group.end(), {}, &Range::first);
+    std::vector<Range> own(std::exchange(next, end), end);
+    if (group.count >= least_refined_rows)
+      own = refine_cells(sketches, dims, entries, std::move(own), pool);
+    cells.insert(cells.end(), own.begin(), own.end());
+  }
+  cells = bisection.order(std::move(cells), most_refined_cell_rows, block_lanes, pool);
+
   size_t lane = 0;
-  for (size_t g = 0; g < groups.size(); ++g) {
+  for (size_t g = 0, cell = 0; g < groups.size(); ++g) {
     TenantGroup& group = directory.groups[g];
-    group.rows = groups[g].count;
-    group.blocks = {lane / block_lanes, divide_up(group.rows, block_lanes)};
-    group.cells.first = cells.size();
-    for (size_t i = groups[g].first; i < groups[g].end(); ++i, ++lane) {
-      if (bisection.starts_cell(i)) {
-        cells.push_back({i, 0});
-        directory.cell_starts.push_back(static_cast<uint32_t>(lane / block_lanes));
-        ++group.cells.count;
-      }
-      ++cells.back().count;
-      order.lanes[static_cast<uint32_t>(entries[i])] = static_cast<uint32_t>(lane);
+    group = {group.values, {cell, 0}, {lane / block_lanes, 0}, groups[g].count};
+    for (; cell < cells.size() && cells[cell].first < groups[g].end(); ++cell) {
+      directory.cell_starts.push_back(static_cast<uint32_t>(lane / block_lanes));
+      for (size_t i = cells[cell].first; i < cells[cell].end(); ++i)
+        order.lanes[static_cast<uint32_t>(entries[i])] = static_cast<uint32_t>(lane++);
+      lane = round_up(lane, block_lanes);
     }
-    lane = round_up(lane, block_lanes);
+    group.cells.count = cell - group.cells.first;
+    group.blocks.count = lane / block_lanes - group.blocks.first;
   }
   directory.cell_starts.push_back(static_cast<uint32_t>(lane / block_lanes));
   directory.centres.resize(cells.size() * dims);

@@ -30,6 +30,11 @@ struct CellDirectory {
   Range blocks_of(size_t cell) const {
     return {cell_starts[cell], cell_starts[cell + 1] - cell_starts[cell]};
   }
+  // The cells of some whole groups' blocks.
+  Range cells_in(Range blocks) const;
+  // Makes `products` those of these cells' centres with a query's sketch.
+  void multiply_centres(Range cells, std::span<const int16_t> sketch,
+                        std::vector<int32_t>& products) const;
   size_t bytes() const;
 };
 
@@ -37,6 +42,10 @@ struct CellOrder {
   CellDirectory directory;
   std::vector<uint32_t> lanes;  // for each row, numbered through all the blocks
 };
+
+// The cells of a tenant with at least so many rows are refined for recall targets. A smaller one is
+// searched exactly in about the time that choosing its cells would take.
+inline constexpr size_t least_refined_rows = 32'768;
 
 // What order_rows() holds for each row while it runs, besides its input.
 inline constexpr size_t ordering_row_bytes = 16;

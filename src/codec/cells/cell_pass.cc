@@ -1,6 +1,7 @@
 #include "codec/cells/cell_pass.h"
 
 #include "codec/cells/cell_reader.h"
+#include "codec/cells/recall_search.h"
 
 namespace pgexact {
 namespace {
@@ -12,23 +13,41 @@ constexpr size_t most_rows_beside_others = 16'384;
 // Testing a slot's values out of order takes as long as testing so many in order.
 constexpr size_t slots_per_sieved_row = 16;
 
+// The searches that take part in some tasks, by their numbers in the pass.
+struct Party {
+  explicit Party(size_t searches) : plans(searches), recalls(searches) {}
+
+  std::vector<PassTask> tasks() const {
+    std::vector<PassTask> all = plan_tasks(plans);
+    std::ranges::copy(RecallSearch::tasks_of(recalls), std::back_inserter(all));
+    return all;
+  }
+
+  std::vector<const RequestPlan*> plans;
+  std::vector<const RecallSearch*> recalls;
+};
+
 void run_searches(const OrderedRows& index, std::span<const Range> ranges,
-                  std::deque<CellSearch>& searches, Turn& turn, ThreadPool& pool) {
+                  std::deque<CellSearch>& searches, std::span<std::optional<RecallSearch>> recalls,
+                  Turn& turn, ThreadPool& pool) {
   const size_t most_unshared_rows =
       4 * searches.size() > pool.size() ? most_rows_beside_others : most_rows_before_waking;
-  std::vector<const RequestPlan*> shared(searches.size());
+  Party shared(searches.size());
   pool.run(searches.size(), [&](size_t i) {
     searches[i].prepare(index, ranges);
     CellReader reader(index, ranges, searches);
     reader.seed(i);
-    std::vector<const RequestPlan*> own(i + 1);
-    (searches[i].plan().rows > most_unshared_rows ? shared : own)[i] = &searches[i].plan();
-    for (const PassTask& task : plan_tasks(own)) reader.run(task);
+    if (RecallSearch::suits(searches[i])) recalls[i].emplace(index, searches[i]);
+    Party own(i + 1);
+    Party& party = searches[i].plan().rows > most_unshared_rows ? shared : own;
+    party.plans[i] = &searches[i].plan();
+    party.recalls[i] = recalls[i] ? &*recalls[i] : nullptr;
+    for (const PassTask& task : own.tasks()) reader.run(task);
     while (reader.finish_some()) {
     }
   });
 
-  const std::vector<PassTask> tasks = plan_tasks(shared);
+  const std::vector<PassTask> tasks = shared.tasks();
   std::vector<std::optional<CellReader>> readers(std::min(tasks.size(), pool.size()));
   std::atomic<size_t> next = 0;
   pool.run_in_turns(readers.size(), turn, [&](size_t thread) {
@@ -58,13 +77,16 @@ std::vector<Batch> scan_cells(const OrderedRows& index, std::span<const ScanRequ
         Range{batches.size(), simd::most_screen_queries}.within({0, requests.size()});
     const std::span own = requests.subspan(some.first, some.count);
     std::deque<CellSearch> searches(own.begin(), own.end());
-    run_searches(index, ranges, searches, *requests[0].turn, pool);
-    for (CellSearch& search : searches) {
+    std::vector<std::optional<RecallSearch>> recalls(own.size());
+    run_searches(index, ranges, searches, recalls, *requests[0].turn, pool);
+    for (size_t i = 0; i < searches.size(); ++i) {
+      CellSearch& search = searches[i];
       if (search.is_abandoned()) {
         abandoned.emplace_back(search.request()).ranges = ranges;
         owners.push_back(batches.size());
       }
       batches.push_back(search.take());
+      if (recalls[i] && !search.is_abandoned()) recalls[i]->finish(batches.back());
     }
   }
   if (abandoned.empty()) return batches;

@@ -62,15 +62,9 @@ std::vector<RequestPlan::Step> CellReader::nearest_cells(const CellSearch& searc
     const PreparedQuery& query = search.query(step.range);
     if (!step.is_in_run() || !query.staged) continue;
     const CellDirectory& directory = index_.runs[step.source].run->directory;
-    const auto cell_at = [&](size_t block) {
-      return static_cast<size_t>(std::ranges::lower_bound(directory.cell_starts, block) -
-                                 directory.cell_starts.begin());
-    };
-    const size_t first = starts.back().second = cell_at(step.units.first);
-    products.resize(cell_at(step.units.end()) - first);
-    const int8_t* centres = &directory.centres[first * index_.coder.sketch_dims()];
-    simd::code_dots(simd::SplitQuery(query.staged->sketch), centres, products.size(),
-                    centres + 2048, products.data());
+    const Range cells = directory.cells_in(step.units);
+    starts.back().second = cells.first;
+    directory.multiply_centres(cells, query.staged->sketch, products);
     distances.resize(products.size());
     std::ranges::transform(products, distances.begin(),
                            [](int32_t product) { return -static_cast<float>(product); });

@@ -6,10 +6,19 @@
 #pragma once
 
 #include "codec/cells/cell_order.h"
+#include "codec/cells/recall_control.h"
 #include "codec/cells/stage_coder.h"
 #include "search/slot_set.h"
 
 namespace pgexact {
+
+// The rows of one cell, as a search with a recall target judges them from its centre.
+struct CellShape {
+  float length;    // the mean of the rows'
+  float offset;    // the mean of that bound coefficient
+  float variance;  // the rows' mean squared distance from the centre
+  float offset_variance;
+};
 
 // Some rows, ordered by tenant and cell, with their short codes.
 struct CellRun {
@@ -20,6 +29,7 @@ struct CellRun {
   size_t rows;
   double looseness = 0;  // the sum over its rows, as StageCoder::encode() measures it
   Budget::Share memory{};
+  std::vector<CellShape> shapes{};
 };
 
 struct CurrentRun {
@@ -36,6 +46,7 @@ struct OrderedRows {
   ValueTable values;
   std::span<const CurrentRun> runs;
   std::span<const uint32_t> unordered;  // slots, in order
+  RecallControl& recall;
 };
 
 }  // namespace pgexact

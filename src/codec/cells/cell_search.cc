@@ -44,8 +44,21 @@ void CellSearch::seed(std::vector<Candidate>& sample) {
     const auto first_left_out = sample.begin() + static_cast<ptrdiff_t>(request_.least());
     std::ranges::nth_element(sample, first_left_out);
     limit_ = *first_left_out;
+    if (const size_t rows = request_.recall.rows; rows > 0 && rows <= request_.least()) {
+      const auto last = sample.begin() + static_cast<ptrdiff_t>(rows - 1);
+      std::nth_element(sample.begin(), last, first_left_out);
+      seeded_target_ = *last;
+    }
   }
   sample.clear();
+}
+
+void CellSearch::approximate(RequestPlan plan,
+                             const std::function<StagedQuery(StagedQuery)>& narrowed) {
+  plan_ = std::move(plan);
+  for (PreparedQuery& query : queries_) {
+    if (query.staged) query.staged = narrowed(std::move(*query.staged));
+  }
 }
 
 void CellSearch::add(std::vector<Candidate>& found) {

@@ -37,6 +37,11 @@ class CellSearch {
   // Sets the first limit from a sample of the request's candidates, if it is large enough. They do
   // not enter the batch, since the pass will come to their rows again.
   void seed(std::vector<Candidate>& sample);
+  // The sample's last candidate of those that the recall target is about, or else no_candidate.
+  Candidate seeded_target() const { return seeded_target_; }
+  // After seeding: replaces the plan with a part of it, and each query with one that keeps fewer
+  // rows.
+  void approximate(RequestPlan plan, const std::function<StagedQuery(StagedQuery)>& narrowed);
   // Moves the candidates into the batch.
   void add(std::vector<Candidate>& found);
   // The same, unless another thread is at it. Sleeping on the lock would take far longer than going
@@ -57,6 +62,7 @@ class CellSearch {
 
   const ScanRequest& request_;
   RequestPlan plan_;
+  Candidate seeded_target_ = no_candidate;
   std::vector<PreparedQuery> queries_;  // by range
 
   // What is read often and what is written often lie in different cache lines.

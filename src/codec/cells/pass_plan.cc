@@ -41,7 +41,8 @@ class RunPlanner {
       for (size_t i = groups.first; is_whole_ && i < groups.end(); ++i)
         plan_.counted_rows += directory_.groups[i].rows;
     }
-    add_step({first.blocks.first, last.blocks.end() - first.blocks.first}, check);
+    const Range blocks{first.blocks.first, last.blocks.end() - first.blocks.first};
+    plan_.add({{piece_.source, piece_.range, blocks}, check});
   }
 
  private:
@@ -65,18 +66,6 @@ class RunPlanner {
     return true;
   }
 
-  void add_step(Range blocks, RowCheck check) {
-    plan_.rows += blocks.count * block_lanes;
-    if (check == RowCheck::sieve) plan_.sieved_rows += blocks.count * block_lanes;
-    RequestPlan::Step* last = plan_.steps.empty() ? nullptr : &plan_.steps.back();
-    if (last != nullptr && last->source == piece_.source && last->range == piece_.range &&
-        last->check == check && last->units.end() == blocks.first) {
-      last->units.count += blocks.count;
-    } else {
-      plan_.steps.push_back({{piece_.source, piece_.range, blocks}, check});
-    }
-  }
-
   const CellRun& run_;
   const CellDirectory& directory_;
   Piece piece_;
@@ -93,6 +82,18 @@ Range places_of(Range slots, std::span<const uint32_t> sorted) {
 }
 
 }  // namespace
+
+void RequestPlan::add(const Step& step) {
+  rows += step.rows();
+  if (step.is_in_run() && step.check == RowCheck::sieve) sieved_rows += step.rows();
+  Step* last = steps.empty() ? nullptr : &steps.back();
+  if (last != nullptr && last->source == step.source && last->range == step.range &&
+      last->check == step.check && last->units.end() == step.units.first) {
+    last->units.count += step.units.count;
+  } else {
+    steps.push_back(step);
+  }
+}
 
 RequestPlan plan_request(const OrderedRows& index, std::span<const Range> ranges,
                          const Sieve& sieve) {

@@ -39,7 +39,10 @@ struct RequestPlan {
     RowCheck check;
   };
 
-  std::vector<Step> steps;
+  // Lengthens the last step instead, if this one follows on from it.
+  void add(const Step& step);
+
+  std::vector<Step> steps{};
   size_t rows = 0;
   size_t sieved_rows = 0;   // of those, the ones in runs that need RowCheck::sieve
   size_t counted_rows = 0;  // that the sieve keeps, in steps with RowCheck::none

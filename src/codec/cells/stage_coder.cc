@@ -13,8 +13,6 @@ constexpr double largest_term = 1e18;
 constexpr double arithmetic_margin = 2e-4;
 // For the rounding of the cutoff's terms, which may be far larger than their sum.
 constexpr double term_margin = 0x1p-19;
-constexpr double sketch_scale = 127;
-constexpr double query_sketch_scale = 16'000;
 
 // Rounds up. The result may be too large for its field, and is for NaN.
 uint32_t units_of(double value, float unit) {

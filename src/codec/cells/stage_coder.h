@@ -8,6 +8,10 @@
 
 namespace pgexact {
 
+// What stands for a length of 1 in a row's sketch, and in a query's.
+inline constexpr double sketch_scale = 127;
+inline constexpr double query_sketch_scale = 16'000;
+
 // What a stage adds to the upper bound on the product of a query and a row, both of length 1:
 // `scale` times the product of their codes, `shift`, and `error_weight` times the row's error. All
 // later dimensions add at most `tail_weight` times the row's tail.

@@ -173,6 +173,7 @@ void CellCodes::end_step() {
     unordered_.erase(*slots);
     unordered_list_ = nullptr;
     if (build_->builder->run()) runs_.push_back({build_->builder->run(), slots});
+    recall_.note_new_cells(slots->size(), slots_);
     build_.reset();
   }
   std::erase_if(runs_, [](const CurrentRun& current) { return current.slots->size() == 0; });
@@ -195,7 +196,7 @@ ShortBatches CellCodes::scan(std::span<const ScanRequest> requests) {
   // These copies stay as they are while the pass yields its turn.
   const std::vector<CurrentRun> runs = runs_;
   const std::shared_ptr<const std::vector<uint32_t>> unordered = unordered_list_;
-  const OrderedRows index{*coder_, host_.rows(), host_.values(), runs, *unordered};
+  const OrderedRows index{*coder_, host_.rows(), host_.values(), runs, *unordered, recall_};
   const Scan in_full = [&](std::span<const ScanRequest> some) { return part_.scan(some); };
   std::vector<Batch> batches = host_.scan_scattered(
       requests, [&](const ScanRequest& request) { return runs_sieve(index, request); },

@@ -73,6 +73,7 @@ class CellCodes final : public ShortCodes {
   // The same slots, listed for the passes. Null from a change until the next pass.
   std::shared_ptr<const std::vector<uint32_t>> unordered_list_;
   std::optional<Build> build_;
+  RecallControl recall_;
 };
 
 }  // namespace pgexact

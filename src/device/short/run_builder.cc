@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "codec/cells/recall_search.h"
 #include "codec/int8/int8_codec.h"
 #include "device/short/host_part.h"
 #include "device/short/short_codes.h"
@@ -123,7 +124,8 @@ void RunBuilder::order(ThreadPool& pool) {
   CellOrder order = order_rows(sketches_.data(), coder_->sketch_dims(), tenants_, pool);
   const size_t blocks = order.directory.cell_starts.back();
   const size_t bytes = blocks * StagedBlocks::block_bytes(coder_->stages()) +
-                       order.directory.bytes() + given_.bytes();
+                       order.directory.bytes() + given_.bytes() +
+                       order.directory.cell_starts.size() * sizeof(CellShape);
   // The codes take no memory until they are written, by when the sketches have gone.
   const Range span{slots_.front(), slots_.back() + size_t{1} - slots_.front()};
   run_ = std::make_shared<CellRun>(CellRun{std::move(order.directory),
@@ -134,9 +136,8 @@ void RunBuilder::order(ThreadPool& pool) {
   lanes_ = std::move(order.lanes);
   sketches_ = {};
   tenants_ = std::vector<uint64_t>();
-  for (const TenantGroup& group : run_->directory.groups) {
-    if (group.rows % block_lanes != 0) StageCoder::clear(run_->codes, group.blocks.end() - 1);
-  }
+  for (const uint32_t end : std::span(run_->directory.cell_starts).subspan(1))
+    StageCoder::clear(run_->codes, end - 1);
   phase_ = Phase::encoding;
 }
 
@@ -150,6 +151,7 @@ void RunBuilder::encode(const EncodedRows& rows, ThreadPool& pool) {
     looseness[i] = coder_->encode(rows.slice(piece), lanes, run_->codes);
   });
   run_->looseness += std::reduce(looseness.begin(), looseness.end());
+  if (done_ + rows.count == slots_.size()) run_->shapes = shapes_of(*run_);
   advance(rows.count, Phase::done);
 }
 

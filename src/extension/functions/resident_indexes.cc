@@ -1,4 +1,4 @@
-// pgexact_prewarm, pgexact_evict and the functions behind pgexact_resident.
+// pgexact_prewarm, pgexact_evict and the functions behind pgexact_resident and pgexact_recall.
 #include "extension/functions/open_index.h"
 #include "extension/index/search/resident_index.h"
 #include "extension/offload/worker_link.h"
@@ -71,6 +71,22 @@ PGEXACT_FUNCTION(resident_indexes) {
            counts.screened > 0 ? Column(Float8GetDatum(counts.share())) : Column(),
            Int32GetDatum(static_cast<int32>(status.devices)), bigint_column(status.host_bytes),
            bigint_column(status.spilled_bytes)});
+    }
+  });
+  return 0;
+}
+
+PGEXACT_FUNCTION(recall_rows) {
+  ResultSet result(fcinfo);
+  if_worker_answers([&](ipc::Client& client) {
+    const ipc::Reply reply = client.call(ipc::ListRecall{this_database()});
+    const auto mean = [](double sum, uint64_t count) {
+      return count > 0 ? Column(Float8GetDatum(sum / static_cast<double>(count))) : Column();
+    };
+    for (const auto& status : client.shared_area().output().take<ipc::RecallStatus>(reply.count)) {
+      result.add({ObjectIdGetDatum(static_cast<Oid>(status.index)), Float8GetDatum(status.target),
+                  bigint_column(status.searches), bigint_column(status.audited),
+                  mean(status.measured, status.audited), mean(status.visited, status.searches)});
     }
   });
   return 0;

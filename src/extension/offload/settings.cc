@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "extension/pg/base.h"
+#include "search/recall.h"
 
 extern "C" {
 #include <utils/guc.h>
@@ -22,6 +23,8 @@ int request_timeout_ms = 10'000;
 
 namespace {
 
+double recall = 1;
+int exact_searches = 0;
 int device = 0;
 char* worker_path = nullptr;
 char* cards = nullptr;
@@ -67,7 +70,15 @@ void define_int(const char* name, const char* summary, int& value, int least, in
 
 }  // namespace
 
+double recall_target() { return exact_searches > 0 ? 1 : recall; }
+ExactSearches::ExactSearches() { ++exact_searches; }
+ExactSearches::~ExactSearches() { --exact_searches; }
+
 void define() {
+  DefineCustomRealVariable(
+      "pgexact.recall", "Sets the share of the true nearest rows that a search must return.",
+      "Under 1, a search with a LIMIT may miss rows, and is faster.", &recall, recall, least_recall,
+      1, PGC_USERSET, GUC_EXPLAIN, nullptr, nullptr, nullptr);
   define_enum("pgexact.offload", "Chooses when work goes to the worker.", offload, offload_values,
               PGC_USERSET);
   DefineCustomBoolVariable("pgexact.enable_scan_node",

@@ -18,6 +18,18 @@ extern int request_timeout_ms;
 
 void define();
 
+// pgexact.recall; or 1 while there is an ExactSearches.
+double recall_target();
+
+// Keeps the searches that start during its life exact.
+class ExactSearches {
+ public:
+  ExactSearches();
+  ~ExactSearches();
+  ExactSearches(const ExactSearches&) = delete;
+  ExactSearches& operator=(const ExactSearches&) = delete;
+};
+
 // The worker's command line: its program, then its settings as options.
 std::vector<std::string> worker_command();
 

@@ -5,6 +5,7 @@
 
 extern "C" {
 #include <access/htup_details.h>
+#include <access/parallel.h>
 #include <access/stratnum.h>
 #include <access/tableam.h>
 #include <access/transam.h>

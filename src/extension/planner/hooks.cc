@@ -61,14 +61,28 @@ void on_upper_stage(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* inpu
   if (enabled()) add_upper_paths(root, stage, input, output);
 }
 
+// A node cannot see where its statement's rows go, so this bit of the executor's flags tells it.
+// PostgreSQL uses only the lowest few.
+constexpr int stores_rows_flag = 1 << 30;
+
+void on_run(const QueryDesc* query, bool is_whole) {
+  note_run_for_lookaheads(query->estate, is_whole);
+  if (query->dest->mydest == DestIntoRel || query->dest->mydest == DestTransientRel)
+    query->estate->es_top_eflags |= stores_rows_flag;
+}
+
 }  // namespace
+
+bool stores_rows(const EState& executor) {
+  return (executor.es_top_eflags & stores_rows_flag) != 0;
+}
 
 void install() {
   RegisterCustomScanMethods(&scan_plan_methods);
   RegisterCustomScanMethods(&lookahead_plan_methods);
   RegisterCustomScanMethods(&first_of_group_methods);
   install_explain_hook();
-  install_run_hook();
+  compat::call_before_runs<on_run>();
   take_rel_hook();
   next_planner = planner_hook != nullptr ? planner_hook : standard_planner;
   planner_hook = on_planning;

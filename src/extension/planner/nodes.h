@@ -46,7 +46,10 @@ void add_lookaheads_for_subqueries(PlannerInfo* root, const RelOptInfo* result);
 extern const CustomScanMethods scan_plan_methods;
 extern const CustomScanMethods first_of_group_methods;
 extern const CustomScanMethods lookahead_plan_methods;
-void install_run_hook();
+// Call before each run of a plan, with whether it will run to its end.
+void note_run_for_lookaheads(const EState* executor, bool is_whole);
+// Whether the running statement puts its rows into a new table or a materialized view.
+bool stores_rows(const EState& executor);
 
 inline constexpr size_t packed_offset = MAXALIGN(VARHDRSZ);
 

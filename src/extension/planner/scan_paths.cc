@@ -47,6 +47,9 @@ class PathMaker {
     for (const PathKey* key : items<PathKey>(may_take_turns() ? root_->query_pathkeys : NIL)) {
       if (plan_.key_count == ScanPlan::max_keys || !add_key(*key, outer, joined)) break;
     }
+    if (outer == nullptr && !plan_.feeds_join &&
+        std::cmp_equal(plan_.key_count, list_length(root_->query_pathkeys)))
+      note_limit();
     return plan_.key_count > 0 ? path(joined, has_threshold(rel_->baserestrictinfo)) : nullptr;
   }
 
@@ -80,6 +83,14 @@ class PathMaker {
  private:
   bool has_threshold(const List* conditions) const {
     return first_threshold(root_, index_, plan_.metric, conditions).has_value();
+  }
+
+  // For a path that has the query's whole order, with no join above it.
+  void note_limit() {
+    expressions_.limit = as<Expr>(rows_within_limit(root_));
+    plan_.allows_recall =
+        expressions_.limit != nullptr && !plan_.surveys && !has_effects(root_) &&
+        all_conditions(rel_->baserestrictinfo, [](Expr* one) { return !contains_distance(one); });
   }
 
   bool add_key(const PathKey& key, const RelOptInfo* outer, const ParamPathInfo* joined) {

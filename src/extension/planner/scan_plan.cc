@@ -116,13 +116,13 @@ Oid ScanPlan::btree_on(Expr* column) const {
 ScanExpressions ScanExpressions::in(const List* list) {
   const std::span<void* const> all = items<void>(list);
   return {as<Expr>(all[0]), as<Expr>(all[1]), as<List>(all[2]), as<List>(all[3]),
-          as<Expr>(all[4]), as<List>(all[5]), as<Expr>(all[6])};
+          as<Expr>(all[4]), as<List>(all[5]), as<Expr>(all[6]), as<Expr>(all[7])};
 }
 
 List* ScanExpressions::as_list() const {
   List* list = NIL;
   for (void* one :
-       std::array<void*, 7>{call, score, keys, filter_columns, join_key, groups, group_rows})
+       std::array<void*, 8>{call, score, keys, filter_columns, join_key, groups, group_rows, limit})
     list = lappend(list, one);
   return list;
 }

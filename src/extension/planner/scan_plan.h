@@ -34,6 +34,7 @@ struct ScanPlan {
   bool has_bitmap;
   bool surveys;  // the score needs more of a row than its distance, or there are groups
   bool parallel_gives_distance;
+  bool allows_recall;  // it is a plain top k, to which pgexact.recall applies
 
   struct {
     Grouping grouping;
@@ -79,6 +80,7 @@ struct ScanExpressions {
   Expr* join_key;
   List* groups;
   Expr* group_rows;
+  Expr* limit;  // a bigint: no more of the node's rows can reach the result
 };
 
 void set_private(CustomPath& path, const ScanPlan& plan, const ScanExpressions& expressions);

@@ -138,6 +138,18 @@ List* order_from_above(PlannerInfo* root, const RelOptInfo* place) {
   return pathkeys;
 }
 
+Node* bigint(int64 value) {
+  return as<Node>(makeConst(INT8OID, -1, InvalidOid, 8, Int64GetDatum(value), false, true));
+}
+
+Node* extreme(MinMaxOp which, Node* a, Node* b) {
+  MinMaxExpr* made = makeNode(MinMaxExpr);
+  made->minmaxtype = INT8OID;
+  made->op = which;
+  made->args = lappend(lappend(NIL, a), b);
+  return as<Node>(made);
+}
+
 }  // namespace
 
 void adopt_wanted_order(PlannerInfo* root) {
@@ -163,6 +175,24 @@ void adopt_wanted_order(PlannerInfo* root) {
 double wanted_rows(const PlannerInfo* root) {
   if (root->limit_tuples > 0) return root->limit_tuples;
   return root->tuple_fraction >= 1 ? root->tuple_fraction : 0;
+}
+
+Node* rows_within_limit(const PlannerInfo* root) {
+  const Query* query = root->parse;
+  if (query->limitCount == nullptr || query->limitOption != LIMIT_OPTION_COUNT || query->hasAggs ||
+      root->hasHavingQual || query->groupClause != NIL || query->groupingSets != NIL ||
+      query->distinctClause != NIL || query->hasWindowFuncs || query->hasTargetSRFs ||
+      root->rowMarks != NIL || root->sort_pathkeys != root->query_pathkeys ||
+      !is_repeatable(query->limitCount) || !is_repeatable(query->limitOffset)) {
+    return nullptr;
+  }
+  if (query->limitOffset == nullptr) return query->limitCount;
+  // A NULL count means no limit and a NULL offset none, and their sum must not overflow.
+  Node* most = bigint(INT64_MAX / 2);
+  Node* offset = extreme(IS_LEAST, extreme(IS_GREATEST, query->limitOffset, bigint(0)), most);
+  return as<Node>(makeFuncExpr(
+      F_INT8PL, INT8OID, lappend(lappend(NIL, extreme(IS_LEAST, query->limitCount, most)), offset),
+      InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL));
 }
 
 bool starts_with_distance(const List* pathkeys) {

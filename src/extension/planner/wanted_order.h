@@ -14,6 +14,9 @@ void adopt_wanted_order(PlannerInfo* root);
 // The rows that a LIMIT or the like needs; 0 if that is not known.
 double wanted_rows(const PlannerInfo* root);
 
+// How many rows in the query's order can reach its result, as a bigint; null if any number can.
+Node* rows_within_limit(const PlannerInfo* root);
+
 // Whether the first of these path keys is on an expression that holds a distance.
 bool starts_with_distance(const List* pathkeys);
 

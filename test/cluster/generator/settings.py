@@ -37,6 +37,8 @@ PLANNER = {
     # The leader would read a small table before its workers had started.
     "parallel_leader_participation": (0.6, ["off"]),
     "pgexact.enable_scan_node": (0.1, ["off"]),
+    # These tables are too small for a search to miss a row. test_recall.py has one that is not.
+    "pgexact.recall": (0.25, [0.5, 0.95]),
     # Parallel workers are slow to start, so that way is drawn less often.
     "pgexact.debug_way": (
         0.5,

@@ -49,6 +49,7 @@ void FirstBatches::keep_upcoming(size_t most) {
 }
 
 index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
+                                      RecallTarget recall,
                                       const std::shared_ptr<const SieveMaker>& sieve,
                                       Placement& placement) {
   // A sieve that changes from one search to the next will change again.
@@ -71,7 +72,10 @@ index::QueryCursor FirstBatches::take(const SearchQuery& query, size_t expected,
   keep_upcoming(most - 1);
   std::vector<index::QueryCursor> searches{passes_.begin(query.vectors)};
   for (Kept& kept : kept_) searches.push_back(std::move(kept.search));
-  for (index::QueryCursor& search : searches) search.sieve = sieve;
+  for (index::QueryCursor& search : searches) {
+    search.sieve = sieve;
+    search.recall = recall;
+  }
   passes_.advance(searches, expected, placement);
   for (size_t i = 0; i < kept_.size(); ++i) kept_[i].search = std::move(searches[i + 1]);
   kept_reason_ = placement.reason();

@@ -30,7 +30,8 @@ class FirstBatches {
   bool holds(const SearchQuery& query, const std::shared_ptr<const SieveMaker>& sieve) const {
     return sieve == kept_sieve_ && find(query) != kept_.end();
   }
-  index::QueryCursor take(const SearchQuery& query, size_t expected,
+  // The recall target must be the same for all searches.
+  index::QueryCursor take(const SearchQuery& query, size_t expected, RecallTarget recall,
                           const std::shared_ptr<const SieveMaker>& sieve, Placement& placement);
 
  private:

@@ -84,13 +84,6 @@ bool needs_whole_run(const Lookahead& state) {
   return boolVal(linitial(as<CustomScan>(state.node.ss.ps.plan)->custom_private));
 }
 
-void note_run(const QueryDesc* query, bool is_whole) {
-  for (Lookahead* state : Listing::all) {
-    if (state->node.ss.ps.state != query->estate) continue;
-    state->reads_ahead = !state->may_move_backwards && (is_whole || !needs_whole_run(*state));
-  }
-}
-
 void Lookahead::begin(CustomScanState* node, EState* executor, int flags) {
   auto& state = *as<Lookahead>(node);
   const auto* plan = as<CustomScan>(node->ss.ps.plan);
@@ -158,7 +151,12 @@ void Lookahead::rescan(CustomScanState* node) {
 
 const CustomScanMethods lookahead_plan_methods{Lookahead::name, create_state<Lookahead>};
 
-void install_run_hook() { compat::call_before_runs<note_run>(); }
+void note_run_for_lookaheads(const EState* executor, bool is_whole) {
+  for (Lookahead* state : Listing::all) {
+    if (state->node.ss.ps.state != executor) continue;
+    state->reads_ahead = !state->may_move_backwards && (is_whole || !needs_whole_run(*state));
+  }
+}
 
 std::span<const NullableDatum> upcoming_after(Datum value, Oid type) {
   for (const Lookahead* state : Listing::all) {

@@ -1,4 +1,6 @@
 // A scan node's lines in EXPLAIN.
+#include <numeric>
+
 #include "extension/executor/node/scan_parts.h"
 
 namespace pgexact::node {
@@ -31,9 +33,10 @@ void ScanParts::explain(List* ancestors, ExplainState* out) const {
     ExplainPropertyText("Filter in Pass", text_of(make_ands_explicit(sifted)), out);
   }
   if (plan.has_join_keys()) ExplainPropertyText("Join Key", text_of(expressions.join_key), out);
+  if (recall < 1) ExplainPropertyText("Recall Target", psprintf("%g", recall), out);
 }
 
-void ScanCounts::explain(ExplainState* out) const {
+void ScanCounts::explain(bool has_recall_target, ExplainState* out) const {
   List* places = NIL;
   for (size_t i = 0; i < searches.size(); ++i) {
     if (searches[i] == 0) continue;
@@ -56,6 +59,10 @@ void ScanCounts::explain(ExplainState* out) const {
   count("Short Codes Read", short_codes.screened, false);
   if (short_codes.screened > 0) {
     ExplainPropertyFloat("Short Codes Survived", "%", 100 * short_codes.share(), 2, out);
+  }
+  if (const double all = std::accumulate(searches.begin(), searches.end(), 0.0);
+      has_recall_target && all > 0) {
+    ExplainPropertyFloat("Rows Visited", "%", 100 * (1 - unvisited / all), 1, out);
   }
   count("Rows Surveyed", surveyed, false);
   count("Candidates", candidates, true);

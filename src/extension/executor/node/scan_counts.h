@@ -8,7 +8,7 @@ namespace pgexact::node {
 
 struct ScanCounts {
   // It may raise a PostgreSQL error.
-  void explain(ExplainState* out) const;
+  void explain(bool has_recall_target, ExplainState* out) const;
 
   std::array<uint64_t, reason_names.size()> searches{};  // by where they ran, and why
   uint64_t passes = 0;
@@ -25,6 +25,7 @@ struct ScanCounts {
   uint64_t finished_in_parallel = 0;
   uint64_t finished_sequentially = 0;
   double worker_seconds = 0;
+  double unvisited = 0;  // the sum of the shares of the rows that searches left out
 };
 
 }  // namespace pgexact::node

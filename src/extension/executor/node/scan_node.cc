@@ -172,7 +172,7 @@ void ExactScan::explain(CustomScanState* node, List* ancestors, ExplainState* ou
   if (!out->analyze) return;
   ScanCounts counts = running.parts.counts;
   if (running.search) running.search->add_to(counts);
-  counts.explain(out);
+  counts.explain(running.parts.recall < 1, out);
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "extension/executor/node/scan_parts.h"
 
+#include "extension/offload/settings.h"
+
 namespace pgexact::node {
 namespace {
 
@@ -9,6 +11,13 @@ PlanState* begin_child(CustomScanState& node, void* plan, int flags) {
     node.custom_ps = lappend(node.custom_ps, child);
     return child;
   });
+}
+
+// A parallel worker cannot tell what its leader does with the rows.
+bool only_reads(const EState& executor) {
+  const PlannedStmt& statement = *executor.es_plannedstmt;
+  return statement.commandType == CMD_SELECT && !statement.hasModifyingCTE &&
+         statement.rowMarks == NIL && ParallelWorkerNumber < 0;
 }
 
 }  // namespace
@@ -34,6 +43,8 @@ ScanParts::ScanParts(CustomScanState& state, int flags)
              plan.feeds_join),
       ranking(std::span(plan.keys).first(plan.key_count), checks.ranked_columns()) {
   PlanState& own = state.ss.ps;
+  if (expressions.limit != nullptr) limit.emplace(expressions.limit, own);
+  if (plan.allows_recall && only_reads(*own.state)) recall = settings::recall_target();
   if (expressions.groups != NIL) {
     groups.emplace(Groups{{own, expressions.groups, plan.groups.grouping},
                           plan.groups.order,

@@ -32,6 +32,8 @@ struct ScanParts {
   Restriction restriction;
   SearchScores scores;
   index::Ranking ranking;
+  std::optional<EarlyValue> limit;  // the most rows that will be read, if the plan tells
+  double recall = 1;                // the target when the node started, if it applies
   std::optional<Groups> groups;
   std::optional<SecondIndex> second_index;
   std::optional<ParallelPlan> parallel;

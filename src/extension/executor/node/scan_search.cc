@@ -30,12 +30,24 @@ ScanSearch::ScanSearch(ScanParts& parts)
       rows_{parts.index, parts.table, parts.checks, parts.scores, parts.ranking},
       chooser_{current_policy(parts), parts.restriction, parts.open->reader, parts.table},
       needs_order_(plan_.key_count > 0) {
+  read_limit();
   parts.restriction.begin_search();
   cost::Progress start{.can_use_index = !plan_.wants_all};
   cost::Step way = chooser_.choose(start);
   if (parts.restriction.keeps_nothing() || !compute_query()) return;
   if (way == cost::Step::by_index && !query_) way = chooser_.choose_without_index();
   way_ = make_way(way);
+}
+
+// The planner only guesses a LIMIT that is a parameter.
+void ScanSearch::read_limit() {
+  const std::optional<NullableDatum> limit =
+      parts_.limit ? parts_.limit->compute(false) : std::nullopt;
+  const int64 rows = limit && !limit->isnull ? DatumGetInt64(limit->value) : 0;
+  if (rows <= 0) return;
+  chooser_.policy.wanted = static_cast<double>(rows);
+  if (std::cmp_less_equal(rows, max_batch) && !stores_rows(*parts_.node.ss.ps.state))
+    recall_ = {parts_.recall, static_cast<uint64_t>(rows)};
 }
 
 // Without the index, the query is computed only for a row that reaches it. If that cannot be
@@ -78,7 +90,8 @@ std::unique_ptr<Way> ScanSearch::make_way(cost::Step way) {
 std::unique_ptr<Way> ScanSearch::make_way_by_index() {
   OpenIndex& index = *parts_.open;
   parts_.scores.begin_search(query_->plain);
-  if (!plan_.surveys) return by_passes(rows_, chooser_, index.first_batches, *query_, placement_);
+  if (!plan_.surveys)
+    return by_passes(rows_, chooser_, index.first_batches, *query_, recall_, placement_);
   placement_.set_reason(Reason::survey);
   index::QueryCursor cursor = index.passes.begin(query_->vectors);
   cursor.sieve = parts_.restriction.sieve();

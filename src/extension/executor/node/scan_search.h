@@ -21,6 +21,7 @@ class ScanSearch {
 
  private:
   bool compute_query();
+  void read_limit();
   std::unique_ptr<Way> make_way(cost::Step way);
   std::unique_ptr<Way> make_way_by_index();
 
@@ -30,6 +31,7 @@ class ScanSearch {
   WayChooser chooser_;
   Placement placement_{Operation::index_scan};
   std::optional<SearchQuery> query_;  // if the index can bound the distances from it
+  RecallTarget recall_;
   bool needs_order_;
   std::unique_ptr<Way> way_;  // null if no row can pass
 };

@@ -8,15 +8,18 @@ namespace {
 class ByPasses final : public Way, index::SearchClient {
  public:
   ByPasses(SearchRows& rows, const WayChooser& chooser, FirstBatches& batches,
-           const SearchQuery& query, Placement& placement)
+           const SearchQuery& query, RecallTarget recall, Placement& placement)
       : rows_(rows),
         chooser_(chooser),
         batches_(batches),
         query_(query),
+        recall_(recall),
         placement_(placement),
         sieve_(chooser.restriction.sieve()),
         search_({*this, batches.passes(), rows.table.fetcher(), rows.ranking, placement,
-                 progress_.counts}) {}
+                 progress_.counts}) {
+    if (recall.is_set()) search_.hold_back(recall.rows);
+  }
 
   std::optional<Hit> next() override { return rows_.mark_done(search_.next()); }
   std::optional<cost::Step> successor() const override {
@@ -25,13 +28,14 @@ class ByPasses final : public Way, index::SearchClient {
   void add_to(ScanCounts& counts) const override {
     counts.passes += progress_.counts.passes;
     counts.candidates += progress_.counts.candidates;
+    if (!search_.has_fallen_back()) counts.unvisited += 1 - search_.share_visited();
     counts.skipped += progress_.counts.skipped;
     if (search_.kept()) counts.kept = counts.kept.value_or(0) + *search_.kept();
   }
 
  private:
   index::QueryCursor first_batch(size_t expected) override {
-    return batches_.take(query_, expected, sieve_, placement_);
+    return batches_.take(query_, expected, recall_, sieve_, placement_);
   }
   bool first_batch_needs_pass() const override { return !batches_.holds(query_, sieve_); }
   size_t expected_candidates() const override {
@@ -62,6 +66,7 @@ class ByPasses final : public Way, index::SearchClient {
   const WayChooser& chooser_;
   FirstBatches& batches_;
   const SearchQuery& query_;
+  RecallTarget recall_;
   Placement& placement_;
   std::shared_ptr<const SieveMaker> sieve_;
   cost::Progress progress_;
@@ -72,8 +77,9 @@ class ByPasses final : public Way, index::SearchClient {
 }  // namespace
 
 std::unique_ptr<Way> by_passes(SearchRows& rows, const WayChooser& chooser, FirstBatches& batches,
-                               const SearchQuery& query, Placement& placement) {
-  return std::make_unique<ByPasses>(rows, chooser, batches, query, placement);
+                               const SearchQuery& query, RecallTarget recall,
+                               Placement& placement) {
+  return std::make_unique<ByPasses>(rows, chooser, batches, query, recall, placement);
 }
 
 }  // namespace pgexact::node

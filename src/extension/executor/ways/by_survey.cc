@@ -18,7 +18,7 @@ class BySurvey final : public Way {
     index::Ranking& ranking = rows_.ranking;
     while (const std::optional<uint64_t> first = shortlist_->first_place()) {
       check_interrupts();
-      if (ranking.has_row_before(*first)) break;
+      if (ranking.has_rows_before(*first)) break;
       if (shortlist_->is_futile() || ranking.outgrew_work_mem()) {
         successor_ = chooser_.choose_without_index();
         return {};

@@ -71,7 +71,7 @@ struct WayChooser {
 
 // Takes the index's rows in the order of their bounds, from passes over its codes.
 std::unique_ptr<Way> by_passes(SearchRows& rows, const WayChooser& chooser, FirstBatches& batches,
-                               const SearchQuery& query, Placement& placement);
+                               const SearchQuery& query, RecallTarget recall, Placement& placement);
 
 // Bounds every row's score, and verifies the rows that may be first overall or in their group.
 std::unique_ptr<Way> by_survey(SearchRows& rows, const WayChooser& chooser, Survey::Inputs inputs,

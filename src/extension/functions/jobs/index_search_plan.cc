@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "extension/offload/settings.h"
 #include "extension/planner/scan_plan.h"
 #include "extension/types/values.h"
 
@@ -86,6 +87,7 @@ IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, Query* query, const 
 bool IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Found& found) {
   PairReceiver receiver(search_.candidates.query(), key_type_);
   const InContext briefly(receiver.memory.get());
+  const settings::ExactSearches exact;
   const NewArray elements =
       new_array(Element::float64, std::array{queries.count * queries.shape.dims});
   std::ranges::copy(queries.bytes(), static_cast<std::byte*>(elements.elements));

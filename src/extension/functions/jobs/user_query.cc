@@ -1,6 +1,7 @@
 #include "extension/functions/jobs/user_query.h"
 
 #include "extension/functions/jobs/query_text.h"
+#include "extension/offload/settings.h"
 
 extern "C" {
 #include <access/xact.h>
@@ -125,6 +126,7 @@ void UserQuery::reject_null(const std::string& what) const {
 void UserQuery::for_each(const std::function<void(const QueryRow&)>& visit) const {
   Receiver receiver(*this, visit);
   const ReadOnly read_only;
+  const settings::ExactSearches exact;
   SPIExecuteOptions options{};
   options.read_only = true;
   options.dest = &receiver;

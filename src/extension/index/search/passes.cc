@@ -110,8 +110,13 @@ void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement&
     });
     cursors[i].found = std::move(batch.found);
     placement.recent_slots += batch.recent_slots;
-    cursors[i].next = {batch.recent_slots > 0 ? Position::both_sides : position.source, batch.limit,
+    const bool starts_again =
+        batch.recent_slots > 0 || batch.recall.kind == RecallReport::Kind::approximate;
+    cursors[i].next = {starts_again ? Position::no_source : position.source, batch.limit,
                        position.wanted, position.enough};
+    cursors[i].visited = std::min(1.0, cursors[i].visited + batch.recall.visited);
+    // A search that its first pass does not settle is a hard one, so it goes on exactly.
+    cursors[i].recall = {};
   }
 }
 
@@ -129,6 +134,11 @@ std::vector<ScanRequest> Passes::requests_for(std::span<const QueryCursor> curso
                         {std::span(cursor.seen).first(words)},
                         position.enough,
                         cursors[0].sieve ? cursors[0].sieve->sieve() : Sieve{}});
+    // Filters outside the pass make a search need more of the smallest candidates.
+    const auto needed =
+        static_cast<size_t>(static_cast<double>(position.enough) / cost::candidates_per_row);
+    RecallTarget& recall = requests.back().recall = cursors[0].recall;
+    if (position.enough > least_short_batch) recall.rows = std::max(recall.rows, needed);
   }
   return requests;
 }

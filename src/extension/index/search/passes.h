@@ -12,9 +12,10 @@ namespace pgexact::index {
 
 // Where a search's next pass resumes.
 struct Position {
-  static constexpr uint64_t both_sides = UINT64_MAX;
+  // For a batch that no pass can go on from.
+  static constexpr uint64_t no_source = UINT64_MAX;
 
-  uint64_t source = 0;  // of the last pass: 0 for the backend, which worker process, or both_sides
+  uint64_t source = 0;  // of the last pass: 0 for the backend, which worker process, or no_source
   Candidate from = 0;
   size_t wanted = 0;  // by the last pass
   size_t enough = 0;
@@ -30,6 +31,8 @@ struct QueryCursor {
   std::shared_ptr<const SieveMaker>
       sieve{};                     // for the next pass, or null; one for TIDs is its last step
   std::optional<uint64_t> kept{};  // slots, by that of the last pass
+  RecallTarget recall{};           // for the first pass
+  double visited = 0;              // the share of the rows that its passes have read
 };
 
 struct SearchQuery {
@@ -57,7 +60,9 @@ class Passes {
   size_t most_queries(size_t expected) const;
 
   // Gives each cursor its next batch, larger than the last and with no slot that it has had.
-  // Several cursors may share only their first pass, and the first one's sieve serves all.
+  // Several cursors may share only their first pass, and the first one's sieve and recall target
+  // serve all. After an approximate pass the next one starts again, so that no row is lost for
+  // good.
   void advance(std::span<QueryCursor> cursors, size_t expected, Placement& placement) const;
 
  private:

@@ -116,11 +116,16 @@ uint64_t Ranking::place_of(const Entry& entry) const {
   return entry.key_is_null ? order_.place_of_null() : order_.place_of(entry.first_key);
 }
 
-bool Ranking::has_row_before(uint64_t place) const {
-  if (queue_.empty() || keys_.empty()) return !queue_.empty();
-  // A row in the same place could still come earlier, by a second key or by digits past float64's.
-  const bool ties_fully = keys_.size() == 1 && (fits_double(key_type_) || queue_[0].key_is_null);
-  return place_of(queue_[0]) < place || (place_of(queue_[0]) == place && ties_fully);
+bool Ranking::has_rows_before(uint64_t place, size_t count) const {
+  if (queue_.size() < count || keys_.empty()) return queue_.size() >= count;
+  const auto is_before = [&](const Entry& entry) {
+    // A row in the same place could still come earlier, by a second key or by digits past
+    // float64's.
+    const bool ties_fully = keys_.size() == 1 && (fits_double(key_type_) || entry.key_is_null);
+    return place_of(entry) < place || (place_of(entry) == place && ties_fully);
+  };
+  return is_before(queue_[0]) &&
+         (count == 1 || std::cmp_greater_equal(std::ranges::count_if(queue_, is_before), count));
 }
 
 std::optional<uint64_t> Ranking::place_at(size_t rank) const {

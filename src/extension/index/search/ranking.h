@@ -47,8 +47,9 @@ class Ranking {
 
   // Of the first key.
   SortOrder order() const { return order_; }
-  // Whether the queue has a row that precedes every row whose first key has this place or a later.
-  bool has_row_before(uint64_t place) const;
+  // Whether the queue has so many rows that precede every row whose first key has this place or a
+  // later.
+  bool has_rows_before(uint64_t place, size_t count = 1) const;
   // The place of the queue's row that has so many before it, if there is one.
   std::optional<uint64_t> place_at(size_t rank) const;
   bool outgrew_work_mem() const { return bytes_ > static_cast<size_t>(work_mem) * 1024; }

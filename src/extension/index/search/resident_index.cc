@@ -108,7 +108,7 @@ std::vector<FoundBatch> read_batches(ipc::Client& client, std::span<const ScanRe
     std::vector<Found> found(candidates.size());
     for (size_t i = 0; i < found.size(); ++i)
       found[i] = {candidates[i], with_hints ? hints[i] : Tid{}};
-    batches.push_back({std::move(found), head.limit, head.short_codes, head.kept});
+    batches.push_back({std::move(found), head.limit, head.short_codes, head.kept, 0, head.recall});
   }
   client.traffic.received += output.used();
   return batches;
@@ -187,7 +187,8 @@ std::vector<FoundBatch> scan_resident(ipc::Client& client, const IndexReader& in
                                first.sieve.steps.size(),
                                first.sieve.words.size(),
                                requests.empty() ? 1 : first.query(0).size() / codec.query_size(),
-                               may_lag ? longest_lag : 0};
+                               may_lag ? longest_lag : 0,
+                               first.recall};
   const Stopwatch trying;
   for (int uploads = 0;;) {
     ipc::Cursor input = client.shared_area().input();

@@ -22,6 +22,7 @@ struct FoundBatch {
   ShortCodeCounts short_codes{};
   uint64_t kept = 0;
   size_t recent_slots = 0;  // that the backend read, since the resident index was behind
+  RecallReport recall{};
 };
 
 // Hints are for a search that will turn most rows down without verifying them.

@@ -15,7 +15,7 @@ std::optional<Hit> Search::next() {
   cost::SearchCounts& counts = in_.counts;
   while (const std::optional<uint64_t> first = choose_source()) {
     check_interrupts();
-    if (in_.ranking.has_row_before(*first)) break;
+    if (in_.ranking.has_rows_before(*first, held_rows_)) break;
     has_fallen_back_ = in_.client.falls_back(pass_is_next());
     if (has_fallen_back_) return {};
     if (pass_is_next()) ++counts.passes;
@@ -32,6 +32,7 @@ std::optional<Hit> Search::next() {
       counts.last_found_at = counts.candidates;
     }
   }
+  held_rows_ = 1;
   return in_.ranking.take();
 }
 

@@ -55,6 +55,11 @@ class Search {
   std::optional<Hit> next();
   bool has_fallen_back() const { return has_fallen_back_; }
 
+  // For a search whose passes may be approximate, and of which no more than so many rows will be
+  // read. It returns none until it has them all, since a later pass may find a nearer row.
+  void hold_back(size_t rows) { held_rows_ = rows; }
+  double share_visited() const { return coded_ ? coded_->cursor().visited : 0; }
+
   // These two are as in Candidates. Before the first batch they do nothing.
   std::optional<uint64_t> kept() const { return coded_ ? coded_->kept() : std::nullopt; }
   void set_sieve(std::shared_ptr<const SieveMaker> sieve) {
@@ -82,6 +87,7 @@ class Search {
   UncodedRows nulls_;
   UncodedRows zeros_;
   bool has_fallen_back_ = false;
+  size_t held_rows_ = 1;
 };
 
 }  // namespace pgexact::index
