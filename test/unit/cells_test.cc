@@ -13,8 +13,11 @@
 namespace pgexact::test {
 namespace {
 
-const std::array<std::vector<Section>, 4> stage_layouts{
-    {{{32, 4}}, {{64, 4}, {64, 2}}, {{32, 4}, {64, 2}}, {{64, 4}, {32, 4}}}};
+std::vector<Section> stage_layout(size_t number) {
+  const std::array<std::vector<Section>, 4> all{
+      {{{32, 4}}, {{64, 4}, {64, 2}}, {{32, 4}, {64, 2}}, {{64, 4}, {32, 4}}}};
+  return all.at(number);
+}
 
 std::shared_ptr<const StageCoder> stage_coder(const EncodedRows& sample,
                                               std::span<const Section> stages) {
@@ -339,8 +342,7 @@ TEST_CASE("stages rule out no row at its own int8 bound, on every target", "[cel
           CAPTURE(metric, kind, other, seed);
           const RowBuffer rows = make_rows(kind, shape, 32, seed);
           const RowBuffer others = make_rows(other, shape, 40, seed + 1);
-          const StagedRows staged(metric, rows.rows(), others.rows(),
-                                  stage_layouts.at(seed / 2 % 4));
+          const StagedRows staged(metric, rows.rows(), others.rows(), stage_layout(seed / 2 % 4));
           for (size_t q = 0; q < 2; ++q) {
             REQUIRE(staged.ruled_out_wrongly(rows.rows()[q], 1 + 4 * q) == 0);
             REQUIRE(staged.ruled_out_wrongly(others.rows()[q], 1) == 0);
@@ -368,7 +370,7 @@ TEST_CASE("stages hold for rows with any header", "[cells]") {
   const RowBuffer rows = structured_rows(512, 128, 0, 1);
   for (const Metric metric : coded_metrics) {
     CAPTURE(metric);
-    StagedRows staged(metric, rows.rows(), rows.rows().slice({0, 64}), stage_layouts[1]);
+    StagedRows staged(metric, rows.rows(), rows.rows().slice({0, 64}), stage_layout(1));
     std::minstd_rand random(1);
     staged.damage([&](RowCoefficients& row) {
       for (float* field : {&row.scale, &row.error, &row.offset, &row.extent}) {
@@ -406,7 +408,7 @@ TEST_CASE("ordered rows give the batches of the int8 codes through any changes",
     const RowBuffer rows = is_structured
                                ? structured_rows(4000, 128, 0, seed)
                                : make_rows(all_kinds.at(seed), {Element::float32, 128}, 4000, seed);
-    ChangingPart part(metric, rows.rows(), stage_layouts.at(seed % 4), seed);
+    ChangingPart part(metric, rows.rows(), stage_layout(seed % 4), seed);
     // Runs come and go while a pass yields.
     ShortTurns turns([&] { part.take_steps(part.pick(3)); });
     ShortCodeCounts counts;
@@ -425,7 +427,7 @@ TEST_CASE("ordered rows give the batches of the int8 codes through any changes",
 TEST_CASE("a pass finds each unchanged row once, while others are written between its turns",
           "[cells]") {
   const RowBuffer rows = structured_rows(4000, 128, 0, 1);
-  ChangingPart part(Metric::l2, rows.rows(), stage_layouts[1], 1);
+  ChangingPart part(Metric::l2, rows.rows(), stage_layout(1), 1);
   for (int round = 0; round < 8; ++round) {
     part.take_steps(round % 2 == 0 ? SIZE_MAX : 2);
     REQUIRE(part.search_beside_writes({3000, 9000}) > 10);
@@ -450,7 +452,7 @@ TEST_CASE("a tenant's search reads only that tenant's blocks", "[cells]") {
   SieveMaker list;
   list.add_set(0, std::array<uint64_t, 3>{4, 9, 700});
   REQUIRE(tenants.rows_visited(list) <= 2 * 1024 + 256);
-  REQUIRE(tenants.rows_visited(between_values(0, 3, 6)) == 4 * 1024);
+  REQUIRE(tenants.rows_visited(between_values(0, 3, 6)) == 4096);
   REQUIRE(tenants.rows_visited({}) == TenantPart::slots);
 }
 
