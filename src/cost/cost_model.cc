@@ -38,11 +38,10 @@ size_t pass_workers(double serial_time, size_t most, double setup_cost) {
 }
 
 double backend_pass_time(const Costs& costs, size_t pages, double rows) {
-  constexpr double typical_code_time = 6e-11;
   constexpr double buffer_time = 2e-7;
   constexpr double bound_time = 5e-9;
-  const double code_time = costs.measured() ? costs.backend.code : typical_code_time;
-  return static_cast<double>(pages) * (buffer_time + page_bytes * code_time) + rows * bound_time;
+  return static_cast<double>(pages) * (buffer_time + page_bytes * costs.backend.code) +
+         rows * bound_time;
 }
 
 double worker_pass_time(const Costs& costs, size_t pages) {
@@ -71,9 +70,8 @@ size_t enough_candidates(size_t expected, size_t last) {
 
 double table_join_time(const Costs& costs, bool has_worker, size_t queries, double rows,
                        size_t dims) {
-  constexpr double typical_pair_time = 1.5e-11;
   constexpr double intake_time = 5e-10;  // an element that is checked, copied and coded
-  double each = costs.measured() ? costs.backend.coded : typical_pair_time;
+  double each = costs.backend.coded;
   if (has_worker) each = std::min(each, costs.worker.coded);
   return rows * (tuple_time + distance_time(dims, 1) +
                  static_cast<double>(dims) * (intake_time + static_cast<double>(queries) * each));
