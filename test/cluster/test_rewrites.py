@@ -139,6 +139,13 @@ def test_costs_are_numbers_when_the_planners_are_zero(db, zeros):
     assert math.isfinite(scan["Total Cost"])
 
 
+def test_cost_is_a_number_when_another_index_expects_no_row(db):
+    db.run("CREATE INDEX ON t (kind); SET enable_sort = off")
+    unset = "current_setting('app.unset', true)::integer"
+    [scan] = same_rows(db, f"SELECT id FROM t WHERE kind = {unset} ORDER BY {DISTANCE} LIMIT 3")[1]
+    assert math.isfinite(scan["Total Cost"])
+
+
 @pytest.mark.parametrize(
     ("index", "line"),
     [("USING exact (e array_l2_ops, kind)", "Filter in Pass"), ("(kind)", "Rows Listed")],

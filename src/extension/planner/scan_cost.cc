@@ -26,7 +26,7 @@ double listed_rows(Path* bitmap) {
   Cost cost = 0;
   Selectivity share = 0;
   cost_bitmap_tree_node(as<BitmapHeapPath>(bitmap)->bitmapqual, &cost, &share);
-  return share * bitmap->parent->tuples;
+  return clamp_row_est(share * bitmap->parent->tuples);
 }
 
 // The share of the table's rows that its joins keep. Other plans compute no distance for the rest.

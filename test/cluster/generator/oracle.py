@@ -172,6 +172,8 @@ class Oracle:
         """Returns a verdict, the outcome with the indexes, and the one that it differs from."""
         found = self.run(self.indexed, case, case.settings)
         expected = self.run(self.plain, case, {})
+        if re.search(r"\(cost=\S*(NaN|Infinity)", found.plan):
+            return "cost is no number", found, expected
         if have_same_rows(case, found, expected):
             return "same", found, None
         if any(each.error and each.error.sqlstate == TIMED_OUT for each in (found, expected)):
