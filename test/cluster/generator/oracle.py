@@ -178,9 +178,14 @@ class Oracle:
             return "same", found, None
         if any(each.error and each.error.sqlstate == TIMED_OUT for each in (found, expected)):
             return "timed out", found, None
+        # An index may spare a statement the rows on which it would fail.
+        if not found.error and expected.error:
+            return "spared", found, None
         if not found.error:
-            # An index may spare a statement the rows on which it would fail.
-            return ("spared", found, None) if expected.error else ("other rows", found, expected)
+            # PostgreSQL by itself can keep a stale hashed subquery under a Merge Append.
+            if have_same_rows(case, found, self.run(self.plain, case, case.settings)):
+                return "wrong without an index too", found, None
+            return "other rows", found, expected
         if fail_alike(found, expected):
             if re.match(INVALID_OR_INTERNAL, found.error.sqlstate):
                 return f"both fail with {found.error.sqlstate}", found, expected
