@@ -94,6 +94,22 @@ def test_tables_own_conditions_come_before_a_joins(db):
     assert same_rows(db, sql)
 
 
+def test_joins_limit_is_not_computed_for_an_outer_row_with_no_partner(db):
+    db.run("""CREATE TABLE limits AS SELECT g % 2 * 99 AS kind FROM generate_series(1, 200) g;
+              ANALYZE limits; SET enable_hashjoin = off; SET enable_mergejoin = off""")
+    sql = f"""SELECT count(*) FROM limits l JOIN t ON t.kind = l.kind
+              AND {DISTANCE} < CASE WHEN l.kind < 99 THEN 1 ELSE fail(l.kind) END"""
+    assert same_rows(db, sql)
+
+
+def test_parallel_way_runs_no_subquery_that_no_row_needs(db):
+    db.run("SET min_parallel_table_scan_size = 0; SET pgexact.debug_way = parallel")
+    sql = "SELECT id FROM t WHERE id >= 0 OR id = {} ORDER BY {} LIMIT 3"
+    db.run("ALTER FUNCTION fail PARALLEL SAFE")
+    assert same_rows(db, sql.format(1, DISTANCE))[0]["Finished in Parallel"] == 1
+    assert same_rows(db, sql.format("(SELECT fail(1))", DISTANCE))[0]["Finished Sequentially"] == 1
+
+
 def test_error_in_a_threshold_is_not_lost_under_a_join(db):
     bad = "e <-> '{1,2}'"
     sql = f"SELECT id FROM t JOIN kinds USING (kind) WHERE {bad} < 1 ORDER BY {bad} LIMIT 3"

@@ -23,6 +23,15 @@ bool is_of_one_row(Expr* expression, const RelOptInfo* rel, const RelOptInfo* ou
   return !expression_returns_set(as<Node>(expression)) && is_repeatable(expression);
 }
 
+// A Memoize computes the outer side of each join condition, before any row has reached it. It is
+// not offered for a condition that has no operator to hash by.
+void keep_from_memoize(const ParamPathInfo& joined) {
+  for (RestrictInfo* condition : items<RestrictInfo>(joined.ppi_clauses)) {
+    if (!cannot_fail(condition->clause))
+      condition->left_hasheqoperator = condition->right_hasheqoperator = InvalidOid;
+  }
+}
+
 class PathMaker {
  public:
   PathMaker(PlannerInfo* root, IndexOptInfo* index, std::optional<Rivals>& rivals, bool feeds_join)
@@ -163,6 +172,7 @@ class PathMaker {
 
   Path* path(ParamPathInfo* joined, bool has_threshold) {
     if (!rivals_) rivals_ = find_rivals(root_, rel_);
+    if (joined != nullptr) keep_from_memoize(*joined);
     CustomPath* scan = makeNode(CustomPath);
     Path& path = scan->path;
     path.pathtype = T_CustomScan;

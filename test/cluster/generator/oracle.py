@@ -30,6 +30,9 @@ FROM_AN_OPERAND = ["P0004", "21000", "54000"]
 # Like an Index Scan, these compute their operands before any row has passed a filter: a Memoize, a
 # Gather, and the scan node under a volatile filter, which it must not run twice for a row.
 COMPUTES_EARLY = r"Cache Key: .*only_if|Gather|Filter: .*random\(\)"
+# A Merge Append computes its sort keys, and a join its conditions, though a later join may drop the
+# row.
+UNDER_A_JOIN = "(?s)(Join|Nested Loop).*(Merge Append|Nested Loop.*Threshold)"
 # Rolled-back writes leave dead rows.
 CASES_BETWEEN_VACUUMS = 500
 
@@ -39,8 +42,9 @@ def _without(*plan_types):
 
 
 # Settings that lead PostgreSQL to other plans of its own.
+SEQUENTIAL = _without("indexscan", "bitmapscan")
 OWN_PLANS = [
-    _without("indexscan", "bitmapscan"),
+    SEQUENTIAL,
     _without("hashjoin", "mergejoin", "indexscan", "bitmapscan"),
     _without("hashjoin", "mergejoin", "material", "seqscan"),
     _without("nestloop", "mergejoin"),
@@ -100,10 +104,8 @@ def any_index_may_raise(case, found):
     if found.error.sqlstate == CANNOT_SCROLL:
         return is_plain or bool(re.search(FORWARD_ONLY, found.plan))
     if found.error.sqlstate.startswith("22"):
-        # A Merge Append computes its sort keys, though a join above it may drop the row.
-        return bool(re.search("(?s)(Join|Nested Loop).*Merge Append", found.plan))
-    has_gather = case.settings.get("pgexact.debug_way") == "parallel"  # which EXPLAIN leaves out
-    is_early = is_plain or has_gather or bool(re.search(COMPUTES_EARLY, found.plan))
+        return bool(re.search(UNDER_A_JOIN, found.plan))
+    is_early = is_plain or bool(re.search(COMPUTES_EARLY, found.plan))
     return is_early and found.error.sqlstate in FROM_AN_OPERAND
 
 
@@ -183,6 +185,8 @@ class Oracle:
             return "spared", found, None
         if not found.error:
             # PostgreSQL by itself can keep a stale hashed subquery under a Merge Append.
+            if have_same_rows(case, found, self.run(self.plain, case, SEQUENTIAL)):
+                return "same as a sequential scan", found, None
             if have_same_rows(case, found, self.run(self.plain, case, case.settings)):
                 return "wrong without an index too", found, None
             return "other rows", found, expected

@@ -82,9 +82,15 @@ std::unique_ptr<Way> ScanSearch::make_way(cost::Step way) {
   // A bounded sort may have to be repeated, which a volatile filter would notice.
   const Sorting sorting{needs_order_,
                         rows_.checks.filters_are_volatile() ? 0 : chooser_.policy.sort_bound()};
-  if (way == cost::Step::in_parallel) return in_parallel(rows_, sorting, *parts_.parallel);
-  if (way == cost::Step::from_table) return from_table(rows_, sorting);
-  return from_listed_rows(rows_, sorting, *parts_.restriction.listed());
+  if (way == cost::Step::from_listed_rows)
+    return from_listed_rows(rows_, sorting, *parts_.restriction.listed());
+  // A parallel plan starts by running its subqueries, even those that no row needs.
+  const bool is_parallel = way == cost::Step::in_parallel && !pg([&] {
+    const EState* executor = parts_.node.ss.ps.state;
+    return awaits_subquery(executor, parts_.scan.scan.plan.qual) ||
+           awaits_subquery(executor, parts_.scan.custom_exprs);
+  });
+  return is_parallel ? in_parallel(rows_, sorting, *parts_.parallel) : from_table(rows_, sorting);
 }
 
 std::unique_ptr<Way> ScanSearch::make_way_by_index() {
