@@ -86,7 +86,7 @@ def test_a_blend_verifies_only_rows_that_can_win(db):
         found = searched(db, f"SELECT id FROM t ORDER BY {order.format(NEAR)}, id LIMIT 10")
         assert found["Rows Surveyed"] == ROWS and found["Rows Verified"] < 100, order
     deep = f"SELECT id FROM t WHERE tenant > 0 ORDER BY {NEAR} + age, id LIMIT (SELECT 3000)"
-    db.run("SET enable_seqscan = off; SET enable_sort = off")
+    db.run("SET enable_seqscan = off; SET enable_sort = off; SET pgexact.debug_way = index")
     assert searched(db, deep)["Rows Surveyed"] > 0
 
 
