@@ -1,7 +1,5 @@
 #include "extension/expressions/distance_call.h"
 
-#include <string_view>
-
 namespace pgexact {
 namespace {
 
@@ -104,7 +102,9 @@ Expr* without_array_cast(Expr* vector) {
   return is_cast ? as<Expr>(linitial(arguments_of(vector))) : vector;
 }
 
-bool is_of_pgexact(Oid function) { return origin_of(function).first == "pgexact"; }
+bool is_of_library(Oid function, std::string_view library) {
+  return origin_of(function).first == library;
+}
 
 Oid array_operator(Metric metric, Oid schema) {
   for (const auto& [own, name] : {std::pair{Metric::l2, "<->"},

@@ -2,6 +2,8 @@
 // into the given expression. Any function here may raise a PostgreSQL error.
 #pragma once
 
+#include <string_view>
+
 #include <array>
 #include <optional>
 
@@ -37,7 +39,9 @@ bool is_same_vector(Expr* vector, Expr* indexed);
 // expression itself.
 Expr* without_array_cast(Expr* vector);
 
-bool is_of_pgexact(Oid function);
+// Whether it is a function in C from that library.
+bool is_of_library(Oid function, std::string_view library);
+inline bool is_of_pgexact(Oid function) { return is_of_library(function, "pgexact"); }
 
 // pgexact's operator on two arrays for this metric, in that schema; or InvalidOid.
 Oid array_operator(Metric metric, Oid schema);

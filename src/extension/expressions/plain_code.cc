@@ -35,8 +35,8 @@ bool has_plain_text_form(Oid type) {
   bool preferred = false;
   get_type_category_preferred(type, &category, &preferred);
   if (type >= FirstNormalObjectId) return type_is_enum(type) || is_pgvector(type);
-  return type == UUIDOID || type == JSONBOID || type == JSONOID || type == BOOLOID ||
-         is_number(type) || is_time(type) || category == TYPCATEGORY_STRING;
+  return type == UUIDOID || type == JSONBOID || type == JSONOID || type == JSONPATHOID ||
+         type == BOOLOID || is_number(type) || is_time(type) || category == TYPCATEGORY_STRING;
 }
 
 // Of the node itself, without its arguments.

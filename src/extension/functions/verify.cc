@@ -142,7 +142,11 @@ class Verification {
                       codec.describes(centres_[segment->number], gathered.rows(), vectors);
     const std::vector<uint64_t> values =
         values_of(reader_, {segment->number, segment->dims, {slot, 1}});
-    return same && std::equal(values.begin(), values.end() - 1, row.filter_values.begin());
+    // An older format may have a hash in place of container_value.
+    const auto agree = [](uint64_t stored, uint64_t own) {
+      return stored == own || own == container_value;
+    };
+    return same && std::equal(values.begin(), values.end() - 1, row.filter_values.begin(), agree);
   }
 
   void compare_segment(ipc::Client& client, const Segment& segment, size_t& wrong,

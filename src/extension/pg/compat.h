@@ -22,6 +22,8 @@ extern "C" {
 #include <catalog/pg_proc.h>
 #include <commands/explain.h>
 #include <commands/vacuum.h>
+#include <common/jsonapi.h>
+#include <mb/pg_wchar.h>
 #include <nodes/nodeFuncs.h>
 #include <nodes/pathnodes.h>
 #include <nodes/tidbitmap.h>
@@ -220,6 +222,16 @@ void with_file_path(Relation relation, Use&& use) {
   use(relpathperm(relation->rd_locator, MAIN_FORKNUM));
 #else
   use(relpathperm(relation->rd_node, MAIN_FORKNUM));
+#endif
+}
+
+// It gives strings without their escapes.
+inline JsonLexContext* json_lexer(char* text) {
+#if PG_VERSION_NUM >= 170000
+  return makeJsonLexContextCstringLen(nullptr, text, strlen(text), GetDatabaseEncoding(), true);
+#else
+  return makeJsonLexContextCstringLen(text, static_cast<int>(strlen(text)), GetDatabaseEncoding(),
+                                      true);
 #endif
 }
 

@@ -40,6 +40,7 @@ class PathMaker {
     plan_.policy.model = table_model(*index, outline.row_elements);
     plan_.is_child = IS_OTHER_REL(rel_);
     plan_.index = index->indexoid;
+    plan_.format = outline.format;
     plan_.metric = outline.metric;
     plan_.feeds_join = feeds_join;
   }

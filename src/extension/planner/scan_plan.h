@@ -21,6 +21,7 @@ struct ScanPlan {
   Oid btree_on(Expr* column) const;
 
   Oid index;
+  uint32_t format;  // the index's version
   Metric metric;
   size_t column_argument;  // of the call
   size_t key_count;        // 0 if the order is free; the first key is a score

@@ -55,6 +55,10 @@ ColumnTest::ColumnTest(Expr* condition, const Context& context) {
     recognise_keys(*keys, context);
     if (kind_ == Kind::keys) context.keys.push_back(std::move(keys));
   }
+  if (kind_ == Kind::unknown) json_ = JsonTest::of(condition, context.columns, context.node);
+  if (!json_) return;
+  kind_ = Kind::json;
+  column_ = &json_->column();
 }
 
 ColumnTest::ColumnTest(Keys& keys, const Context& context) { recognise_keys(keys, context); }
@@ -66,17 +70,21 @@ bool ColumnTest::tests_a_column() const {
   return parts_.empty() ? kind_ > Kind::constant : std::ranges::any_of(parts_, tests);
 }
 
-// Also notes the column's number and type.
-std::optional<size_t> ColumnTest::find_column(Expr* expression, const Context& context) {
-  for (size_t i = 0; i < context.columns.size(); ++i) {
-    if (!pg([&] {
-          return equal(without_relabel(expression), without_relabel(context.columns[i].expression));
-        }))
+void ColumnTest::list_columns(List*& expressions) const {
+  for (const ColumnTest& part : parts_) part.list_columns(expressions);
+  if (kind_ > Kind::constant) expressions = list_append_unique(expressions, column_->expression);
+}
+
+// Also notes the column and its type.
+bool ColumnTest::find_column(Expr* expression, const Context& context) {
+  for (const FilterColumn& column : context.columns) {
+    if (!pg([&] { return equal(without_relabel(expression), without_relabel(column.expression)); }))
       continue;
-    type_ = context.columns[i].type;
-    return column_ = i;
+    column_ = &column;
+    type_ = column.type;
+    return true;
   }
-  return {};
+  return false;
 }
 
 void ColumnTest::recognise_truth(Expr* operand, BoolTestType test, const Context& context) {
@@ -99,20 +107,19 @@ void ColumnTest::set_other(Kind kind, Expr* other, const Context& context) {
 
 void ColumnTest::recognise_operator(const OpExpr& call, const Context& context) {
   const std::span<Expr* const> sides = items<Expr>(call.args);
-  const bool column_first = find_column(sides[0], context).has_value();
+  const bool column_first = find_column(sides[0], context);
   if (!column_first && !find_column(sides[1], context)) return;
   Expr* other = sides[column_first ? 1 : 0];
   const std::optional<FilterType> other_type = filter_type_of(other);
   if (!other_type || other_type->is_array != type_.is_array) return;
   const Oid operation = column_first ? call.opno : pg([&] { return get_commutator(call.opno); });
   if (!type_.is_array) {
-    strategy_ = strategy_for(context.columns[column_], operation, call.inputcollid, other_type);
+    strategy_ = strategy_for(*column_, operation, call.inputcollid, other_type);
     if (strategy_ != 0) set_other(Kind::comparison, other, context);
     return;
   }
   const Oid function = pg([&] { return get_opcode(operation); });
-  if (type_.kind == FilterKind::text && !pg([&] { return compares_bytes(call.inputcollid); }))
-    return;
+  if (!pg([&] { return has_plain_equality(type_.kind, call.inputcollid); })) return;
   if (function == F_ARRAYOVERLAP) set_other(Kind::overlaps, other, context);
   if (function == F_ARRAYCONTAINS) set_other(Kind::contains, other, context);
 }
@@ -120,14 +127,13 @@ void ColumnTest::recognise_operator(const OpExpr& call, const Context& context) 
 void ColumnTest::recognise_list(const ScalarArrayOpExpr& call, const Context& context) {
   const std::span<Expr* const> sides = items<Expr>(call.args);
   if (find_column(sides[0], context) && !type_.is_array) {
-    const int strategy = strategy_for(context.columns[column_], call.opno, call.inputcollid,
-                                      filter_type_of(sides[1]));
+    const int strategy =
+        strategy_for(*column_, call.opno, call.inputcollid, filter_type_of(sides[1]));
     if (call.useOr && strategy == BTEqualStrategyNumber) set_other(Kind::any_of, sides[1], context);
     if (!call.useOr && strategy == not_equal_strategy) set_other(Kind::none_of, sides[1], context);
   } else if (call.useOr && find_column(sides[1], context)) {
     const std::optional<FilterType> other = filter_type_of(sides[0]);
-    if (strategy_for(context.columns[column_], call.opno, call.inputcollid, other) ==
-        BTEqualStrategyNumber) {
+    if (strategy_for(*column_, call.opno, call.inputcollid, other) == BTEqualStrategyNumber) {
       set_other(Kind::has_element, sides[0], context);
     }
   }
@@ -137,8 +143,7 @@ void ColumnTest::recognise_keys(Keys& keys, const Context& context) {
   const Keys::Comparison& test = keys.comparison();
   if (!find_column(test.column, context) || type_.is_array) return;
   const std::optional<FilterType> other = pg([&] { return index::filter_type(test.key_type); });
-  if (strategy_for(context.columns[column_], test.operation, test.collation, other) !=
-      BTEqualStrategyNumber)
+  if (strategy_for(*column_, test.operation, test.collation, other) != BTEqualStrategyNumber)
     return;
   kind_ = Kind::keys;
   other_kind_ = other->kind;

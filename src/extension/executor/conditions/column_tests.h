@@ -4,26 +4,11 @@
 // known. Whatever is not recognised or not known yet counts as true.
 #pragma once
 
+#include "extension/executor/conditions/json_test.h"
 #include "extension/executor/conditions/keys.h"
 #include "extension/executor/conditions/row_checks.h"
-#include "extension/executor/conditions/value_ranges.h"
-#include "extension/expressions/early_value.h"
 
 namespace pgexact::node {
-
-struct FilterColumn {
-  Expr* expression;
-  FilterType type;
-};
-
-// What a test comes to for one search.
-struct Steps {
-  enum class Keeps { nothing, some, all };
-
-  Keeps keeps = Keeps::all;
-  bool is_whole = false;  // it left out no part of the condition
-  SieveMaker sieve{};     // if it keeps some
-};
 
 class ColumnTest {
  public:
@@ -38,6 +23,8 @@ class ColumnTest {
   ColumnTest(Keys& keys, const Context& context);
 
   bool tests_a_column() const;
+  // Adds the expressions of the columns that it tests. It may raise a PostgreSQL error.
+  void list_columns(List*& expressions) const;
 
   // Reading keys may take `allowance` seconds.
   Steps steps(Reach reach, double allowance);
@@ -55,10 +42,11 @@ class ColumnTest {
     keys,
     overlaps,
     contains,
-    has_element
+    has_element,
+    json
   };
 
-  std::optional<size_t> find_column(Expr* expression, const Context& context);
+  bool find_column(Expr* expression, const Context& context);
   void recognise_truth(Expr* operand, BoolTestType test, const Context& context);
   void recognise_operator(const OpExpr& call, const Context& context);
   void recognise_list(const ScalarArrayOpExpr& call, const Context& context);
@@ -69,17 +57,20 @@ class ColumnTest {
   Steps steps_for(Datum other) const;
   Steps equal_to_any(std::span<const NullableDatum> others) const;
   Steps unequal_to_all(std::span<const NullableDatum> others) const;
-  Steps one_step(uint32_t kind, std::span<const uint64_t> words) const;
+  Steps one_step(uint32_t kind, std::span<const uint64_t> words) const {
+    return Steps::one(kind, column_->values.first, words);
+  }
 
   Kind kind_ = Kind::unknown;
   std::vector<ColumnTest> parts_;
-  size_t column_ = 0;
+  const FilterColumn* column_ = nullptr;
   FilterType type_{};
   int strategy_ = 0;
   FilterKind other_kind_{};
   std::optional<EarlyValue> other_;
   std::vector<uint64_t> ranges_;  // of a test with no other side
   Keys* keys_ = nullptr;
+  std::optional<JsonTest> json_;
 };
 
 }  // namespace pgexact::node

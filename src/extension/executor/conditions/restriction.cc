@@ -7,9 +7,7 @@ Restriction::Restriction(ScanState& node, const ScanPlan& plan, RowChecks& check
     : node_(node), plan_(plan), checks_(checks), bitmap_(bitmap), join_keys_(keys) {
   const auto* scan = as<CustomScan>(node.ps.plan);
   const ScanExpressions expressions = ScanExpressions::in(scan->custom_exprs);
-  for (Expr* column : items<Expr>(expressions.filter_columns)) {
-    columns_.push_back({column, *pg([&] { return index::filter_type(type_of(column)); })});
-  }
+  columns_ = filter_columns(expressions.filter_columns, plan.format);
   const ColumnTest::Context context{node.ps, columns_, keys_};
   for (Expr* condition : items<Expr>(scan->scan.plan.qual)) {
     add_lookup(conditions_.emplace_back(Condition{condition, {condition, context}}),
@@ -163,7 +161,8 @@ std::shared_ptr<const SieveMaker> Restriction::sieve() {
     }
   }
   if (listed_ && !listed_->tids.empty()) {
-    all.add(sieve_rows, columns_.size(), listed_->as_row_list().words());
+    all.add(sieve_rows, columns_.empty() ? 0 : columns_.back().values.end(),
+            listed_->as_row_list().words());
   }
   if (all.steps.empty()) return sieve_ = nullptr;
   if (sieve_ == nullptr || *sieve_ != all)

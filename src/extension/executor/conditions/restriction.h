@@ -43,7 +43,7 @@ class Restriction {
 
  private:
   struct Condition {
-    bool is_settled() const { return steps.is_whole || is_listed; }
+    bool is_settled() const { return steps.is_whole || steps.is_final || is_listed; }
 
     Expr* expression;  // null for the keys of a join
     ColumnTest test;

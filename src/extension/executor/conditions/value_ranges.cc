@@ -13,7 +13,7 @@ FilterKind family_of(FilterKind kind) {
   if (kind == FilterKind::int2 || kind == FilterKind::int4) return FilterKind::int8;
   if (kind == FilterKind::float4) return FilterKind::float8;
   if (kind == FilterKind::date || kind == FilterKind::timestamptz) return FilterKind::timestamp;
-  return kind == FilterKind::name ? FilterKind::text : kind;
+  return kind == FilterKind::name || kind == FilterKind::json_key ? FilterKind::text : kind;
 }
 
 // The least and the most that the session's clocks are ahead of UTC, within days of this time.
@@ -54,10 +54,16 @@ bool compares_bytes(Oid collation) {
   return collation != InvalidOid && get_collation_isdeterministic(collation);
 }
 
+bool has_plain_equality(FilterKind kind, Oid collation) {
+  const bool has_collation = family_of(kind) == FilterKind::text || kind == FilterKind::character;
+  return !has_collation || compares_bytes(collation);
+}
+
 int strategy_of(Oid operation, Oid collation, Oid column_type, FilterType column,
                 FilterKind other) {
-  if (column.is_array || family_of(column.kind) != family_of(other)) return 0;
-  if (column.kind == FilterKind::text && !compares_bytes(collation)) return 0;
+  if (column.is_array || column.is_json() || family_of(column.kind) != family_of(other) ||
+      !has_plain_equality(column.kind, collation))
+    return 0;
   const Oid family =
       lookup_type_cache(getBaseType(column_type), TYPECACHE_BTREE_OPFAMILY)->btree_opf;
   const int strategy = get_op_opfamily_strategy(operation, family);
@@ -71,6 +77,10 @@ int strategy_of(Oid operation, Oid collation, Oid column_type, FilterType column
 Place place_of(FilterKind column, FilterKind other, Datum value) {
   if (column != other && family_of(column) == FilterKind::timestamp)
     return place_of_time(column, other, value);
+  if (column == FilterKind::json_key &&
+      (other == FilterKind::name ? index::json_key_value(NameStr(*DatumGetName(value)))
+                                 : index::scalar_value(column, value)) == index::container_value)
+    return anywhere;
   const uint64_t own = index::scalar_value(other, value);
   return {own, own, own != least_value};
 }

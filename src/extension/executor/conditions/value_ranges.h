@@ -15,6 +15,8 @@ inline constexpr int not_equal_strategy = 6;
 
 // Under any other collation, equal strings may differ in their bytes.
 bool compares_bytes(Oid collation);
+// Whether values that are equal under this collation have the same filter value.
+bool has_plain_equality(FilterKind kind, Oid collation);
 
 // The operator's strategy, if it is one of the type's usual comparisons that a sieve can run; or
 // else 0. The column is its left operand.

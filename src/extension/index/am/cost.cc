@@ -41,7 +41,7 @@ Outline outline_of(const IndexOptInfo& info) {
   Relation index = index_open(info.indexoid, NoLock);
   const Outline outline = index_entry(index, [&] {
     const IndexReader reader(index);
-    return Outline{reader.metric(), reader.row_elements()};
+    return Outline{reader.metric(), reader.row_elements(), reader.version()};
   });
   index_close(index, NoLock);
   return outline;

@@ -16,14 +16,11 @@ IndexedValues::IndexedValues(IndexScanDesc scan)
     row_memory_ = AllocSetContextCreate(CurrentMemoryContext, "pgexact row", 0, Size{16} * 1024,
                                         ALLOCSET_DEFAULT_MAXSIZE);
     slot_ = table_slot_create(scan->heapRelation, nullptr);
-    const std::span<const AttrNumber> columns(scan->indexRelation->rd_index->indkey.values,
-                                              column_ + 1);
-    if (columns.back() != 0) return;
     // Only the vector's expression is run, since the user may have no right to run the others.
-    const auto number = static_cast<int>(std::ranges::count(columns, 0) - 1);
+    Expr* expression = expression_of(scan->indexRelation, column_);
+    if (expression == nullptr) return;
     executor_ = CreateExecutorState();
-    expression_ = ExecPrepareExpr(
-        as<Expr>(list_nth(RelationGetIndexExpressions(scan->indexRelation), number)), executor_);
+    expression_ = ExecPrepareExpr(expression, executor_);
     GetPerTupleExprContext(executor_)->ecxt_scantuple = slot_;
   });
 }

@@ -37,6 +37,7 @@ bool is_exact_index(const IndexOptInfo& info);
 struct Outline {
   Metric metric;
   size_t row_elements;
+  uint32_t format;  // its version
 };
 Outline outline_of(const IndexOptInfo& info);
 void estimate_cost(PlannerInfo* root, IndexPath* path, double loops, Cost* startup, Cost* total,

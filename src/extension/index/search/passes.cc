@@ -41,6 +41,7 @@ Passes::Passes(const IndexReader& index, Hints hints)
     : index_(index),
       codec_(make_codec(index.codec(std::max<size_t>(1, index.dims())))),
       hints_(hints) {
+  columns_of(index.relation()).check_values(index.filter_columns());
   for (const Segment& segment : index.segments()) {
     if (segment.dims != codec_->spec().dims) {
       other_segments_.push_back(segment);

@@ -19,7 +19,7 @@ void BulkBuilder::add(const ItemPointerData& tid, const IndexedRow& row, Livenes
   const auto [vectors, is_zero] = storable_vectors(value, columns_);
   if (!batch_.empty() && batch_[0].vectors.shape.dims != vectors.shape.dims) flush();
   const Codec& codec = segments_.codec_for(vectors.shape.dims);
-  const format::Layout layout(codec.row_size(), columns_.filter_count);
+  const format::Layout layout(codec.row_size(), columns_.value_count);
   const size_t slots = codec.slots_for(vectors);
   if (slots_ + slots > batch_slots(layout)) flush();
   if (is_zero || layout.pages > 1 || slots > batch_slots(layout)) {

@@ -20,7 +20,7 @@ Metric metric_of(Relation index, size_t column) {
   throw SqlError{ERRCODE_INVALID_OBJECT_DEFINITION, "operator class has no distance operator"};
 }
 
-Oid type_of(Relation index, size_t column) {
+Oid column_type(Relation index, size_t column) {
   return TupleDescAttr(RelationGetDescr(index), static_cast<int>(column))->atttypid;
 }
 
@@ -44,15 +44,31 @@ size_t vector_column(Relation index) {
 }
 
 FilterType filter_type_of(Relation index, size_t column) {
-  const std::optional<FilterType> type = pg([&] { return filter_type(type_of(index, column)); });
-  if (type && type->kind != FilterKind::name) return *type;
-  throw SqlError{
-      ERRCODE_DATATYPE_MISMATCH,
-      "a filter column of an exact index cannot have type " + name_of(type_of(index, column)),
-      "It takes integers, floats, numeric, boolean, date, timestamp, timestamptz, text, "
-      "varchar, uuid, enums, and arrays of those.",
-      "Index an expression of one of those types, or leave the column out: conditions on it still "
-      "work."};
+  const std::optional<FilterType> type = pg([&] {
+    Expr* expression = expression_of(index, column);
+    return expression != nullptr ? filter_type(expression)
+                                 : filter_type(column_type(index, column));
+  });
+  if (!type) {
+    throw SqlError{
+        ERRCODE_DATATYPE_MISMATCH,
+        "a filter column of an exact index cannot have type " + name_of(column_type(index, column)),
+        "It takes integers, floats, numeric, boolean, date, timestamp, timestamptz, strings, uuid, "
+        "enums, arrays of those, json and jsonb.",
+        "Index an expression of one of those types, or leave the column out: conditions on it "
+        "still work."};
+  }
+  // ALTER COLUMN TYPE would turn an INCLUDE column of text into one of these with no rebuild.
+  const bool has_own_equality =
+      type->kind == FilterKind::character || type->kind == FilterKind::citext;
+  if (has_own_equality &&
+      std::cmp_greater_equal(column, IndexRelationGetNumberOfKeyAttributes(index))) {
+    throw SqlError{ERRCODE_DATATYPE_MISMATCH,
+                   "an INCLUDE column of an exact index cannot have type " +
+                       name_of(column_type(index, column)),
+                   "", "List the column beside the vector instead."};
+  }
+  return *type;
 }
 
 VectorType vector_type_of(Oid column, Metric metric) {
@@ -75,13 +91,14 @@ VectorType vector_type_of(Oid column, Metric metric) {
 Columns read_columns(Relation index) {
   const size_t position = vector_column(index);
   const Metric metric = metric_of(index, position);
-  const auto [format, element] = vector_type_of(type_of(index, position), metric);
+  const auto [format, element] = vector_type_of(column_type(index, position), metric);
   Columns columns{position,
                   format,
                   {codec_kind_for(metric, element), metric,
                    format == Format::array ? Precision::float64 : Precision::float32, 0},
                   static_cast<size_t>(IndexRelationGetNumberOfAttributes(index) - 1),
-                  {}};
+                  {},
+                  0};
   if (columns.filter_count > max_filter_columns) {
     throw SqlError{ERRCODE_TOO_MANY_COLUMNS, "an exact index cannot have more than " +
                                                  std::to_string(max_filter_columns) +
@@ -90,18 +107,27 @@ Columns read_columns(Relation index) {
   for (size_t i = 0; i < columns.filter_count; ++i) {
     columns.filter_types.at(i) = filter_type_of(index, i < position ? i : i + 1);
   }
+  if (columns.filter_count > 0)
+    columns.value_count = columns.values_of(columns.filter_count - 1).end();
   return columns;
 }
 
 }  // namespace
 
+Expr* expression_of(Relation index, size_t column) {
+  const std::span<const AttrNumber> numbers(index->rd_index->indkey.values, column + 1);
+  if (numbers.back() != 0) return nullptr;
+  const auto place = static_cast<int>(std::ranges::count(numbers, 0) - 1);
+  return as<Expr>(list_nth(RelationGetIndexExpressions(index), place));
+}
+
 IndexedRow Columns::row_of(const Datum* values, const bool* nulls) const {
   IndexedRow row{nulls[vector] ? std::nullopt : std::optional(values[vector]), {}};
   for (size_t i = 0; i < filter_count; ++i) {
     const size_t at = i < vector ? i : i + 1;
-    row.filter_values.at(i) = pg([&] {
-      return filter_value(filter_types.at(i), {values[at], nulls[at]});
-    });
+    const Range own = values_of(i);
+    set_values(filter_types.at(i), {values[at], nulls[at]},
+               std::span(row.filter_values).subspan(own.first, own.count));
   }
   return row;
 }

@@ -5,6 +5,7 @@
 #include "codec/codec.h"
 #include "extension/index/storage/filter_values.h"
 #include "extension/types/values.h"
+#include "format/pages.h"
 
 extern "C" {
 #include <catalog/pg_type.h>
@@ -30,12 +31,26 @@ struct Columns {
   // From the values that PostgreSQL passes to an access method.
   IndexedRow row_of(const Datum* values, const bool* nulls) const;
 
+  // Throws DamagedPage unless the metapage's count of a slot's values agrees.
+  void check_values(size_t stored) const {
+    if (stored != value_count)
+      throw format::DamagedPage(format::meta_block, "It has other columns than the index.");
+  }
+  // Which of a slot's values belong to that filter column.
+  Range values_of(size_t number) const {
+    return values_of_column(std::span(filter_types).first(filter_count), number);
+  }
+
   size_t vector;  // its position; the other columns are the filter columns, in order
   Format format;
   CodecSpec codec;  // with no dimensions yet
   size_t filter_count;
   std::array<FilterType, max_filter_columns> filter_types;
+  size_t value_count;  // of a slot, for all of them
 };
+
+// Null for a plain column of the table. It may raise a PostgreSQL error.
+Expr* expression_of(Relation index, size_t column);
 
 // A row's value or a query, which is one vector unless the metric is maxsim.
 struct CheckedVectors {

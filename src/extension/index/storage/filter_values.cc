@@ -2,11 +2,16 @@
 
 #include <bit>
 #include <cmath>
-#include <string_view>
+
+#include "extension/expressions/distance_call.h"
+#include "extension/expressions/json_access.h"
+#include "extension/index/storage/json_signature.h"
 
 extern "C" {
+#include <catalog/pg_collation.h>
 #include <catalog/pg_type.h>
 #include <utils/array.h>
+#include <utils/formatting.h>
 #include <utils/lsyscache.h>
 #include <utils/numeric.h>
 #include <utils/uuid.h>
@@ -15,9 +20,17 @@ extern "C" {
 namespace pgexact::index {
 namespace {
 
+// More words would rule out more rows, but each adds 8 bytes to every row.
+constexpr size_t most_json_words = 4;
+
+std::string_view bytes_of(Datum string) {
+  const text* plain = DatumGetTextPP(string);
+  return {VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)};
+}
+
 std::optional<FilterKind> kind_of(Oid base) {
   using enum FilterKind;
-  constexpr std::array<std::pair<Oid, FilterKind>, 14> kinds{{{BOOLOID, boolean},
+  constexpr std::array<std::pair<Oid, FilterKind>, 17> kinds{{{BOOLOID, boolean},
                                                               {INT2OID, FilterKind::int2},
                                                               {INT4OID, FilterKind::int4},
                                                               {INT8OID, FilterKind::int8},
@@ -30,11 +43,18 @@ std::optional<FilterKind> kind_of(Oid base) {
                                                               {VARCHAROID, FilterKind::text},
                                                               {NAMEOID, name},
                                                               {UUIDOID, uuid},
-                                                              {NUMERICOID, numeric}}};
+                                                              {NUMERICOID, numeric},
+                                                              {BPCHAROID, character},
+                                                              {JSONOID, json},
+                                                              {JSONBOID, jsonb}}};
   const auto* found = std::ranges::find(kinds, base, &std::pair<Oid, FilterKind>::first);
   if (found != kinds.end()) return found->second;
-  return type_is_enum(base) ? std::optional(enumeration) : std::nullopt;
+  if (type_is_enum(base)) return enumeration;
+  const Oid equality = lookup_type_cache(base, TYPECACHE_EQ_OPR)->eq_opr;
+  return is_of_library(get_opcode(equality), "citext") ? std::optional(citext) : std::nullopt;
 }
+
+}  // namespace
 
 // The last step of SplitMix64.
 uint64_t scrambled(uint64_t bits) {
@@ -57,13 +77,33 @@ uint64_t float_value(double number) {
   return bits >> 63 != 0 ? ~bits : bits | uint64_t{1} << 63;
 }
 
-}  // namespace
+uint64_t json_key_value(std::string_view text) {
+  return text.starts_with('{') || text.starts_with('[') ? container_value : hashed_value(text);
+}
 
 std::optional<FilterType> filter_type(Oid type) {
   const Oid element = get_base_element_type(type);
   const bool is_array = element != InvalidOid;
   const std::optional<FilterKind> kind = kind_of(getBaseType(is_array ? element : type));
-  return kind ? std::optional(FilterType{*kind, is_array}) : std::nullopt;
+  if (!kind || (is_array && *kind >= FilterKind::json)) return {};
+  return FilterType{*kind, is_array};
+}
+
+std::optional<FilterType> filter_type(Expr* column) {
+  std::optional<FilterType> type = filter_type(type_of(column));
+  if (type && type->kind == FilterKind::text && as_json_access(column))
+    type->kind = FilterKind::json_key;
+  return type;
+}
+
+Range values_of_column(std::span<const FilterType> columns, size_t number) {
+  const auto documents = static_cast<size_t>(std::ranges::count_if(columns, &FilterType::is_json));
+  const size_t spare = max_filter_columns - std::min(columns.size(), max_filter_columns);
+  const size_t words = std::min(most_json_words, 1 + spare / std::max<size_t>(documents, 1));
+  Range values{};
+  for (const FilterType& type : columns.first(number + 1))
+    values = {values.end(), type.is_json() ? words : 1};
+  return values;
 }
 
 uint64_t scalar_value(FilterKind kind, Datum value) {
@@ -85,9 +125,17 @@ uint64_t scalar_value(FilterKind kind, Datum value) {
       return float_value(DatumGetFloat8(value));
     case FilterKind::enumeration:
       return ordered_value(DatumGetObjectId(value));
-    case FilterKind::text: {
-      const text* plain = DatumGetTextPP(value);
-      return hashed_value({VARDATA_ANY(plain), VARSIZE_ANY_EXHDR(plain)});
+    case FilterKind::text:
+      return hashed_value(bytes_of(value));
+    case FilterKind::json_key:
+      return json_key_value(bytes_of(value));
+    case FilterKind::character: {
+      const std::string_view padded = bytes_of(value);
+      return hashed_value(padded.substr(0, padded.find_last_not_of(' ') + 1));
+    }
+    case FilterKind::citext: {
+      const std::string_view mixed = bytes_of(value);
+      return hashed_value(str_tolower(mixed.data(), mixed.size(), DEFAULT_COLLATION_OID));
     }
     case FilterKind::name:
       return hashed_value(NameStr(*DatumGetName(value)));
@@ -95,6 +143,9 @@ uint64_t scalar_value(FilterKind kind, Datum value) {
       return hashed_value({DatumGetPointer(value), UUID_LEN});
     case FilterKind::numeric:
       return hashed_value(numeric_normalize(DatumGetNumeric(value)));
+    case FilterKind::json:
+    case FilterKind::jsonb:
+      break;
   }
   return null_value;
 }
@@ -129,13 +180,20 @@ ArrayValues element_values(FilterKind kind, Datum array) {
   return {{values, count}, count < elements.size()};
 }
 
-uint64_t filter_value(FilterType type, NullableDatum value) {
-  if (value.isnull) return null_value;
-  if (!type.is_array) return scalar_value(type.kind, value.value);
-  uint64_t bits = least_value;
-  for (const uint64_t element : element_values(type.kind, value.value).values)
-    bits |= signature_of(element);
-  return bits;
+void set_values(FilterType type, NullableDatum value, std::span<uint64_t> values) {
+  if (value.isnull) {
+    std::ranges::fill(values, null_value);
+  } else if (type.is_json()) {
+    sign_json(value.value, type.kind == FilterKind::json ? JSONOID : JSONBOID, values);
+  } else {
+    values[0] = pg([&] {
+      if (!type.is_array) return scalar_value(type.kind, value.value);
+      uint64_t bits = least_value;
+      for (const uint64_t element : element_values(type.kind, value.value).values)
+        bits |= signature_of(element);
+      return bits;
+    });
+  }
 }
 
 }  // namespace pgexact::index

@@ -96,10 +96,6 @@ format::MetaBody& checked_meta(Relation index, const Locked& metapage) {
         "Upgrade pgexact, or REINDEX the index."};
   }
   format::check_meta(body.meta);
-  if (body.meta.filter_columns + 1 !=
-      static_cast<uint32_t>(IndexRelationGetNumberOfAttributes(index))) {
-    throw DamagedPage(format::meta_block, "It has other columns than the index.");
-  }
   return body;
 }
 

@@ -31,7 +31,7 @@ bool may_add_centre(const Meta& meta) { return meta.segment_count < most_drift_s
 format::Meta empty_meta(const Columns& columns) {
   format::Meta meta{};
   meta.version = format::newest_version;
-  meta.filter_columns = static_cast<uint32_t>(columns.filter_count);
+  meta.filter_columns = static_cast<uint32_t>(columns.value_count);
   meta.metric = columns.codec.metric;
   meta.kind = columns.codec.kind;
   meta.precision = columns.codec.precision;
@@ -76,8 +76,11 @@ Locked SegmentWriter::lock_unchecked() {
 }
 
 Locked SegmentWriter::lock() {
+  const Columns columns = columns_of(index_);
   const Locked metapage = lock_unchecked();
-  const size_t slots = checked_meta(index_, metapage).meta.slots() + format::max_tokens;
+  const Meta& meta = checked_meta(index_, metapage).meta;
+  columns.check_values(meta.filter_columns);
+  const size_t slots = meta.slots() + format::max_tokens;
   if (slots + format::body_bytes + slot_group <= max_slots) return metapage;
   metapage.release();
   throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index is full", "", "Partition the table."};
