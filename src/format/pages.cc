@@ -43,6 +43,18 @@ size_t Layout::code_pages_in(size_t blocks) const {
   return (blocks - (run_pages == 0 ? 0 : divide_up(blocks, run_pages * pages + 1))) / pages;
 }
 
+std::optional<size_t> Meta::latest_segment_of(size_t for_dims) const {
+  for (size_t i = segment_count; i-- > 0;) {
+    if (segments[i].dims == for_dims) return i;
+  }
+  return {};
+}
+
+bool Meta::has_several_lengths() const {
+  return std::ranges::any_of(std::span(segments).first(segment_count),
+                             [&](const Segment& segment) { return segment.dims != dims(); });
+}
+
 uint32_t Meta::first_block(size_t segment) const {
   const size_t bytes = codec(segments[segment].dims).centre_dims() * sizeof(double);
   return segments[segment].centre_block + static_cast<uint32_t>(divide_up(bytes, body_bytes));

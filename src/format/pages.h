@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <stdexcept>
 
@@ -100,8 +101,10 @@ struct Meta {
   std::array<Segment, max_segments> segments;
   CodecKind kind;  // from version 4 on
 
-  // The dimensions of new rows; 0 before the first.
+  // Of the last segment, which is the only one that can grow; 0 before the first.
   size_t dims() const { return segment_count == 0 ? 0 : segments[segment_count - 1].dims; }
+  std::optional<size_t> latest_segment_of(size_t for_dims) const;
+  bool has_several_lengths() const;
   CodecSpec codec(size_t for_dims) const {
     return {version < 4 ? codec_kind_for(metric) : kind, metric, precision,
             static_cast<uint32_t>(for_dims)};

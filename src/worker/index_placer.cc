@@ -40,7 +40,9 @@ IndexTable::Index IndexPlacer::admit(const ipc::IndexState& wanted) {
   const std::lock_guard lock(placing_);
   if (IndexTable::Index found = table_.find(wanted.id)) return found;
   // An index truncated in place keeps its file, so the sweep would miss its earlier build.
-  table_.evict_if([&](const ResidentIndex& other) { return other.path() == wanted.path.view(); });
+  table_.evict_if([&](const ResidentIndex& other) {
+    return other.path() == wanted.path.view() && other.id().build_id != wanted.id.build_id;
+  });
   auto index = std::make_shared<ResidentIndex>(wanted, queues_, waiters_);
   const Snapshot now = snapshot(*index, least_idle_for(wanted.when_full));
   const Placement placement = place_slots(now, *index, capacity_for(wanted.slots));

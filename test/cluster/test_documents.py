@@ -161,7 +161,6 @@ def test_snapshot_keeps_its_documents_while_others_replace_theirs(db):
         ("'{}'", "22000", "empty"),
         ("'{{1,2},{3,NaN}}'", "22000", "NaN"),
         ("'{{1,2},{3,NULL}}'", "22004", "NULL"),
-        ("'{{1,2,3}}'", "22000", "dimensions 2 and 3"),
         ("array_fill(1, '{16385,2}')", "54000", "16384 tokens"),
     ],
 )

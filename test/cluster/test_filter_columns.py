@@ -210,13 +210,13 @@ def test_verify_finds_a_wrong_filter_value(backend_db):
 
 def test_unsuitable_definitions_are_refused(backend_db):
     db = backend_db
-    db.run("CREATE TABLE t (id integer, e real[], f real[], j jsonb, c char(2))")
+    db.run("CREATE TABLE t (id integer, e real[], f real[], j jsonb, c point, k jsonb[])")
     for columns, hint in [
         ("(id)", "Name an operator class"),
         ("(e)", "Name an operator class"),
         ("(id) INCLUDE (e)", "Name an operator class"),
         ("(e array_l2_ops, f array_ip_ops)", "an index for each"),
-        ("(e array_l2_ops, j)", "Index an expression"),
+        ("(e array_l2_ops, k)", "Index an expression"),
         ("(e array_l2_ops) INCLUDE (c)", "Index an expression"),
     ]:
         with raises("42804", hint):
@@ -233,8 +233,12 @@ def test_a_column_may_change_only_to_a_type_that_the_index_takes(backend_db, col
     data.create_table(db, "t", gaussian(3000, DIMS))
     db.run(f"""ALTER TABLE t ADD c text; UPDATE t SET c = id % 50; ANALYZE t;
                CREATE INDEX ON t USING exact {columns}""")
-    with raises("42804", "cannot have type character"):
-        db.run("ALTER TABLE t ALTER c TYPE bpchar")
+    if "INCLUDE" in columns:
+        with raises("42804", "cannot have type character"):
+            db.run("ALTER TABLE t ALTER c TYPE bpchar")
+    else:
+        db.run("ALTER TABLE t ALTER c TYPE char(9)")
+        assert_sifted(db, "c = '7 '")
     db.run("ALTER TABLE t ALTER c TYPE varchar; INSERT INTO t SELECT -1, e, c FROM t WHERE id = 7")
     assert_sifted(db, "c = '7'")
 

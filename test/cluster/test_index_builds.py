@@ -45,7 +45,7 @@ def test_parallel_build_takes_documents_of_any_length(backend_db):
 def test_parallel_build_refuses_a_bad_row_wherever_it_is(backend_db, bad_id):
     db = backend_db
     create = "CREATE INDEX i ON t USING exact (e array_l2_ops)"
-    for bad in (np.ones((1, 7)), np.full((1, 8), np.inf)):
+    for bad in (np.full((1, 7), np.nan), np.full((1, 8), np.inf)):
         data.create_table(db, "t", gaussian(bad_id, 8))
         data.append(db, "t", bad, first_id=-1)
         data.append(db, "t", gaussian(19_999 - bad_id, 8, 1), first_id=bad_id)

@@ -56,13 +56,11 @@ def test_slots_are_reused(db):
     assert db.value("SELECT reltuples FROM pg_class WHERE relname = 't_l2'") == 6000
 
 
-def test_dimensions_follow_the_live_rows(db):
+def test_old_snapshots_still_search_the_length_that_the_rows_have_left(db):
     indexed_table(db, 0)
     db.run("INSERT INTO t VALUES (0, NULL)")
     db.run("BEGIN; INSERT INTO t VALUES (1, '{1,2,3}'); ROLLBACK")
     db.run("INSERT INTO t VALUES (2, '{1,2}'), (3, '{5,5}')")
-    with raises("22000", "dimensions 2 and 3"):
-        db.run("INSERT INTO t VALUES (4, '{1,2,3}')")
     with db.another() as old:
         old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         db.run("DELETE FROM t; INSERT INTO t VALUES (5, '{1}'), (6, '{9}')")
@@ -75,7 +73,7 @@ def test_build_refuses_bad_rows_unless_they_are_deleted(backend_db):
     data.create_table(db, "t", gaussian(5, 2))
     with db.another() as old:
         old.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        for value, sqlstate in [("{1,NULL}", "22004"), ("{Infinity,1}", "22000"), ("{1}", "22000")]:
+        for value, sqlstate in [("{1,NULL}", "22004"), ("{Infinity,1}", "22000")]:
             db.run("INSERT INTO t VALUES (-1, $1)", value)
             with raises(sqlstate):
                 create_index(db)

@@ -30,8 +30,9 @@ uint64_t prewarm(Relation index) {
   try {
     const WorkerLink link(await_worker());
     if (reader.change() == 0) return 0;
-    scan_resident(link.client(), reader, *make_codec(reader.codec(reader.dims())), {},
-                  Urgency::evict_and_wait);
+    for (const size_t dims : reader.lengths())
+      scan_resident(link.client(), reader, *make_codec(reader.codec(dims)), {},
+                    Urgency::evict_and_wait);
   } catch (const ipc::ConnectionError& error) {
     throw_worker_unusable(error.what());
   }

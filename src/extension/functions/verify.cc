@@ -90,15 +90,14 @@ class Verification {
 
   ipc::Check compare_resident() const try {
     const WorkerLink link(worker_info());
-    const size_t dims = reader_.dims();
-    if (!is_resident(link.client(), index_) || dims == 0) {
+    if (!is_resident(link.client(), index_) || reader_.dims() == 0) {
       return {"resident copy", Verdict::skipped, "the worker holds none"};
     }
-    scan_resident(link.client(), reader_, *codecs_.back(), {}, Urgency::evict_and_wait);
     size_t wrong = 0;
     size_t rows = 0;
     for (const Segment& segment : reader_.segments()) {
-      if (segment.dims == dims) compare_segment(link.client(), segment, wrong, rows);
+      scan_resident(link.client(), reader_, *codecs_[segment.number], {}, Urgency::evict_and_wait);
+      compare_segment(link.client(), segment, wrong, rows);
     }
     return report("resident copy", wrong, rows, "rows", "Call pgexact_evict, and test the device.");
   } catch (const ipc::ConnectionError& error) {

@@ -13,6 +13,7 @@ QUERIES = {
     searches.subquery: 8,
     searches.changed_settings: 6,
     searches.typed_filter: 18,
+    searches.json_filter: 18,
     searches.union_of_tables: 4,
     searches.combined: 4,
     searches.recursion: 2,

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from generator.json_conditions import create_papers
 from harness.cluster import create_extensions, has_pgvector, wait_for_worker
 from scans import OPERATORS
 from typed_filters import create_typed_table
@@ -46,6 +47,7 @@ def _fill(db):
     create_extensions(db)
     create_typed_table(db, DIMS)
     db.run(Path(__file__).with_name("schema.sql").read_text())
+    create_papers(db)
     if has_pgvector(db):
         _add_pgvector_types(db)
     db.run("""CREATE TABLE keyed AS TABLE q; ALTER TABLE keyed ADD PRIMARY KEY (id);
@@ -62,7 +64,9 @@ def _fill(db):
         _index(db, table, *_each_metric(column, "array", ", g"))
     db.run("CREATE INDEX ON doubles USING exact (e array_l2_ops) WHERE g < 7")
     _index(db, "documents", "tokens array_maxsim_ops, g")
-    db.run("ANALYZE")
+    _index(db, "mixed", *_each_metric("e", "array", ", g"))
+    db.run("""INSERT INTO mixed SELECT id + 1000 * n, e[n:], CASE n WHEN 1 THEN g ELSE 99 END, price
+              FROM tenants, generate_series(1, 2) n ORDER BY id; ANALYZE""")
 
 
 def create_databases(cluster):

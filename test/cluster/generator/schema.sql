@@ -29,6 +29,8 @@ CREATE TABLE child (more text) INHERITS (parent);
 INSERT INTO child SELECT * FROM t WHERE id % 4 = 1;
 CREATE TABLE few AS SELECT * FROM t WHERE id < 70;
 CREATE TABLE tenants AS SELECT * FROM t WHERE id < 300;
+-- It gets rows of a second length, in group 99.
+CREATE TABLE mixed AS SELECT * FROM few;
 CREATE TABLE doubles AS SELECT id, e::float8[], g, price FROM tenants;
 CREATE TABLE documents AS SELECT *, (SELECT array_agg(u.e ORDER BY u.id) FROM t u
   WHERE u.id BETWEEN s.id AND s.id + s.id % 4 AND u.e IS NOT NULL) AS tokens FROM tenants s;
@@ -44,6 +46,7 @@ CREATE TABLE likes AS SELECT id, id * 7 % 10 AS g FROM t WHERE id % 9 > 0;
 CREATE TABLE kinds AS SELECT g AS id, g, g < 3 AS on_sale FROM generate_series(0, 9) g;
 
 CREATE VIEW plain_view AS SELECT * FROM t WHERE id <> 5;
+CREATE VIEW of_one_length AS SELECT * FROM mixed WHERE g < 99;
 CREATE VIEW sampled AS SELECT * FROM tenants TABLESAMPLE bernoulli (60) REPEATABLE (1);
 CREATE VIEW halves AS TABLE low UNION ALL SELECT id, e, g, price FROM high;
 CREATE VIEW barrier WITH (security_barrier) AS SELECT * FROM t WHERE id % 5 > 0 AND id <> 9;

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from generator.draft import Statement
 from generator.expressions import PAGES, Scope
+from generator.json_conditions import INDEXES, JsonConditions
 from generator.settings import ZONES
 from generator.spaces import ARRAYS
 from generator.typed_conditions import COLUMNS_OF, TypedConditions
@@ -131,6 +132,15 @@ def typed_filter(draft):
     if "FROM access" in where or draft.chance(0.5):
         return Statement(f"SELECT o.id AS o, n.* FROM q o, LATERAL ({found}) n WHERE o.id % 4 = 0")
     return Statement(f"SELECT {zone}, ARRAY(SELECT id FROM ({found}) n) FROM q o WHERE o.id < 3")
+
+
+def json_filter(draft):
+    draft.space = ARRAYS
+    near = f"e {draft.pick(*INDEXES)} {Scope(draft).query()}"
+    rest = f"ORDER BY {near}, id LIMIT {draft.pick(7, 600)}"
+    if draft.chance(0.7):
+        draft.needs["pgexact.debug_way"] = "index"
+    return Statement(f"SELECT id FROM papers WHERE {JsonConditions(draft).condition()} {rest}", True)
 
 
 def union_of_tables(draft):

@@ -15,7 +15,7 @@ std::string_view bytes_of(const SearchQuery& query) {
 
 }  // namespace
 
-FirstBatches::FirstBatches(const index::Passes& passes, Format format, Expr* query, PlanState& node)
+FirstBatches::FirstBatches(index::Passes& passes, Format format, Expr* query, PlanState& node)
     : passes_(passes),
       format_(format),
       executor_(node.state),
@@ -41,7 +41,8 @@ void FirstBatches::keep_upcoming(size_t most) {
       parameter = current;
       const OwnedContext memory;
       const InContext briefly(memory.get());
-      if (const std::optional<SearchQuery> later = given ? read(*given) : std::nullopt)
+      if (const std::optional<SearchQuery> later =
+              given ? passes_.read(*given, format_, false) : std::nullopt)
         kept_.push_back({std::string(bytes_of(*later)), passes_.begin(later->vectors)});
     }
     if (!kept_.empty()) return;

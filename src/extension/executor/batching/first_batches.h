@@ -18,13 +18,11 @@ using index::SearchQuery;
 class FirstBatches {
  public:
   // `query` is the node's expression for its query vector, whose values have this format.
-  FirstBatches(const index::Passes& passes, Format format, Expr* query, PlanState& node);
+  FirstBatches(index::Passes& passes, Format format, Expr* query, PlanState& node);
 
   const index::Passes& passes() const { return passes_; }
   // As Passes::read().
-  std::optional<SearchQuery> read(NullableDatum value) const {
-    return passes_.read(value, format_);
-  }
+  std::optional<SearchQuery> read(NullableDatum value) { return passes_.read(value, format_); }
 
   // Whether take() will make no pass.
   bool holds(const SearchQuery& query, const std::shared_ptr<const SieveMaker>& sieve) const {
@@ -43,7 +41,7 @@ class FirstBatches {
   std::deque<Kept>::const_iterator find(const SearchQuery& query) const;
   void keep_upcoming(size_t most);
 
-  const index::Passes& passes_;
+  index::Passes& passes_;
   Format format_;
   EState* executor_;
   Bitmapset* parameters_;  // of the query

@@ -31,7 +31,7 @@ void Survey::read_second_index() {
   const bool is_guarded = in_.scores.score().score().calls()[second.call].is_guarded;
   const std::optional<NullableDatum> value = second.query.compute(in_.reaches_score && !is_guarded);
   const index::IndexReader reader(second.index);
-  const index::Passes passes(reader);
+  index::Passes passes(reader);
   const std::optional<index::SearchQuery> query =
       value ? passes.read(*value, query_format(second.index, second.column)) : std::nullopt;
   if (!query) return;

@@ -14,7 +14,7 @@ struct WitnessSearch final : index::SearchClient {
       : rows(search_rows), chooser(way_chooser), passes(index_passes), placement(place) {}
 
   index::QueryCursor first_batch(size_t expected) override {
-    const Shape shape{passes.index().codec(1).element(), passes.index().dims()};
+    const Shape shape{passes.codec().spec().element(), passes.codec().spec().dims};
     const std::vector<float> any(shape.row_bytes() / sizeof(float),
                                  is_dense(shape.element) ? 1 : 0);
     index::QueryCursor cursor = passes.begin(Rows::of({any.data(), shape}));

@@ -21,21 +21,37 @@ namespace {
 
 constexpr int64 quantising_phase = PROGRESS_CREATEIDX_SUBPHASE_INITIALIZE + 1;
 
-// What the processes of one build share.
+// A build reads the table once for each length of vector, so that each length's rows lie together.
+// The first round takes the first length that it meets and the NULLs, and the later rounds take the
+// others in rising order.
+struct Round {
+  size_t first_dims = 0;  // 0 in the first round
+  size_t dims = 0;
+  int64 index_rows = 0;  // of earlier rounds
+};
+
+// What the processes of one round share.
 struct BuildTotals {
   Oid table;
   Oid index;
   bool is_concurrent;
+  size_t first_dims;
+  std::atomic<size_t> dims;
+  std::atomic<int64> index_rows;
+  std::atomic<size_t> next_dims = SIZE_MAX;
   std::atomic<int64> table_rows = 0;
-  std::atomic<int64> index_rows = 0;
   std::atomic<bool> hides_old_rows = false;
   LWLock filling{};
 };
 
 // The memory must outlive an error, since the abort releases the lock.
-BuildTotals* begin_totals(void* memory, Relation index, const IndexInfo* info) {
-  auto* totals = new (memory)
-      BuildTotals{index->rd_index->indrelid, RelationGetRelid(index), info->ii_Concurrent};
+BuildTotals* begin_totals(void* memory, Relation index, const IndexInfo* info, const Round& round) {
+  auto* totals = new (memory) BuildTotals{index->rd_index->indrelid,
+                                          RelationGetRelid(index),
+                                          info->ii_Concurrent,
+                                          round.first_dims,
+                                          round.dims,
+                                          round.index_rows};
   LWLockInitialize(&totals->filling, LWTRANCHE_BUFFER_CONTENT);
   return totals;
 }
@@ -48,7 +64,7 @@ class BuildShare {
         index_(index),
         info_(info),
         totals_(totals),
-        builder_(index, table, totals.filling) {}
+        builder_(index, totals.filling) {}
 
   // Reads the whole table if `shared` is null.
   void run(ParallelTableScanDesc shared) {
@@ -67,13 +83,31 @@ class BuildShare {
   }
 
  private:
+  // Notes the length of a row that a later round must take.
+  bool is_of_this_round(const std::optional<Datum>& vector) {
+    const bool is_first = totals_.first_dims == 0;
+    if (!vector) return is_first;
+    const size_t dims =
+        unchecked_vectors(*vector, columns_.format, columns_.codec.metric).shape.dims;
+    size_t own = totals_.dims;
+    if ((own == 0 && totals_.dims.compare_exchange_strong(own, dims)) || dims == own) return true;
+    if (!is_first && (dims < own || dims == totals_.first_dims)) return false;
+    size_t next = totals_.next_dims;
+    while (dims < next && !totals_.next_dims.compare_exchange_weak(next, dims)) continue;
+    return false;
+  }
+
   void add(const ItemPointerData& tid, const Datum* values, const bool* nulls, bool alive) {
     row_memory_.reset();
     const InContext for_row(row_memory_.get());
     try {
       IndexedRow row = columns_.row_of(values, nulls);
-      if (row.vector) row.vector = toast_.fetch(*row.vector);
-      builder_.add(tid, row, alive ? Liveness::alive : Liveness::dead);
+      if (row.vector) {
+        const Datum fetched = toast_.fetch(*row.vector);
+        row.vector = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM(fetched)); });
+      }
+      if (!is_of_this_round(row.vector)) return;
+      builder_.add(tid, row);
     } catch (const SqlError& error) {
       // A bad vector that was deleted must not fail the build. Snapshots that still see it are
       // kept off the index, as they are for a broken HOT chain.
@@ -105,7 +139,10 @@ int workers_for(Relation table, Relation index) {
   return std::min(RelationGetParallelWorkers(table, INT_MAX), max_parallel_maintenance_workers);
 }
 
-IndexBuildResult* result_of(const BuildTotals& totals, IndexInfo* info) {
+// Makes `round` the next one, whose length is SIZE_MAX if none is needed.
+IndexBuildResult* end_round(const BuildTotals& totals, IndexInfo* info, Round& round) {
+  round = {round.first_dims != 0 ? round.first_dims : totals.dims.load(), totals.next_dims,
+           totals.index_rows};
   if (totals.hides_old_rows) info->ii_BrokenHotChain = true;
   return new (allocate<IndexBuildResult>(1)) IndexBuildResult{
       static_cast<double>(totals.table_rows), static_cast<double>(totals.index_rows)};
@@ -116,13 +153,14 @@ ParallelTableScanDesc scan_after(BuildTotals* totals) {
   return reinterpret_cast<ParallelTableScanDesc>(totals + 1);
 }
 
-IndexBuildResult* build_with(int count, Relation table, Relation index, IndexInfo* info) {
+IndexBuildResult* build_with(int count, Relation table, Relation index, IndexInfo* info,
+                             Round& round) {
   Snapshot snapshot = SnapshotAny;
   if (info->ii_Concurrent) snapshot = pg([] { return RegisterSnapshot(GetTransactionSnapshot()); });
   ParallelWorkers workers(
       "pgexact_build_main", count,
       sizeof(BuildTotals) + pg([&] { return table_parallelscan_estimate(table, snapshot); }));
-  BuildTotals* totals = begin_totals(workers.shared().data(), index, info);
+  BuildTotals* totals = begin_totals(workers.shared().data(), index, info, round);
   pg([&] { table_parallelscan_initialize(table, scan_after(totals), snapshot); });
   const size_t launched = workers.launch();
   pg([&] {
@@ -131,7 +169,7 @@ IndexBuildResult* build_with(int count, Relation table, Relation index, IndexInf
   });
   BuildShare(table, index, info, *totals).run(scan_after(totals));
   workers.finish();
-  IndexBuildResult* result = result_of(*totals, info);
+  IndexBuildResult* result = end_round(*totals, info, round);
   workers.close();
   if (info->ii_Concurrent) pg([&] { UnregisterSnapshot(snapshot); });
   return result;
@@ -162,10 +200,17 @@ IndexBuildResult* build(Relation table, Relation index, IndexInfo* info) {
     write_metapage(index, MAIN_FORKNUM);
     pgstat_progress_update_param(PROGRESS_CREATEIDX_SUBPHASE, quantising_phase);
     const int workers = pg([&] { return workers_for(table, index); });
-    if (workers > 0) return build_with(workers, table, index, info);
-    BuildTotals* totals = begin_totals(allocate<BuildTotals>(1), index, info);
-    BuildShare(table, index, info, *totals).run(nullptr);
-    return result_of(*totals, info);
+    IndexBuildResult* result = nullptr;
+    for (Round round; round.dims != SIZE_MAX;) {
+      if (workers > 0) {
+        result = build_with(workers, table, index, info, round);
+      } else {
+        BuildTotals* totals = begin_totals(allocate<BuildTotals>(1), index, info, round);
+        BuildShare(table, index, info, *totals).run(nullptr);
+        result = end_round(*totals, info, round);
+      }
+    }
+    return result;
   });
 }
 

@@ -5,14 +5,14 @@
 
 namespace pgexact::index {
 
-bool insert(Relation index, Datum* values, bool* nulls, ItemPointer tid, Relation table,
+bool insert(Relation index, Datum* values, bool* nulls, ItemPointer tid, Relation /*table*/,
             IndexUniqueCheck /*unique*/, bool /*unchanged*/, IndexInfo* info) {
   index_entry(index, [&] {
     const OwnedContext memory;
     const InContext for_row(memory.get());
     IndexedRow row = columns_of(index).row_of(values, nulls);
     if (row.vector) row.vector = StatementToast::fetch(info, *row.vector);
-    RowWriter::for_inserts(index, table).add(*tid, row, Liveness::alive);
+    RowWriter::for_inserts(index).add(*tid, row);
   });
   return false;
 }

@@ -1,6 +1,7 @@
 #include "extension/index/search/passes.h"
 
 #include "extension/index/search/backend_pass.h"
+#include "extension/index/search/sifted_slots.h"
 #include "extension/index/storage/column.h"
 #include "extension/offload/settings.h"
 
@@ -30,6 +31,12 @@ FoundBatch without_hints(const Batch& batch) {
   return made;
 }
 
+void add_unbounded(const Batch& others, FoundBatch& batch) {
+  for (const Candidate candidate : others.candidates) batch.found.push_back({candidate, {}});
+  batch.limit = std::min(batch.limit, others.limit);
+  std::erase_if(batch.found, [&](const Found& found) { return found.candidate >= batch.limit; });
+}
+
 Urgency urgency() {
   if (settings::offload == settings::offload_auto) return Urgency::if_convenient;
   return settings::offload == settings::offload_required ? Urgency::evict_and_wait : Urgency::evict;
@@ -37,30 +44,43 @@ Urgency urgency() {
 
 }  // namespace
 
-Passes::Passes(const IndexReader& index, Hints hints)
-    : index_(index),
-      codec_(make_codec(index.codec(std::max<size_t>(1, index.dims())))),
-      hints_(hints) {
+Passes::Passes(const IndexReader& index, Hints hints) : index_(index), hints_(hints) {
   columns_of(index.relation()).check_values(index.filter_columns());
-  for (const Segment& segment : index.segments()) {
+  take_length(std::max<size_t>(1, index.dims()));
+}
+
+void Passes::take_length(size_t dims) {
+  codec_ = make_codec(index_.codec(dims));
+  segments_.clear();
+  ranges_.clear();
+  centres_.clear();
+  other_segments_.clear();
+  for (const Segment& segment : index_.segments()) {
     if (segment.dims != codec_->spec().dims) {
       other_segments_.push_back(segment);
     } else if (segment.slots.count > 0) {
       segments_.push_back(segment);
       ranges_.push_back(segment.slots);
-      centres_.push_back(index.centre(segment.number));
+      centres_.push_back(index_.centre(segment.number));
     }
   }
 }
 
-std::optional<SearchQuery> Passes::read(NullableDatum value, Format format) const try {
+std::optional<SearchQuery> Passes::read(NullableDatum value, Format format,
+                                        bool may_change_length) try {
   if (value.isnull) return {};
   const Datum plain = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM_COPY(value.value)); });
-  const auto [rows, has_no_distance] = read_vectors(plain, format, index_.metric());
+  const CheckedVectors checked = read_vectors(plain, format, index_.metric());
+  const Rows& rows = checked.rows;
+  const auto has_its_length = [&](const Segment& one) { return one.dims == rows.shape.dims; };
+  if (may_change_length && std::ranges::any_of(other_segments_, has_its_length))
+    take_length(rows.shape.dims);
   const bool fits_request =
       rows.count <= UINT16_MAX &&
       ranges_.size() * (sizeof(Range) + rows.count * codec_->query_size()) <= ipc::max_query_bytes;
-  if (has_no_distance || rows.shape.dims != index_.dims() || !fits_request) return {};
+  if (checked.has_no_distance || index_.dims() == 0 || rows.shape.dims != codec_->spec().dims ||
+      !fits_request)
+    return {};
   return SearchQuery{plain, rows};
 } catch (const SqlError&) {
   return {};
@@ -98,11 +118,12 @@ void Passes::advance(std::span<QueryCursor> cursors, size_t expected, Placement&
     for (const Batch& batch : scanned.batches) batches->push_back(without_hints(batch));
     placement.parallel_workers += scanned.parallel_workers;
   }
+  const Batch others = rows_of_other_lengths(position, cursors[0].sieve.get());
   for (size_t i = 0; i < cursors.size(); ++i) {
     FoundBatch& batch = (*batches)[i];
     placement.short_codes += batch.short_codes;
-    cursors[i].kept = cursors[0].sieve ? std::optional(batch.kept) : std::nullopt;
-    if (!other_segments_.empty()) add_other_dimensions(batch, position);
+    if (!others.candidates.empty()) add_unbounded(others, batch);
+    cursors[i].kept = cursors[0].sieve ? std::optional(batch.kept + others.kept) : std::nullopt;
     // The resident index may be newer than the reader, with slots past its end; and a slot that the
     // snapshot cannot see may have got a new row, and so a new bound.
     const SlotMask seen{cursors[i].seen};
@@ -168,23 +189,29 @@ std::optional<std::vector<FoundBatch>> Passes::run_in_worker(std::span<const Que
   }
 }
 
-// Rows of other dimensions have no bound. Most are dead; a visible one makes the operator raise its
-// own error.
-void Passes::add_other_dimensions(FoundBatch& batch, const Position& position) const {
-  Selector selector(position.from, 2 * position.wanted);  // the most that the batch may hold
-  selector.merge({{}, batch.limit});
-  for (const Found& found : batch.found) selector.offer(found.candidate);
+// Such rows have no bound. One that passes the conditions makes the operator raise its own error.
+Batch Passes::rows_of_other_lengths(const Position& position, const SieveMaker* sieve) const {
+  if (other_segments_.empty()) return {};
+  std::optional<SiftedSlots> sifted;
+  if (sieve != nullptr) sifted.emplace(index_, other_segments_, sieve->sieve(), SlotMask{});
+  const SlotMask mask = sifted ? sifted->mask() : SlotMask{};
+  Selector selector(position.from, position.wanted);
+  uint64_t kept = 0;
   for (const Segment& segment : other_segments_) {
-    index_.read(segment, [&](const StoredRows& stored) {
+    const auto offer = [&](const StoredRows& stored) {
+      if (sifted) sifted->drop_unlisted(stored);
       for (size_t row = 0; row < stored.rows.count; ++row) {
-        if (!stored.tids[row].used()) continue;
-        selector.offer(make_candidate(-INFINITY, static_cast<uint32_t>(stored.first_slot + row)));
+        const size_t slot = stored.first_slot + row;
+        if (!stored.tids[row].used() || mask.leaves_out(slot)) continue;
+        selector.offer(make_candidate(-INFINITY, static_cast<uint32_t>(slot)));
+        ++kept;
       }
-    });
+    };
+    index_.read(segment, offer, mask);
   }
-  FoundBatch all = without_hints(selector.take());
-  batch.found = std::move(all.found);
-  batch.limit = all.limit;
+  Batch batch = selector.take();
+  batch.kept = kept;
+  return batch;
 }
 
 }  // namespace pgexact::index

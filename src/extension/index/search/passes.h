@@ -52,7 +52,11 @@ class Passes {
 
   // Empty if the index cannot bound the distances from this value; the operator must then compute
   // them, or raise its error. The result lives in the current memory context.
-  std::optional<SearchQuery> read(NullableDatum value, Format format) const;
+  //
+  // Passes serve one length of vector at a time. This may change it to the value's, and a cursor
+  // must then wait until it has changed back.
+  std::optional<SearchQuery> read(NullableDatum value, Format format,
+                                  bool may_change_length = true);
   // A cursor that has no batch yet.
   QueryCursor begin(const Rows& query) const;
 
@@ -66,17 +70,18 @@ class Passes {
   void advance(std::span<QueryCursor> cursors, size_t expected, Placement& placement) const;
 
  private:
+  void take_length(size_t dims);
   std::vector<ScanRequest> requests_for(std::span<const QueryCursor> cursors,
                                         const Position& position) const;
   std::optional<std::vector<FoundBatch>> run_in_worker(std::span<const QueryCursor> cursors,
                                                        size_t expected, Placement& placement,
                                                        Position& position) const;
-  void add_other_dimensions(FoundBatch& batch, const Position& position) const;
+  Batch rows_of_other_lengths(const Position& position, const SieveMaker* sieve) const;
 
   const IndexReader& index_;
   std::unique_ptr<const Codec> codec_;
   Hints hints_;
-  // The segments that have the index's current dimensions, with their slots and centres.
+  // The segments that have the current length, with their slots and centres.
   std::vector<Segment> segments_;
   std::vector<Range> ranges_;
   std::vector<Centre> centres_;

@@ -13,17 +13,16 @@ size_t BulkBuilder::batch_slots(const format::Layout& layout) const {
   return std::max<size_t>(pages, 1) * layout.rows;
 }
 
-void BulkBuilder::add(const ItemPointerData& tid, const IndexedRow& row, Liveness liveness) {
-  if (!row.vector || liveness == Liveness::dead) return singles_.add(tid, row, liveness);
-  const Datum value = pg([&] { return PointerGetDatum(PG_DETOAST_DATUM(*row.vector)); });
+void BulkBuilder::add(const ItemPointerData& tid, const IndexedRow& row) {
+  if (!row.vector) return singles_.add(tid, row);
+  const Datum value = *row.vector;
   const auto [vectors, is_zero] = storable_vectors(value, columns_);
-  if (!batch_.empty() && batch_[0].vectors.shape.dims != vectors.shape.dims) flush();
   const Codec& codec = segments_.codec_for(vectors.shape.dims);
   const format::Layout layout(codec.row_size(), columns_.value_count);
   const size_t slots = codec.slots_for(vectors);
   if (slots_ + slots > batch_slots(layout)) flush();
   if (is_zero || layout.pages > 1 || slots > batch_slots(layout)) {
-    singles_.add(tid, {value, row.filter_values}, liveness);
+    singles_.add(tid, row);
     if (codec.spec().spans_slots()) pages_seen_ += slots / layout.rows;
     return;
   }
@@ -52,7 +51,8 @@ void BulkBuilder::flush() {
   if (batch_.empty()) return;
   check_interrupts();
   watch_for_drift();
-  const Locked metapage = segments_.lock_for(batch_[0].vectors, Liveness::alive);
+  const Locked metapage = segments_.lock();
+  segments_.end_with_length_of(metapage, batch_[0].vectors[0]);
   segments_.follow_drift(metapage, batch_.back().vectors[0]);
   segments_.review_centre(metapage, batch_[0].vectors[0]);
   const format::Meta& live = meta_in(metapage);

@@ -8,15 +8,12 @@ namespace pgexact::index {
 
 class BulkBuilder {
  public:
-  BulkBuilder(Relation index, Relation table, LWLock& filling)
-      : index_(index),
-        filling_(filling),
-        segments_(index, table, &filling),
-        singles_(index, table, &filling) {}
+  BulkBuilder(Relation index, LWLock& filling)
+      : index_(index), filling_(filling), segments_(index, &filling), singles_(index, &filling) {}
 
-  // A bad vector raises an error and leaves the index as it was. For a live row, the error may be
-  // that of an earlier live one, whose dimensions differ from the index's.
-  void add(const ItemPointerData& tid, const IndexedRow& row, Liveness liveness);
+  // A bad vector raises an error and leaves the index as it was. Its value must be detoasted. Rows
+  // of one length must come together, from all the processes.
+  void add(const ItemPointerData& tid, const IndexedRow& row);
   // Stores the rows that still wait for their pages.
   void flush();
 

@@ -101,6 +101,12 @@ std::vector<Segment> IndexReader::segments() const {
   return pieces;
 }
 
+std::set<size_t> IndexReader::lengths() const {
+  std::set<size_t> found;
+  for (const Segment& segment : segments()) found.insert(segment.dims);
+  return found;
+}
+
 std::optional<Segment> IndexReader::segment_of(size_t slot) const {
   format::CodePageId page{};
   size_t row = 0;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
 #include "extension/index/storage/damage.h"
 #include "extension/pg/buffer_guesses.h"
@@ -63,8 +64,10 @@ class IndexReader {
   size_t pages() const { return meta_.blocks; }
   size_t filter_columns() const { return meta_.filter_columns; }
   Metric metric() const { return meta_.metric; }
-  // Of the live rows; 0 before the first. Only dead rows have other dimensions.
+  // Of the last segment; 0 before the first.
   size_t dims() const { return meta_.dims(); }
+  // The lengths of the vectors in segments(), each once.
+  std::set<size_t> lengths() const;
   // In all of a row's vectors, roughly; or else as many floats as would take their room.
   size_t row_elements() const;
   CodecSpec codec(size_t dims) const { return meta_.codec(dims); }

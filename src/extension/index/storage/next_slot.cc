@@ -10,9 +10,10 @@ void NextSlot::look_after(Relation index, const format::Meta& meta, format::Code
                           const format::Page::Codes& codes, size_t place) {
   block_ = block_of(meta, page);
   centre_ = {meta.build_id, page.segment};
+  dims_ = meta.segments[page.segment].dims;
   segment_count_ = meta.segment_count;
   filter_columns_ = meta.filter_columns;
-  layout_ = meta.layout(meta.dims());
+  layout_ = meta.layout(dims_);
   if (filter_columns_ > 0) filters_ = filter_place(meta, page);
   // PostgreSQL forgets this block when the index is truncated or rebuilt.
   pg([&] { RelationSetTargetBlock(index, block_); });

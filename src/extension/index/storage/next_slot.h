@@ -14,6 +14,7 @@ class NextSlot {
   void look_after(Relation index, const format::Meta& meta, format::CodePageId page,
                   const format::Page::Codes& codes, size_t place);
   void forget() { block_ = 0; }
+  bool is_for(size_t dims) const { return block_ != 0 && dims == dims_; }
   uint32_t block() const { return block_; }  // 0 if there is none
 
   // For a row of one slot and one page. False if the slot or the index is no longer as it was.
@@ -25,6 +26,7 @@ class NextSlot {
 
   uint32_t block_ = 0;
   size_t place_ = 0;
+  size_t dims_ = 0;
   CentreId centre_{};
   size_t segment_count_ = 0;
   size_t filter_columns_ = 0;

@@ -1,5 +1,7 @@
 #include "extension/index/storage/row_writer.h"
 
+#include "extension/index/storage/spare_pages.h"
+
 #include <algorithm>
 #include <unordered_map>
 
@@ -19,29 +21,14 @@ using format::Meta;
 // A long row must not use up the free space map for the short ones.
 constexpr size_t most_misses = 8;
 
-// The blocks for a new code page, past those in use until claim() adds them to the metapage.
-struct NewCodePage {
-  NewCodePage(Relation index, const Meta& meta) : head(Locked::unused(index, meta.blocks)) {
-    if (meta.layout(meta.dims()).pages > 1) tail = Locked::unused(index, meta.blocks + 1);
-  }
-
-  // Returns the overflow area, if there is one.
-  std::byte* claim(Edit& edit, Meta& meta) const {
-    meta.blocks += tail ? 2 : 1;
-    if (!tail) return nullptr;
-    const format::Page page = edit.overwrite(*tail);
-    page.initialise(Kind::overflow);
-    return page.overflow();
-  }
-
-  void release() const {
-    head.release();
-    if (tail) tail->release();
-  }
-
-  Locked head;
-  std::optional<Locked> tail;
-};
+// The page of the latest insert, unless that was for another length than this segment's.
+uint32_t open_page_of(const Meta& meta, size_t segment) {
+  format::CodePageId page{};
+  const bool is_other = find_code_page(meta, meta.open_code_page, page) &&
+                        meta.segments[page.segment].dims != meta.segments[segment].dims;
+  const size_t pages = meta.code_pages(segment);
+  return is_other && pages > 0 ? block_of(meta, {segment, pages - 1}) : meta.open_code_page;
+}
 
 }  // namespace
 
@@ -54,16 +41,16 @@ CheckedVectors storable_vectors(Datum value, const Columns& columns) {
       "This one has " + std::to_string(checked.rows.count) + "."};
 }
 
-RowWriter& RowWriter::for_inserts(Relation index, Relation table) {
+RowWriter& RowWriter::for_inserts(Relation index) {
   constexpr size_t most_writers = 256;
   static std::unordered_map<Oid, RowWriter> writers;
   if (writers.size() > most_writers) writers.clear();
-  RowWriter& writer = writers.try_emplace(RelationGetRelid(index), index, table).first->second;
-  writer.segments_.reopen(index, table);
+  RowWriter& writer = writers.try_emplace(RelationGetRelid(index), index).first->second;
+  writer.segments_.reopen(index);
   return writer;
 }
 
-void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness) {
+void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given) {
   if (!given.vector) {
     const Locked metapage = segments_.lock();
     add_uncoded(metapage, {stored_tid(tid), format::Uncoded::null});
@@ -71,36 +58,35 @@ void RowWriter::add(const ItemPointerData& tid, const IndexedRow& given, Livenes
     return;
   }
   const auto [vectors, is_zero] = storable_vectors(*given.vector, columns_of(index()));
-  if (!is_zero) return add_coded({stored_tid(tid), vectors, given.filter_values}, liveness);
-  const Locked metapage = segments_.lock_for(vectors, liveness);
+  if (!is_zero) return add_coded({stored_tid(tid), vectors, given.filter_values});
+  const Locked metapage = segments_.lock();
   add_uncoded(metapage, {stored_tid(tid), format::Uncoded::zero_vector});
   metapage.release();
 }
 
-void RowWriter::add_coded(const Row& row, Liveness liveness) {
+void RowWriter::add_coded(const Row& row) {
   codec_ = &segments_.codec_for(row.vectors.shape.dims);
   const EncodedBuffer encoded(codec_->row_size(), codec_->slots_for(row.vectors));
-  const bool has_slot = next_slot_.block() != 0 && !codec_->spec().spans_slots();
+  const bool has_slot = next_slot_.is_for(dims()) && !codec_->spec().spans_slots();
   const uint32_t block = has_slot ? next_slot_.block() : choose_page(row.vectors);
   const std::optional<CentreId> expected = segments_.encode_early(row.vectors, encoded.space());
   const bool may_be_quick =
       has_slot && expected && segments_.drift().run() < DriftWatch::sample_rows;
   if (!may_be_quick ||
       !next_slot_.try_store(segments_, *expected, encoded.rows(), row.tid, row.filter_values))
-    add_at_length(row, encoded, expected, block, liveness);
+    add_slowly(row, encoded, expected, block);
   ++rows_written_;
   segments_.drift().note(*codec_, encoded.rows().slice({0, 1}));
 }
 
 // A row of several pages takes a WAL record for each. If it is cut short, its transaction fails,
 // and VACUUM finds what there is of it by the first.
-void RowWriter::add_at_length(const Row& row, const EncodedBuffer& encoded,
-                              std::optional<CentreId> expected, uint32_t block, Liveness liveness) {
+void RowWriter::add_slowly(const Row& row, const EncodedBuffer& encoded,
+                           std::optional<CentreId> expected, uint32_t block) {
   const size_t slots = encoded.rows().count;
-  const Locked metapage = segments_.lock_for(row.vectors, liveness);
+  const Locked metapage = lock_with_room(row.vectors, block);
   const Meta& meta = meta_in(metapage);
-  const Layout layout = meta.layout(meta.dims());
-  segments_.wait_for_claimed_pages();
+  const Layout layout = meta.layout(dims());
   const uint32_t blocks_before = meta.blocks;
   const size_t first = choose_slots(metapage, row.vectors, block);
   Piece piece{{meta.segment_count - 1, meta.code_pages(meta.segment_count - 1)}, 0, {}, &row};
@@ -123,20 +109,42 @@ void RowWriter::add_at_length(const Row& row, const EncodedBuffer& encoded,
   if (blocks > blocks_before && segments_.is_crowded()) extend_ahead(index(), blocks);
 }
 
+// Returns the metapage, once the last segment has the vectors' length or the block has room.
+Locked RowWriter::lock_with_room(const Rows& vectors, uint32_t& block) {
+  for (bool has_spare_pages = false;;) {
+    const Locked metapage = segments_.lock();
+    const Meta& meta = meta_in(metapage);
+    segments_.wait_for_claimed_pages();
+    if (meta.dims() == dims() || find_room(meta, block, codec_->slots_for(vectors)))
+      return metapage;
+    if (has_spare_pages || !meta.latest_segment_of(dims()) ||
+        meta.segment_count == format::max_segments) {
+      segments_.end_with_length_of(metapage, vectors[0]);
+      return metapage;
+    }
+    const size_t segment_count = meta.segment_count;
+    metapage.release();
+    block = choose_page(vectors);
+    has_spare_pages = block == 0;
+    if (has_spare_pages) add_spare_pages(segments_, segment_count);
+  }
+}
+
 // Writers that wait for each other take a page each. One that may soon be gone does not, since it
 // would leave its page nearly empty.
 bool RowWriter::wants_own_page(const Meta& meta) const {
   return segments_.is_crowded() && !codec_->spec().spans_slots() &&
-         rows_written_ >= 2 * meta.layout(meta.dims()).rows;
+         rows_written_ >= 2 * meta.layout(dims()).rows;
 }
 
 // Looks for a block with room, without the metapage's lock, and takes up its centre. Free slots
 // around a centre that the rows have left are passed over, since bounds there would be loose.
 uint32_t RowWriter::choose_page(const Rows& vectors) {
   const Meta meta = read_meta(index());
-  if (meta.dims() == 0 || meta.codec(meta.dims()) != codec_->spec()) return 0;
+  const std::optional<size_t> latest = meta.latest_segment_of(dims());
+  if (!latest || meta.codec(dims()) != codec_->spec()) return 0;
   segments_.wait_for_claimed_pages();
-  const size_t last = meta.segment_count - 1;
+  const size_t last = *latest;
   const size_t count = codec_->slots_for(vectors);
   std::array<std::optional<bool>, format::max_segments> suitable{};
   suitable.at(last) = true;
@@ -149,13 +157,12 @@ uint32_t RowWriter::choose_page(const Rows& vectors) {
   size_t segment = last;
   uint32_t chosen = 0;
   size_t earliest = SIZE_MAX;  // of the room that goes on past the index's end
-  uint32_t block = wants_own_page(meta) ? 0 : meta.open_code_page;
+  uint32_t block = wants_own_page(meta) ? 0 : open_page_of(meta, last);
   for (size_t misses = 0; block != InvalidBlockNumber && misses <= most_misses;) {
     check_interrupts();
     format::CodePageId page{};
     const bool may_do = find_code_page(meta, block, page) &&
-                        meta.segments[page.segment].dims == meta.dims() &&
-                        is_suitable(page.segment);
+                        meta.segments[page.segment].dims == dims() && is_suitable(page.segment);
     const size_t first = may_do ? find_room(meta, block, count).value_or(SIZE_MAX) : SIZE_MAX;
     if (first < earliest) {
       earliest = first;
@@ -164,8 +171,10 @@ uint32_t RowWriter::choose_page(const Rows& vectors) {
       if (first + count <= meta.slots()) break;
     }
     if (count > 1) ++misses;
-    block = pg([&] { return GetFreeIndexPage(index()); });
+    block = take_free_block(index(), meta, dims());
   }
+  // The next row may have another length, and this writer then forgets the page.
+  if (chosen != 0 && meta.has_several_lengths()) pg([&] { RecordFreeIndexPage(index(), chosen); });
   segments_.centre_of(meta, segment);
   return chosen;
 }
@@ -174,6 +183,7 @@ uint32_t RowWriter::choose_page(const Rows& vectors) {
 size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors, uint32_t block) {
   const Meta& meta = meta_in(metapage);
   const size_t count = codec_->slots_for(vectors);
+  if (meta.dims() != dims()) return find_room(meta, block, count).value();
   if (segments_.follow_drift(metapage, vectors[0])) block = 0;
   const size_t segments = meta.segment_count;
   std::optional<size_t> first = find_room(meta, block, count);
@@ -189,9 +199,8 @@ size_t RowWriter::choose_slots(const Locked& metapage, const Rows& vectors, uint
 // end. The block is a hint: the free space map is not logged, and may name any page.
 std::optional<size_t> RowWriter::find_room(const Meta& meta, uint32_t block, size_t count) const {
   format::CodePageId page{};
-  if (!find_code_page(meta, block, page) || meta.segments[page.segment].dims != meta.dims())
-    return {};
-  const Layout layout = meta.layout(meta.dims());
+  if (!find_code_page(meta, block, page) || meta.segments[page.segment].dims != dims()) return {};
+  const Layout layout = meta.layout(dims());
   size_t slot = meta.segments[page.segment].first_slot + page.index * layout.rows;
   const size_t page_end = slot + layout.rows;
   size_t first = slot;
@@ -219,7 +228,7 @@ void RowWriter::add_to_code_page(const Locked& metapage, const Piece& piece) {
   const uint32_t block = block_of(meta, piece.page);
   const Locked head(index(), block, BUFFER_LOCK_EXCLUSIVE);
   std::optional<Locked> tail;
-  if (meta.layout(meta.dims()).pages > 1) tail.emplace(index(), block + 1, BUFFER_LOCK_EXCLUSIVE);
+  if (meta.layout(dims()).pages > 1) tail.emplace(index(), block + 1, BUFFER_LOCK_EXCLUSIVE);
   Edit edit(index());
   const format::Page page = edit.change(head);
   store(edit, metapage, page, tail ? edit.change(*tail).overflow() : nullptr, piece);
@@ -244,7 +253,7 @@ void RowWriter::add_to_new_code_page(const Locked& metapage, const Piece& piece)
 void RowWriter::store(Edit& edit, const Locked& metapage, const format::Page& page,
                       std::byte* overflow, const Piece& piece) {
   format::MetaBody& body = edit.change(metapage).meta_body();
-  const Layout layout = body.meta.layout(body.meta.dims());
+  const Layout layout = body.meta.layout(dims());
   const format::Page::Codes to = page.codes(layout);
   EncodedRows in_page = piece.slots;
   in_page.size.code = layout.head_codes;

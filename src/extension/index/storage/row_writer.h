@@ -13,15 +13,14 @@ CheckedVectors storable_vectors(Datum value, const Columns& columns);
 
 class RowWriter {
  public:
-  RowWriter(Relation index, Relation table, LWLock* filling = nullptr)
-      : segments_(index, table, filling) {}
+  explicit RowWriter(Relation index, LWLock* filling = nullptr) : segments_(index, filling) {}
 
   // The backend's writer for that index, which keeps its centre and its page from one statement to
   // the next. It is valid until the next call.
-  static RowWriter& for_inserts(Relation index, Relation table);
+  static RowWriter& for_inserts(Relation index);
 
   // A bad vector leaves the index as it was.
-  void add(const ItemPointerData& tid, const IndexedRow& given, Liveness liveness);
+  void add(const ItemPointerData& tid, const IndexedRow& given);
 
  private:
   struct Row {
@@ -39,9 +38,11 @@ class RowWriter {
   };
 
   Relation index() const { return segments_.index(); }
-  void add_coded(const Row& row, Liveness liveness);
-  void add_at_length(const Row& row, const EncodedBuffer& encoded, std::optional<CentreId> expected,
-                     uint32_t block, Liveness liveness);
+  void add_coded(const Row& row);
+  void add_slowly(const Row& row, const EncodedBuffer& encoded, std::optional<CentreId> expected,
+                  uint32_t block);
+  size_t dims() const { return codec_->spec().dims; }
+  Locked lock_with_room(const Rows& vectors, uint32_t& block);
   uint32_t choose_page(const Rows& vectors);
   bool wants_own_page(const format::Meta& meta) const;
   size_t choose_slots(const Locked& metapage, const Rows& vectors, uint32_t block);

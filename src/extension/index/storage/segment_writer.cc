@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "extension/index/storage/dimensions.h"
 #include "extension/index/storage/index_reader.h"
 
 namespace pgexact::index {
@@ -12,8 +11,8 @@ using format::Kind;
 using format::Layout;
 using format::Meta;
 
-// A centre is reviewed each time its segment grows by half. New centres may use only some of the
-// segments; the rest are kept for changes of dimensions.
+// A centre is reviewed each time its segment grows by half. New centres and new lengths may use
+// only some of the segments; the rest are kept for lengths that come back.
 constexpr uint64_t first_review = 32;
 constexpr size_t most_drift_segments = format::max_segments * 3 / 4;
 constexpr size_t review_samples = 63;
@@ -80,6 +79,8 @@ Locked SegmentWriter::lock() {
   const Locked metapage = lock_unchecked();
   const Meta& meta = checked_meta(index_, metapage).meta;
   columns.check_values(meta.filter_columns);
+  if (columns.codec != meta.codec(0))
+    throw DamagedPage(format::meta_block, "It has another metric than the index.");
   const size_t slots = meta.slots() + format::max_tokens;
   if (slots + format::body_bytes + slot_group <= max_slots) return metapage;
   metapage.release();
@@ -104,33 +105,19 @@ const Codec& SegmentWriter::codec_for(size_t dims) {
   return *codec_;
 }
 
-Locked SegmentWriter::lock_for(const Rows& vectors, Liveness liveness) {
-  const Vector vector = vectors[0];
-  const bool alive = liveness == Liveness::alive;
-  const Codec& codec = codec_for(vector.shape.dims);
-  std::optional<uint64_t> cleared_at;
-  while (true) {
-    const Locked metapage = lock();
-    const Meta& meta = meta_in(metapage);
-    if (codec.spec() != meta.codec(vector.shape.dims))
-      throw DamagedPage(format::meta_block, "It has another metric than the index.");
-    if (meta.dims() == vector.shape.dims) return metapage;
-    if (meta.segment_count >= (alive ? format::max_segments : most_drift_segments)) {
-      metapage.release();
-      throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index changed dimensions too often", "",
-                     "Please REINDEX it."};
-    }
-    if (meta.dims() == 0 || !alive || cleared_at == meta.change) {
-      open_segment(metapage, vector.shape.dims, codec.first_centre(vector));
-      return metapage;
-    }
-    // Reading the table may take long, so it is done without the metapage's lock.
-    const Meta seen = meta;
-    wait_for_claimed_pages();
+// A length that comes back takes up its last centre.
+void SegmentWriter::end_with_length_of(const Locked& metapage, const Vector& vector) {
+  const Meta& meta = meta_in(metapage);
+  const size_t dims = vector.shape.dims;
+  if (meta.dims() == dims) return;
+  const std::optional<size_t> earlier = meta.latest_segment_of(dims);
+  if (meta.segment_count >= (earlier ? format::max_segments : most_drift_segments)) {
     metapage.release();
-    check_no_other_dimensions(index_, table_, seen, vector.shape);
-    cleared_at = seen.change;
+    throw SqlError{ERRCODE_PROGRAM_LIMIT_EXCEEDED, "exact index has vectors of too many lengths",
+                   "", "REINDEX it, or make a partial index for each length that you search."};
   }
+  const Codec& codec = codec_for(dims);
+  open_segment(metapage, dims, earlier ? centre_of(meta, *earlier) : codec.first_centre(vector));
 }
 
 void SegmentWriter::open_run(const Locked& metapage) {

@@ -10,9 +10,6 @@
 
 namespace pgexact::index {
 
-// A dead row, which only old snapshots can see, may have other dimensions than the live ones.
-enum class Liveness { alive, dead };
-
 // Starts an empty fork. An unlogged index starts again from its init fork after a crash.
 void write_metapage(Relation index, ForkNumber fork);
 
@@ -30,25 +27,46 @@ struct CentreId {
   bool operator==(const CentreId&) const = default;
 };
 
+// The blocks for a new code page, past those in use until claim() adds them to the metapage.
+struct NewCodePage {
+  NewCodePage(Relation index, const format::Meta& meta) : head(Locked::unused(index, meta.blocks)) {
+    if (meta.layout(meta.dims()).pages > 1) tail = Locked::unused(index, meta.blocks + 1);
+  }
+
+  // Returns the overflow area, if there is one.
+  std::byte* claim(Edit& edit, format::Meta& meta) const {
+    meta.blocks += tail ? 2 : 1;
+    if (!tail) return nullptr;
+    const format::Page page = edit.overwrite(*tail);
+    page.initialise(format::Kind::overflow);
+    return page.overflow();
+  }
+
+  void release() const {
+    head.release();
+    if (tail) tail->release();
+  }
+
+  Locked head;
+  std::optional<Locked> tail;
+};
+
 class SegmentWriter {
  public:
   // In a parallel build, `filling` is shared by each process that has claimed pages and not yet
   // filled them.
-  SegmentWriter(Relation index, Relation table, LWLock* filling)
-      : index_(index), table_(table), filling_(filling) {}
+  SegmentWriter(Relation index, LWLock* filling) : index_(index), filling_(filling) {}
 
-  // For a later statement, which has opened them anew.
-  void reopen(Relation index, Relation table) {
-    index_ = index;
-    table_ = table;
-  }
+  // For a later statement, which has opened it anew.
+  void reopen(Relation index) { index_ = index; }
   Relation index() const { return index_; }
 
   // Returns the metapage, with room in the index for the longest row.
   Locked lock();
   Locked lock_unchecked();
-  // As lock(), with a last segment of the vectors' dimensions.
-  Locked lock_for(const Rows& vectors, Liveness liveness);
+  // Starts a segment, unless the last one has this vector's length. At the limit on segments it
+  // releases the metapage, and raises 54000.
+  void end_with_length_of(const Locked& metapage, const Vector& vector);
   // Whether other writers have lately kept this one waiting.
   bool is_crowded() const { return calm_turns_ < 256; }
 
@@ -74,7 +92,6 @@ class SegmentWriter {
   void open_segment(const Locked& metapage, size_t dims, const Centre& centre);
 
   Relation index_;
-  Relation table_;
   LWLock* filling_;
   std::unique_ptr<const Codec> codec_;
   Centre centre_;
