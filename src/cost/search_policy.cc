@@ -245,6 +245,12 @@ bool SearchPolicy::is_too_small_to_search() const {
   return model.time_without_node(impossible, model.table_rows) < search_start_time;
 }
 
+// A threshold that keeps a share s has the table give wanted / s rows, and the index s ×
+// table_rows. The sample has a few rows that pass where those are equal.
+size_t SearchPolicy::threshold_samples(double table_rows, double wanted) {
+  return static_cast<size_t>(sample_slack * std::sqrt(std::max(table_rows, 1.0) / wanted)) + 1;
+}
+
 std::optional<double> SearchPolicy::time_for_join_keys(double keys, double joined_rows,
                                                        bool are_sifted) const {
   const double seconds =

@@ -93,6 +93,8 @@ struct SearchPolicy {
 
   // For the planner: whether the table is read sooner than a search of its index would start.
   bool is_too_small_to_search() const;
+  // The rows to sample in order to tell whether a threshold fills a LIMIT sooner from the table.
+  static size_t threshold_samples(double table_rows, double wanted);
   // The seconds to read so many keys of a join and find their rows, if that spares more.
   std::optional<double> time_for_join_keys(double keys, double joined_rows, bool are_sifted) const;
   // For a table function: whether searches of these seconds each beat a join of those seconds.

@@ -96,17 +96,37 @@ bool may_read_ahead(const PlannerInfo* root, const Path* rows) {
 
 bool may_read_again(const PlannerInfo* root, const RelOptInfo* rel) {
   const auto is_harmless = [](Expr* condition) {
-    return is_repeatable(condition) && !contain_leaked_vars(as<Node>(condition));
+    return is_repeatable(condition) &&
+           (!contain_leaked_vars(as<Node>(condition)) || is_plain_code(condition));
+  };
+  const auto is_plain_call = [](const RangeTblFunction* call) {
+    return is_repeatable(call->funcexpr) && is_plain_code(call->funcexpr);
+  };
+  const auto has_steady_rows = [&](const RelOptInfo* member) {
+    if (member->rtekind != RTE_FUNCTION) return is_plain_table(root, member);
+    return std::ranges::all_of(
+        items<RangeTblFunction>(root->simple_rte_array[member->relid]->functions), is_plain_call);
   };
   for (int i = -1; (i = bms_next_member(rel->relids, i)) >= 0;) {
     const RelOptInfo* member = root->simple_rel_array[i];
-    if (member == nullptr || !is_plain_table(root, member) ||
+    if (member == nullptr || !has_steady_rows(member) ||
         !all_conditions(member->baserestrictinfo, is_harmless) ||
         !all_conditions(member->joininfo, is_harmless)) {
       return false;
     }
   }
   return root->placeholder_list == NIL && rel->cheapest_total_path->param_info == nullptr;
+}
+
+bool may_run_twice(const PlannerInfo* root) {
+  for (int i = 1; i < root->simple_rel_array_size; ++i) {
+    const RelOptInfo* rel = root->simple_rel_array[i];
+    if (rel == nullptr || is_plain_table(root, rel)) continue;
+    if (rel->rtekind != RTE_RELATION || !root->simple_rte_array[i]->inh) return false;
+  }
+  return !has_effects(root) && !any_node(root->parse, [](Node* node) {
+    return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan);
+  });
 }
 
 bool children_share_hashed_subplan(const PlannerInfo* root, const RelOptInfo* rel) {

@@ -37,6 +37,9 @@ bool may_read_ahead(const PlannerInfo* root, const Path* rows);
 // Whether all the rows of a join's side may be read once more, beside the join's own reading.
 bool may_read_again(const PlannerInfo* root, const RelOptInfo* rel);
 
+// Whether the query's tables may be scanned and joined a second time, with the same rows.
+bool may_run_twice(const PlannerInfo* root);
+
 // Whether the table is a partition or other child in a query that is run again for each outer row,
 // and that has a hashed SubPlan. Each child's plan then has a copy of it. That is safe while they
 // run one after another, but under a Merge Append they take turns.

@@ -124,6 +124,8 @@ std::string_view builtin_name(Expr* expression) {
 
 class Compiler {
  public:
+  explicit Compiler(bool takes_inputs_apart) : takes_inputs_apart_(takes_inputs_apart) {}
+
   std::optional<Score> compile(Expr* expression) {
     return add(expression, false) ? std::optional(score_) : std::nullopt;
   }
@@ -140,7 +142,8 @@ class Compiler {
 
   bool add(Expr* expression, bool is_guarded) {
     check_stack_depth();
-    if (!contains_distance(expression)) return add_input(expression, is_guarded);
+    if (!contains_distance(expression))
+      return add_slow_arithmetic(expression, is_guarded) || add_input(expression, is_guarded);
     if (const std::optional<DistanceCall> call = as_distance_call(expression))
       return add_call(*call, is_guarded);
     switch (nodeTag(expression)) {
@@ -166,6 +169,17 @@ class Compiler {
       default:
         return add_function(expression, is_guarded);
     }
+  }
+
+  // Arithmetic on a row's numerics takes microseconds, so it is bounded too where that is possible.
+  bool add_slow_arithmetic(Expr* expression, bool is_guarded) {
+    const bool is_slow =
+        std::ranges::count(items<Expr>(arguments_of(expression)), NUMERICOID, type_of) > 0;
+    if (!takes_inputs_apart_ || !is_slow || !contain_var_clause(as<Node>(expression))) return false;
+    const Score before = score_;
+    if (add_function(expression, is_guarded)) return true;
+    score_ = before;
+    return false;
   }
 
   bool add_input(Expr* expression, bool is_guarded) {
@@ -255,6 +269,7 @@ class Compiler {
            apply(from == FLOAT4OID ? as_short_numeric : as_numeric);
   }
 
+  bool takes_inputs_apart_;
   Score score_{};
 };
 
@@ -318,7 +333,10 @@ bool Score::prefers_near(size_t call, bool descending) const {
 }
 
 std::optional<Score> as_score(Expr* expression) {
-  return contains_distance(expression) ? Compiler().compile(expression) : std::nullopt;
+  if (!contains_distance(expression)) return {};
+  // The longer program may not fit.
+  const std::optional<Score> detailed = Compiler(true).compile(expression);
+  return detailed ? detailed : Compiler(false).compile(expression);
 }
 
 std::optional<Threshold> threshold_of(Expr* condition) {
@@ -348,6 +366,8 @@ Interval interval_of(NullableDatum value, Oid type) {
   if (value.isnull) return Interval::null();
   if (type == BOOLOID) return Interval::of(DatumGetBool(value.value) ? 1 : 0);
   const Interval nearest = Interval::of(nearest_double(value.value, type));
+  // A numeric may be finite far past any float8.
+  if (type == NUMERICOID && std::isinf(nearest.least)) return Interval::not_null();
   return fits_double(type) ? nearest : roughly(nearest);
 }
 

@@ -61,6 +61,11 @@ struct Threshold {
 
 std::optional<Threshold> threshold_of(Expr* condition);
 
+// The parts of an OR, or else the condition alone.
+inline List* alternatives_of(Expr* condition) {
+  return is_orclause(condition) ? as<BoolExpr>(condition)->args : lappend(NIL, condition);
+}
+
 // Whether evaluating the expression always evaluates this call, which no CASE or the like guards.
 bool always_evaluates(Expr* expression, const Expr* call);
 

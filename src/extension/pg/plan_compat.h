@@ -89,6 +89,15 @@ inline RelOptInfo* joined_rel(PlannerInfo* root) {
                                               : find_join_rel(root, all);
 }
 
+// The columns that a plan groups by, in the order of the path keys for groups.
+inline List* group_clause(const PlannerInfo* root) {
+#if PG_VERSION_NUM >= 160000
+  return root->processed_groupClause;
+#else
+  return root->parse->groupClause;
+#endif
+}
+
 inline Path* subquery_scan_path(PlannerInfo* root, RelOptInfo* rel, Path* inside, List* pathkeys) {
 #if PG_VERSION_NUM >= 160000
   return &create_subqueryscan_path(root, rel, inside, false, pathkeys, rel->lateral_relids)->path;

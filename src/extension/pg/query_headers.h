@@ -12,6 +12,7 @@ extern "C" {
 #include <catalog/partition.h>
 #include <catalog/pg_am.h>
 #include <catalog/pg_class.h>
+#include <catalog/pg_constraint.h>
 #include <catalog/pg_language.h>
 #include <catalog/pg_operator.h>
 #include <catalog/pg_proc.h>
@@ -32,6 +33,7 @@ extern "C" {
 #include <optimizer/paths.h>
 #include <optimizer/planmain.h>
 #include <optimizer/planner.h>
+#include <optimizer/prep.h>
 #include <optimizer/restrictinfo.h>
 #include <optimizer/tlist.h>
 #include <parser/parse_relation.h>

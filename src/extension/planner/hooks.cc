@@ -81,6 +81,7 @@ void install() {
   RegisterCustomScanMethods(&scan_plan_methods);
   RegisterCustomScanMethods(&lookahead_plan_methods);
   RegisterCustomScanMethods(&first_of_group_methods);
+  RegisterCustomScanMethods(&total_methods);
   install_explain_hook();
   compat::call_before_runs<on_run>();
   take_rel_hook();

@@ -2,6 +2,7 @@
 //
 // The join still runs as it would. The node only reads the inner side's rows once more, to skip
 // those of its own that the join would drop.
+#include "extension/index/storage/filter_values.h"
 #include "extension/planner/scan_cost.h"
 
 namespace pgexact::node {
@@ -48,6 +49,16 @@ bool can_find(Expr* column, const CustomPath* scan) {
                              [&](Expr* one) { return equal(without_relabel(one), column); });
 }
 
+// Testing each row may take a scan of the table, so no index must offer a quicker way.
+bool can_test_each_row(Expr* column, const RelOptInfo* rel) {
+  const std::optional<index::FilterType> type = index::filter_type(type_of(column));
+  return type && !type->is_array && !type->is_json() && is_repeatable(column) &&
+         is_plain_code(column) && !contains_distance(column) &&
+         std::ranges::none_of(items<Path>(rel->pathlist), [](const Path* path) {
+           return path->param_info != nullptr && !IsA(path, CustomPath);
+         });
+}
+
 Path* keyed_scan(PlannerInfo* root, const CustomPath* plain, const RelOptInfo* join,
                  RelOptInfo* inner, const JoinKey& key) {
   PathTarget* target = create_empty_pathtarget();
@@ -58,7 +69,8 @@ Path* keyed_scan(PlannerInfo* root, const CustomPath* plain, const RelOptInfo* j
   CustomPath* scan = makeNode(CustomPath);
   *scan = *plain;
   ScanPlan plan = plan_of(plain);
-  plan.join = {key.operation, key.collation, contain_mutable_functions(as<Node>(root->parse))};
+  plan.join = {key.operation, key.collation, contain_mutable_functions(as<Node>(root->parse)),
+               !can_find(key.column, plain)};
   estimate_keyed(root, *join, *keys, scan->path, plan);
   scan->path.parallel_safe = scan->path.parallel_safe && keys->parallel_safe;
   scan->custom_paths = lappend(list_copy(plain->custom_paths), keys);
@@ -79,7 +91,7 @@ void add_keyed_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, Rel
   if (plain == nullptr || plan_of(plain).has_join_keys() || !may_read_again(root, inner)) return;
   for (const RestrictInfo* condition : items<RestrictInfo>(extra->restrictlist)) {
     const std::optional<JoinKey> key = key_of(condition, outer, inner);
-    if (!key || !can_find(key->column, plain)) continue;
+    if (!key || (!can_find(key->column, plain) && !can_test_each_row(key->column, outer))) continue;
     // The planner makes the joins, as if the table had no other path.
     List* paths =
         std::exchange(outer->pathlist, lappend(NIL, keyed_scan(root, plain, join, inner, *key)));

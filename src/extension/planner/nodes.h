@@ -1,5 +1,6 @@
-// The plan nodes: a scan over an exact index, a look-ahead that lets it batch a join's queries, and
-// a node that keeps the first row of each group. docs/internals/scan-node.md describes them.
+// The plan nodes: a scan over an exact index, a look-ahead that lets it batch a join's queries, a
+// node that keeps the first row of each group, and one that adds the count of all rows.
+// docs/internals/scan-node.md describes them.
 // PostgreSQL calls these functions, so none of them throws.
 #pragma once
 
@@ -28,6 +29,9 @@ void add_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* inp
                      RelOptInfo* output);
 void add_subquery_paths(PlannerInfo* root, RelOptInfo* rel);
 
+// totals.cc
+void add_total_paths(PlannerInfo* root, RelOptInfo* ordered);
+
 // shards.cc
 void add_shard_paths(PlannerInfo* root, RelOptInfo* table, RelOptInfo* ordered);
 
@@ -46,6 +50,7 @@ void add_lookaheads_for_subqueries(PlannerInfo* root, const RelOptInfo* result);
 extern const CustomScanMethods scan_plan_methods;
 extern const CustomScanMethods first_of_group_methods;
 extern const CustomScanMethods lookahead_plan_methods;
+extern const CustomScanMethods total_methods;
 // Call before each run of a plan, with whether it will run to its end.
 void note_run_for_lookaheads(const EState* executor, bool is_whole);
 // Whether the running statement puts its rows into a new table or a materialized view.

@@ -2,6 +2,7 @@
 // this compares times, and sets the path's cost in that ratio to the cheapest other plan's.
 #include "extension/planner/scan_cost.h"
 
+#include "extension/expressions/json_access.h"
 #include "extension/offload/placement.h"
 #include "extension/pg/numbers.h"
 #include "extension/planner/child_paths.h"
@@ -82,7 +83,14 @@ double share_of_best(PlannerInfo* root, const ScanExpressions& expressions, doub
   const double each = IsA(wanted, Const) && !wanted->constisnull
                           ? nearest_double(wanted->constvalue, wanted->consttype)
                           : cost::usual_group_rows;
-  const double groups = estimate_num_groups(root, expressions.groups, rows, nullptr, nullptr);
+  double groups = estimate_num_groups(root, expressions.groups, rows, nullptr, nullptr);
+  // The planner takes a key of a JSON column to have as many values as the column.
+  const auto is_key = [](Expr* group) {
+    const std::optional<JsonAccess> access = as_json_access(group);
+    return access && access->keys != NIL;
+  };
+  if (std::ranges::all_of(items<Expr>(expressions.groups), is_key))
+    groups = std::min<double>(groups, DEFAULT_NUM_DISTINCT);
   return std::min(1.0, cost::contenders_per_row * groups * std::max(each, 1.0) / rows);
 }
 
@@ -158,7 +166,8 @@ void estimate_keyed(PlannerInfo* root, const RelOptInfo& join, const Path& keys,
                     ScanPlan& plan) {
   cost::SearchPolicy& policy = plan.policy;
   const std::optional<double> seconds = policy.time_for_join_keys(
-      keys.rows, join.rows, filter_columns_of(index_of(as<CustomPath>(&path))) != NIL);
+      keys.rows, join.rows,
+      plan.join.is_per_row || filter_columns_of(index_of(as<CustomPath>(&path))) != NIL);
   const double share = seconds ? std::min(1.0, join.rows / path.rows) : 1;
   policy.join_key_time = seconds.value_or(0);
   policy.wanted = std::min(policy.wanted, std::max(wanted_rows(root), policy.wanted * share));

@@ -4,6 +4,7 @@
 #include "extension/pg/numbers.h"
 #include "extension/planner/child_paths.h"
 #include "extension/planner/scan_cost.h"
+#include "extension/planner/threshold_share.h"
 #include "extension/planner/unused_index.h"
 #include "extension/planner/wanted_order.h"
 
@@ -63,6 +64,13 @@ class PathMaker {
     return plan_.key_count > 0 ? path(joined, has_threshold(rel_->baserestrictinfo)) : nullptr;
   }
 
+  // Call it before any path is made.
+  bool estimate_first_threshold() {
+    RestrictInfo* threshold = first_threshold(root_, index_, plan_.metric, rel_->baserestrictinfo);
+    if (threshold != nullptr) estimate_threshold(root_, index_, threshold);
+    return threshold != nullptr;
+  }
+
   Path* limited(Relids outer) {
     ParamPathInfo* joined = get_baserel_parampathinfo(root_, rel_, outer);
     return has_threshold(joined != nullptr ? joined->ppi_clauses : rel_->baserestrictinfo)
@@ -92,7 +100,7 @@ class PathMaker {
 
  private:
   bool has_threshold(const List* conditions) const {
-    return first_threshold(root_, index_, plan_.metric, conditions).has_value();
+    return first_threshold(root_, index_, plan_.metric, conditions) != nullptr;
   }
 
   // For a path that has the query's whole order, with no join above it.
@@ -272,7 +280,7 @@ void drop_index_scans(RelOptInfo* rel) {
 }
 
 bool is_threshold(const RestrictInfo* condition) {
-  return threshold_of(condition->clause).has_value();
+  return threshold_of(as<Expr>(linitial(alternatives_of(condition->clause)))).has_value();
 }
 
 }  // namespace
@@ -288,6 +296,13 @@ void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
     if (path != nullptr) add_path(rel, path);
     return path != nullptr;
   };
+  const bool has_threshold =
+      std::ranges::any_of(items<RestrictInfo>(rel->baserestrictinfo), is_threshold);
+  if (has_threshold && root->tuple_fraction >= 1 && !starts_with_distance(root->query_pathkeys)) {
+    for (IndexOptInfo* index : indexes) {
+      if (PathMaker(root, index, rivals, feeds_join).estimate_first_threshold()) break;
+    }
+  }
   bool serves_order = false;
   for (IndexOptInfo* index : indexes) {
     // A PathMaker reads the index's metapage, so cheaper tests come first.
@@ -295,8 +310,7 @@ void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
     if (starts_with_distance(root->query_pathkeys) && offer(maker().ordered(nullptr)))
       serves_order = true;
     if (best && offer(maker().best_of_groups(*best))) serves_order = true;
-    if (std::ranges::any_of(items<RestrictInfo>(rel->baserestrictinfo), is_threshold))
-      offer(maker().limited(nullptr));
+    if (has_threshold) offer(maker().limited(nullptr));
     for (RestrictInfo* condition : items<RestrictInfo>(rel->joininfo)) {
       if (is_threshold(condition) && join_clause_is_movable_to(condition, rel))
         offer(maker().limited(bms_difference(condition->clause_relids, rel->relids)));

@@ -70,6 +70,15 @@ void describe_conditions(PlannerInfo* root, const RelOptInfo* rel, const List* c
   }
 }
 
+// Of a path with no order. They are looked up afresh, since a partitionwise join rewrites the
+// path's conditions.
+List* thresholds_of(PlannerInfo* root, const CustomPath* path) {
+  const ParamPathInfo* joined = path->path.param_info;
+  IndexOptInfo* index = index_of(path);
+  const List* conditions = joined != nullptr ? joined->ppi_clauses : index->rel->baserestrictinfo;
+  return alternatives_of(first_threshold(root, index, plan_of(path).metric, conditions)->clause);
+}
+
 Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
                 List* conditions, List* children) {
   ScanPlan plan = plan_of(path);
@@ -94,6 +103,8 @@ Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targ
   scan->flags = path->flags;
   scan->custom_private = lappend(NIL, pack(plan));
   ScanExpressions expressions = expressions_of(path);
+  if (expressions.call == nullptr && list_length(thresholds_of(root, path)) > 1)
+    expressions.alternatives = thresholds_of(root, path);
   expressions.call = distance.call;
   expressions.filter_columns = filter_columns_of(index_of(path));
   scan->custom_exprs = as<List>(copyObjectImpl(expressions.as_list()));
@@ -115,14 +126,14 @@ Oid ScanPlan::btree_on(Expr* column) const {
 
 ScanExpressions ScanExpressions::in(const List* list) {
   const std::span<void* const> all = items<void>(list);
-  return {as<Expr>(all[0]), as<Expr>(all[1]), as<List>(all[2]), as<List>(all[3]),
-          as<Expr>(all[4]), as<List>(all[5]), as<Expr>(all[6]), as<Expr>(all[7])};
+  return {as<Expr>(all[0]), as<Expr>(all[1]), as<List>(all[2]), as<List>(all[3]), as<Expr>(all[4]),
+          as<List>(all[5]), as<Expr>(all[6]), as<Expr>(all[7]), as<List>(all[8])};
 }
 
 List* ScanExpressions::as_list() const {
   List* list = NIL;
-  for (void* one :
-       std::array<void*, 8>{call, score, keys, filter_columns, join_key, groups, group_rows, limit})
+  for (void* one : std::array<void*, 9>{call, score, keys, filter_columns, join_key, groups,
+                                        group_rows, limit, alternatives})
     list = lappend(list, one);
   return list;
 }
@@ -180,17 +191,21 @@ bool needs_row(PlannerInfo* root, const RelOptInfo* rel, const Score& score) {
          });
 }
 
-std::optional<DistanceCall> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
-                                            const List* conditions) {
-  for (const RestrictInfo* condition : items<RestrictInfo>(conditions)) {
-    const std::optional<Threshold> found = threshold_of(condition->clause);
-    if (found && !needs_row(root, index->rel, found->score) &&
-        same_for_all_rows(root, index->rel, found->limit) &&
-        indexed_call(root, index, metric, found->score, found->is_lower_limit)) {
-      return found->score.calls()[0];
-    }
+// A later part of an OR is guarded, so its query vector must run none of the user's code.
+RestrictInfo* first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                              const List* conditions) {
+  for (RestrictInfo* condition : items<RestrictInfo>(conditions)) {
+    const auto is_served = [&](Expr* part) {
+      std::optional<Threshold> found = threshold_of(part);
+      if (found && part != condition->clause) found->score.all_calls[0].is_guarded = true;
+      return found && !needs_row(root, index->rel, found->score) &&
+             same_for_all_rows(root, index->rel, found->limit) &&
+             indexed_call(root, index, metric, found->score, found->is_lower_limit);
+    };
+    if (std::ranges::all_of(items<Expr>(alternatives_of(condition->clause)), is_served))
+      return condition;
   }
-  return {};
+  return nullptr;
 }
 
 IndexOptInfo* index_of(const CustomPath* path) {
@@ -200,16 +215,15 @@ IndexOptInfo* index_of(const CustomPath* path) {
   elog(ERROR, "could not find the index of an exact scan");
 }
 
-// A threshold is looked up afresh, since a partitionwise join rewrites the path's conditions.
 DistanceCall leading_call(PlannerInfo* root, const CustomPath* path) {
-  const ParamPathInfo* joined = path->path.param_info;
-  IndexOptInfo* index = index_of(path);
-  const List* conditions = joined != nullptr ? joined->ppi_clauses : index->rel->baserestrictinfo;
-  Expr* call = expressions_of(path).call;
-  DistanceCall distance = call != nullptr
-                              ? *as_distance_call(call)
-                              : *first_threshold(root, index, plan_of(path).metric, conditions);
-  if (call != nullptr) distance.is_guarded = plan_of(path).call_is_guarded;
+  if (Expr* call = expressions_of(path).call) {
+    DistanceCall distance = *as_distance_call(call);
+    distance.is_guarded = plan_of(path).call_is_guarded;
+    return distance;
+  }
+  const std::span<Expr* const> thresholds = items<Expr>(thresholds_of(root, path));
+  DistanceCall distance = threshold_of(thresholds[0])->score.calls()[0];
+  distance.is_guarded = distance.is_guarded || thresholds.size() > 1;
   return distance;
 }
 

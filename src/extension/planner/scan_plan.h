@@ -59,7 +59,8 @@ struct ScanPlan {
   struct {
     Oid operation;  // with the key column on its left
     Oid collation;
-    bool is_stable;  // the keys may depend on a stable function
+    bool is_stable;   // the keys may depend on a stable function
+    bool is_per_row;  // no sieve or b-tree can find their rows, so a KeyFilter tests them
   } join;
 
   // Estimates. No result depends on them.
@@ -81,7 +82,8 @@ struct ScanExpressions {
   Expr* join_key;
   List* groups;
   Expr* group_rows;
-  Expr* limit;  // a bigint: no more of the node's rows can reach the result
+  Expr* limit;         // a bigint: no more of the node's rows can reach the result
+  List* alternatives;  // only in a plan: the thresholds of an OR, which take a search each
 };
 
 void set_private(CustomPath& path, const ScanPlan& plan, const ScanExpressions& expressions);
@@ -118,9 +120,10 @@ std::optional<size_t> indexed_call(PlannerInfo* root, IndexOptInfo* index, Metri
 // Whether the score depends on more of the table's row than one distance.
 bool needs_row(PlannerInfo* root, const RelOptInfo* rel, const Score& score);
 
-// The call of the first of these RestrictInfos that can stop a scan of the index.
-std::optional<DistanceCall> first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
-                                            const List* conditions);
+// The first of these RestrictInfos that can stop a scan of the index; or null. It is a threshold,
+// or an OR of them.
+RestrictInfo* first_threshold(PlannerInfo* root, IndexOptInfo* index, Metric metric,
+                              const List* conditions);
 
 // The call that orders or limits a scan node's path.
 DistanceCall leading_call(PlannerInfo* root, const CustomPath* path);

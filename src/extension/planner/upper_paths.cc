@@ -1,5 +1,5 @@
 // Offers paths that keep a search's order on the way up to a LIMIT: through min() and max(),
-// through DISTINCT ON, through a window, and out of a subquery.
+// through groups by a key, through DISTINCT ON, through a window, and out of a subquery.
 #include <cmath>
 
 #include "extension/planner/grouping.h"
@@ -44,11 +44,6 @@ Path* first_of_group(PlannerInfo* root, RelOptInfo* rel, PathTarget* target, Pat
   return &path;
 }
 
-bool has_first_key(const Path* path, List* pathkeys) {
-  return path->param_info == nullptr &&
-         pathkeys_contained_in(list_copy_head(pathkeys, 1), path->pathkeys);
-}
-
 // Whether it starts to return rows before it has read them all.
 bool streams(const Path* path) {
   return path->param_info == nullptr && path->startup_cost < path->total_cost / 2;
@@ -75,6 +70,22 @@ void add_first_by_aggregate(PlannerInfo* root, const RelOptInfo* input, RelOptIn
     groups->pathkeys = lappend(
         NIL, compat::make_pathkey(root, as<Expr>(best->aggregate), order, wanted->pk_nulls_first));
     add_path(output, groups);
+  }
+}
+
+// Each group has one distance, so its rows are together in the order of that and the groups' keys.
+void add_groups_by_key(PlannerInfo* root, const RelOptInfo* input, RelOptInfo* output) {
+  List* order = IS_OTHER_REL(input) ? NIL : order_of_groups_by_key(root);
+  if (order == NIL) return;
+  AggClauseCosts costs{};
+  get_agg_clause_costs(root, AGGSPLIT_SIMPLE, &costs);
+  for (Path* rows : items<Path>(input->pathlist)) {
+    if (!has_first_key(rows, order)) continue;
+    AggPath* groups = create_agg_path(root, output, sorted_by(root, rows, order), output->reltarget,
+                                      AGG_SORTED, AGGSPLIT_SIMPLE, compat::group_clause(root), NIL,
+                                      &costs, as<Path>(linitial(output->pathlist))->rows);
+    groups->path.pathkeys = list_copy_head(order, 1);
+    add_path(output, &groups->path);
   }
 }
 
@@ -126,10 +137,8 @@ List* firsts_by_distinct_on(PlannerInfo* inner) {
   List* order = order_within_groups(inner);
   List* paths = NIL;
   for (Path* rows : items<Path>(compat::joined_rel(inner)->pathlist)) {
-    int sorted = 0;
     if (order == NIL || !has_first_key(rows, order)) continue;
-    if (!pathkeys_count_contained_in(order, rows->pathkeys, &sorted))
-      rows = as<Path>(create_incremental_sort_path(inner, rows->parent, rows, order, sorted, -1));
+    rows = sorted_by(inner, rows, order);
     paths = lappend(paths, first_of_group(inner, fetch_upper_rel(inner, UPPERREL_FINAL, nullptr),
                                           inner->upper_targets[UPPERREL_FINAL], rows, *best));
   }
@@ -143,7 +152,9 @@ void add_upper_paths(PlannerInfo* root, UpperRelationKind stage, RelOptInfo* inp
   if (stage == UPPERREL_FINAL) add_lookaheads_for_subqueries(root, output);
   if (!starts_with_distance(root->query_pathkeys)) return;
   if (stage == UPPERREL_GROUP_AGG) add_first_by_aggregate(root, input, output);
+  if (stage == UPPERREL_GROUP_AGG) add_groups_by_key(root, input, output);
   if (stage == UPPERREL_ORDERED) add_shard_paths(root, input, output);
+  if (stage == UPPERREL_ORDERED) add_total_paths(root, output);
   if (stage == UPPERREL_WINDOW) add_short_windows(root, output);
 }
 

@@ -167,6 +167,7 @@ void adopt_wanted_order(PlannerInfo* root) {
   const RelOptInfo* place = place_above(root);
   const std::optional<BestRows> best = best_rows_of(root);
   List* pathkeys = best ? order_for_groups(root, *best, place) : order_from_above(root, place);
+  if (pathkeys == NIL) pathkeys = order_of_groups_by_key(root);
   if (!starts_with_distance(pathkeys)) return;
   root->query_pathkeys = pathkeys;
   if (place != nullptr) root->tuple_fraction = root->parent_root->tuple_fraction;
@@ -211,6 +212,47 @@ List* order_within_groups(PlannerInfo* root) {
     pathkeys = with_key(root, pathkeys, key);
   }
   return pathkeys;
+}
+
+// HAVING may drop a group whose distance would fail. A primary key says nothing of a table's heirs.
+List* order_of_groups_by_key(PlannerInfo* root) {
+  const Query* query = root->parse;
+  if (root->group_pathkeys == NIL || query->groupingSets != NIL || root->hasHavingQual ||
+      query->hasWindowFuncs || query->distinctClause != NIL || root->tuple_fraction <= 0 ||
+      !grouping_is_sortable(query->groupClause) || !starts_with_distance(root->sort_pathkeys))
+    return NIL;
+  auto* first = as<PathKey>(linitial(root->sort_pathkeys));
+  Expr* key = key_of(root, as<SortGroupClause>(linitial(query->sortClause))).expression;
+  constexpr int all = PVC_INCLUDE_AGGREGATES | PVC_INCLUDE_PLACEHOLDERS;
+  const std::span<Var* const> columns = items<Var>(pull_var_clause(as<Node>(key), all));
+  const auto is_of_first_table = [&](const Var* column) {
+    return IsA(column, Var) && column->varno == columns[0]->varno;
+  };
+  if (columns.empty() || !std::ranges::all_of(columns, is_of_first_table) || !is_repeatable(key) ||
+      expression_returns_set(as<Node>(key)) || list_member_ptr(root->group_pathkeys, first) ||
+      std::ranges::none_of(items<EquivalenceMember>(first->pk_eclass->ec_members),
+                           [&](const EquivalenceMember* one) { return equal(one->em_expr, key); }))
+    return NIL;
+  const RangeTblEntry* table = root->simple_rte_array[columns[0]->varno];
+  List* constraints = NIL;
+  const bool is_by_key =
+      table->rtekind == RTE_RELATION &&
+      (!table->inh || table->relkind == RELKIND_PARTITIONED_TABLE) &&
+      check_functional_grouping(table->relid, static_cast<Index>(columns[0]->varno), 0,
+                                get_sortgrouplist_exprs(query->groupClause, root->processed_tlist),
+                                &constraints);
+  return is_by_key ? lcons(first, list_copy(root->group_pathkeys)) : NIL;
+}
+
+bool has_first_key(const Path* path, List* pathkeys) {
+  return path->param_info == nullptr &&
+         pathkeys_contained_in(list_copy_head(pathkeys, 1), path->pathkeys);
+}
+
+Path* sorted_by(PlannerInfo* root, Path* path, List* pathkeys) {
+  int sorted = 0;
+  if (pathkeys_count_contained_in(pathkeys, path->pathkeys, &sorted)) return path;
+  return as<Path>(create_incremental_sort_path(root, path->parent, path, pathkeys, sorted, -1));
 }
 
 List* shared_order(PlannerInfo* root, const RelOptInfo* rel, const Path* inside) {

@@ -23,6 +23,15 @@ bool starts_with_distance(const List* pathkeys);
 // The path keys of a query with DISTINCT ON, after those of its groups; NIL if one is volatile.
 List* order_within_groups(PlannerInfo* root);
 
+// For a query that groups by a table's primary key, and sorts by a distance of that table's row:
+// the path key of that distance, and then those of the groups. Otherwise NIL.
+List* order_of_groups_by_key(PlannerInfo* root);
+
+// Whether the path has no parameters, and is sorted by the first of these keys.
+bool has_first_key(const Path* path, List* pathkeys);
+// Such a path, under an incremental sort if it lacks the others.
+Path* sorted_by(PlannerInfo* root, Path* path, List* pathkeys);
+
 // Those of the query's first path keys that a path of its subquery `rel` is sure to be sorted by.
 List* shared_order(PlannerInfo* root, const RelOptInfo* rel, const Path* inside);
 

@@ -18,7 +18,10 @@ Restriction::Restriction(ScanState& node, const ScanPlan& plan, RowChecks& check
     auto joined = std::make_unique<Keys>(
         Keys::Comparison{expressions.join_key, plan.join.operation, plan.join.collation, type},
         keys);
-    conditions_.push_back({nullptr, {*joined, context}});
+    if (plan.join.is_per_row)
+      checks.set_key_filter(key_filter_.emplace(expressions.join_key, node.ps));
+    conditions_.push_back(
+        {nullptr, {*joined, {node.ps, key_filter_ ? key_filter_->columns() : columns_, keys_}}});
     add_lookup(conditions_.back(), std::move(joined));
   }
   pg([&] {
@@ -66,6 +69,7 @@ void Restriction::note_changes(const Bitmapset* parameters) {
     condition.steps = {};
     condition.is_listed = false;
   }
+  if (key_filter_) key_filter_->set({});
   keeps_nothing_ = sieve_is_current_ = false;
   listed_.reset();
   filters_.listed_before = filters_.listed;
@@ -77,6 +81,7 @@ void Restriction::forget_samples() {
   filters_.samples = 0;
   filters_.each.assign(plan_.filters.begin(), plan_.filters.end());
   filters_.each.resize(checks_.filter_count());
+  if (key_filter_) filters_.each.emplace_back();
 }
 
 void Restriction::begin_search() {
@@ -86,7 +91,7 @@ void Restriction::begin_search() {
 }
 
 void Restriction::update_filters() {
-  for (size_t i = 0; i < filters_.each.size(); ++i) {
+  for (size_t i = 0; i < checks_.filter_count(); ++i) {
     filters_.each[i].is_sifted = conditions_[i].steps.is_whole;
     filters_.each[i].is_listed = conditions_[i].is_listed;
   }
@@ -124,6 +129,10 @@ void Restriction::tighten(double allowance) {
     } else if (condition.test.tests_a_column()) {
       const InContext briefly(node_.ps.ps_ExprContext->ecxt_per_tuple_memory);
       Steps steps = condition.test.steps(reach, allowance);
+      if (is_per_row(condition) && steps.is_whole) {
+        key_filter_->set(std::exchange(steps, {steps.keeps, true}));
+        filters_.each.back() = {};
+      }
       if (steps.sieve != condition.steps.sieve) sieve_is_current_ = false;
       keeps_nothing_ = steps.keeps == Steps::Keeps::nothing;
       condition.was_used = condition.was_used || steps.keeps != Steps::Keeps::all;

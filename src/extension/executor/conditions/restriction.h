@@ -55,6 +55,9 @@ class Restriction {
   };
 
   void add_lookup(Condition& condition, std::unique_ptr<Keys> keys);
+  bool is_per_row(const Condition& condition) const {
+    return key_filter_ && condition.expression == nullptr;
+  }
   void forget_samples();
   void take_rows(ListedRows found);
   void update_filters();
@@ -70,6 +73,7 @@ class Restriction {
   Bitmapset* parameters_ = nullptr;  // that the conditions depend on
   std::vector<FilterColumn> columns_;
   std::vector<std::unique_ptr<Keys>> keys_;
+  std::optional<KeyFilter> key_filter_;
   std::vector<Condition> conditions_;
 
   cost::Filters filters_;

@@ -122,12 +122,13 @@ size_t RowChecks::filters_passed(TupleTableSlot* row) {
     if (!holds) return passed;
     ++passed;
   }
+  if (keys_test_ != nullptr && !keys_test_->keeps(context_)) return passed;
   has_passed_a_row_ = true;
-  return passed;
+  return passed + 1;
 }
 
 bool RowChecks::filters_hold(TupleTableSlot* row) {
-  if (filters_passed(row) == filters_.size()) return true;
+  if (filters_passed(row) > filters_.size()) return true;
   InstrCountFiltered1(&node_, 1);
   return false;
 }

@@ -6,6 +6,7 @@
 // the like may skip stays where it is. Each expression that may hold a SubPlan is initialised once.
 #pragma once
 
+#include "extension/executor/conditions/key_filter.h"
 #include "extension/pg/toast_reader.h"
 #include "extension/planner/scan_plan.h"
 #include "extension/types/formats.h"
@@ -23,8 +24,12 @@ class RowChecks {
 
   Expr* column() const { return column_; }
   bool filters_are_volatile() const { return volatile_; }
-  bool has_stable_filters() const { return !filters_.empty() && !volatile_; }
+  bool has_stable_filters() const {
+    return (!filters_.empty() || keys_test_ != nullptr) && !volatile_;
+  }
   size_t filter_count() const { return filters_.size(); }
+  // It counts as one more filter after those, and must outlive this.
+  void set_key_filter(const KeyFilter& filter) { keys_test_ = &filter; }
   bool has_later_conditions() const {
     return before_distance_ != nullptr || after_distance_ != nullptr;
   }
@@ -41,7 +46,7 @@ class RowChecks {
   }
   // The same, for a loop that runs in pg().
   bool filters_hold(TupleTableSlot* row);
-  // How many filters the row passes before it fails one. Call it inside pg() too.
+  // How many filters the row passes before it fails one, or more than all. Call it inside pg() too.
   size_t filters_passed(TupleTableSlot* row);
 
   // What rows have shown since forget_rows(). Conditions are numbered as in the plan, filters
@@ -87,6 +92,7 @@ class RowChecks {
   ExprState* query_ = nullptr;
   bool has_query_ = false;
   std::vector<Filter> filters_;
+  const KeyFilter* keys_test_ = nullptr;
   bool has_passed_a_row_ = false;
   ExprState* before_distance_ = nullptr;
   ExprState* column_value_ = nullptr;

@@ -42,8 +42,9 @@ inline TupleTableSlot* begin_only_child(CustomScanState& node, int flags) {
 inline TupleTableSlot* take_scan_tuple(CustomScanState& node, TupleTableSlot* row) {
   TupleTableSlot* slot = ExecClearTuple(node.ss.ss_ScanTupleSlot);
   slot_getallattrs(row);
-  std::copy_n(row->tts_values, slot->tts_tupleDescriptor->natts, slot->tts_values);
-  std::copy_n(row->tts_isnull, slot->tts_tupleDescriptor->natts, slot->tts_isnull);
+  const int columns = std::min(slot->tts_tupleDescriptor->natts, row->tts_tupleDescriptor->natts);
+  std::copy_n(row->tts_values, columns, slot->tts_values);
+  std::copy_n(row->tts_isnull, columns, slot->tts_isnull);
   ResetExprContext(node.ss.ps.ps_ExprContext);
   return node.ss.ps.ps_ExprContext->ecxt_scantuple = ExecStoreVirtualTuple(slot);
 }

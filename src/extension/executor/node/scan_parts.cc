@@ -39,12 +39,26 @@ ScanParts::ScanParts(CustomScanState& state, int flags)
           state.ss, plan, checks,
           plan.has_bitmap ? begin_child(state, linitial(scan.custom_plans), flags) : nullptr,
           plan.has_join_keys() ? begin_child(state, llast(scan.custom_plans), flags) : nullptr},
-      scores(state.ss.ps, expressions.score, {plan.metric, checks.column(), checks.query()},
-             plan.feeds_join),
+      scores(state.ss.ps, expressions.score, scan.scan.plan.qual,
+             {plan.metric, checks.column(), checks.query()}, plan.feeds_join),
       ranking(std::span(plan.keys).first(plan.key_count), checks.ranked_columns()) {
   PlanState& own = state.ss.ps;
   if (expressions.limit != nullptr) limit.emplace(expressions.limit, own);
   if (plan.allows_recall && only_reads(*own.state)) recall = settings::recall_target();
+  for (Expr* threshold : items<Expr>(expressions.alternatives)) {
+    Expr* query = pg([&] {
+      const DistanceCall call = threshold_of(threshold)->score.calls()[0];
+      return call.arguments.at(contain_var_clause(as<Node>(call.arguments[0])) ? 1 : 0);
+    });
+    // As a later part of an OR, none of its values is computed for being reached.
+    List* guarded = pg([&] {
+      return lappend(NIL,
+                     make_orclause(lappend(lappend(NIL, makeBoolConst(false, false)), threshold)));
+    });
+    alternatives.push_back(
+        {{query, own},
+         {own, nullptr, guarded, {plan.metric, checks.column(), query}, plan.feeds_join}});
+  }
   if (expressions.groups != NIL) {
     groups.emplace(Groups{{own, expressions.groups, plan.groups.grouping},
                           plan.groups.order,

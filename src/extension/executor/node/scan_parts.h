@@ -15,6 +15,12 @@ struct OpenIndex {
   FirstBatches first_batches;
 };
 
+// One threshold of an OR.
+struct Alternative {
+  EarlyValue query;
+  SearchScores scores;
+};
+
 struct ScanParts {
   // Starts the node's children too. What it allocates lives in the current memory context.
   ScanParts(CustomScanState& state, int flags);
@@ -31,6 +37,7 @@ struct ScanParts {
   EarlyValue early_query;
   Restriction restriction;
   SearchScores scores;
+  std::list<Alternative> alternatives;
   index::Ranking ranking;
   std::optional<EarlyValue> limit;  // the most rows that will be read, if the plan tells
   double recall = 1;                // the target when the node started, if it applies

@@ -27,14 +27,16 @@ cost::SearchPolicy current_policy(const ScanParts& parts) {
 ScanSearch::ScanSearch(ScanParts& parts)
     : parts_(parts),
       plan_(parts.plan),
-      rows_{parts.index, parts.table, parts.checks, parts.scores, parts.ranking},
+      rows_{parts.index, parts.table, parts.checks, &parts.scores, parts.ranking},
       chooser_{current_policy(parts), parts.restriction, parts.open->reader, parts.table},
+      next_alternative_(parts.alternatives.begin()),
       needs_order_(plan_.key_count > 0) {
   read_limit();
   parts.restriction.begin_search();
   cost::Progress start{.can_use_index = !plan_.wants_all};
   cost::Step way = chooser_.choose(start);
   if (parts.restriction.keeps_nothing() || !compute_query()) return;
+  if (next_alternative_ != parts.alternatives.end()) rows_.scores = &next_alternative_++->scores;
   if (way == cost::Step::by_index && !query_) way = chooser_.choose_without_index();
   way_ = make_way(way);
 }
@@ -78,7 +80,8 @@ bool ScanSearch::compute_query() {
 
 std::unique_ptr<Way> ScanSearch::make_way(cost::Step way) {
   if (parts_.restriction.keeps_nothing()) return nullptr;
-  if (way == cost::Step::by_index) return make_way_by_index();
+  is_by_index_ = way == cost::Step::by_index;
+  if (is_by_index_) return make_way_by_index();
   // A bounded sort may have to be repeated, which a volatile filter would notice.
   const Sorting sorting{needs_order_,
                         rows_.checks.filters_are_volatile() ? 0 : chooser_.policy.sort_bound()};
@@ -86,16 +89,16 @@ std::unique_ptr<Way> ScanSearch::make_way(cost::Step way) {
     return from_listed_rows(rows_, sorting, *parts_.restriction.listed());
   // A parallel plan starts by running its subqueries, even those that no row needs.
   const bool is_parallel = way == cost::Step::in_parallel && !pg([&] {
-    const EState* executor = parts_.node.ss.ps.state;
-    return awaits_subquery(executor, parts_.scan.scan.plan.qual) ||
-           awaits_subquery(executor, parts_.scan.custom_exprs);
-  });
+                             const EState* executor = parts_.node.ss.ps.state;
+                             return awaits_subquery(executor, parts_.scan.scan.plan.qual) ||
+                                    awaits_subquery(executor, parts_.scan.custom_exprs);
+                           });
   return is_parallel ? in_parallel(rows_, sorting, *parts_.parallel) : from_table(rows_, sorting);
 }
 
 std::unique_ptr<Way> ScanSearch::make_way_by_index() {
   OpenIndex& index = *parts_.open;
-  parts_.scores.begin_search(query_->plain);
+  rows_.scores->begin_search(query_->plain);
   if (!plan_.surveys)
     return by_passes(rows_, chooser_, index.first_batches, *query_, recall_, placement_);
   placement_.set_reason(Reason::survey);
@@ -108,9 +111,28 @@ std::unique_ptr<Way> ScanSearch::make_way_by_index() {
                    parts_.groups ? &*parts_.groups : nullptr);
 }
 
+// Returns the way to go on, if an OR has another threshold. A way without the index serves them
+// all.
+std::optional<cost::Step> ScanSearch::take_next_alternative() {
+  if (!is_by_index_ || next_alternative_ == parts_.alternatives.end()) return {};
+  Alternative& alternative = *next_alternative_++;
+  rows_.scores = &alternative.scores;
+  rows_.done_before.resize(rows_.done.size());
+  std::ranges::transform(rows_.done, rows_.done_before.begin(), number_of);
+  std::ranges::sort(rows_.done_before);
+  const std::optional<NullableDatum> value = alternative.query.compute(false);
+  const std::optional<SearchQuery> query =
+      value ? parts_.open->first_batches.read(*value) : std::nullopt;
+  if (!query) return chooser_.choose_without_index();
+  query_ = query;
+  return cost::Step::by_index;
+}
+
 std::optional<Hit> ScanSearch::next() {
   const std::optional<Hit> hit = way_ ? way_->next() : std::nullopt;
-  if (const std::optional<cost::Step> other = way_ && !hit ? way_->successor() : std::nullopt) {
+  std::optional<cost::Step> other = way_ && !hit ? way_->successor() : std::nullopt;
+  if (way_ && !hit && !other) other = take_next_alternative();
+  if (other) {
     way_->add_to(parts_.counts);
     way_ = make_way(*other);
     return next();

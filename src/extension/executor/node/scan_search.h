@@ -24,6 +24,7 @@ class ScanSearch {
   void read_limit();
   std::unique_ptr<Way> make_way(cost::Step way);
   std::unique_ptr<Way> make_way_by_index();
+  std::optional<cost::Step> take_next_alternative();
 
   ScanParts& parts_;
   const ScanPlan& plan_;
@@ -31,6 +32,8 @@ class ScanSearch {
   WayChooser chooser_;
   Placement placement_{Operation::index_scan};
   std::optional<SearchQuery> query_;  // if the index can bound the distances from it
+  std::list<Alternative>::iterator next_alternative_;
+  bool is_by_index_ = false;
   RecallTarget recall_;
   bool needs_order_;
   std::unique_ptr<Way> way_;  // null if no row can pass

@@ -38,6 +38,7 @@ class ScoreBounds {
   // Tells for_row() what another index knows of one of the calls.
   void set_distance(size_t call, const Interval& distance) { distances_.at(call) = distance; }
 
+  bool reads_row() const { return !std::ranges::all_of(inputs_, &Input::is_fixed); }
   const Score& score() const { return score_; }
 
  private:

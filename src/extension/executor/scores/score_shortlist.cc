@@ -38,8 +38,12 @@ class ScoreShortlist final : public Shortlist {
     std::ranges::sort(done_);
     batch_.clear();
     limit_.reset();
-    taken_ = rows_ = 0;
-    for (; survey_.next(); ++rows_) {
+    taken_ = 0;
+    const size_t surveyed_before = survey_.rows_surveyed();
+    const std::function is_too_late = [&](const Interval& score) {
+      return limit_ && order_.first_place(score) >= *limit_;
+    };
+    while (survey_.next(is_too_late)) {
       const Entry entry{order_.first_place(survey_.score()), number_of(survey_.tid())};
       if ((limit_ && entry.place >= *limit_) || std::ranges::binary_search(done_, entry.tid))
         continue;
@@ -50,6 +54,7 @@ class ScoreShortlist final : public Shortlist {
       limit_ = end->place;
       batch_.resize(wanted_);
     }
+    rows_ = survey_.rows_surveyed() - surveyed_before;
     std::ranges::sort(batch_, {}, &Entry::place);
     wanted_ = policy_.shortlist_size(wanted_);
   }

@@ -2,12 +2,12 @@
 
 namespace pgexact::node {
 
-SearchScores::SearchScores(PlanState& node, Expr* score, const ScoreBounds::Searched& searched,
-                           bool feeds_join)
+SearchScores::SearchScores(PlanState& node, Expr* score, const List* conditions,
+                           const ScoreBounds::Searched& searched, bool feeds_join)
     : feeds_join_(feeds_join) {
   if (score != nullptr) score_.emplace(pg([&] { return as_score(score); }).value(), searched, node);
   bool is_first = true;
-  for (Expr* condition : items<Expr>(node.plan->qual)) {
+  for (Expr* condition : items<Expr>(conditions)) {
     if (pg([&] { return rejects_null(condition, searched.column); })) requires_value_ = true;
     if (const std::optional<Score> test = pg([&] { return as_score(condition); })) {
       ScoreBounds bounds(*test, searched, node);

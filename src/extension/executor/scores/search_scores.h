@@ -13,8 +13,8 @@ namespace pgexact::node {
 class SearchScores {
  public:
   // `score` may be null. What it allocates lives in the current memory context.
-  SearchScores(PlanState& node, Expr* score, const ScoreBounds::Searched& searched,
-               bool feeds_join);
+  SearchScores(PlanState& node, Expr* score, const List* conditions,
+               const ScoreBounds::Searched& searched, bool feeds_join);
 
   // Call before the others. `query` is detoasted, and thresholds on any other vector are ignored.
   void begin_search(Datum query);

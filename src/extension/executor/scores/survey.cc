@@ -8,18 +8,30 @@ void Survey::restart() {
   ++passes_;
 }
 
-bool Survey::next() {
+// A row is not fetched if its distances alone put it too late, or if nothing needs the row.
+bool Survey::next(const std::function<bool(const Interval&)>& is_too_late) {
+  ScoreBounds& bounds = in_.scores.score();
   while (!rows_.empty() || !(rows_ = source_->next()).empty()) {
     check_interrupts();
     const index::BoundedRow& row = std::exchange(rows_, rows_.subspan(1))[0];
-    if (!in_.scores.admit(row.distance) || !in_.table.fetch_nearby(row.tid) ||
-        !in_.checks.passes_filters(in_.table.row())) {
+    if (!in_.scores.admit(row.distance)) continue;
+    tid_ = row.tid;
+    const auto bound_score = [&] {
+      if (in_.second != nullptr) bounds.set_distance(in_.second->call, second_distance());
+      score_ = bounds.for_row(row.distance, in_.reaches_score);
+    };
+    const bool is_early = rows_surveyed_ > 0 && is_too_late && !bounds.reads_row();
+    if (is_early) bound_score();
+    if (is_early && is_too_late(score_)) {
+      ++rows_surveyed_;
       continue;
     }
+    const bool needs_row = !is_early || in_.checks.has_stable_filters();
+    if (needs_row &&
+        (!in_.table.fetch_nearby(row.tid) || !in_.checks.passes_filters(in_.table.row())))
+      continue;
     ++rows_surveyed_;
-    tid_ = row.tid;
-    if (in_.second != nullptr) in_.scores.score().set_distance(in_.second->call, second_distance());
-    score_ = in_.scores.score().for_row(row.distance, in_.reaches_score);
+    if (!is_early) bound_score();
     return true;
   }
   return false;
@@ -39,7 +51,7 @@ void Survey::read_second_index() {
   for (std::span<const index::BoundedRow> rows; !(rows = source.next()).empty();) {
     for (const auto& [tid, distance] : rows) {
       if (!distance.may_be_nan && !distance.may_be_null)
-        second_bounds_->push_back({number_of(tid), distance.least});
+        second_bounds_->push_back({number_of(tid), distance.least, distance.most});
     }
   }
   if (!std::ranges::is_sorted(*second_bounds_, {}, &SecondBound::tid))
@@ -56,8 +68,8 @@ Interval Survey::second_distance() {
         std::ranges::lower_bound(bounds, tid, {}, &SecondBound::tid) - bounds.begin());
   }
   if (next_second_ == bounds.size() || bounds[next_second_].tid != tid) return Interval::anything();
-  const Metric metric = in_.scores.score().score().calls()[in_.second->call].metric;
-  return {bounds[next_second_++].least, coded_distances(metric).most};
+  const SecondBound& found = bounds[next_second_++];
+  return {found.least, found.most};
 }
 
 }  // namespace pgexact::node

@@ -38,8 +38,9 @@ class Survey {
 
   // Starts again from the first row.
   void restart();
-  // Puts the next row in the scan slot. False at the end.
-  bool next();
+  // Puts the next row in the scan slot. False at the end. Given a test of scores, it may pass over
+  // rows that meet it, and may leave the slot as it was.
+  bool next(const std::function<bool(const Interval&)>& is_too_late = nullptr);
 
   // Of that row. The TID is the index's.
   ItemPointerData tid() const { return tid_; }
@@ -52,6 +53,7 @@ class Survey {
   struct SecondBound {
     uint64_t tid;
     double least;
+    double most;
   };
 
   void read_second_index();

@@ -43,8 +43,8 @@ class ByPasses final : public Way, index::SearchClient {
   }
   bool fetch(ItemPointerData tid) override { return rows_.fetch_candidate(tid); }
   TupleTableSlot* verify() override { return rows_.verify_candidate(); }
-  Interval keys_at(const Interval& distances) override { return rows_.scores.keys_at(distances); }
-  bool admits(const Interval& distances) override { return rows_.scores.admit(distances); }
+  Interval keys_at(const Interval& distances) override { return rows_.scores->keys_at(distances); }
+  bool admits(const Interval& distances) override { return rows_.scores->admit(distances); }
 
   bool falls_back(bool pass_is_next) override {
     progress_.pass_is_next = pass_is_next;

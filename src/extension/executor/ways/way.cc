@@ -8,7 +8,8 @@ bool SearchRows::fetch_candidate(ItemPointerData tid) {
     pgstat_count_index_tuples(index, 1);
     if (is_visible) pgstat_count_heap_fetch(index);
   });
-  if (!is_visible) return false;
+  if (!is_visible || std::ranges::binary_search(done_before, number_of(table.row()->tts_tid)))
+    return false;
   if (checks.passes_filters(table.row())) return true;
   if (checks.filters_are_volatile()) done.push_back(table.row()->tts_tid);
   return false;
@@ -16,7 +17,7 @@ bool SearchRows::fetch_candidate(ItemPointerData tid) {
 
 TupleTableSlot* SearchRows::verify_candidate() {
   TupleTableSlot* ranked = verify();
-  scores.note_verified(ranked != nullptr);
+  scores->note_verified(ranked != nullptr);
   if (ranked == nullptr && checks.filters_are_volatile()) done.push_back(table.row()->tts_tid);
   return ranked;
 }

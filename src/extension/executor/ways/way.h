@@ -49,9 +49,10 @@ struct SearchRows {
   Relation index;
   ScannedTable& table;
   RowChecks& checks;
-  SearchScores& scores;
+  SearchScores* scores;
   index::Ranking& ranking;
   std::vector<ItemPointerData> done{};  // returned, or rejected by a volatile condition
+  std::vector<uint64_t> done_before{};  // sorted: by the searches for an OR's earlier thresholds
   size_t verified = 0;
 };
 
