@@ -46,7 +46,8 @@ BEGIN
       ('l2_norm', 1, 1, true), ('l2_normalize', 1, 1, false), ('matmul', 2, 2, false),
       ('maxsim', 2, 2, false), ('similarity_join', 3, 5, false), ('pattern_join', 2, 3, false),
       ('apply_transitions', 2, 4, false), ('graph_traverse', 2, 5, false),
-      ('graph_order', 1, 2, false), ('scale', 2, 2, true), ('weighted_avg', 2, 2, true)),
+      ('graph_order', 1, 2, false), ('scale', 2, 2, true), ('weighted_avg', 2, 2, true),
+      ('diversify', 3, 6, true)),
     theirs (catalog, oid, schema) AS (
       SELECT p.tableoid, p.oid, p.pronamespace
       FROM pg_catalog.pg_proc p JOIN ours ON ours.name = p.proname::text

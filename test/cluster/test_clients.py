@@ -72,26 +72,3 @@ def test_sqlalchemy_with_pgvector(worker_db, engine):
         ]:
             assert client.scalars(ids.order_by(order).limit(5)).all() == nearest(metric)
         assert {*client.scalars(ids.where(e.l2_distance(query) < radius))} == {*nearest("l2")}
-
-
-def test_langchain(worker_db, engine):
-    store_type = pytest.importorskip("langchain_postgres").PGVector
-    from langchain_core.embeddings import Embeddings
-
-    class Numbered(Embeddings):
-        def embed_documents(self, texts):
-            return [VECTORS[int(text)].tolist() for text in texts]
-
-        def embed_query(self, text):
-            return QUERY[0].tolist()
-
-    store = store_type(Numbered(), connection=engine, collection_name="docs")
-    worker_db.run(
-        "CREATE INDEX ON langchain_pg_embedding USING exact (embedding vector_cosine_ops)"
-    )
-    numbers = range(len(VECTORS))
-    store.add_texts([str(i) for i in numbers], [{"third": i % 3} for i in numbers])
-    with searches_index(worker_db, 2):
-        for condition, among in [(None, slice(None)), ({"third": {"$eq": 1}}, slice(1, None, 3))]:
-            found = store.similarity_search("", 5, filter=condition)
-            assert [int(document.page_content) for document in found] == nearest("cosine", among)

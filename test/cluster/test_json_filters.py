@@ -16,9 +16,9 @@ BY_TENANT = [
     "m::jsonb->'tenant' = '\"t7\"'",
     "(m::jsonb)['tenant'] IN ('\"t7\"', '\"none\"')",
     "jsonb_extract_path_text(m::jsonb, 'tenant') IN ('t7', 'none')",
-    "m::jsonb @> '{\"tenant\": \"t7\"}'",
+    'm::jsonb @> \'{"tenant": "t7"}\'',
     "m::jsonb @> jsonb_build_object('tenant', 't' || 7)",
-    "m::jsonb @@ '$.tenant == \"t7\" || $.tenant == \"none\"'",
+    'm::jsonb @@ \'$.tenant == "t7" || $.tenant == "none"\'',
     "m::jsonb @? '$ ? (@.tenant == \"t7\")'",
     "jsonb_path_match(m::jsonb, '$.tenant == $value', '{\"value\": \"t7\"}')",
 ]
@@ -26,7 +26,7 @@ BY_OTHER_KEYS = [
     "m #>> '{owner,id}' = '7'",
     "(m->'owner'->>'id')::integer = 7",
     "(m->'owner'->>'id')::float8 = ANY ('{7,0.5}')",
-    "m::jsonb @> '{\"owner\": {\"id\": 7.0}}'",
+    'm::jsonb @> \'{"owner": {"id": 7.0}}\'',
     "m::jsonb->'tags' @> '[\"g7\"]'",
     "m::jsonb->'tags' @> '\"g7\"'",
     "m::jsonb->'tags' ? 'g7'",
@@ -98,7 +98,9 @@ def test_any_spelling_of_a_number_is_kept_by_a_cast(backend_db):
     if int(db.value("SHOW server_version_num")) >= 160000:
         spellings += ['"0x7"', '"0b111"', '"0o7"', '"0_7"']
     for number, value in enumerate(spellings, ROWS):
-        db.run("INSERT INTO t SELECT $1, e, $2 FROM t WHERE id = $1 % 99", number, f'{{"n":{value}}}')
+        db.run(
+            "INSERT INTO t SELECT $1, e, $2 FROM t WHERE id = $1 % 99", number, f'{{"n":{value}}}'
+        )
     assert len(kept_in_pass(db, "(m->>'n')::integer = 7")[1]) == len(spellings)
 
 

@@ -19,6 +19,7 @@ from reference import assert_no_trouble
 FULL_COUNT = 5000
 COUNT = int(os.environ.get("PGEXACT_QUERIES", FULL_COUNT))
 PROCESSES = int(os.environ.get("PGEXACT_PROCESSES", 1))
+SLOWEST = int(os.environ.get("PGEXACT_SLOWEST", 0))
 ONLY = [int(number) for number in os.environ.get("PGEXACT_ONLY", "").split(",") if number]
 
 
@@ -33,7 +34,9 @@ def test_an_index_never_changes_an_answer(settings_for, place):
         ]
         with ThreadPoolExecutor(PROCESSES) as threads:
             list(threads.map(create_databases, clusters))
-        shares = [(each.folder, seed, numbers[n::PROCESSES]) for n, each in enumerate(clusters)]
+        shares = [
+            (each.folder, seed, numbers[n::PROCESSES], SLOWEST) for n, each in enumerate(clusters)
+        ]
         with multiprocessing.get_context("spawn").Pool(PROCESSES) as pool:
             results = pool.starmap(check_cases, shares)
         counts = sum((counts for counts, _ in results), Counter())

@@ -1,5 +1,7 @@
 """Scores, groups, windows, pages and joins use the index by the planner's own choice."""
 
+import re
+
 import pytest
 
 from harness import data
@@ -226,20 +228,123 @@ def test_a_cast_that_keeps_the_elements_uses_the_index(db):
             assert verified(db, f"SELECT id FROM v ORDER BY {order} LIMIT 10") < 200
 
 
-def test_explain_says_why_the_index_cannot_serve(db):
-    def notes(order):
-        lines = db.column(f"EXPLAIN SELECT id FROM t ORDER BY {order} LIMIT 10")
-        return [line for line in lines if line.startswith("Exact Index Not Usable: t_cosine, ")]
+def test_a_join_whose_filter_is_underestimated_keeps_the_index(db):
+    rows = "SELECT id FROM t JOIN documents USING (document) WHERE lower(title) = 'title'"
+    for more in ["", "AND coalesce(tenant, 0) < 9"]:
+        assert verified(db, f"{rows} {more} ORDER BY {NEAR}, id LIMIT 50") < 200
 
-    for order, reason in [
-        (f"e <-> {QUERY}", "it is for cosine distance and the order is by L2 distance"),
-        (f"e <+> {QUERY}", "by L1 distance"),
-        ("e <=> ARRAY[random()]", "the query vector is volatile"),
-        (f"e::numeric[] <=> {QUERY}", "casts or changes the column"),
-        (f"{NEAR} DESC", "farthest rows first"),
-        (f"tenant, {NEAR}", "not in the first sort key"),
-        (f"sin({NEAR})", "no known bounds"),
+
+def test_rows_that_a_join_drops_are_not_verified(db):
+    for join in [
+        "generate_series(1, 3) n ON n = id % 2000",
+        "unnest('{5,900}'::integer[]) n ON n = document",
+        "documents d ON d.document = t.document AND d.document % 500 = 1",
     ]:
-        [note] = notes(order)
-        assert reason in note
-    assert notes(NEAR) == notes("id") == []
+        assert verified(db, f"SELECT id FROM t JOIN {join} ORDER BY {NEAR}, id LIMIT 10") <= 12
+
+
+def test_outer_joins_and_ordered_subqueries_keep_the_index(db):
+    for rows in [
+        f"t LEFT JOIN documents USING (document) ORDER BY {NEAR}",
+        f"documents RIGHT JOIN t USING (document) ORDER BY {NEAR}",
+        f"(SELECT *, {NEAR} AS d FROM t ORDER BY d) s JOIN documents USING (document) ORDER BY d",
+        f"(SELECT *, {NEAR} AS d FROM t ORDER BY d) s LEFT JOIN documents USING (document) ORDER BY d",
+    ]:
+        assert verified(db, f"SELECT id, title FROM {rows} LIMIT 10") < 200, rows
+
+
+def test_groups_by_the_primary_key_come_from_a_plain_search(db):
+    sql = f"""SELECT id, count(title) FROM t LEFT JOIN documents d ON d.document % 500 = tenant
+              GROUP BY id ORDER BY {NEAR} LIMIT 10"""
+    assert verified(db, sql) < 200
+
+
+def test_a_total_for_the_pager_needs_no_distances(db):
+    sql = (
+        f"SELECT id, count(*) OVER () FROM t WHERE tenant > 1 ORDER BY {NEAR}, id LIMIT 10 OFFSET 5"
+    )
+    assert verified(db, sql) < 200
+    assert "count(*)" in "".join(db.column(f"EXPLAIN (VERBOSE) {sql}"))
+
+
+def test_a_threshold_in_another_order_uses_the_index_only_if_it_is_tight(db):
+    def within(limit):
+        return f"SELECT id FROM t WHERE {NEAR} < {limit} ORDER BY id LIMIT 20"
+
+    tight = db.value(f"SELECT {NEAR} FROM t ORDER BY 1 LIMIT 1 OFFSET 5")
+    assert verified(db, within(tight)) < 200
+    assert plan_nodes(db, within(1.5)) == []
+
+
+def test_either_of_two_thresholds_takes_a_search_for_each(db):
+    other = f"(e <=> {vector_text(gaussian(1, 8, 98)[0] @ AXES)})"
+    for where in [f"{NEAR} < 0.1 OR {other} < 0.1", f"{NEAR} < 0.1 OR 1 - {NEAR} > 0.88"]:
+        found = searched(db, f"SELECT id FROM t WHERE {where}", in_order=False)
+        assert found["Rows Verified"] < 300 and found["Passes"] >= 2
+
+
+def test_groups_by_a_json_key_have_only_their_contenders_verified(db):
+    db.run("""ALTER TABLE t ADD meta jsonb;
+              UPDATE t SET meta = jsonb_build_object('lang', tenant, 'id', id); ANALYZE t""")
+    rank = f"row_number() OVER (PARTITION BY meta->>'lang' ORDER BY {NEAR})"
+    assert (
+        verified(db, f"SELECT id FROM (SELECT id, {rank} AS n FROM t) r WHERE n <= 3", False) < 200
+    )
+
+
+def test_like_and_unlike_and_a_decay_verify_few_rows(db):
+    other = f"(e <=> {vector_text(gaussian(1, 8, 98)[0] @ AXES)})"
+    for order in [f"{NEAR} - 0.5 * {other}", f"(1 - {NEAR}) * exp(-id / 8e3) DESC"]:
+        assert verified(db, f"SELECT id FROM t ORDER BY {order} LIMIT 10") < 200
+
+
+@pytest.mark.parametrize("place", ["backend"])
+def test_explain_says_why_the_index_is_not_used(db):
+    def notes(rest):
+        lines = db.column(f"EXPLAIN SELECT 1 FROM {rest}")
+        return [line for line in lines if re.match("Exact Index Not Us(able|ed): t_cosine, ", line)]
+
+    top = "t ORDER BY {} LIMIT 10".format
+    for rest, reason in [
+        (top(f"e <-> {QUERY}"), "it is for cosine distance and the order is by L2 distance"),
+        (top(f"e <+> {QUERY}"), "by L1 distance"),
+        (top("e <=> ARRAY[random()]"), "the query vector is volatile"),
+        (top(f"e::numeric[] <=> {QUERY}"), "casts or changes the column"),
+        (top(f"{NEAR} DESC"), "farthest rows first"),
+        (top(f"tenant, {NEAR}"), "not in the first sort key"),
+        (top(f"sin({NEAR})"), "no known bounds"),
+        (f"t WHERE e <-> {QUERY} < 1", "the condition is by L2 distance"),
+        (f"t WHERE {NEAR} > 1", "keeps the farthest rows"),
+        (f"t WHERE {NEAR} < 0.1 OR tenant = 1", "not a limit on a distance"),
+        (f"t WHERE {NEAR} < age", "more of the row"),
+        (
+            f"t WHERE id = 5 ORDER BY {NEAR} LIMIT 1",
+            "Not Used: t_cosine, because the planner expects",
+        ),
+        (f"t TABLESAMPLE system (50) ORDER BY {NEAR} LIMIT 1", "sampled"),
+        (f"t GROUP BY tenant ORDER BY avg({NEAR}) LIMIT 1", "need every row"),
+        (f"documents LEFT JOIN t USING (document) ORDER BY {NEAR} LIMIT 1", "an outer join"),
+        (f"(SELECT e FROM t OFFSET 0) s ORDER BY {NEAR} LIMIT 1", "in a subquery"),
+        (f"(WITH c AS MATERIALIZED (TABLE t) SELECT FROM c WHERE {NEAR} < 0.1) s", "in a subquery"),
+    ]:
+        [note] = notes(rest)
+        assert reason in note, rest
+    assert notes(top(NEAR)) == notes(top("id")) == []
+    db.run("SET enable_indexscan = off")
+    assert "enable_indexscan is off" in notes(top(NEAR))[0]
+
+
+@pytest.mark.parametrize("place", ["backend"])
+def test_explain_names_the_filter_column_that_a_filter_needs(db):
+    db.run("ALTER TABLE t ADD meta jsonb, ADD title text")
+    for where, advice in [
+        ("tenant = 3", "on tenant"),
+        ("(tenant = 3 OR age < 0.5)", "on tenant, age"),
+        ("meta->>'lang' = 'en'", "on meta"),
+        ("(meta->>'year')::integer > 2000", "on ((meta ->> 'year'::text))::integer"),
+        ("title LIKE 'a%'", "on (title ~~ 'a%'::text)"),
+        ("title LIKE (SELECT 'a%')", "suits no filter column"),
+    ]:
+        sql = f"SELECT id FROM t WHERE {where} ORDER BY {NEAR} LIMIT 10"
+        [line] = plan_nodes(db, sql, options="COSTS")[0]["Filter Outside Pass"]
+        assert line.endswith(advice)

@@ -68,8 +68,21 @@ size_t CallArguments::count(size_t position, const std::string& name, int least)
   return static_cast<size_t>(std::min<double>(number, INT32_MAX));
 }
 
+double CallArguments::number(size_t position) const {
+  return DatumGetFloat8(parsed(position, float8in));
+}
+
+Vector CallArguments::vector(size_t position) const {
+  const Datum value = values_[position].value;
+  const Vector read = types_[position] == TEXTOID
+                          ? read_vector(parse_array(value), Format::array)
+                          : read_vector(value, vector_type(types_[position]).value().format);
+  check_finite(read);
+  return read;
+}
+
 double CallArguments::max_distance(size_t position) const {
-  const double distance = DatumGetFloat8(parsed(position, float8in));
+  const double distance = number(position);
   if (!std::isnan(distance)) return distance;
   throw SqlError{ERRCODE_INVALID_PARAMETER_VALUE, "max_distance cannot be NaN"};
 }

@@ -10,6 +10,7 @@
 
 #include "extension/pg/boundary.h"
 #include "vector/metric.h"
+#include "vector/rows.h"
 
 namespace pgexact {
 
@@ -31,6 +32,9 @@ class CallArguments {
   // Raises 22023 unless it is a whole number of at least `least`.
   size_t count(size_t position, const std::string& name, int least = 1) const;
   double max_distance(size_t position) const;
+  double number(size_t position) const;
+  // Dense, and checked. It lives in the current memory context.
+  Vector vector(size_t position) const;
   Metric metric(size_t position) const;
   bool flag(size_t position) const;
   int64 bigint(size_t position) const;

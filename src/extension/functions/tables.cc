@@ -1,6 +1,7 @@
 // The SQL functions on whole tables.
 #include "extension/functions/arguments.h"
 #include "extension/functions/jobs/clusters.h"
+#include "extension/functions/jobs/diverse_rows.h"
 #include "extension/functions/jobs/duplicates.h"
 #include "extension/functions/jobs/indexed_queries.h"
 #include "extension/functions/jobs/join.h"
@@ -95,6 +96,25 @@ PGEXACT_FUNCTION(duplicate_groups) {
                   call.max_distance(1), [&](Datum key, Datum group) {
                     result.add({key, group});
                   });
+  return 0;
+}
+
+PGEXACT_FUNCTION(diversify) {
+  ResultSet result(fcinfo);
+  const CallArguments call(fcinfo, 3, {"relevance", "metric"});
+  if (call.has_null()) return 0;
+  const KeyType key_type(call.key_type());
+  const DiversityOptions options{call.metric(4), call.count(2, "k"), call.number(3)};
+  if (!(options.relevance >= 0 && options.relevance <= 1))
+    throw SqlError{ERRCODE_INVALID_PARAMETER_VALUE, "relevance must be from 0 to 1"};
+  const Vector query = call.vector(1);
+  check_metric_fits(options.metric, query.shape.element);
+  QuerySource rows(call[0], "rows_sql", key_type, options.metric);
+  if (!is_dense(rows.element())) rows.query().reject_column(1, "Cast it to vector.");
+  int32 rank = 0;
+  choose_diverse_rows(rows, key_type, query, options, [&](Datum key, double distance) {
+    result.add({key, Int32GetDatum(++rank), Float8GetDatum(distance)});
+  });
   return 0;
 }
 

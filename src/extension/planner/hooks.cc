@@ -20,9 +20,9 @@ void on_relation(PlannerInfo* root, RelOptInfo* rel, Index number, RangeTblEntry
   if (next_rel_hooks[link] != nullptr) next_rel_hooks[link](root, rel, number, table);
   if (link + 1 < link_count) return;
   if (rel->indexlist != NIL) drop_approximate_paths(root, rel);
-  if (!enabled()) return;
-  if (table->rtekind == RTE_RELATION) add_scan_paths(root, rel);
-  if (table->rtekind == RTE_SUBQUERY) add_subquery_paths(root, rel);
+  if (enabled() && table->rtekind == RTE_RELATION) add_scan_paths(root, rel);
+  if (enabled() && table->rtekind == RTE_SUBQUERY) add_subquery_paths(root, rel);
+  note_unused_indexes(root, rel);
 }
 
 void take_rel_hook() {

@@ -5,7 +5,6 @@
 #include "extension/planner/child_paths.h"
 #include "extension/planner/scan_cost.h"
 #include "extension/planner/threshold_share.h"
-#include "extension/planner/unused_index.h"
 #include "extension/planner/wanted_order.h"
 
 namespace pgexact::node {
@@ -255,16 +254,8 @@ List* usable_indexes(const PlannerInfo* root, const RelOptInfo* rel) {
   for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
     if (is_usable(index) && !has_better_twin(index)) indexes = lappend(indexes, index);
   }
-  // The node computes the query vector once a row has passed the conditions that hold no distance.
-  // That row must not be a hidden one, or an error would tell of it.
-  const auto hides_rows_by_distance = [&](const RestrictInfo* condition) {
-    return condition->security_level < root->qual_security_level &&
-           contains_distance(condition->clause);
-  };
-  const bool is_plain =
-      indexes != NIL && !table->inh && table->tablesample == nullptr &&
-      rel->lateral_relids == nullptr &&
-      std::ranges::none_of(items<RestrictInfo>(rel->baserestrictinfo), hides_rows_by_distance);
+  const bool is_plain = indexes != NIL && !table->inh && table->tablesample == nullptr &&
+                        rel->lateral_relids == nullptr && !hides_rows_by_distance(root, rel);
   return is_plain && std::ranges::any_of(items<Path>(rel->pathlist), reads_heap_directly) ? indexes
                                                                                           : NIL;
 }
@@ -287,7 +278,7 @@ bool is_threshold(const RestrictInfo* condition) {
 
 void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
   const std::span<IndexOptInfo* const> indexes = items<IndexOptInfo>(usable_indexes(root, rel));
-  if (indexes.empty()) return note_unused_indexes(root, rel);
+  if (indexes.empty()) return;
   adopt_wanted_order(root);
   const std::optional<BestRows> best = best_rows_of(root);
   const bool feeds_join = bms_membership(root->all_baserels) == BMS_MULTIPLE;
@@ -316,9 +307,7 @@ void add_scan_paths(PlannerInfo* root, RelOptInfo* rel) {
         offer(maker().limited(bms_difference(condition->clause_relids, rel->relids)));
     }
   }
-  if (serves_order) return;
-  note_unused_indexes(root, rel);
-  if (IS_OTHER_REL(rel)) drop_index_scans(rel);
+  if (!serves_order && IS_OTHER_REL(rel)) drop_index_scans(rel);
 }
 
 Path* search_for_each_row(PlannerInfo* root, RelOptInfo* rel, const RelOptInfo* outer,

@@ -2,6 +2,7 @@
 
 #include "extension/index/am/methods.h"
 #include "extension/index/storage/column.h"
+#include "extension/planner/unused_index.h"
 
 namespace pgexact::node {
 namespace {
@@ -82,6 +83,10 @@ List* thresholds_of(PlannerInfo* root, const CustomPath* path) {
 Plan* plan_scan(PlannerInfo* root, RelOptInfo* rel, CustomPath* path, List* targets,
                 List* conditions, List* children) {
   ScanPlan plan = plan_of(path);
+  for (const IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
+    if (index->indexoid == plan.index || index->indexoid == plan.other.index)
+      note_used_index(root, index);
+  }
   const DistanceCall distance = leading_call(root, path);
   plan.column_argument = column_argument(root, index_of(path), distance).value_or(0);
   CustomScan* scan = makeNode(CustomScan);
@@ -145,6 +150,13 @@ void set_private(CustomPath& path, const ScanPlan& plan, const ScanExpressions& 
 bool is_usable(const IndexOptInfo* index) {
   return index::is_exact_index(*index) && !index->hypothetical &&
          (index->indpred == NIL || index->predOK);
+}
+
+bool hides_rows_by_distance(const PlannerInfo* root, const RelOptInfo* rel) {
+  return std::ranges::any_of(
+      items<RestrictInfo>(rel->baserestrictinfo), [&](const RestrictInfo* one) {
+        return one->security_level < root->qual_security_level && contains_distance(one->clause);
+      });
 }
 
 Expr* vector_column_of(const IndexOptInfo* index) {

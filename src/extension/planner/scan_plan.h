@@ -100,6 +100,10 @@ IndexOptInfo* index_of(const CustomPath* path);
 // Whether it is an exact index that holds every row that the query may return.
 bool is_usable(const IndexOptInfo* index);
 
+// The node computes the query vector once a row has passed the conditions that hold no distance.
+// Under such a policy that row may be a hidden one, and an error would tell of it.
+bool hides_rows_by_distance(const PlannerInfo* root, const RelOptInfo* rel);
+
 // The expressions of an exact index's columns.
 Expr* vector_column_of(const IndexOptInfo* index);
 List* filter_columns_of(const IndexOptInfo* index);

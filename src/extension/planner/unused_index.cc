@@ -1,12 +1,22 @@
 #include "extension/planner/unused_index.h"
 
 #include "extension/index/am/methods.h"
-#include "extension/planner/scan_plan.h"
+#include "extension/planner/index_reasons.h"
 
 namespace pgexact::node {
 namespace {
 
-// For the EXPLAIN whose portal has this memory, and which frees them.
+// The planner may plan a table several times, so a note names it by its alias.
+struct Note {
+  const char* table;
+  const char* index;
+  Expr* column;
+  const char* line;
+  bool is_usable;
+};
+
+// For the EXPLAIN whose portal has this memory, and which frees them. A note with no line stands
+// for an index that is used.
 List* notes = NIL;
 MemoryContextCallback on_end{[](void* /*nothing*/) {
                                notes = NIL;
@@ -14,112 +24,105 @@ MemoryContextCallback on_end{[](void* /*nothing*/) {
                              },
                              nullptr, nullptr};
 
-void add_note(const char* index, const char* reason) {
+bool is_explaining() {
+  return ActivePortal != nullptr && ActivePortal->commandTag == CMDTAG_EXPLAIN;
+}
+
+// One line serves all the partitions of an index.
+void add_note(const PlannerInfo* root, const IndexOptInfo* index, const char* reason) {
+  const RelOptInfo* rel = index->rel;
+  const int table = IS_OTHER_REL(rel) ? bms_singleton_member(rel->top_parent_relids)
+                                      : static_cast<int>(rel->relid);
+  const List* parents =
+      get_rel_relispartition(index->indexoid) ? get_partition_ancestors(index->indexoid) : NIL;
   MemoryContext previous = MemoryContextSwitchTo(ActivePortal->portalContext);
   if (on_end.arg == nullptr)
     MemoryContextRegisterResetCallback(as<MemoryContextData>(on_end.arg = CurrentMemoryContext),
                                        &on_end);
-  if (on_end.arg == CurrentMemoryContext)
-    notes = list_append_unique(notes, makeString(psprintf("%s, because %s", index, reason)));
+  if (on_end.arg == CurrentMemoryContext) {
+    const char* name =
+        quote_identifier(get_rel_name(parents != NIL ? llast_oid(parents) : index->indexoid));
+    notes = lappend(notes,
+                    new (palloc(sizeof(Note)))
+                        Note{pstrdup(root->simple_rte_array[table]->eref->aliasname), name,
+                             as<Expr>(copyObjectImpl(vector_column_of(index))),
+                             reason != nullptr ? psprintf("%s, because %s", name, reason) : nullptr,
+                             reason == costs_more});
+  }
   MemoryContextSwitchTo(previous);
 }
 
 void print_notes(ExplainState* out) {
-  List* lines = NIL;
-  for (Node* note : items<Node>(std::exchange(notes, NIL))) lines = lappend(lines, strVal(note));
-  if (out->format != EXPLAIN_FORMAT_TEXT && lines != NIL)
-    return ExplainPropertyList("Exact Indexes Not Usable", lines, out);
-  for (const char* line : items<char>(lines))
-    ExplainPropertyText("Exact Index Not Usable", line, out);
-}
-
-const char* name_of(Metric metric) {
-  switch (metric) {
-    case Metric::l2:
-      return "L2 distance";
-    case Metric::cosine:
-      return "cosine distance";
-    case Metric::inner_product:
-      return "inner product";
-    case Metric::l1:
-      return "L1 distance";
-    case Metric::maxsim:
-      return "maxsim";
-    case Metric::hamming:
-      return "Hamming distance";
-    case Metric::jaccard:
-      return "Jaccard distance";
-    case Metric::subset:
-      break;
+  const std::span<Note* const> all = items<Note>(std::exchange(notes, NIL));
+  for (const bool is_usable : {false, true}) {
+    List* lines = NIL;
+    for (const Note* note : all) {
+      const auto settles_it = [&](const Note* other) {
+        return other->line == nullptr && strcmp(other->table, note->table) == 0 &&
+               (strcmp(other->index, note->index) == 0 || equal(other->column, note->column));
+      };
+      const auto repeats_it = [&](const char* line) { return strcmp(line, note->line) == 0; };
+      if (note->is_usable == is_usable && std::ranges::none_of(all, settles_it) &&
+          std::ranges::none_of(items<char>(lines), repeats_it))
+        lines = lappend(lines, as<char>(note->line));
+    }
+    const char* verdict = is_usable ? "Not Used" : "Not Usable";
+    if (out->format != EXPLAIN_FORMAT_TEXT && lines != NIL) {
+      ExplainPropertyList(psprintf("Exact Indexes %s", verdict), lines, out);
+      continue;
+    }
+    for (const char* line : items<char>(lines))
+      ExplainPropertyText(psprintf("Exact Index %s", verdict), line, out);
   }
-  return "";
 }
 
-Bitmapset* columns_in(Expr* expression, const RelOptInfo* rel) {
-  Bitmapset* columns = nullptr;
-  pull_varattnos(as<Node>(expression), rel->relid, &columns);
-  return columns;
+bool is_real_exact_index(const IndexOptInfo* index) {
+  return index::is_exact_index(*index) && !index->hypothetical;
 }
 
-struct SortKeyUse {
-  Expr* key;
-  bool is_first;
-  bool descending;
-};
-
-// Null if this is not the cause.
-const char* reason_for(PlannerInfo* root, IndexOptInfo* index, const SortKeyUse& use,
-                       const DistanceCall& call) {
-  Expr* indexed = vector_column_of(index);
-  const auto reads_column = [&](Expr* argument) {
-    return bms_overlap(columns_in(argument, index->rel), columns_in(indexed, index->rel));
-  };
-  const bool column_first = reads_column(call.arguments[0]);
-  Expr* column = call.arguments[column_first ? 0 : 1];
-  Expr* query = call.arguments[column_first ? 1 : 0];
-  if (!reads_column(column)) return nullptr;
-  const Metric metric = index::outline_of(*index).metric;
-  if (call.metric != metric)
-    return psprintf("it is for %s and the order is by %s", name_of(metric), name_of(call.metric));
-  if (column_first && !call.is_symmetric()) return "the column is maxsim's query, not its document";
-  if (!is_same_vector(column, indexed))
-    return "the order casts or changes the column in another way than the index does";
-  if (contain_volatile_functions(as<Node>(query)))
-    return "the query vector is volatile; compute it in a subquery";
-  if (columns_in(query, index->rel) != nullptr) return "the query vector depends on the same row";
-  if (!is_repeatable(use.key)) return "the sort key is volatile, or runs a subquery for each row";
-  if (index->indpred != NIL && !index->predOK)
-    return "the conditions do not imply its WHERE clause";
-  if (!use.is_first) return "the distance is not in the first sort key";
-  const std::optional<Score> score = as_score(use.key);
-  if (!score) return "the sort key applies a function to the distance that has no known bounds";
-  const auto own =
-      std::ranges::find(score->calls(), call.call, &DistanceCall::call) - score->calls().begin();
-  if (std::cmp_less(own, score->call_count)) {
-    if (!score->prefers_near(static_cast<size_t>(own), use.descending))
-      return "the order puts the farthest rows first";
-    if (score->calls()[static_cast<size_t>(own)].is_guarded && !is_plain_code(query))
-      return "some rows may skip the distance, and its query vector calls a function of yours";
-  }
-  const bool is_blend = metric == Metric::maxsim && needs_row(root, index->rel, *score);
-  return is_blend ? "it serves maxsim alone, and not a blend with other columns" : nullptr;
-}
-
-const char* reason_for(PlannerInfo* root, IndexOptInfo* index) {
-  for (SortGroupClause* clause : items<SortGroupClause>(root->parse->sortClause)) {
-    Node* key = get_sortgroupclause_expr(clause, root->processed_tlist);
-    if (IS_OTHER_REL(index->rel)) key = compat::for_child(root, key, index->rel);
-    SortKeyUse use{as<Expr>(key), clause == linitial(root->parse->sortClause), false};
-    get_equality_op_for_ordering_op(clause->sortop, &use.descending);
-    const char* reason = nullptr;
-    const auto explains = [&](Node* node) {
-      const std::optional<DistanceCall> call = as_distance_call(as<Expr>(node));
-      return call && (reason = reason_for(root, index, use, *call)) != nullptr;
-    };
-    if (!contain_agg_clause(key) && !contain_window_function(key) && any_node(key, explains))
-      return reason;
+// Of a subquery or a WITH query; otherwise null.
+const PlannerInfo* inner_query_of(const PlannerInfo* root, const RelOptInfo* rel) {
+  const RangeTblEntry* table = root->simple_rte_array[rel->relid];
+  if (table->rtekind != RTE_CTE || table->self_reference) return rel->subroot;
+  for (Index up = table->ctelevelsup; up > 0; --up) root = root->parent_root;
+  for (int i = 0; i < list_length(root->cte_plan_ids); ++i) {
+    if (strcmp(as<CommonTableExpr>(list_nth(root->parse->cteList, i))->ctename, table->ctename) ==
+        0)
+      return as<PlannerInfo>(
+          list_nth(root->glob->subroots, list_nth_int(root->cte_plan_ids, i) - 1));
   }
   return nullptr;
+}
+
+void note_indexes_of(const PlannerInfo* root, const Expr* output);
+
+// Follows an inner query's output, counted from 0, down to the tables that it comes from.
+void note_indexes_of(const PlannerInfo* inner, int place) {
+  if (inner == nullptr || place >= list_length(inner->processed_tlist)) return;
+  if (inner->parse->setOperations == nullptr)
+    return note_indexes_of(inner, as<TargetEntry>(list_nth(inner->processed_tlist, place))->expr);
+  for (const RelOptInfo* part :
+       std::span(inner->simple_rel_array, static_cast<size_t>(inner->simple_rel_array_size)))
+    note_indexes_of(part != nullptr ? part->subroot : nullptr, place);
+}
+
+void note_indexes_of(const PlannerInfo* root, const Expr* output) {
+  const auto* column = as<Var>(output);
+  if (column == nullptr || !IsA(column, Var) || column->varattno <= 0 || column->varno <= 0 ||
+      column->varno >= root->simple_rel_array_size ||
+      root->simple_rel_array[column->varno] == nullptr)
+    return;
+  const RelOptInfo* rel = root->simple_rel_array[column->varno];
+  const int place = column->varattno - 1;
+  for (const AppendRelInfo* link : items<AppendRelInfo>(root->append_rel_list)) {
+    if (link->parent_relid == rel->relid)
+      note_indexes_of(root, as<Expr>(list_nth(link->translated_vars, place)));
+  }
+  note_indexes_of(inner_query_of(root, rel), place);
+  for (const IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
+    if (is_real_exact_index(index) && equal(vector_column_of(index), column))
+      add_note(root, index, "its table is in a subquery that is planned apart from the distance");
+  }
 }
 
 }  // namespace
@@ -127,17 +130,20 @@ const char* reason_for(PlannerInfo* root, IndexOptInfo* index) {
 void install_explain_hook() { compat::print_after_plans<print_notes>(); }
 
 void note_unused_indexes(PlannerInfo* root, RelOptInfo* rel) {
-  if (ActivePortal == nullptr || ActivePortal->commandTag != CMDTAG_EXPLAIN) return;
-  for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
-    if (!index::is_exact_index(*index) || index->hypothetical) continue;
-    // One line serves all the partitions of an index.
-    const List* parents =
-        get_rel_relispartition(index->indexoid) ? get_partition_ancestors(index->indexoid) : NIL;
-    if (const char* reason = reason_for(root, index))
-      add_note(
-          quote_identifier(get_rel_name(parents != NIL ? llast_oid(parents) : index->indexoid)),
-          reason);
+  if (!is_explaining()) return;
+  const PlannerInfo* inner = inner_query_of(root, rel);
+  for (const TargetEntry* output :
+       items<TargetEntry>(inner != nullptr ? inner->processed_tlist : NIL)) {
+    if (has_distance_of(root, rel, output->resno)) note_indexes_of(inner, output->resno - 1);
   }
+  for (IndexOptInfo* index : items<IndexOptInfo>(rel->indexlist)) {
+    if (const char* reason = is_real_exact_index(index) ? reason_unused(root, index) : nullptr)
+      add_note(root, index, reason);
+  }
+}
+
+void note_used_index(const PlannerInfo* root, const IndexOptInfo* index) {
+  if (is_explaining()) add_note(root, index, nullptr);
 }
 
 }  // namespace pgexact::node

@@ -153,7 +153,12 @@ Node* extreme(MinMaxOp which, Node* a, Node* b) {
 }  // namespace
 
 void adopt_wanted_order(PlannerInfo* root) {
+  const RelOptInfo* place = place_above(root);
   if (starts_with_distance(root->query_pathkeys)) {
+    // PostgreSQL takes a subquery under a join to be read to its end.
+    if (place != nullptr && root->tuple_fraction <= 0 &&
+        root->query_pathkeys == root->sort_pathkeys)
+      root->tuple_fraction = root->parent_root->tuple_fraction;
     Expr* last = root->parse->hasWindowFuncs ? last_rank_of(root) : nullptr;
     const auto* rank =
         as<Const>(last != nullptr ? estimate_expression_value(root, as<Node>(last)) : nullptr);
@@ -164,7 +169,6 @@ void adopt_wanted_order(PlannerInfo* root) {
                                : cost::usual_limit;
     return;
   }
-  const RelOptInfo* place = place_above(root);
   const std::optional<BestRows> best = best_rows_of(root);
   List* pathkeys = best ? order_for_groups(root, *best, place) : order_from_above(root, place);
   if (pathkeys == NIL) pathkeys = order_of_groups_by_key(root);

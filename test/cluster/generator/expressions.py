@@ -81,6 +81,7 @@ BLENDS = [
     "{x} + ({condition})::integer",
     "{x} + {score}",
     "{x} - {score} / 4",
+    "{x} * {of_row}",
     "least({x}, {score})",
     "greatest({score}, {x})",
     "coalesce({x}, {score})",
@@ -99,6 +100,9 @@ OF_ROW = [
     "{a}.id % 2",
     "CASE WHEN {a}.g < 3 THEN {a}.price::integer ELSE 1 END",
     "{a}.e[2]",
+    "exp(-{a}.id / 8e2)",
+    "power(0.5, round({a}.id::numeric / 70, 1)) * ln({a}.g + 1.5)",
+    "{a}.id * 1e400 / 3e402",
 ]
 # Conditions on the threshold {x}.
 LOGIC = [

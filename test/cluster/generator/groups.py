@@ -3,6 +3,7 @@
 from generator.draft import Statement
 from generator.expressions import Scope
 from generator.searches import outer_rows
+from generator.spaces import ARRAYS
 
 GROUPS = ["a.g", "a.g", "a.id / 4", "a.id / 9", "a.price, a.g", "a.id"]
 RANKS = ["row_number() OVER ({x}, a.id)", "rank() OVER ({x})", "dense_rank() OVER ({x})"]
@@ -59,6 +60,23 @@ def best_of_each_group(draft):
     return _statement(scope, scope.expand(form, **holes), form.endswith("{top}"))
 
 
+def groups_by_key(draft):
+    """As an ORM counts a row's relatives."""
+    draft.space = ARRAYS
+    scope = _scope(draft)
+    sql = scope.expand(
+        """SELECT a.id, {x} FROM {keyed} a {join} likes l ON {link} WHERE {filters}
+           GROUP BY {key} {having} ORDER BY {order}, {key} {limit}""",
+        x=draft.pick("count(l.id)", "array_agg(l.id ORDER BY l.id DESC)", "count(DISTINCT l.g)"),
+        keyed=draft.pick("numbered", "numbered", "numbered_parent"),
+        join=draft.pick("LEFT JOIN", "LEFT JOIN", "JOIN", "FULL JOIN"),
+        link=draft.pick("l.id / 3 = a.id", "l.id = a.g"),
+        key=draft.pick("a.id", "a.id", "l.g, a.id"),
+        having=draft.pick(*[""] * 5, "HAVING count(*) > 1"),
+    )
+    return _statement(scope, sql, True)
+
+
 def aggregate(draft):
     scope = _scope(draft)
     score = scope.score()
@@ -79,7 +97,10 @@ def window(draft):
     form = draft.pick(
         "SELECT a.id, rank() OVER ({x}) {rows} {x}, a.id {limit}",
         "SELECT a.id, lead(a.id) OVER ({x}, a.id) {rows} {x}, a.id {limit}",
-        "SELECT a.id, count(*) OVER () {rows} {x}, a.id {limit}",
+        *["SELECT a.id, count(*) OVER () {rows} {x}, a.id {limit}"] * 2,
+        "SELECT a.id, a.g + count(*) OVER (), count(a.g) OVER () {rows} {x}, a.id {limit}",
+        """SELECT a.id, count(*) OVER () - k.id FROM {table} a JOIN kinds k ON k.g = a.g
+           WHERE {filters} {x}, a.id {limit}""",
         "SELECT * FROM (SELECT a.id, {rank} AS n {rows}) w WHERE n < 9",
         "SELECT * FROM (SELECT a.id, {rank} AS n {rows}) w WHERE n <= {count} AND id % 2 = 0",
         "SELECT a.id, row_number() OVER ({x}, a.id) AS n {rows} ORDER BY n {limit}",

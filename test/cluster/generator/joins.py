@@ -16,6 +16,7 @@ SIDES = [
     "(SELECT id, g FROM kinds WHERE id <> 4)",
     "(SELECT id, coalesce(g, 1) AS g FROM keyed)",
     "(SELECT id, max(g) AS g FROM q GROUP BY id)",
+    "(SELECT id, g FROM kinds WHERE lower(on_sale::text) = 'true')",
     "(SELECT n AS id, 9 - n AS g FROM generate_series(0, 9) n)",
 ]
 ONE_ROW = [
@@ -49,7 +50,7 @@ class Join:
         draft, pick = self.draft, self.draft.pick
         side, item = pick(*SIDES), pick(*self.items)
         column = "id" if side == "likes" else pick("g", "g", "g", "id")
-        link = f"{alias}.id = {pick(*item[1])}.{column}"
+        link = f"{alias}.id = {pick(*item[1])}.{column}{pick(*[''] * 5, ' % 7')}"
         kind = pick(
             *[","] * 5, "JOIN", "JOIN", "LEFT JOIN", "LEFT JOIN", "LATERAL", "SEMI", "OUTER"
         )

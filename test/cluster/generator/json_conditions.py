@@ -61,7 +61,9 @@ class JsonConditions:
 
     def texts(self, choices):
         some = self.chance.choices(choices, k=self.pick(0, 1, 2, 2, 9))
-        return self.given("{" + ",".join(json.dumps(x, ensure_ascii=False) for x in some) + "}", "text[]")
+        return self.given(
+            "{" + ",".join(json.dumps(x, ensure_ascii=False) for x in some) + "}", "text[]"
+        )
 
     def jsonb(self, depth):
         return self.given(value(self.chance, depth, objects=0.6), "jsonb")
@@ -93,7 +95,9 @@ class JsonConditions:
         if depth > 0 and self.draft.chance(0.4):
             a, b = (self.predicate(start, depth - 1) for _ in range(2))
             inside = f"exists({self.path(start)} ? ({self.predicate('@', depth - 1)}))"
-            return self.pick(f"({a} && {b})", f"({a} || {b})", f"!({a})", f"(({a}) is unknown)", inside)
+            return self.pick(
+                f"({a} && {b})", f"({a} || {b})", f"!({a})", f"(({a}) is unknown)", inside
+            )
         sides = [self.path(self.pick(start, start, "$")), self.pick(*SCALARS, *["$v"] * 6)]
         return f" {self.pick(*['=='] * 8, '!=', '<')} ".join(self.chance.sample(sides, 2))
 
@@ -135,7 +139,9 @@ class JsonConditions:
             lambda: f"{self.part(True)} = ANY ({self.texts(STRINGS)})",
             lambda: f"{self.part(False)} {self.pick('=', '=', '<>')} {self.jsonb(1)}",
             lambda: f"{self.part(False)} IN ({self.jsonb(0)}, {self.jsonb(1)})",
-            lambda: f"{self.part(False)} {self.pick('@>', '@>', '<@')} {self.jsonb(self.pick(0, 2))}",
+            lambda: (
+                f"{self.part(False)} {self.pick('@>', '@>', '<@')} {self.jsonb(self.pick(0, 2))}"
+            ),
             lambda: f"{self.jsonb(1)} <@ {self.part(False)}",
             lambda: f"{self.part(False)} ? {self.text()}",
             lambda: f"{self.part(False)} {self.pick('?|', '?&')} {self.texts(STRINGS + KEYS)}",

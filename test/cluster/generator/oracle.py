@@ -1,6 +1,7 @@
 """Runs cases with and without the exact indexes, and reports where the two differ."""
 
 import re
+import time
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -18,12 +19,14 @@ COMPANIONS = ["Gather", "hashed SubPlan", "Merge Append", "WindowAgg", "Merge on
 COMPANIONS += ["Filter in Pass", "Join Key", "Bitmap Index Scan", "Best Rows By", "First of Group"]
 COMPANIONS += ["Second Index", "Nested Loop", "Semi Join", "Threshold", "Rows Surveyed"]
 COMPANIONS += ["Finished Sequentially", "Finished by Other Index", "Rows Skipped as Too Near"]
-COMPANIONS += ["Finished in Parallel", "Rows Listed by Other Indexes"]
+COMPANIONS += ["Finished in Parallel", "Rows Listed by Other Indexes", "Exact Total"]
 TIMED_OUT, CANNOT_SCROLL = "57014", "55000"
 # No statement should fail like this, even without an index.
 INVALID_OR_INTERNAL = "0A|42(?!501)|XX"
 # PostgreSQL cannot run these nodes backwards, unless a cursor is declared SCROLL.
-FORWARD_ONLY = "Join|Nested Loop|Aggregate|Group|Unique|WindowAgg|Merge Append|Incremental Sort"
+FORWARD_ONLY = (
+    "Join|Nested Loop|Aggregate|Group|Unique|WindowAgg|Merge Append|Incremental Sort|Total"
+)
 # The errors of only_if(), of a subquery with several rows, and of a cast of an oversized vector.
 # No distance raises them.
 FROM_AN_OPERAND = ["P0004", "21000", "54000"]
@@ -65,7 +68,9 @@ class Outcome:
     results: list = field(default_factory=list)
     error: DatabaseError | None = None
     plan: str = ""
+    first_plan: str = ""  # a later one may be a cached plan, which has no reasons
     read_index: bool = False
+    seconds: float = 0
 
     def __str__(self):
         return f"ERROR {self.error}" if self.error else str(self.results)[:600]
@@ -107,6 +112,21 @@ def any_index_may_raise(case, found):
         return bool(re.search(UNDER_A_JOIN, found.plan))
     is_early = is_plain or bool(re.search(COMPUTES_EARLY, found.plan))
     return is_early and found.error.sqlstate in FROM_AN_OPERAND
+
+
+def lacks_a_reason(case, plan):
+    """Whether it sorts or filters an indexed table by a distance, and says nothing of the index."""
+    has_node = (case.settings | case.context).get("pgexact.enable_scan_node") != "off"
+    by_distance = re.search(r"(Sort Key|Filter): .*\b(a|a_\d+)\.e (<->|<=>|<#>) ", plan)
+    is_indexed = re.search(
+        r"Scan .*on public.(t|low|high|parent|child|few|tenants|doubles)\b", plan
+    )
+    return (
+        has_node
+        and by_distance
+        and is_indexed
+        and not re.search("Exact Scan|Exact Index Not", plan)
+    )
 
 
 class Oracle:
@@ -157,10 +177,13 @@ class Oracle:
                 db.run("; ".join(case.setup))
             for explain in case.explains * watches:
                 outcome.plan = "\n".join(db.column(explain))
+                outcome.first_plan = outcome.first_plan or outcome.plan
             if "Gather" in outcome.plan and "Order By:" not in outcome.plan or not watches:
                 # PostgreSQL's own plan may start workers for each row, which takes minutes.
                 db.run("SET LOCAL max_parallel_workers = 0")
+            start = time.perf_counter()
             outcome.results = [db.run(step) for step in case.steps]
+            outcome.seconds = time.perf_counter() - start
             outcome.read_index = watches and db.run(self.index_reads) != reads
         except DatabaseError as error:
             outcome.error = error
@@ -176,6 +199,8 @@ class Oracle:
         expected = self.run(self.plain, case, {})
         if re.search(r"\(cost=\S*(NaN|Infinity)", found.plan):
             return "cost is no number", found, expected
+        if lacks_a_reason(case, found.first_plan):
+            return "no reason", found, expected
         if have_same_rows(case, found, expected):
             return "same", found, None
         if any(each.error and each.error.sqlstate == TIMED_OUT for each in (found, expected)):
@@ -228,19 +253,34 @@ class Oracle:
             self.counts["crash"] += 1
             return "crash", "\n".join([str(case), *crash_reports(self.folder / "log")[-1:]])
 
+    def times(self, case):
+        """The best seconds of a few runs with the indexes and without, under default settings."""
+        runs = [[self.run(db, case, {}) for _ in range(3)] for db in (self.indexed, self.plain)]
+        return [min(outcome.seconds for outcome in each) for each in runs]
+
     def vacuum(self):
         for db in (self.indexed, self.plain):
             db.run("VACUUM t, parted, parent, child, few, typed, q, arrivals, likes")
 
 
-def check_cases(socket_folder, seed, numbers):
+def print_slowest(timed, count):
+    """By the time that the indexes add. Statements that fail have no time."""
+    for ours, plain, case in sorted(timed, key=lambda each: each[1] - each[0])[:count]:
+        print(f"\n-- {ours * 1e3:.1f} ms, and {plain * 1e3:.1f} without, in {case.shape}")
+        print(replace(case, settings={}))
+
+
+def check_cases(socket_folder, seed, numbers, slowest=0):
     """Prints each fault as it is found. Returns the counts, and each fault's heading."""
-    oracle, faults = Oracle(socket_folder), []
+    oracle, faults, timed = Oracle(socket_folder), [], []
     for done, number in enumerate(numbers, 1):
         case = make_case(seed, number, oracle.has_pgvector)
         if fault := oracle.check(case):
             faults.append(f"{fault[0]}, in {case.shape}: PGEXACT_SEED={seed} PGEXACT_ONLY={number}")
             print(f"\n-- {faults[-1]}\n{fault[1]}", flush=True)
+        if slowest and all(times := oracle.times(case)):
+            timed.append((*times, case))
         if done % CASES_BETWEEN_VACUUMS == 0:
             oracle.vacuum()
+    print_slowest(timed, slowest)
     return oracle.counts, faults

@@ -64,6 +64,8 @@ def _fill(db):
         _index(db, table, *_each_metric(column, "array", ", g"))
     db.run("CREATE INDEX ON doubles USING exact (e array_l2_ops) WHERE g < 7")
     _index(db, "documents", "tokens array_maxsim_ops, g")
+    for table in ("numbered", "numbered_parent", "numbered_child"):
+        _index(db, table, *_each_metric("e", "array"))
     _index(db, "mixed", *_each_metric("e", "array", ", g"))
     db.run("""INSERT INTO mixed SELECT id + 1000 * n, e[n:], CASE n WHEN 1 THEN g ELSE 99 END, price
               FROM tenants, generate_series(1, 2) n ORDER BY id; ANALYZE""")

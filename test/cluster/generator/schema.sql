@@ -31,6 +31,12 @@ CREATE TABLE few AS SELECT * FROM t WHERE id < 70;
 CREATE TABLE tenants AS SELECT * FROM t WHERE id < 300;
 -- It gets rows of a second length, in group 99.
 CREATE TABLE mixed AS SELECT * FROM few;
+CREATE TABLE numbered AS TABLE tenants;
+ALTER TABLE numbered ADD PRIMARY KEY (id);
+CREATE TABLE numbered_parent (LIKE numbered INCLUDING ALL);
+CREATE TABLE numbered_child () INHERITS (numbered_parent);
+INSERT INTO numbered_parent TABLE few;
+INSERT INTO numbered_child SELECT * FROM t WHERE id BETWEEN 50 AND 120;
 CREATE TABLE doubles AS SELECT id, e::float8[], g, price FROM tenants;
 CREATE TABLE documents AS SELECT *, (SELECT array_agg(u.e ORDER BY u.id) FROM t u
   WHERE u.id BETWEEN s.id AND s.id + s.id % 4 AND u.e IS NOT NULL) AS tokens FROM tenants s;

@@ -140,7 +140,18 @@ def json_filter(draft):
     rest = f"ORDER BY {near}, id LIMIT {draft.pick(7, 600)}"
     if draft.chance(0.7):
         draft.needs["pgexact.debug_way"] = "index"
-    return Statement(f"SELECT id FROM papers WHERE {JsonConditions(draft).condition()} {rest}", True)
+    return Statement(
+        f"SELECT id FROM papers WHERE {JsonConditions(draft).condition()} {rest}", True
+    )
+
+
+def thresholds(draft):
+    """Any of several on one kind of distance, perhaps in another order."""
+    draft.space = replace(draft.space, forms=[draft.pick(*draft.space.forms)])
+    scope = Scope(draft, depth=2)
+    near = " OR ".join(scope.threshold() for _ in range(draft.pick(1, 2, 2, 3)))
+    rest = scope.expand("", "ORDER BY a.id {limit}")
+    return Statement(f"SELECT a.id {scope.rows()} AND ({near}) {rest}", bool(rest))
 
 
 def union_of_tables(draft):

@@ -81,7 +81,16 @@ MAXSIM = [
 ]
 BAD_ARRAYS = ["'{}'", "'{1,2}'", "'{1,NULL,1,1,1}'", "'{NaN,1,1,1,1}'"]
 WRITABLE = ["t", "parted", "parent"]
-VIEWS = ["plain_view", "sampled", "halves", "secured", "secured", "barrier", "own_rows", "of_one_length"]
+VIEWS = [
+    "plain_view",
+    "sampled",
+    "halves",
+    "secured",
+    "secured",
+    "barrier",
+    "own_rows",
+    "of_one_length",
+]
 OTHERS = ["others", "rivals"]
 ARRAY_TYPES = ["real[]", "float8[]"]
 

@@ -190,4 +190,14 @@ List* Restriction::sifted_conditions(bool only_used) const {
   return found;
 }
 
+List* Restriction::unsifted_filters() const {
+  List* found = NIL;
+  for (const Condition& condition : conditions_) {
+    if (!condition.test.tests_a_column() && contain_var_clause(as<Node>(condition.expression)) &&
+        !contains_distance(condition.expression))
+      found = lappend(found, condition.expression);
+  }
+  return found;
+}
+
 }  // namespace pgexact::node

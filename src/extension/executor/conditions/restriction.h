@@ -40,6 +40,8 @@ class Restriction {
 
   // For EXPLAIN: the conditions that a sieve may test, or that one has tested.
   List* sifted_conditions(bool only_used) const;
+  // And those on the row, with no distance, that no sieve can test.
+  List* unsifted_filters() const;
 
  private:
   struct Condition {

@@ -1,6 +1,7 @@
 // A scan node's lines in EXPLAIN.
 #include <numeric>
 
+#include "extension/executor/conditions/missing_columns.h"
 #include "extension/executor/node/scan_parts.h"
 
 namespace pgexact::node {
@@ -32,6 +33,15 @@ void ScanParts::explain(List* ancestors, ExplainState* out) const {
   if (List* sifted = restriction.sifted_conditions(out->analyze)) {
     ExplainPropertyText("Filter in Pass", text_of(make_ands_explicit(sifted)), out);
   }
+  List* advice = NIL;
+  for (Expr* filter : items<Expr>(restriction.unsifted_filters())) {
+    List* columns = entry([&] { return missing_columns(filter, node.ss.ps); });
+    advice = lappend(
+        advice, columns != NIL
+                    ? psprintf("%s needs a filter column on %s", text_of(filter), text_of(columns))
+                    : psprintf("%s suits no filter column", text_of(filter)));
+  }
+  if (advice != NIL) ExplainPropertyList("Filter Outside Pass", advice, out);
   if (plan.has_join_keys()) ExplainPropertyText("Join Key", text_of(expressions.join_key), out);
   if (recall < 1) ExplainPropertyText("Recall Target", psprintf("%g", recall), out);
 }

@@ -8,7 +8,7 @@ void Survey::restart() {
   ++passes_;
 }
 
-// A row is not fetched if its distances alone put it too late, or if nothing needs the row.
+// A row is not fetched if its distances alone put it too late.
 bool Survey::next(const std::function<bool(const Interval&)>& is_too_late) {
   ScoreBounds& bounds = in_.scores.score();
   while (!rows_.empty() || !(rows_ = source_->next()).empty()) {
@@ -26,10 +26,7 @@ bool Survey::next(const std::function<bool(const Interval&)>& is_too_late) {
       ++rows_surveyed_;
       continue;
     }
-    const bool needs_row = !is_early || in_.checks.has_stable_filters();
-    if (needs_row &&
-        (!in_.table.fetch_nearby(row.tid) || !in_.checks.passes_filters(in_.table.row())))
-      continue;
+    if (!in_.table.fetch_nearby(row.tid) || !in_.checks.passes_filters(in_.table.row())) continue;
     ++rows_surveyed_;
     if (!is_early) bound_score();
     return true;

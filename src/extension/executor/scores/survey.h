@@ -39,7 +39,7 @@ class Survey {
   // Starts again from the first row.
   void restart();
   // Puts the next row in the scan slot. False at the end. Given a test of scores, it may pass over
-  // rows that meet it, and may leave the slot as it was.
+  // rows that meet it.
   bool next(const std::function<bool(const Interval&)>& is_too_late = nullptr);
 
   // Of that row. The TID is the index's.
