@@ -25,6 +25,10 @@ inline constexpr double reopen_time = 3e-6;  // added by PostgreSQL, which reope
 inline constexpr double search_start_time = 2e-5;  // opening the index and encoding a query
 inline constexpr size_t toast_threshold = 2032;    // bytes; a longer vector is stored out of line
 
+// In a table of so many pages or more, a fetch misses every cache, and takes this much longer.
+inline constexpr double uncached_pages = 32768;
+inline constexpr double uncached_fetch_time = 1e-6;
+
 // A pass still tests every slot's filter values when its sieve keeps nothing.
 inline constexpr double least_pass_share = 0.05;
 // Rows that a sieve keeps are read out of order, which takes this many times as long.
@@ -53,6 +57,8 @@ inline constexpr double affordable_samples = 128;
 // A sampled share is uncertain by so many standard deviations, plus so many rows.
 inline constexpr double sample_deviations = 1.5;
 inline constexpr double sample_slack = 2;
+// So many sampled rows that pass a threshold tell its share well enough for a plan.
+inline constexpr double enough_passing_samples = 6;
 // After n rows that all failed, a share is as likely to be under ln 2 / n as over it.
 inline constexpr double median_unseen_rows = 0.7;
 

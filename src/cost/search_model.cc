@@ -23,7 +23,8 @@ double distance_time(size_t dims, double share) {
 }
 
 double SearchModel::time_by_index(double passes, double candidates, double verified) const {
-  return passes * pass_time + candidates * (fetch_time + filter_time) +
+  const double misses = uncached_fetch_time * std::min(1.0, table_pages / uncached_pages);
+  return passes * pass_time + candidates * (fetch_time + misses + filter_time) +
          verified * distance_time(dims);
 }
 

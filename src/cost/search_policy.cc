@@ -132,10 +132,14 @@ class Estimates {
     const double by_limit = policy_.wanted > 0 && missing >= 0
                                 ? missing * candidates_per_found_row(progress_, kept_.rest)
                                 : unknown_work_ahead * taken;
-    const double ahead =
-        std::max(std::clamp(by_limit, least_work_ahead * taken, most_work_ahead * taken),
-                 progress_.undecided_share * reach_ - fresh_);
-    return each * std::min(ahead, reach_ - fresh_) - least_saving;
+    const double ahead = std::clamp(by_limit, least_work_ahead * taken, most_work_ahead * taken);
+    // The next batch is sized for the undecided rows.
+    const double undecided = progress_.undecided_share * reach_ - fresh_;
+    const double for_undecided =
+        undecided > 0 ? model_.time_by_index(large_batch_passes, undecided,
+                                             undecided * real(counts.verified) / taken)
+                      : 0;
+    return std::max(each * std::min(ahead, reach_ - fresh_), for_undecided) - least_saving;
   }
 
   const SearchPolicy& policy_;
@@ -216,7 +220,9 @@ size_t SearchPolicy::expected_candidates(const Filters& filters, const Progress&
   double share = shares_of(filters, Bias::likeliest, model.rows).rest;
   if (filters.samples > 0)
     share = std::max(shares_of(filters, Bias::least, model.rows).rest, least_batch_share * share);
-  const double expected = candidates_per_row * missing * candidates_per_found_row(progress, share);
+  const double expected =
+      std::max(candidates_per_row * missing * candidates_per_found_row(progress, share),
+               progress.undecided_share * progress.kept.value_or(model.rows));
   return static_cast<size_t>(std::clamp(expected, 0.0, most_expected_candidates));
 }
 

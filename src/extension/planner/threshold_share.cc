@@ -1,5 +1,7 @@
 #include "extension/planner/threshold_share.h"
 
+#include <list>
+
 #include "extension/index/search/bounded_rows.h"
 #include "extension/index/storage/damage.h"
 #include "extension/planner/wanted_order.h"
@@ -11,7 +13,7 @@ const Const* constant_or_null(const Expr* expression) {
   return IsA(expression, Const) ? as<Const>(expression) : nullptr;
 }
 
-// By the bounds of so many random rows. Empty unless the score's other values are constants.
+// By the bounds of up to so many random rows. Empty unless the score's other values are constants.
 std::optional<double> sampled_share(Relation relation, Expr* column, const Score& score,
                                     size_t samples) {
   std::array<Interval, Score::most_inputs> values;
@@ -24,27 +26,28 @@ std::optional<double> sampled_share(Relation relation, Expr* column, const Score
   }
   const index::IndexReader reader(relation);
   index::Passes passes(reader);
-  std::vector<std::array<Interval, Score::most_calls>> distances(samples);
-  for (size_t i = 0; i < score.call_count; ++i) {
-    const DistanceCall& call = score.calls()[i];
+  std::list<index::QueryCursor> cursors;
+  std::list<index::SlotBounds> bounds;
+  for (const DistanceCall& call : score.calls()) {
     const size_t own = pg([&] { return call.argument_for(column); }).value_or(0);
     const Const* given = constant_or_null(call.arguments.at(1 - own));
+    if (given == nullptr) return {};
     const std::optional<index::SearchQuery> query =
-        given != nullptr ? passes.read({given->constvalue, given->constisnull},
-                                       query_format(relation, call.arguments.at(own)))
-                         : std::nullopt;
+        passes.read({given->constvalue, given->constisnull},
+                    query_format(relation, call.arguments.at(own)), bounds.empty());
     if (!query || passes.codec().spec().spans_slots()) return {};
-    const index::QueryCursor cursor = passes.begin(query->vectors);
-    index::SlotBounds bounds(passes, cursor);
-    for (size_t n = 0; n < samples; ++n)
-      distances[n].at(i) = bounds.distance_of(reader.drawn_slot(n));
+    bounds.emplace_back(passes, cursors.emplace_back(passes.begin(query->vectors)));
   }
   double used = 0;
   double kept = 0;
-  for (size_t n = 0; n < samples; ++n) {
-    if (!reader.tid_at(reader.drawn_slot(n)) || distances[n][0].may_be_nan) continue;
+  std::array<Interval, Score::most_calls> distances;
+  for (size_t n = 0; n < samples && kept < cost::enough_passing_samples; ++n) {
+    const size_t slot = reader.drawn_slot(n);
+    std::ranges::transform(bounds, distances.begin(),
+                           [&](index::SlotBounds& one) { return one.distance_of(slot); });
+    if (!reader.tid_at(slot) || distances[0].may_be_nan) continue;
     ++used;
-    kept += score.at(distances[n], values).may_hold() ? 1 : 0;
+    kept += score.at(distances, values).may_hold() ? 1 : 0;
   }
   return used > 0 ? std::optional(kept / used) : std::nullopt;
 }

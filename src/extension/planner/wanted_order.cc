@@ -138,6 +138,15 @@ List* order_from_above(PlannerInfo* root, const RelOptInfo* place) {
   return pathkeys;
 }
 
+// A table's paths are kept for a quick start only if the table says so.
+void set_wanted_rows(PlannerInfo* root, double tuple_fraction) {
+  root->tuple_fraction = tuple_fraction;
+  for (RelOptInfo* rel :
+       std::span(root->simple_rel_array, static_cast<size_t>(root->simple_rel_array_size))) {
+    if (rel != nullptr) rel->consider_startup = true;
+  }
+}
+
 Node* bigint(int64 value) {
   return as<Node>(makeConst(INT8OID, -1, InvalidOid, 8, Int64GetDatum(value), false, true));
 }
@@ -158,15 +167,15 @@ void adopt_wanted_order(PlannerInfo* root) {
     // PostgreSQL takes a subquery under a join to be read to its end.
     if (place != nullptr && root->tuple_fraction <= 0 &&
         root->query_pathkeys == root->sort_pathkeys)
-      root->tuple_fraction = root->parent_root->tuple_fraction;
+      set_wanted_rows(root, root->parent_root->tuple_fraction);
     Expr* last = root->parse->hasWindowFuncs ? last_rank_of(root) : nullptr;
     const auto* rank =
         as<Const>(last != nullptr ? estimate_expression_value(root, as<Node>(last)) : nullptr);
     if (rank == nullptr) return;
     const bool is_known = IsA(rank, Const) && !rank->constisnull;
-    root->tuple_fraction = is_known
-                               ? std::max(1.0, nearest_double(rank->constvalue, rank->consttype))
-                               : cost::usual_limit;
+    set_wanted_rows(root, is_known
+                              ? std::max(1.0, nearest_double(rank->constvalue, rank->consttype))
+                              : cost::usual_limit);
     return;
   }
   const std::optional<BestRows> best = best_rows_of(root);
@@ -174,7 +183,7 @@ void adopt_wanted_order(PlannerInfo* root) {
   if (pathkeys == NIL) pathkeys = order_of_groups_by_key(root);
   if (!starts_with_distance(pathkeys)) return;
   root->query_pathkeys = pathkeys;
-  if (place != nullptr) root->tuple_fraction = root->parent_root->tuple_fraction;
+  if (place != nullptr) set_wanted_rows(root, root->parent_root->tuple_fraction);
 }
 
 double wanted_rows(const PlannerInfo* root) {

@@ -52,9 +52,11 @@ class ByPasses final : public Way, index::SearchClient {
     if (progress_.can_use_index && !cost::SearchPolicy::is_due_for_review(progress_)) return false;
     progress_.kept = search_.kept();
     const double missing = chooser_.policy.wanted - static_cast<double>(rows_.done.size());
-    progress_.undecided_share = missing >= 1 && chooser_.policy.should_sample_bounds(progress_)
-                                    ? search_.sample_undecided_share(static_cast<size_t>(missing))
-                                    : 0;
+    const bool has_end = missing >= 1 || !rows_.ranking.has_order();
+    progress_.undecided_share =
+        has_end && chooser_.policy.should_sample_bounds(progress_)
+            ? search_.sample_undecided_share(static_cast<size_t>(std::max(missing, 1.0)))
+            : 0;
     chosen_ = chooser_.choose(progress_);
     if (chosen_ != cost::Step::by_index) return true;
     if (chooser_.restriction.sieve() != sieve_)

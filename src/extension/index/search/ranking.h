@@ -45,6 +45,7 @@ class Ranking {
   std::optional<Hit> take();
   void clear();
 
+  bool has_order() const { return !keys_.empty(); }
   // Of the first key.
   SortOrder order() const { return order_; }
   // Whether the queue has so many rows that precede every row whose first key has this place or a

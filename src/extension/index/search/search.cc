@@ -37,7 +37,8 @@ std::optional<Hit> Search::next() {
 }
 
 double Search::sample_undecided_share(size_t rows) {
-  const std::optional<uint64_t> last = in_.ranking.place_at(rows - 1);
+  const std::optional<uint64_t> last =
+      in_.ranking.has_order() ? in_.ranking.place_at(rows - 1) : UINT64_MAX;
   // A document's bound takes all its slots.
   if (!last || !coded_ || in_.passes.codec().spec().has_tokens()) return 0;
   if (!slot_bounds_) slot_bounds_.emplace(in_.passes, coded_->cursor());
@@ -48,8 +49,9 @@ double Search::sample_undecided_share(size_t rows) {
     const size_t slot = index.drawn_slot(i);
     if (!index.tid_at(slot)) continue;
     ++used;
-    const Interval keys = in_.client.keys_at(slot_bounds_->distance_of(slot));
-    undecided += in_.ranking.order().first_place(keys) <= *last ? 1 : 0;
+    const Interval distances = slot_bounds_->distance_of(slot);
+    if (!in_.client.admits(distances)) continue;
+    undecided += in_.ranking.order().first_place(in_.client.keys_at(distances)) <= *last ? 1 : 0;
   }
   if (undecided < cost::least_undecided_slots) return 0;
   return static_cast<double>(undecided) / static_cast<double>(used);

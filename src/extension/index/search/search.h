@@ -67,7 +67,7 @@ class Search {
   }
 
   // By a sample, the share of all rows that must be verified before the queue can give so many. 0
-  // if it does not hold as many yet.
+  // if it does not hold as many yet. With no order, it is the share that a threshold may keep.
   double sample_undecided_share(size_t rows);
 
  private:
