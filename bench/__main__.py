@@ -13,6 +13,7 @@ from bench import (
     documents,
     embeddings,
     frameworks,
+    functions,
     hard_cases,
     index,
     joins,
@@ -39,6 +40,8 @@ from harness.cluster import Cluster, create_extensions, has_pgvector, wait_for_w
 
 SECTIONS = {
     "pair": pairs.pair_functions,
+    "arithmetic": functions.arithmetic,
+    "batches": functions.batches,
     "join": joins.fashion_join,
     "placement": joins.placement,
     "cancel": joins.cancel_delay,
@@ -91,6 +94,7 @@ SECTIONS = {
     "waits": waits.behind_heavy_work,
 }
 NEED_PGVECTOR = set(SECTIONS) - {
+    "batches",
     "join",
     "placement",
     "cancel",

@@ -60,8 +60,8 @@ def filtered_searches(bench: Bench) -> None:
             hnsw = ["skipped"] * 2
             if bench.with_hnsw:
                 schema, _, _ = kind.table.rpartition(".")
-                db.run(f"""DROP INDEX {schema or "public"}.ours;
-                           CREATE INDEX ON {kind.table} USING hnsw ({kind.columns.split(",")[0]})""")
+                db.run(f"DROP INDEX {schema or 'public'}.ours")
+                db.run(f"CREATE INDEX ON {kind.table} USING hnsw ({kind.columns.split(',')[0]})")
                 theirs, found = _search_all(framework, queries)
                 hits = sum(len({*a} & {*b}) for a, b in zip(found, expected, strict=True))
                 hnsw = [duration(theirs), f"{hits / (10 * QUERIES):.2f}"]

@@ -47,16 +47,20 @@ def json_filters(bench: Bench) -> None:
     values = {f"k{n}": f"abs(hashint4(id + {n})) % {n}" for n in SHARES.values()}
     columns = ", ".join(f"{value} AS {key}" for key, value in values.items())
     db.run(f"""DROP TABLE IF EXISTS plain; CREATE TABLE plain AS SELECT id, e, {columns} FROM items;
-               CREATE INDEX plain_exact ON plain USING exact (e vector_cosine_ops, {", ".join(values)})""")
+               CREATE INDEX plain_exact ON plain
+                 USING exact (e vector_cosine_ops, {", ".join(values)})""")
     nearest = "SELECT id FROM {} WHERE {} ORDER BY e <=> $1 LIMIT 10"
     heading(f"Filters on JSON, on {vectors.name}", "keys", "keeps", "a column", "JSON", "ratio")
     for count in OTHER_KEYS:
-        others = f"SELECT jsonb_object_agg('x' || n, id % (n * n + 1)) FROM generate_series(1, {count}) n"
+        others = f"""SELECT jsonb_object_agg('x' || n, id % (n * n + 1))
+                     FROM generate_series(1, {count}) n"""
         db.run(f"""DROP TABLE IF EXISTS documents; DEALLOCATE ALL;
                    CREATE TABLE documents AS SELECT id, e,
-                     (SELECT to_jsonb(s) FROM (SELECT {columns}) s) || coalesce(({others}), '{{}}') AS m
+                     (SELECT to_jsonb(s) FROM (SELECT {columns}) s)
+                       || coalesce(({others}), '{{}}') AS m
                    FROM items;
-                   CREATE INDEX documents_exact ON documents USING exact (e vector_cosine_ops, m)""")
+                   CREATE INDEX documents_exact ON documents
+                     USING exact (e vector_cosine_ops, m)""")
         db.run("VACUUM ANALYZE plain, documents")
         for share, n in SHARES.items():
             searches = [
@@ -122,10 +126,12 @@ def shapes(bench: Bench) -> None:
         "a join to an ordered subquery": f"""SELECT i.id FROM (SELECT *, {near} AS d FROM {{t}}
             ORDER BY d) i JOIN folders f ON f.id = folder_id ORDER BY d LIMIT 10""",
         "GROUP BY the key": f"SELECT i.id, count(f.id) FROM {left} GROUP BY i.id {top}",
-        "a threshold in another order": f"SELECT id FROM {{t}} WHERE {near} < {tight} ORDER BY id LIMIT 20",
+        "a threshold in another order": f"""
+            SELECT id FROM {{t}} WHERE {near} < {tight} ORDER BY id LIMIT 20""",
         "either of two thresholds": f"SELECT id FROM {{t}} WHERE {near} < {tight} OR {other} < 0.2",
         "a total for the pager": f"SELECT id, count(*) OVER () FROM {{t}} {top}",
-        "the best 3 by a JSON key": f"SELECT id FROM (SELECT id, {rank} AS n FROM {{t}}) r WHERE n <= 3",
+        "the best 3 by a JSON key": f"""
+            SELECT id FROM (SELECT id, {rank} AS n FROM {{t}}) r WHERE n <= 3""",
         "the best folders, by a left join": f"""SELECT f.id FROM folders f
             LEFT JOIN {{t}} ON f.id = folder_id GROUP BY f.id ORDER BY min{near} LIMIT 10""",
     }
@@ -142,7 +148,8 @@ def never_slower(bench: Bench) -> None:
     heading(f"Hard cases on {vectors.name}", *COLUMNS)
     cases = {
         "like and unlike": f"SELECT id FROM {{t}} ORDER BY {near} - 0.5 * {other} LIMIT 10",
-        "a decay by age": f"SELECT id FROM {{t}} ORDER BY (1 - {near}) * exp(-{age} / 8e7) DESC LIMIT 10",
+        "a decay by age": f"""
+            SELECT id FROM {{t}} ORDER BY (1 - {near}) * exp(-{age} / 8e7) DESC LIMIT 10""",
         "a threshold that keeps half": f"SELECT count(*) FROM {{t}} WHERE {near} < {median}",
         "the same, by id": f"SELECT id FROM {{t}} WHERE {near} < {median} ORDER BY id LIMIT 20",
         "a join that keeps three keys": f"""

@@ -18,7 +18,6 @@ SELECT count(*) FROM points;
 
 SELECT opcname, amvalidate(oid) FROM pg_opclass WHERE opcname LIKE 'array\_%\_ops' ORDER BY 1;
 
-INSERT INTO points VALUES (7, '{1,2,3}');
 INSERT INTO points VALUES (7, '{1,NULL}');
 INSERT INTO points VALUES (7, '{1,NaN}');
 INSERT INTO points VALUES (7, '{}');

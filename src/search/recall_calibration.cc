@@ -47,8 +47,8 @@ bool RecallCalibration::takes_audit(double work) {
 
 void RecallCalibration::add_search(double work) { credit_ += audit_share * work; }
 
-double RecallCalibration::add_audit(std::span<const size_t> needed, double target,
-                                    double further_work) {
+std::optional<double> RecallCalibration::add_audit(std::span<const size_t> needed, double target,
+                                                   double further_work) {
   std::array<double, levels + 1> found{};  // the share of the rows at each level
   for (const size_t level : needed)
     found[std::min(level, levels)] += 1 / static_cast<double>(needed.size());
@@ -68,7 +68,7 @@ double RecallCalibration::add_audit(std::span<const size_t> needed, double targe
 
   shortfall_ = std::max(0.0, shortfall_ + missed_at_reach - (1 - target));
   if (shortfall_ > tolerated_failures + tolerated_allowances * (1 - target)) *this = {};
-  return 1 - missed_at_reach;
+  return reach ? std::optional(1 - missed_at_reach) : std::nullopt;
 }
 
 }  // namespace pgexact

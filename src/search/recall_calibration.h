@@ -26,9 +26,10 @@ class RecallCalibration {
   // For each search that is not an audit.
   void add_search(double work);
   // Takes the level of each of an audit's true neighbours, and its work beyond the advance. Returns
-  // the recall that the search would have had. If audits keep falling short of their targets, the
-  // calibration starts again.
-  double add_audit(std::span<const size_t> needed, double target, double further_work);
+  // the recall that the search would have had, unless no reach was known and it had to be exact. If
+  // audits keep falling short of their targets, the calibration starts again.
+  std::optional<double> add_audit(std::span<const size_t> needed, double target,
+                                  double further_work);
 
  private:
   // By reach: the sums of the audits' missed shares and of their squares. Older audits fade.

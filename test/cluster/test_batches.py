@@ -57,6 +57,15 @@ def test_result_larger_than_a_block_a_tile_and_a_step(db, place):
     assert calls(db, "batch_dot_product") == ((1, 0, 0) if place == "backend" else (0, 1, 0))
 
 
+def test_only_the_inner_size_of_a_product_is_limited(db):
+    a, b = gaussian(2, 3, 1), gaussian(3, 20_000, 2)
+    for table, matrix in {"a": a, "b": b, "tall": b.T}.items():
+        data.create_table(db, table, matrix[None])
+    assert_close(db.value("SELECT matmul(a.e, b.e) FROM a, b"), a.astype("f8") @ b.astype("f8"))
+    with raises("54000", "16000 dimensions"):
+        db.run("SELECT matmul(b.e, tall.e) FROM b, tall")
+
+
 def test_bad_row_is_named(backend_db):
     with raises("22000", "row 2 of m"):
         backend_db.run("SELECT batch_distance('{1}', '{{1},{NaN}}')")

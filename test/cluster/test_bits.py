@@ -136,7 +136,7 @@ def test_index_on_quantised_vectors_and_its_errors(backend_db):
     assert_nearest(db, "e <%> B'000111000'")
     with raises("22000", "bit lengths"):
         db.run("SELECT id FROM t ORDER BY e <%> B'1' LIMIT 1")
-    with raises("22000", "bit lengths 9 and 2"):
-        db.run("INSERT INTO t (e) VALUES (B'11')")
+    db.run("INSERT INTO t (id, e) VALUES (0, B'11')")
+    assert db.column("SELECT id FROM t WHERE length(e) = 2 ORDER BY e <%> B'01' LIMIT 3") == [0]
     plan = db.column("EXPLAIN SELECT id FROM t ORDER BY e <~> B'000111000' LIMIT 1")
     assert "for Jaccard distance and the order is by Hamming" in plan[-1]

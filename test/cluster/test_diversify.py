@@ -48,8 +48,8 @@ def test_the_query_and_the_key_may_have_any_usual_type(db, with_pgvector):
 
 
 def test_ties_go_to_the_earlier_row_and_rows_with_no_distance_are_skipped(db):
-    rows = """$$SELECT id, e::real[] FROM (VALUES (1, NULL), (2, '{0,0}'), (3, '{0,1}'), (4, '{2,0}'),
-                (5, '{1,0}'), (6, '{0,2}')) v (id, e)$$"""
+    rows = """$$SELECT id, e::real[] FROM (VALUES (1, NULL), (2, '{0,0}'), (3, '{0,1}'),
+                (4, '{2,0}'), (5, '{1,0}'), (6, '{0,2}')) v (id, e)$$"""
     assert db.column(f"SELECT id FROM diversify({rows}, '{{1,0}}', 9, 0.4)") == [4, 3, 5, 6]
     assert db.run(f"SELECT * FROM diversify({rows}, '{{0,0}}', 9)") == []
     assert db.run(f"SELECT * FROM diversify({rows}, NULL::real[], 9)") == []
@@ -75,6 +75,5 @@ def test_bad_arguments_are_refused(db, arguments, sqlstate, message):
 def test_rows_past_the_memory_limit_are_refused(db):
     db.run("SET pgexact.batch_memory = '1MB'")
     with raises("54000", "LIMIT"):
-        db.run(
-            "SELECT diversify('SELECT n, ARRAY[n]::real[] FROM generate_series(1, 99999) n', '{1}', 3)"
-        )
+        db.run("""SELECT diversify('SELECT n, ARRAY[n]::real[] FROM generate_series(1, 99999) n',
+                                   '{1}', 3)""")

@@ -1,4 +1,4 @@
-"""Frameworks' filtered searches, unchanged, run inside the pass and find the rows that NumPy does."""
+"""Frameworks' filtered searches, unchanged, run inside the pass and find NumPy's rows."""
 
 import re
 from contextlib import closing

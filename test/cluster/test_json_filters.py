@@ -109,7 +109,8 @@ def test_documents_that_no_signature_can_describe_are_stored_and_found(backend_d
     create_table(db, "json", "m")
     db.run(r"""INSERT INTO t SELECT -1, e, (SELECT json_object_agg('k' || n, n)
                  FROM generate_series(1, 900) n) FROM t WHERE id = 0;
-               INSERT INTO t SELECT -2, e, '{"a": {"x": 1}, "a": {"y": 1e999999}}' FROM t WHERE id = 1""")
+               INSERT INTO t SELECT -2, e, '{"a": {"x": 1}, "a": {"y": 1e999999}}'
+                 FROM t WHERE id = 1""")
     assert kept_in_pass(db, "m->>'k777' = '777'")[1] == [-1]
     assert kept_in_pass(db, "m #>> '{a,y}' = '1e999999'")[1] == [-2]
     db.run(r"""INSERT INTO t SELECT -3, e, '{"a": "\u0000"}' FROM t WHERE id = 2""")

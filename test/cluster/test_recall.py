@@ -84,7 +84,8 @@ def test_searches_are_exact_until_calibrated_and_then_meet_each_target(db):
     reload_index(db)
     db.run("SET pgexact.recall = 0.8")
     assert recall_of(db, range(200)) == 1
-    assert db.run("SELECT searches, audited, rows_visited FROM pgexact_recall") == [(200, 200, 1)]
+    counts = db.run("SELECT searches, audited, measured, rows_visited FROM pgexact_recall")
+    assert counts == [(200, 0, None, 1)]
     recall_of(db, range(200, CALIBRATION))
     for target in (0.7, 0.9, 0.99):
         db.run(f"SET pgexact.recall = {target}")

@@ -248,7 +248,8 @@ def test_outer_joins_and_ordered_subqueries_keep_the_index(db):
         f"t LEFT JOIN documents USING (document) ORDER BY {NEAR}",
         f"documents RIGHT JOIN t USING (document) ORDER BY {NEAR}",
         f"(SELECT *, {NEAR} AS d FROM t ORDER BY d) s JOIN documents USING (document) ORDER BY d",
-        f"(SELECT *, {NEAR} AS d FROM t ORDER BY d) s LEFT JOIN documents USING (document) ORDER BY d",
+        f"""(SELECT *, {NEAR} AS d FROM t ORDER BY d) s LEFT JOIN documents USING (document)
+            ORDER BY d""",
     ]:
         assert verified(db, f"SELECT id, title FROM {rows} LIMIT 10") < 200, rows
 

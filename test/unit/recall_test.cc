@@ -31,7 +31,9 @@ class SimulatedSearches {
         level = static_cast<size_t>(std::max(0.0, mean_level + hardness + 15 * normal_(random_)));
       const std::optional<size_t> reach = calibration.reach_for(target);
       if (calibration.takes_audit(1)) {
-        sums.measured_missed += 1 - calibration.add_audit(needed_, target, 0);
+        const std::optional<double> measured = calibration.add_audit(needed_, target, 0);
+        REQUIRE(measured.has_value() == reach.has_value());
+        sums.measured_missed += 1 - measured.value_or(1);
         ++audits;
         continue;
       }

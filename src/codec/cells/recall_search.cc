@@ -259,9 +259,11 @@ void RecallSearch::finish(Batch& batch) {
     const std::vector<size_t> needed =
         levels_of(std::span(batch.candidates).first(std::min(target.rows, batch.candidates.size())),
                   batch.limit);
-    report_.measured = index_.recall.with(kind_, [&](RecallCalibration& calibration) {
-      return calibration.add_audit(needed, target.share, work - planned_rows_);
-    });
+    const std::optional<double> measured =
+        index_.recall.with(kind_, [&](RecallCalibration& calibration) {
+          return calibration.add_audit(needed, target.share, work - planned_rows_);
+        });
+    report_ = measured ? RecallReport{.kind = report_.kind, .measured = *measured} : RecallReport{};
   } else {
     index_.recall.with(kind_,
                        [&](RecallCalibration& calibration) { calibration.add_search(work); });

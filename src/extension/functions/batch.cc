@@ -19,9 +19,9 @@ struct Arguments {
   Matrix first;
   Matrix second;
 
-  Arguments(FunctionCallInfo fcinfo, bool first_may_be_vector)
-      : first(read_matrix(PG_GETARG_DATUM(0), argument_formats(fcinfo).first, first_may_be_vector)),
-        second(read_matrix(PG_GETARG_DATUM(1), argument_formats(fcinfo).second, false)) {}
+  Arguments(FunctionCallInfo fcinfo, VectorsIn in_first, VectorsIn in_second = VectorsIn::rows)
+      : first(read_matrix(PG_GETARG_DATUM(0), argument_formats(fcinfo).first, in_first)),
+        second(read_matrix(PG_GETARG_DATUM(1), argument_formats(fcinfo).second, in_second)) {}
 };
 
 void join_matrices(const JoinOptions& options, MatrixSource queries, MatrixSource candidates,
@@ -39,7 +39,7 @@ Datum all_values(const JoinOptions& options, const Matrix& a, const MatrixSource
 }
 
 Datum row_values(FunctionCallInfo fcinfo, const JoinOptions& options) {
-  const Arguments arguments(fcinfo, true);
+  const Arguments arguments(fcinfo, VectorsIn::rows_or_itself);
   const Rows& m = arguments.second.rows;
   return all_values(options, arguments.first, {m, "m"}, m.count);
 }
@@ -62,7 +62,7 @@ PGEXACT_FUNCTION(batch_distance) {
 }
 
 PGEXACT_FUNCTION(matmul) {
-  const Arguments arguments(fcinfo, false);
+  const Arguments arguments(fcinfo, VectorsIn::rows, VectorsIn::columns);
   const Rows& b = arguments.second.rows;
   const size_t inner = arguments.first.rows.shape.dims;
   if (inner != b.count) {
@@ -84,14 +84,14 @@ PGEXACT_FUNCTION(batch_knn) {
         result.add({query, row, Int32GetDatum(rank), Float8GetDatum(distance)});
       });
   const Metric metric = call.metric(3);
-  const Arguments arguments(fcinfo, true);
+  const Arguments arguments(fcinfo, VectorsIn::rows_or_itself);
   join_matrices({Operation::batch_knn, Output::neighbours, metric},
                 {arguments.first.rows, "queries"}, {arguments.second.rows, "m"}, collector);
   return 0;
 }
 
 PGEXACT_FUNCTION(maxsim) {
-  const Arguments arguments(fcinfo, false);
+  const Arguments arguments(fcinfo, VectorsIn::rows);
   if (settings::offload == settings::offload_off || settings::offload == settings::offload_auto) {
     static SmallMaxsim small;
     const Stopwatch computing;

@@ -179,7 +179,7 @@ Vector read_any_vector(Datum value, Format format) {
   return {values, shape};
 }
 
-Matrix read_matrix(Datum value, Format format, bool or_vector) {
+Matrix read_matrix(Datum value, Format format, VectorsIn where) {
   if (format == Format::vector || format == Format::halfvec) {
     return {Rows::of(read_vector(value, format)), true};
   }
@@ -189,12 +189,14 @@ Matrix read_matrix(Datum value, Format format, bool or_vector) {
     if (inner) return {rows_of_vectors(array, *inner), false};
   }
   const int* lengths = ARR_DIMS(array);
+  const bool or_vector = where == VectorsIn::rows_or_itself;
   if (ARR_NDIM(array) == 1 && or_vector) return {rows_of(array, 1, checked_dims(lengths[0])), true};
   if (ARR_NDIM(array) != 2) {
     throw_wrong_axes(or_vector ? "a vector or a matrix" : "a matrix (a 2-D array)",
                      ARR_NDIM(array));
   }
-  return {rows_of(array, static_cast<size_t>(lengths[0]), checked_dims(lengths[1])), false};
+  checked_dims(lengths[where == VectorsIn::columns ? 0 : 1]);
+  return {rows_of(array, static_cast<size_t>(lengths[0]), static_cast<size_t>(lengths[1])), false};
 }
 
 double check_finite(const Vector& vector) {

@@ -64,8 +64,11 @@ struct Matrix {
   bool was_vector;  // a single vector, read as one row
 };
 
-// A 2-D array or an array of pgvector's vectors, or with `or_vector` a single vector.
-Matrix read_matrix(Datum value, Format format, bool or_vector);
+// Where a value has its vectors. If they are its columns, its rows may have any length.
+enum class VectorsIn : uint8_t { rows, rows_or_itself, columns };
+
+// A 2-D array, or an array of pgvector's vectors.
+Matrix read_matrix(Datum value, Format format, VectorsIn where = VectorsIn::rows);
 
 // Returns the largest magnitude.
 double check_finite(const Vector& vector);

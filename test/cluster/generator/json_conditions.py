@@ -11,11 +11,13 @@ from harness.database import literal
 
 KEYS = ["a", "a", "b", "t", "0"]
 STRINGS = ["x", "x", "y", "X", "", "a", "7", "7.0", " 7", "0_7", "true", "null", '["x"]', "{", "é"]
-SCALARS = [*map(json.dumps, STRINGS), *'7 7.0 70e-1 0 -0.0 1e400 true false null "\\u0078"'.split()]
+NUMBERS = ["7", "7.0", "70e-1", "0", "-0.0", "1e400"]
+SCALARS = [*map(json.dumps, STRINGS), *NUMBERS, "true", "false", "null", '"\\u0078"']
 WORDS = ["ab", "AB", "ab ", "a", "é", "É"]
 INDEXES = {
     "<->": "e array_l2_ops, doc, raw",
-    "<=>": "e array_cosine_ops, (doc->>'a'), (doc#>>'{b,a}'), (raw->>'a'), (doc->'t'), (raw#>>'{b,a}')",
+    "<=>": """e array_cosine_ops, (doc->>'a'), (doc#>>'{b,a}'), (raw->>'a'), (doc->'t'),
+              (raw#>>'{b,a}')""",
     "<#>": "e array_ip_ops, code, label, mail, doc, (doc->>'b'), id, g",
 }
 
@@ -39,10 +41,11 @@ def create_papers(db):
     chance = random.Random(0)
     documents = [value(chance, 3, objects=0.85) for _ in range(599)]
     words = f"(ARRAY{WORDS})[1 + id % 7]"
+    texts = ", ".join(map(_quoted, documents))
     db.run(f"""CREATE EXTENSION citext;
-               CREATE TABLE papers AS SELECT id, e, g, raw::jsonb AS doc, raw::json, {words}::char(3)
-                   AS code, {words}::name AS label, {words}::citext AS mail
-                 FROM t, LATERAL (SELECT (ARRAY[{", ".join(map(_quoted, documents))}])[id]) d (raw)""")
+               CREATE TABLE papers AS SELECT id, e, g, raw::jsonb AS doc, raw::json,
+                   {words}::char(3) AS code, {words}::name AS label, {words}::citext AS mail
+                 FROM t, LATERAL (SELECT (ARRAY[{texts}])[id]) d (raw)""")
     for columns in INDEXES.values():
         db.run(f"CREATE INDEX ON papers USING exact ({columns})")
 
@@ -124,9 +127,10 @@ class JsonConditions:
         column, sql_type = self.pick(("code", "bpchar"), ("label", "name"), ("mail", "citext"))
         other = self.pick(sql_type, sql_type, "text")
         column += self.pick("", "", "", " COLLATE loose", "::text")
+        listed = literal(self.chance.sample(WORDS[:2], 1))
         return self.pick(
             f"{column} = {self.given(self.pick(*WORDS), other)}",
-            f"{column} = ANY ({self.given(literal(self.chance.sample(WORDS[:2], 1)), other + '[]')})",
+            f"{column} = ANY ({self.given(listed, other + '[]')})",
         )
 
     def condition(self, depth=2):

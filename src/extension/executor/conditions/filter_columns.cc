@@ -29,7 +29,7 @@ void describe_key(FilterColumn& column) {
 
 }  // namespace
 
-std::vector<FilterColumn> filter_columns(const List* expressions, uint32_t format) {
+std::vector<FilterColumn> filter_columns(const List* expressions, std::optional<uint32_t> format) {
   std::vector<index::FilterType> types;
   for (Expr* expression : items<Expr>(expressions))
     types.push_back(*pg([&] { return index::filter_type(expression); }));
@@ -38,7 +38,7 @@ std::vector<FilterColumn> filter_columns(const List* expressions, uint32_t forma
     const size_t number = columns.size();
     FilterColumn& column = columns.emplace_back(
         FilterColumn{expression, types[number], index::values_of_column(types, number)});
-    column.marks_containers = format >= format_with_container_marks;
+    column.marks_containers = !format || *format >= format_with_container_marks;
     if (column.type.is_json()) column.document = without_relabel(expression);
     if (column.type.kind == index::FilterKind::json_key) pg([&] { describe_key(column); });
   }

@@ -17,9 +17,10 @@ struct FilterColumn {
   bool marks_containers = false;          // every row has FilterKind::json_key's own value
 };
 
-// The expressions must have filter types. `format` is the version of the index's format. What it
-// allocates lives in the current memory context.
-std::vector<FilterColumn> filter_columns(const List* expressions, uint32_t format);
+// The expressions must have filter types. `format` is the version of the index's format, or empty
+// for a new index. What it allocates lives in the current memory context.
+std::vector<FilterColumn> filter_columns(const List* expressions,
+                                         std::optional<uint32_t> format = {});
 
 // The place that one of JsonAccess::keys leads to from another; null for a NULL key. It may raise a
 // PostgreSQL error.

@@ -1,7 +1,6 @@
 #include "extension/executor/conditions/missing_columns.h"
 
 #include "extension/executor/conditions/column_tests.h"
-#include "format/pages.h"
 
 namespace pgexact::node {
 namespace {
@@ -30,7 +29,7 @@ List* missing_columns(Expr* condition, PlanState& node) {
     });
   });
   for (const List* expressions : choices) {
-    const std::vector<FilterColumn> columns = filter_columns(expressions, format::newest_version);
+    const std::vector<FilterColumn> columns = filter_columns(expressions);
     std::vector<std::unique_ptr<Keys>> keys;
     const ColumnTest test(condition, {node, columns, keys});
     List* needed = NIL;

@@ -133,7 +133,7 @@ IndexedRow Columns::row_of(const Datum* values, const bool* nulls) const {
 }
 
 Rows unchecked_vectors(Datum value, Format format, Metric metric) {
-  return metric == Metric::maxsim ? read_matrix(value, format, false).rows
+  return metric == Metric::maxsim ? read_matrix(value, format).rows
                                   : Rows::of(read_vector(value, format));
 }
 
