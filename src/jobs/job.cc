@@ -121,24 +121,35 @@ void Job::compute_values(Range queries, Range all_rows, float* out) {
     const Range rows{all_rows.first + done, std::min(step, all_rows.count - done)};
     slice_sums_.resize(queries.count * rows.count);
     device_.dense_sums({spec_.metric, *queries_.block, queries, *rows_.block, rows}, slice_sums_);
-    for (size_t i = 0; i < queries.count; ++i) {
-      for (size_t j = 0; j < rows.count; ++j) {
-        out[i * all_rows.count + done + j] =
-            value_from(slice_sums_[i * rows.count + j], queries.first + i, rows.first + j);
-      }
-    }
+    for (size_t i = 0; i < queries.count; ++i)
+      finish_values(&slice_sums_[i * rows.count], queries.first + i, rows,
+                    out + i * all_rows.count + done);
   }
 }
 
-inline float Job::value_from(double sum, size_t query, size_t row) const {
+// Each case has a loop of its own, which the compiler can vectorise.
+void Job::finish_values(const double* sums, size_t query, Range rows, float* out) const {
+  const auto store = [&](auto value_at) {
+    for (size_t j = 0; j < rows.count; ++j) out[j] = static_cast<float>(value_at(j));
+  };
   const bool similarity = spec_.output == Output::similarities;
-  if (spec_.metric != Metric::cosine) {
-    return static_cast<float>(similarity ? sum : distance_from(spec_.metric, {sum, 0, 0}));
+  if (spec_.metric == Metric::cosine) {
+    // The norms were summed in another order than the product; a row and itself must still give 1.
+    const double tolerance = static_cast<double>(spec_.shape.dims) * 0x1p-52;
+    const double own = queries_.squared_norms[query];
+    const double* others = &rows_.squared_norms[rows.first];
+    const auto cosine_at = [&](size_t j) {
+      const double cosine = cosine_from({sums[j], own, others[j]});
+      return 1 - cosine <= tolerance ? 1 : cosine;
+    };
+    similarity ? store(cosine_at) : store([&](size_t j) { return 1 - cosine_at(j); });
+  } else if (similarity || spec_.metric == Metric::l1) {
+    store([&](size_t j) { return sums[j]; });
+  } else if (spec_.metric == Metric::l2) {
+    store([&](size_t j) { return distance_from(Metric::l2, {sums[j], 0, 0}); });
+  } else {
+    store([&](size_t j) { return distance_from(Metric::inner_product, {sums[j], 0, 0}); });
   }
-  double cosine = cosine_from({sum, queries_.squared_norms[query], rows_.squared_norms[row]});
-  // The norms were summed in another order than the product; a row and itself must still give 1.
-  if (1 - cosine <= static_cast<double>(spec_.shape.dims) * 0x1p-52) cosine = 1;
-  return static_cast<float>(similarity ? cosine : 1 - cosine);
 }
 
 void Job::add_up(const GroupSums& request) {

@@ -15,60 +15,73 @@ namespace pgexact::simd::HWY_NAMESPACE {
 
 // A panel of b (depth × width) stays in L1 while a block of a (block_rows × depth) streams from L2.
 constexpr size_t depth = 192;
-constexpr size_t block_rows = 120;
+constexpr size_t block_rows = 192;
 constexpr size_t width = 2 * double_lanes;
-constexpr size_t tile_rows = 5;
+
+// The sums of a block's rows with a panel's columns.
+struct Totals {
+  double* values;
+  size_t stride;
+  bool are_set;  // otherwise they start from 0
+};
 
 template <Sum sum, size_t rows>
-HWY_INLINE void add_tile(const double* a, const double* panel, size_t steps, double* totals) {
-  Held<DoubleVec> left[rows];
-  Held<DoubleVec> right[rows];
-  for (size_t r = 0; r < rows; ++r) {
-    left[r] = load_wide(totals + r * width);
-    right[r] = load_wide(totals + r * width + double_lanes);
+HWY_INLINE void add_tile(const double* block, size_t first_row, const double* panel, size_t steps,
+                         Totals totals) {
+  const auto total_at = [&](size_t i) {
+    return totals.values + (first_row + i / 2) * totals.stride + i % 2 * double_lanes;
+  };
+  const double* a = block + first_row * depth;
+  Held<DoubleVec> sums[2 * rows];
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 2 * rows; ++i) {
+    sums[i] = totals.are_set ? load_wide(total_at(i)) : hn::Zero(Doubles());
+    __builtin_prefetch(total_at(i) + width);
   }
+#pragma GCC unroll 4
   for (size_t k = 0; k < steps; ++k) {
-    const DoubleVec b_left = load_wide(panel + k * width);
-    const DoubleVec b_right = load_wide(panel + k * width + double_lanes);
+    const DoubleVec left = load_wide(panel + k * width);
+    const DoubleVec right = load_wide(panel + k * width + double_lanes);
 #pragma GCC unroll 8
     for (size_t r = 0; r < rows; ++r) {
       const DoubleVec x = hn::Set(Doubles(), a[r * depth + k]);
-      left[r] = accumulate<sum>(x, b_left, left[r]);
-      right[r] = accumulate<sum>(x, b_right, right[r]);
+      sums[2 * r] = accumulate<sum>(x, left, sums[2 * r]);
+      sums[2 * r + 1] = accumulate<sum>(x, right, sums[2 * r + 1]);
     }
   }
-  for (size_t r = 0; r < rows; ++r) {
-    hn::StoreU(left[r], Doubles(), totals + r * width);
-    hn::StoreU(right[r], Doubles(), totals + r * width + double_lanes);
-  }
+#pragma GCC unroll 16
+  for (size_t i = 0; i < 2 * rows; ++i) hn::StoreU(sums[i], Doubles(), total_at(i));
 }
 
 // Adds dimensions [first, first + steps) for `rows` rows of a, already widened into `block`.
 template <Sum sum, class T>
 void add_block(const DenseTask<T>& task, const double* block, size_t rows, size_t first,
                size_t steps, double* out) {
+  // As many as 16 registers hold. A difference needs some of its own.
+  constexpr size_t tile_rows = sum == Sum::product ? 6 : 4;
   HWY_ALIGN double panel[depth * width] = {};
-  HWY_ALIGN double totals[block_rows * width];
+  HWY_ALIGN double edge[block_rows * width];  // the totals of a last panel that is not full
   for (size_t column = 0; column < task.b_rows; column += width) {
     const size_t columns = std::min(width, task.b_rows - column);
     for (size_t j = 0; j < columns; ++j) {
       const T* from = task.b + (column + j) * task.dims + first;
+      for (size_t k = 0; k < steps; k += 64 / sizeof(T))
+        __builtin_prefetch(from + width * task.dims + k, 0, 2);
       for (size_t k = 0; k < steps; ++k) panel[k * width + j] = from[k];
     }
-    for (size_t r = 0; r < rows; ++r) {
-      const double* from = out + r * task.out_stride + column;
-      for (size_t j = 0; j < width; ++j) {
-        totals[r * width + j] = first > 0 && j < columns ? from[j] : 0;
-      }
+    Totals totals{out + column, task.out_stride, first > 0};
+    if (columns < width) totals = {edge, width, first > 0};
+    for (size_t r = 0; r < rows && columns < width && first > 0; ++r) {
+      std::fill(std::copy_n(out + r * task.out_stride + column, columns, edge + r * width),
+                edge + (r + 1) * width, 0);
     }
     size_t r = 0;
-    for (; r + tile_rows <= rows; r += tile_rows) {
-      add_tile<sum, tile_rows>(block + r * depth, panel, steps, totals + r * width);
-    }
-    for (; r < rows; ++r) add_tile<sum, 1>(block + r * depth, panel, steps, totals + r * width);
-    for (r = 0; r < rows; ++r) {
-      std::copy_n(totals + r * width, columns, out + r * task.out_stride + column);
-    }
+    for (; r + tile_rows <= rows; r += tile_rows)
+      add_tile<sum, tile_rows>(block, r, panel, steps, totals);
+    for (; r + 2 <= rows; r += 2) add_tile<sum, 2>(block, r, panel, steps, totals);
+    if (r < rows) add_tile<sum, 1>(block, r, panel, steps, totals);
+    for (r = 0; r < rows && columns < width; ++r)
+      std::copy_n(edge + r * width, columns, out + r * task.out_stride + column);
   }
 }
 

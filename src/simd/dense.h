@@ -8,7 +8,6 @@
 
 namespace pgexact::simd {
 
-// Each sum runs through the dimensions in order, here and on every device.
 template <class T>
 struct DenseTask {
   Sum sum;  // product_and_norms gives the product alone

@@ -104,14 +104,14 @@ const CpuBlock& rows_of(const Pairs& pairs) {
   return static_cast<const CpuBlock&>(pairs.row_block);
 }
 
-// Cuts the pairs into a few parts a thread, none too small to be worth waking one for.
-std::vector<PairPart> split(const Pairs& pairs, size_t threads,
+// Cuts the pairs into so many parts a thread, none too small to be worth waking one for.
+std::vector<PairPart> split(const Pairs& pairs, size_t threads, size_t per_thread,
                             std::span<const QueryCoefficients> coefficients = {},
                             std::span<const double> cutoffs = {}) {
   const Shape shape = rows_of(pairs).shape();
   const size_t dims = is_dense(shape.element) ? shape.dims : shape.row_bytes();
   const size_t work = pairs.queries.count * pairs.rows.count * dims;
-  const size_t wanted = threads == 1 ? 1 : std::clamp<size_t>(work >> 20, 1, 4 * threads);
+  const size_t wanted = threads == 1 ? 1 : std::clamp<size_t>(work >> 20, 1, per_thread * threads);
   const size_t query_step = wanted == 1 ? pairs.queries.count : query_multiple;
   const size_t row_parts = divide_up(wanted, divide_up(pairs.queries.count, query_step));
   const size_t row_step =
@@ -200,7 +200,7 @@ class CpuJoins final : public JoinDevice {
   std::optional<Effort> match(const Pairs& pairs, std::span<const QueryCoefficients> coefficients,
                               std::span<const double> cutoffs, const Nearest& /*nearest*/,
                               std::vector<Match>& out) override {
-    const std::vector<PairPart> parts = split(pairs, pool_.size(), coefficients, cutoffs);
+    const std::vector<PairPart> parts = split(pairs, pool_.size(), 4, coefficients, cutoffs);
     std::vector<std::vector<Match>> found(parts.size());
     std::atomic<size_t> verified = 0;
     pool_.run(parts.size(),
@@ -211,7 +211,9 @@ class CpuJoins final : public JoinDevice {
   }
 
   void dense_sums(const Pairs& pairs, std::span<double> out) override {
-    const std::vector<PairPart> parts = split(pairs, pool_.size());
+    // A part widens its queries anew, and all take equally long, so there are fewer than for a
+    // match.
+    const std::vector<PairPart> parts = split(pairs, pool_.size(), 2);
     pool_.run(parts.size(), [&](size_t i) {
       const PairPart& part = parts[i];
       const Vector a = own(pairs.query_block).row(part.queries.first);
