@@ -56,10 +56,13 @@ HWY_INLINE Unit load_unit(const std::byte* from) {
 template <bool byte_dots>
 struct Products {
   Held<IntVec> sums[2];
+  Held<IntVec> pending;  // without byte_dots: the 16-bit sums of an odd unit
 
-  HWY_INLINE Products() { sums[0] = sums[1] = hn::Zero(Ints()); }
+  HWY_INLINE Products() { sums[0] = sums[1] = pending = hn::Zero(Ints()); }
 
-  HWY_INLINE void add(const Unit& unit, const int8_t* query) {
+  // Takes an even number of units, in order.
+  HWY_INLINE void add(const Unit& unit, size_t number, const int8_t* codes) {
+    const int8_t* query = codes + number * unit_dims;
 #if HWY_TARGET == HWY_SCALAR
     for (size_t i = 0; i < 16; ++i) {
       sums[0].raw += (unit.codes[i / 4].raw >> i % 4 * 8 & 255) * query[i];
@@ -83,14 +86,19 @@ struct Products {
 #endif
       }
     } else {
-      // Eight products of at most 15 × 127 fit 16 bits.
+      // Sixteen products of at most 15 × 127 fit 16 bits.
       const hn::Repartition<int16_t, Ints> shorts;
       const auto pairs = [&](size_t i) HWY_ATTR {
         return byte_products(hn::BitCast(shorts, unit.codes[i]),
                              hn::BitCast(shorts, hn::Set(Ints(), words[i])));
       };
       const auto all = hn::Add(hn::Add(pairs(0), pairs(1)), hn::Add(pairs(2), pairs(3)));
-      sums[0] = hn::ReorderWidenMulAccumulate(Ints(), all, hn::Set(shorts, 1), sums[0], sums[1]);
+      if (number % 2 == 0) {
+        pending = hn::BitCast(Ints(), all);
+      } else {
+        sums[0] = hn::ReorderWidenMulAccumulate(Ints(), hn::Add(all, hn::BitCast(shorts, pending)),
+                                                hn::Set(shorts, 1), sums[0], sums[1]);
+      }
     }
 #endif
   }
@@ -289,41 +297,88 @@ class Screening {
     add_by_vectors<bits, dims, is_first, false>();
   }
 
-  // A block is unpacked once, into registers where there are enough, for all of its queries.
   template <size_t bits, size_t dims, bool is_first, bool byte_dots>
   HWY_NOINLINE void add_by_vectors() {
-    constexpr size_t bytes = Section{dims, bits}.code_bytes();
     size_t count = 0;
     for (size_t i = 0; i < alive_; ++i) {
-      prefetch<bytes, is_first>(i + prefetch_blocks);
+      prefetch<Section{dims, bits}.code_bytes(), is_first>(i + prefetch_blocks);
       const Visit visit = visits_[i];
-      uint32_t alive = 0;
-      for (size_t row = 0; row < block_lanes; row += lanes) {
-        const std::byte* from = codes_ + visit.place * bytes + 4 * row;
-        const auto unit_at = [&](size_t dim) HWY_ATTR {
-          return load_unit<bits>(from + Section{dim % dims, bits}.code_bytes());
-        };
-        const Unit first = unit_at(0), second = unit_at(unit_dims);
-        const Unit third = unit_at(2 * unit_dims), fourth = unit_at(3 * unit_dims);
-        const RowValues<is_first> rows(*this, visit.place, row);
-        float* sums = sums_of(visit.place, 0) + row;
-        for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
-          const auto q = static_cast<size_t>(std::countr_zero(left));
-          Products<byte_dots> products;
-          products.add(first, query_codes_[q]);
-          products.add(second, query_codes_[q] + unit_dims);
-          if (dims == stage_dims) {
-            products.add(third, query_codes_[q] + 2 * unit_dims);
-            products.add(fourth, query_codes_[q] + 3 * unit_dims);
-          }
-          alive |= judge(q, rows, products.total(), sums + q * block_lanes);
-        }
-      }
+      const uint32_t alive = add_block<bits, dims, is_first, byte_dots>(visit);
       visits_[count] = {visit.place, alive};
       count += alive != 0 ? 1 : 0;
     }
     alive_ = count;
   }
+
+  template <size_t bits, size_t dims>
+  HWY_INLINE Unit unit_of(size_t place, size_t row, size_t number) const {
+    return load_unit<bits>(codes_ + place * Section{dims, bits}.code_bytes() + 4 * row +
+                           Section{number * unit_dims % dims, bits}.code_bytes());
+  }
+
+#if HWY_TARGET != HWY_AVX2
+  // A block is unpacked once, into registers, for all of its queries. Returns those still alive.
+  template <size_t bits, size_t dims, bool is_first, bool byte_dots>
+  HWY_INLINE uint32_t add_block(Visit visit) {
+    uint32_t alive = 0;
+    for (size_t row = 0; row < block_lanes; row += lanes) {
+      const auto unit_at = [&](size_t number)
+                               HWY_ATTR { return unit_of<bits, dims>(visit.place, row, number); };
+      const Unit first = unit_at(0), second = unit_at(1), third = unit_at(2), fourth = unit_at(3);
+      const RowValues<is_first> rows(*this, visit.place, row);
+      float* sums = sums_of(visit.place, 0) + row;
+      for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
+        const auto q = static_cast<size_t>(std::countr_zero(left));
+        Products<byte_dots> products;
+        products.add(first, 0, query_codes_[q]);
+        products.add(second, 1, query_codes_[q]);
+        if (dims == stage_dims) {
+          products.add(third, 2, query_codes_[q]);
+          products.add(fourth, 3, query_codes_[q]);
+        }
+        alive |= judge(q, rows, products.total(), sums + q * block_lanes);
+      }
+    }
+    return alive;
+  }
+#else
+  // These registers cannot hold an unpacked block, so loads set the pace. The block's two halves
+  // share each broadcast of a query, and a block with one query is not stored. The empty assembly
+  // keeps the compiler from reordering the units, which spills.
+  template <size_t bits, size_t dims, bool is_first, bool byte_dots>
+  HWY_INLINE uint32_t add_block(Visit visit) {
+    constexpr size_t units = 2 * dims / unit_dims;
+    const auto unpack = [&](size_t i) HWY_ATTR {
+      return unit_of<bits, dims>(visit.place, i % 2 * lanes, i / 2);
+    };
+    const RowValues<is_first> first(*this, visit.place, 0), second(*this, visit.place, lanes);
+    float* sums = sums_of(visit.place, 0);
+    const auto add = [&](uint32_t bit, const auto& unit_at) HWY_ATTR
+        __attribute__((always_inline)) {
+      const auto q = static_cast<size_t>(std::countr_zero(bit));
+      Products<byte_dots> halves[2];
+#pragma GCC unroll 8
+      for (size_t i = 0; i < units; i += 2) {
+        halves[0].add(unit_at(i), i / 2, query_codes_[q]);
+        halves[1].add(unit_at(i + 1), i / 2, query_codes_[q]);
+        asm volatile(""
+                     : "+x"(halves[0].pending.raw), "+x"(halves[1].pending.raw),
+                       "+x"(halves[0].sums[0].raw), "+x"(halves[1].sums[0].raw)::"memory");
+      }
+      return judge(q, first, halves[0].total(), sums + q * block_lanes) |
+             judge(q, second, halves[1].total(), sums + q * block_lanes + lanes);
+    };
+    if (std::has_single_bit(visit.queries)) return add(visit.queries, unpack);
+    Unit unpacked[units];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < units; ++i) unpacked[i] = unpack(i);
+    asm volatile("" ::"r"(unpacked) : "memory");
+    uint32_t alive = 0;
+    for (uint32_t left = visit.queries; left != 0; left &= left - 1)
+      alive |= add(left, [&](size_t i) -> const Unit& { return unpacked[i]; });
+    return alive;
+  }
+#endif
 
 #if PGEXACT_MAY_HAVE_VNNI
   // A tile multiplies a block with 16 queries, alive or not, in the time that vectors take for a

@@ -190,7 +190,7 @@ class CpuScans final : public ScanDevice {
 
   PartLimits limits(const Codec& codec) const override {
     return {codec.row_size().total(), max_slots,
-            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 8} : ShortCodeTerms{}, 0,
+            codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 12} : ShortCodeTerms{}, 0,
             growth_slots};
   }
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
