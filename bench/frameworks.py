@@ -38,7 +38,7 @@ def filtered_searches(bench: Bench) -> None:
     metadata = (
         f"jsonb_build_object('tenant', 't' || id % {TENANTS}, 'year', 2000 + id % 25, 'source', id)"
     )
-    title = f"One tenant of {TENANTS}, in {len(vectors.rows):,} rows of {vectors.name}"
+    title = f"One tenant of {TENANTS}, in the first {len(vectors.rows):,} rows of {vectors.name}"
     heading(title, "framework", "no index", "pgexact", "HNSW", "HNSW's recall")
     warnings.filterwarnings("ignore", "Query does not have a covering index")
     db.run("SET maintenance_work_mem = '4GB'")

@@ -196,6 +196,9 @@ def diverse_rows(bench: Bench) -> None:
 
     if in_sql() != by_round_trip():
         raise AssertionError("diversify and NumPy choose other rows")
-    ours, theirs = race([in_sql, by_round_trip])
-    heading(f"10 diverse rows of the nearest 50, on {vectors.name}", "diversify", "NumPy", "gain")
-    row(duration(ours), duration(theirs), f"{theirs / ours:.1f}×")
+    times = race(
+        [bench.statement(f"SELECT count(*) FROM ({fifty}) s", "auto"), in_sql, by_round_trip]
+    )
+    columns = "the search alone", "diversify", "NumPy", "gain"
+    heading(f"10 diverse rows of the nearest 50, on {vectors.name}", *columns)
+    row(*map(duration, times), f"{times[2] / times[1]:.1f}×")

@@ -47,6 +47,10 @@ inline constexpr double threshold_selectivity = 0.01;  // thresholds seldom keep
 inline constexpr double candidates_per_row = 2;
 inline constexpr double contenders_per_row = 1.2;
 
+// The filters are timed on so many rows. A time under the second figure may be the clock's own.
+inline constexpr size_t timed_filter_rows = 7;
+inline constexpr double least_measured_filter_time = 5e-7;
+
 // Rows that are sampled together, so that their cache misses overlap.
 inline constexpr size_t sample_group = 8;
 // Sampling may take this share of the time that a wrong choice would lose.

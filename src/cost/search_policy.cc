@@ -60,12 +60,18 @@ double candidates_per_found_row(const Progress& progress, double share) {
                   real(counts.candidates - std::max(counts.last_found_at, progress.sifted_at)));
 }
 
+SearchModel with_measured_filters(SearchModel model, const Filters& filters) {
+  if (filters.measured_time >= least_measured_filter_time)
+    model.filter_time = std::max(model.filter_time, filters.measured_time);
+  return model;
+}
+
 // The time that each choice would take from here, if the filters keep certain shares.
 class Estimates {
  public:
   Estimates(const SearchPolicy& policy, const Filters& filters, const Progress& progress, Bias bias)
       : policy_(policy),
-        model_(policy.model),
+        model_(with_measured_filters(policy.model, filters)),
         filters_(filters),
         progress_(progress),
         kept_(shares_of(filters, bias, model_.rows)),
@@ -129,9 +135,9 @@ class Estimates {
         std::max(0.0, real(counts.passes) - (progress_.pass_is_next ? 0 : 1));
     const double each = model_.time_by_index(later_passes, taken, real(counts.verified)) / taken;
     const double missing = policy_.wanted - real(counts.found);
-    const double by_limit = policy_.wanted > 0 && missing >= 0
-                                ? missing * candidates_per_found_row(progress_, kept_.rest)
-                                : unknown_work_ahead * taken;
+    double by_limit = progress_.undecided_share > 0 ? 0 : unknown_work_ahead * taken;
+    if (policy_.wanted > 0 && missing >= 0)
+      by_limit = missing * candidates_per_found_row(progress_, kept_.rest);
     const double ahead = std::clamp(by_limit, least_work_ahead * taken, most_work_ahead * taken);
     // The next batch is sized for the undecided rows.
     const double undecided = progress_.undecided_share * reach_ - fresh_;
@@ -143,7 +149,7 @@ class Estimates {
   }
 
   const SearchPolicy& policy_;
-  const SearchModel& model_;
+  const SearchModel model_;
   const Filters& filters_;
   const Progress& progress_;
   Shares kept_;
@@ -163,7 +169,7 @@ bool is_worth_sampling(const SearchPolicy& policy, const Filters& filters, const
     const Estimates otherwise(policy, filters, progress, bias);
     regret = std::max(regret, otherwise.time_of(best.step) - otherwise.quickest().amount);
   }
-  return real(filters.samples) * sample_time <
+  return real(filters.samples) * std::max(sample_time, filters.measured_time) <
          std::min(sampling_share_of_regret * regret,
                   std::max(affordable, sampling_share_of_search * best.amount));
 }

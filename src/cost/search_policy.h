@@ -47,6 +47,7 @@ struct Filters {
   bool can_tighten = false;
   bool can_list = false;
   size_t samples = 0;
+  double measured_time = 0;               // that they take for a row
   double allowance = 0;                   // of this search's last Step::tighten
   std::optional<double> listed{};         // rows, by other indexes
   std::optional<double> listed_before{};  // for the previous search, which had other values

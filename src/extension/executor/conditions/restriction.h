@@ -23,7 +23,10 @@ class Restriction {
   void note_changes(const Bitmapset* parameters);
   void begin_search();
 
-  const cost::Filters& filters() const { return filters_; }
+  const cost::Filters& filters() {
+    filters_.measured_time = checks_.filter_time();
+    return filters_;
+  }
   // Takes in the conditions and keys that have become known. Keys may take `allowance` seconds in
   // all.
   void tighten(double allowance);

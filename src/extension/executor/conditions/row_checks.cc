@@ -1,6 +1,7 @@
 #include "extension/executor/conditions/row_checks.h"
 
 #include "extension/types/values.h"
+#include "util/stopwatch.h"
 
 namespace pgexact::node {
 namespace {
@@ -115,6 +116,14 @@ bool RowChecks::passes(ExprState* conditions) {
 size_t RowChecks::filters_passed(TupleTableSlot* row) {
   context_->ecxt_scantuple = row;
   ResetExprContext(context_);
+  if (filtered_++ >= cost::timed_filter_rows) return run_filters();
+  const Stopwatch filtering;
+  const size_t passed = run_filters();
+  filter_time_ = std::min(filter_time_, filtering.seconds());
+  return passed;
+}
+
+size_t RowChecks::run_filters() {
   size_t passed = 0;
   for (Filter& filter : filters_) {
     const bool holds = ExecQual(filter.condition, context_);

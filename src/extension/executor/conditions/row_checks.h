@@ -6,6 +6,7 @@
 // the like may skip stays where it is. Each expression that may hold a SubPlan is initialised once.
 #pragma once
 
+#include "cost/search_constants.h"
 #include "extension/executor/conditions/key_filter.h"
 #include "extension/pg/toast_reader.h"
 #include "extension/planner/scan_plan.h"
@@ -49,6 +50,10 @@ class RowChecks {
   // How many filters the row passes before it fails one, or more than all. Call it inside pg() too.
   size_t filters_passed(TupleTableSlot* row);
 
+  // The least time that the filters took for one of the rows that were timed; 0 before there are
+  // enough. The planner's cost leaves out detoasting, and is a guess for the user's functions.
+  double filter_time() const { return filtered_ > cost::timed_filter_rows ? filter_time_ : 0; }
+
   // What rows have shown since forget_rows(). Conditions are numbered as in the plan, filters
   // first.
   Reach reach(size_t condition) const {
@@ -77,6 +82,7 @@ class RowChecks {
     Reach reach = Reach::none;
   };
 
+  size_t run_filters();
   bool passes(ExprState* conditions);
   template <class Function>
   void compute_key(bool may_defer_error, Function function);
@@ -94,6 +100,8 @@ class RowChecks {
   std::vector<Filter> filters_;
   const KeyFilter* keys_test_ = nullptr;
   bool has_passed_a_row_ = false;
+  size_t filtered_ = 0;  // rows
+  double filter_time_ = INFINITY;
   ExprState* before_distance_ = nullptr;
   ExprState* column_value_ = nullptr;
   std::optional<VectorType> cast_from_;  // if that value has yet to become a real[]

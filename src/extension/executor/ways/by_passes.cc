@@ -53,10 +53,12 @@ class ByPasses final : public Way, index::SearchClient {
     progress_.kept = search_.kept();
     const double missing = chooser_.policy.wanted - static_cast<double>(rows_.done.size());
     const bool has_end = missing >= 1 || !rows_.ranking.has_order();
-    progress_.undecided_share =
-        has_end && chooser_.policy.should_sample_bounds(progress_)
-            ? search_.sample_undecided_share(static_cast<size_t>(std::max(missing, 1.0)))
-            : 0;
+    if (!has_end) {
+      progress_.undecided_share = 0;
+    } else if (chooser_.policy.should_sample_bounds(progress_)) {
+      progress_.undecided_share =
+          search_.sample_undecided_share(static_cast<size_t>(std::max(missing, 1.0)));
+    }
     chosen_ = chooser_.choose(progress_);
     if (chosen_ != cost::Step::by_index) return true;
     if (chooser_.restriction.sieve() != sieve_)
