@@ -22,7 +22,8 @@ class Job::Slice {
       : job_(job),
         step_(step),
         queries_(queries),
-        most_rows_(std::clamp<size_t>(job.pairs_per_call() / queries.count, 1, most_call_rows)),
+        call_rows_(std::clamp<size_t>(job.pairs_per_call() / queries.count, 1, most_call_rows)),
+        most_rows_(call_rows_),
         nearest_{job.spec_.output == Output::pairs ? SIZE_MAX : step.k, job.query_stats_,
                  job.queries_.tags, job.rows_.tags},
         stride_(first_stride()),
@@ -108,6 +109,10 @@ class Job::Slice {
           return nearest_.have_equal_tags(match.query, match.row);
         });
         passed_over_ = effort->passed_over;
+        // Cutoffs tighten, so ranges double again once that would leave the list half empty.
+        const size_t listed = effort->verified + passed_over_;
+        if (4 * most_rows_ * listed < count * job_.device_.limits().matches)
+          most_rows_ = std::min(call_rows_, 2 * most_rows_);
         done_ += count;
         return count;
       }
@@ -128,7 +133,8 @@ class Job::Slice {
   Job& job_;
   const Step& step_;
   Range queries_;
-  size_t most_rows_;
+  size_t call_rows_;
+  size_t most_rows_;  // fewer than that while the device's list of pairs overflows
   Nearest nearest_;
   size_t stride_;
   size_t done_ = 0;
