@@ -173,7 +173,8 @@ inline void run_plan(QueryDesc* query) {
 #endif
 }
 
-// Has EXPLAIN call `print` after each plan. Before version 18 it can do so only in the text format.
+// Has EXPLAIN call `print` after each plan. Before version 18 it can do so only in the text format,
+// and not for EXECUTE.
 template <void (*print)(ExplainState*)>
 void print_after_plans() {
 #if PG_VERSION_NUM >= 180000

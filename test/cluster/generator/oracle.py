@@ -152,6 +152,7 @@ class Oracle:
             wait_until(lambda name=name: session(name), "the server")
             for name in ("indexed", "plain")
         )
+        self.explains_executes = int(self.indexed.value("SHOW server_version_num")) >= 180000
 
     def recover(self):
         """Waits until the server has ended the other session too, and has started again."""
@@ -199,7 +200,8 @@ class Oracle:
         expected = self.run(self.plain, case, {})
         if re.search(r"\(cost=\S*(NaN|Infinity)", found.plan):
             return "cost is no number", found, expected
-        if lacks_a_reason(case, found.first_plan):
+        gives_reasons = self.explains_executes or not any("EXECUTE" in e for e in case.explains)
+        if gives_reasons and lacks_a_reason(case, found.first_plan):
             return "no reason", found, expected
         if have_same_rows(case, found, expected):
             return "same", found, None
