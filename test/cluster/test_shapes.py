@@ -318,6 +318,7 @@ def test_explain_says_why_the_index_is_not_used(db):
         (f"t WHERE {NEAR} > 1", "keeps the farthest rows"),
         (f"t WHERE {NEAR} < 0.1 OR tenant = 1", "not a limit on a distance"),
         (f"t WHERE {NEAR} < age", "more of the row"),
+        (f"t JOIN generate_series(1, 9) n ON n = {NEAR}", "not a limit on a distance"),
         (
             f"t WHERE id = 5 ORDER BY {NEAR} LIMIT 1",
             "Not Used: t_cosine, because the planner expects",

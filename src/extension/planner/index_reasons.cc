@@ -75,6 +75,12 @@ void for_each_distance(PlannerInfo* root, const RelOptInfo* rel, const Visit& vi
   for (const RestrictInfo* condition :
        items<RestrictInfo>(list_concat_copy(rel->baserestrictinfo, rel->joininfo)))
     offer(condition->clause, Role::condition);
+  // PostgreSQL keeps a join's equalities apart from its other conditions.
+  for (const EquivalenceClass* group : items<EquivalenceClass>(root->eq_classes)) {
+    for (const RestrictInfo* condition :
+         items<RestrictInfo>(group->ec_has_const ? NIL : group->ec_sources))
+      offer(condition->clause, Role::condition);
+  }
   offer(query->havingQual, Role::condition);
   const PlannerInfo* above = root->parent_root;
   const bool above_may_use_it = above != nullptr && (above->parse->sortClause != NIL ||
