@@ -306,6 +306,8 @@ def test_explain_says_why_the_index_is_not_used(db):
         return [line for line in lines if re.match("Exact Index Not Us(able|ed): t_cosine, ", line)]
 
     top = "t ORDER BY {} LIMIT 10".format
+    outer_union = """generate_series(1, 9) n LEFT JOIN (SELECT id, e, age + 1 AS extra FROM t
+                       UNION ALL SELECT id, e, age + 2 FROM t) u ON id = n"""
     for rest, reason in [
         (top(f"e <-> {QUERY}"), "it is for cosine distance and the order is by L2 distance"),
         (top(f"e <+> {QUERY}"), "by L1 distance"),
@@ -318,6 +320,8 @@ def test_explain_says_why_the_index_is_not_used(db):
         (f"t WHERE {NEAR} > 1", "keeps the farthest rows"),
         (f"t WHERE {NEAR} < 0.1 OR tenant = 1", "not a limit on a distance"),
         (f"t WHERE {NEAR} < age", "more of the row"),
+        (f"{outer_union} ORDER BY {NEAR} + extra LIMIT 1", "an outer join may add rows"),
+        (f"{outer_union} WHERE coalesce({NEAR}, 0) < extra", "the condition"),
         (f"t JOIN generate_series(1, 9) n ON n = {NEAR}", "not a limit on a distance"),
         (
             f"t WHERE id = 5 ORDER BY {NEAR} LIMIT 1",

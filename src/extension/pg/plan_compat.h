@@ -8,6 +8,7 @@ extern "C" {
 #include <executor/executor.h>
 #include <optimizer/appendinfo.h>
 #include <optimizer/pathnode.h>
+#include <rewrite/rewriteManip.h>
 #include <tcop/tcopprot.h>
 #include <utils/lsyscache.h>
 }
@@ -74,6 +75,16 @@ inline Node* for_child(PlannerInfo* root, Node* expression, RelOptInfo* child) {
 #else
   return adjust_appendrel_attrs_multilevel(root, expression, child->relids,
                                            child->top_parent_relids);
+#endif
+}
+
+// As if no outer join could make its columns NULL. for_child() raises an error for such a column if
+// a branch of a UNION ALL computes it.
+inline Node* below_outer_joins([[maybe_unused]] const PlannerInfo* root, Node* expression) {
+#if PG_VERSION_NUM >= 160000
+  return remove_nulling_relids(expression, root->outer_join_rels, nullptr);
+#else
+  return expression;
 #endif
 }
 

@@ -52,7 +52,8 @@ void for_each_distance(PlannerInfo* root, const RelOptInfo* rel, const Visit& vi
   const auto offer = [&](void* expression, Role role, bool descending = false) {
     if (!contains_distance(as<Expr>(expression))) return;
     Node* own = as<Node>(expression);
-    if (IS_OTHER_REL(rel)) own = compat::for_child(root, own, as<RelOptInfo>(rel));
+    if (IS_OTHER_REL(rel))
+      own = compat::for_child(root, compat::below_outer_joins(root, own), as<RelOptInfo>(rel));
     any_node(own, [&](Node* node) {
       if (const std::optional<DistanceCall> call = as_distance_call(as<Expr>(node)))
         visit(Use{as<Expr>(own), role, descending}, *call);
@@ -72,8 +73,11 @@ void for_each_distance(PlannerInfo* root, const RelOptInfo* rel, const Visit& vi
   offer_keys(query->sortClause, query->hasDistinctOn ? list_length(query->distinctClause) : 0);
   for (const WindowClause* window : items<WindowClause>(query->windowClause))
     offer_keys(window->orderClause, 0);
+  // A child lacks its parent's conditions above outer joins.
+  const RelOptInfo* whole =
+      IS_OTHER_REL(rel) ? find_base_rel(root, bms_singleton_member(rel->top_parent_relids)) : rel;
   for (const RestrictInfo* condition :
-       items<RestrictInfo>(list_concat_copy(rel->baserestrictinfo, rel->joininfo)))
+       items<RestrictInfo>(list_concat_copy(rel->baserestrictinfo, whole->joininfo)))
     offer(condition->clause, Role::condition);
   // PostgreSQL keeps a join's equalities apart from its other conditions.
   for (const EquivalenceClass* group : items<EquivalenceClass>(root->eq_classes)) {
