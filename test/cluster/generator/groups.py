@@ -97,7 +97,7 @@ def window(draft):
     form = draft.pick(
         "SELECT a.id, rank() OVER ({x}) {rows} {x}, a.id {limit}",
         "SELECT a.id, lead(a.id) OVER ({x}, a.id) {rows} {x}, a.id {limit}",
-        *["SELECT a.id, count(*) OVER () {rows} {x}, a.id {limit}"] * 2,
+        *["SELECT a.id, count(*) OVER () {rows} {x}, a.id {limit}"] * 8,
         "SELECT a.id, a.g + count(*) OVER (), count(a.g) OVER () {rows} {x}, a.id {limit}",
         """SELECT a.id, count(*) OVER () - k.id FROM {table} a JOIN kinds k ON k.g = a.g
            WHERE {filters} {x}, a.id {limit}""",
