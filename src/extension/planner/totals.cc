@@ -69,6 +69,9 @@ void add_total_paths(PlannerInfo* root, RelOptInfo* ordered) {
                                });
   };
   if (std::ranges::any_of(items<PathKey>(root->sort_pathkeys), needs_total)) return;
+  // The window reads every row before it returns one, which PostgreSQL 15 and 16 do not charge for.
+  for (Path* windowed : items<Path>(ordered->pathlist))
+    windowed->startup_cost = windowed->total_cost;
   for (Path* rows : items<Path>(joined->pathlist)) {
     if (!has_first_key(rows, root->sort_pathkeys)) continue;
     CustomPath* total = path_above(sorted_by(root, rows, root->sort_pathkeys), total_path, NIL);
