@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -46,18 +47,16 @@ def whole_tables(bench: Bench) -> None:
         "duplicate_groups, 0.05": f"count(*) FROM duplicate_groups({ITEMS}, 0.05, 'cosine')",
         "kmeans, k = 1,000, 25 rounds": f"sum(inertia) FROM kmeans({ITEMS}, 1000)",
     }
-    heading(f"Whole tables on {vectors.name}", "job", "time", "of it on the worker", "result")
+    columns = "job", "parallel workers", "time", "of it on the worker", "result"
+    heading(f"Whole tables on {vectors.name}", *columns)
     db.run("SET pgexact.offload = required")
-    for name, sql in jobs.items():
-        db.run("SELECT pgexact_stats_reset()")
+    for (name, sql), helpers in product(jobs.items(), (0, 2, 8)):
+        db.run(f"SELECT pgexact_stats_reset(); SET max_parallel_workers_per_gather = {helpers}")
         taken = seconds(bench.statement(f"CREATE TEMP TABLE result AS SELECT {sql}", "required"))
         waited = db.value("SELECT sum(offloaded_ms) / 1000 FROM pgexact_stats")
-        row(
-            name,
-            duration(taken),
-            duration(waited),
-            f"{db.value('TABLE result; DROP TABLE result'):,.0f}",
-        )
+        result = db.value("TABLE result; DROP TABLE result")
+        row(name, str(helpers), duration(taken), duration(waited), f"{result:,.0f}")
+    db.run("RESET max_parallel_workers_per_gather")
 
 
 def loaded_join(bench: Bench) -> None:

@@ -3,7 +3,7 @@
 #include "extension/offload/launcher.h"
 #include "extension/offload/settings.h"
 #include "extension/offload/slow_searches.h"
-#include "extension/pg/boundary.h"
+#include "extension/pg/parallel.h"
 #include "util/thread_pool.h"
 
 namespace pgexact {
@@ -66,6 +66,14 @@ double expected_pass_time(size_t pages, double rows, bool is_survey) {
 double expected_join_time(size_t queries, double rows, size_t dims) {
   const WorkerInfo worker = worker_info();
   return cost::table_join_time(costs_of(worker), counts_on(worker), queries, rows, dims);
+}
+
+// The backend and the cpu device each keep a core. On two cores, a helper slows both by an eighth.
+size_t most_job_helpers() {
+  static const size_t cores = usable_cores();
+  const WorkerInfo worker = worker_info();
+  const size_t busy = counts_on(worker) && worker.status.device.view() == "cpu" ? 2 : 1;
+  return std::min(most_parallel_workers(), cores - std::min(cores, busy));
 }
 
 void count_local_call(Operation operation, double seconds) {

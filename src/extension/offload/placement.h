@@ -20,6 +20,9 @@ double expected_pass_time(size_t pages, double rows, bool is_survey = false);
 // The same for reading so many rows and joining these queries with them.
 double expected_join_time(size_t queries, double rows, size_t dims);
 
+// How many parallel workers may help this backend to feed a job, which may go to the worker.
+size_t most_job_helpers();
+
 // For a call that is too small to have a choice.
 void count_local_call(Operation operation, double seconds);
 

@@ -3,6 +3,8 @@
 extern "C" {
 #include <access/xact.h>
 #include <executor/instrument.h>
+#include <optimizer/cost.h>
+#include <utils/snapmgr.h>
 }
 
 namespace pgexact {
@@ -20,6 +22,11 @@ WorkerUsage& usage_in(shm_toc* contents, int worker) {
 }
 
 }  // namespace
+
+size_t most_parallel_workers() {
+  const bool may_launch = IsUnderPostmaster && !IsParallelWorker() && ActiveSnapshotSet();
+  return may_launch ? static_cast<size_t>(max_parallel_workers_per_gather) : 0;
+}
 
 ParallelWorkers::ParallelWorkers(const char* function, int wanted, size_t shared_bytes) {
   const std::array<std::pair<SharedKey, size_t>, 3> chunks{
@@ -63,10 +70,13 @@ void ParallelWorkers::close() {
   });
 }
 
-void run_parallel_share(shm_toc* contents, void (*work)(std::span<std::byte> shared)) {
+std::span<std::byte> begin_parallel_share(shm_toc* contents) {
   InstrStartParallelQuery();
-  work({static_cast<std::byte*>(shm_toc_lookup(contents, shared_key, false)),
-        *static_cast<size_t*>(shm_toc_lookup(contents, size_key, false))});
+  return {static_cast<std::byte*>(shm_toc_lookup(contents, shared_key, false)),
+          *static_cast<size_t*>(shm_toc_lookup(contents, size_key, false))};
+}
+
+void end_parallel_share(shm_toc* contents) {
   WorkerUsage& usage = usage_in(contents, ParallelWorkerNumber);
   InstrEndParallelQuery(&usage.buffers, &usage.wal);
 }

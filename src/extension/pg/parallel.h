@@ -12,6 +12,9 @@ extern "C" {
 
 namespace pgexact {
 
+// How many this backend may launch now.
+size_t most_parallel_workers();
+
 class ParallelWorkers {
  public:
   // Each will run the library's function of that name, which must call run_parallel_share(). They
@@ -30,7 +33,15 @@ class ParallelWorkers {
   std::span<std::byte> shared_;
 };
 
+std::span<std::byte> begin_parallel_share(shm_toc* contents);
+void end_parallel_share(shm_toc* contents);
+
 // In a worker. `work` takes the shared bytes, and may raise a PostgreSQL error.
-void run_parallel_share(shm_toc* contents, void (*work)(std::span<std::byte> shared));
+template <class Work>
+void run_parallel_share(shm_toc* contents, Work work) {
+  static_assert(std::is_trivially_destructible_v<Work>);
+  work(begin_parallel_share(contents));
+  end_parallel_share(contents);
+}
 
 }  // namespace pgexact

@@ -19,23 +19,6 @@ extern "C" {
 namespace pgexact {
 namespace {
 
-varlena* detoast(Datum value) {
-  auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(value));
-  if (!VARATT_IS_EXTENDED(stored)) return stored;
-  if (VARATT_IS_COMPRESSED(stored) &&
-      VARDATA_COMPRESSED_GET_COMPRESS_METHOD(stored) == TOAST_PGLZ_COMPRESSION_ID) {
-    const size_t size = VARDATA_COMPRESSED_GET_EXTSIZE(stored);
-    auto* plain = allocate<unsigned char>(VARHDRSZ + size + pglz_slack);
-    const auto* packed = reinterpret_cast<const unsigned char*>(stored);
-    if (decode_pglz({packed + VARHDRSZ_COMPRESSED, packed + VARSIZE(stored)},
-                    {plain + VARHDRSZ, size})) {
-      SET_VARSIZE(plain, VARHDRSZ + size);
-      return reinterpret_cast<varlena*>(plain);
-    }
-  }
-  return pg([&] { return pg_detoast_datum(stored); });
-}
-
 ArrayType* read_array(Datum value, Format format) {
   if (format == Format::text) value = parse_array(value);
   auto* array = reinterpret_cast<ArrayType*>(detoast(value));
@@ -118,6 +101,23 @@ Rows rows_of_vectors(ArrayType* array, Format format) {
 }
 
 }  // namespace
+
+varlena* detoast(Datum value) {
+  auto* stored = reinterpret_cast<varlena*>(DatumGetPointer(value));
+  if (!VARATT_IS_EXTENDED(stored)) return stored;
+  if (VARATT_IS_COMPRESSED(stored) &&
+      VARDATA_COMPRESSED_GET_COMPRESS_METHOD(stored) == TOAST_PGLZ_COMPRESSION_ID) {
+    const size_t size = VARDATA_COMPRESSED_GET_EXTSIZE(stored);
+    auto* plain = allocate<unsigned char>(VARHDRSZ + size + pglz_slack);
+    const auto* packed = reinterpret_cast<const unsigned char*>(stored);
+    if (decode_pglz({packed + VARHDRSZ_COMPRESSED, packed + VARSIZE(stored)},
+                    {plain + VARHDRSZ, size})) {
+      SET_VARSIZE(plain, VARHDRSZ + size);
+      return reinterpret_cast<varlena*>(plain);
+    }
+  }
+  return pg([&] { return pg_detoast_datum(stored); });
+}
 
 Datum parse_array(Datum literal) {
   std::string text = read_text(literal);

@@ -25,6 +25,9 @@ struct PgvectorHeader {
   int16 unused;
 };
 
+// As pg_detoast_datum(), with a quicker decoder for pglz.
+varlena* detoast(Datum value);
+
 // Reads text such as '{1,2}', or pgvector's '[1,2]', as a float8[].
 Datum parse_array(Datum literal);
 

@@ -115,6 +115,7 @@ void find_clusters(Source& source, const KeyType& key_type, const KmeansOptions&
     keys.add(key);
     progress.set_rows_done(rows->size());
   };
+  source.allow_parallel_mode();
   // A centroid is returned as real[].
   Intake(Output::neighbours, options.metric, source.element()).for_each(source, add, FLT_MAX);
   if (!rows) return;

@@ -91,6 +91,7 @@ void find_duplicates(Source& source, const KeyType& key_type, const KeyOrder& or
   KeyList keys(key_type);
   std::vector<uint32_t> stored_as;
   std::optional<DistinctRows> rows;
+  source.allow_parallel_mode();
   Intake(Output::pairs, metric, source.element())
       .for_each(source, [&](Datum key, const Vector& vector) {
         check_row_count(stored_as.size());

@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 
+#include "extension/offload/placement.h"
 #include "extension/offload/settings.h"
+#include "extension/pg/ordered_tasks.h"
 #include "extension/planner/scan_plan.h"
 #include "extension/types/values.h"
 
 extern "C" {
+#include <optimizer/clauses.h>
 #include <rewrite/rewriteHandler.h>
+#include <utils/datum.h>
 }
 
 namespace pgexact {
@@ -26,48 +30,122 @@ List* scan_nodes_in(const Plan* plan) {
   return found;
 }
 
-// Keeps a run's rows, and stops it once they are too many.
-struct PairReceiver : DestReceiver {
-  struct Pair {
-    size_t query;
-    Datum key;
-    double distance;
-  };
+// PostgreSQL's own test for a parallel plan leaves these tables to each scan.
+bool reads_only_shared_tables(const PlannedStmt* plan) {
+  return std::ranges::none_of(items<RangeTblEntry>(plan->rtable), [](const RangeTblEntry* table) {
+    return table->rtekind == RTE_RELATION &&
+           (table->relkind == RELKIND_FOREIGN_TABLE ||
+            get_rel_persistence(table->relid) == RELPERSISTENCE_TEMP);
+  });
+}
 
-  PairReceiver(const UserQuery& from, const KeyType& type)
-      : DestReceiver{receive, start, ignore, ignore, DestTuplestore},
-        candidates(from),
-        key_type(type) {}
+// A task's result is a list of these. Each is followed by its key, as datumSerialize() writes it.
+struct Pair {
+  double distance;
+  int32 query;
+  uint32 key_bytes;  // a multiple of 8
+};
+
+// Writes a task's result, and stops its plan once the pairs are too many.
+struct PairWriter : DestReceiver {
+  explicit PairWriter(std::vector<std::byte>& to)
+      : DestReceiver{receive, start, ignore, ignore, DestTuplestore}, result(to) {}
 
   static bool receive(TupleTableSlot* row, DestReceiver* base) {
-    auto& self = *static_cast<PairReceiver*>(base);
+    auto& self = *static_cast<PairWriter*>(base);
     slot_getallattrs(row);
-    entry([&] {
-      if (row->tts_isnull[1]) self.candidates.reject_null("key");
-      // NULL and zero vectors come last.
-      if (row->tts_isnull[2] || std::isnan(DatumGetFloat8(row->tts_values[2]))) return;
-      self.pairs.push_back({static_cast<size_t>(DatumGetInt32(row->tts_values[0])),
-                            self.key_type.copy(row->tts_values[1], self.memory.get()),
-                            DatumGetFloat8(row->tts_values[2])});
-    });
-    return self.pairs.size() <= most_searched_pairs;
+    const bool lacks_key = row->tts_isnull[1];
+    // NULL and zero vectors come last.
+    const bool lacks_distance =
+        row->tts_isnull[2] || std::isnan(DatumGetFloat8(row->tts_values[2]));
+    if (lacks_distance && !lacks_key) return true;
+    const auto* type = TupleDescAttr(row->tts_tupleDescriptor, 1);
+    Datum key = row->tts_values[1];
+    if (!lacks_key && type->attlen == -1) key = PointerGetDatum(PG_DETOAST_DATUM_PACKED(key));
+    const Pair pair{
+        lacks_distance ? 0 : DatumGetFloat8(row->tts_values[2]), DatumGetInt32(row->tts_values[0]),
+        static_cast<uint32>(
+            MAXALIGN(datumEstimateSpace(key, lacks_key, type->attbyval, type->attlen)))};
+    const size_t at = self.result.size();
+    entry([&] { self.result.resize(at + sizeof pair + pair.key_bytes); });
+    std::memcpy(&self.result[at], &pair, sizeof pair);
+    char* out = as<char>(&self.result[at + sizeof pair]);
+    datumSerialize(key, lacks_key, type->attbyval, type->attlen, &out);
+    return ++self.count <= most_searched_pairs;
   }
   static void start(DestReceiver* /*base*/, int /*operation*/, TupleDesc /*columns*/) {}
   static void ignore(DestReceiver* /*base*/) {}
 
-  const UserQuery& candidates;
-  const KeyType& key_type;
-  OwnedContext memory;
-  std::vector<Pair> pairs;
+  std::vector<std::byte>& result;
+  size_t count = 0;
 };
 
+std::vector<const Pair*> pairs_in(Bytes result) {
+  std::vector<const Pair*> pairs;
+  for (size_t at = 0; at < result.size(); at += sizeof(Pair) + pairs.back()->key_bytes)
+    pairs.push_back(as<const Pair>(&result[at]));
+  return pairs;
+}
+
+// What every process needs to search for some of a run's queries.
+enum Input : uint8_t { counts_input, plan_input, sql_input, elements_input, keys_input };
+
+struct SearchCounts {
+  size_t queries;
+  size_t queries_per_task;
+  size_t dims;
+  ParameterTypes types;
+};
+
+Bytes with_terminator(const char* text) { return std::as_bytes(std::span(text, strlen(text) + 1)); }
+
+Bytes bytes_of(Datum array) {
+  return {as<std::byte>(DatumGetPointer(array)), VARSIZE(DatumGetPointer(array))};
+}
+
+void search_task(PlannedStmt* plan, std::span<const Bytes> inputs, size_t task,
+                 std::vector<std::byte>& result) {
+  const auto& counts = *as<const SearchCounts>(inputs[counts_input].data());
+  const size_t first = task * counts.queries_per_task;
+  const size_t last = std::min(first + counts.queries_per_task, counts.queries) - 1;
+  const std::array values{
+      Int32GetDatum(static_cast<int32>(first)), Int32GetDatum(static_cast<int32>(last)),
+      Int32GetDatum(static_cast<int32>(counts.dims)),
+      PointerGetDatum(inputs[elements_input].data()), PointerGetDatum(inputs[keys_input].data())};
+  PairWriter writer(result);
+  const settings::ExactSearches exact;
+  pg([&] {
+    ParamListInfo parameters = makeParamList(values.size());
+    for (size_t i = 0; i < values.size(); ++i)
+      parameters->params[i] = {values.at(i), false, PARAM_FLAG_CONST, counts.types.at(i)};
+    QueryDesc* running =
+        CreateQueryDesc(plan, as<const char>(inputs[sql_input].data()), GetActiveSnapshot(),
+                        InvalidSnapshot, &writer, parameters, nullptr, 0);
+    ExecutorStart(running, 0);
+    compat::run_plan(running);
+    ExecutorFinish(running);
+    ExecutorEnd(running);
+    FreeQueryDesc(running);
+  });
+}
+
 }  // namespace
+
+extern "C" PGDLLEXPORT void pgexact_search_main(dsm_segment* segment, shm_toc* contents) {
+  serve_tasks(segment, contents, [](std::span<const Bytes> inputs, const Serve& serve) {
+    auto* plan =
+        as<PlannedStmt>(pg([&] { return stringToNode(as<char>(inputs[plan_input].data())); }));
+    serve([&](size_t task, auto& result) { search_task(plan, inputs, task, result); });
+  });
+}
 
 IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, Query* query, const KeyType& key_type)
     : key_type_(key_type), search_(search) {
   pg([&] {
-    plan_ = pg_plan_query(as<Query>(linitial(QueryRewrite(query))),
-                          search.candidates.query().sql().c_str(), 0, nullptr);
+    auto* rewritten = as<Query>(linitial(QueryRewrite(query)));
+    const bool is_parallel_safe = max_parallel_hazard(rewritten) == PROPARALLEL_SAFE;
+    plan_ = pg_plan_query(rewritten, search.candidates.query().sql().c_str(), 0, nullptr);
+    suits_workers_ = is_parallel_safe && reads_only_shared_tables(plan_);
     double table_rows = 0;
     bool suits = true;
     for (const CustomScan* scan : items<CustomScan>(scan_nodes_in(plan_->planTree))) {
@@ -84,33 +162,40 @@ IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, Query* query, const 
   });
 }
 
-bool IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Found& found) {
-  PairReceiver receiver(search_.candidates.query(), key_type_);
-  const InContext briefly(receiver.memory.get());
-  const settings::ExactSearches exact;
+size_t IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Found& found) {
+  const OwnedContext memory;
+  const InContext briefly(memory.get());
+  const SearchCounts counts{queries.count,
+                            std::min(ipc::max_scan_queries, most_searched_pairs / search_.k),
+                            queries.shape.dims, parameter_types(search_, key_type_.oid())};
+  const size_t tasks = divide_up(counts.queries, counts.queries_per_task);
+  const size_t helpers = suits_workers_ && tasks > 1 ? most_job_helpers() : 0;
   const NewArray elements =
       new_array(Element::float64, std::array{queries.count * queries.shape.dims});
   std::ranges::copy(queries.bytes(), static_cast<std::byte*>(elements.elements));
-  const std::array values{Int32GetDatum(static_cast<int32>(queries.count)),
-                          Int32GetDatum(static_cast<int32>(queries.shape.dims)), elements.datum,
-                          search_.excludes_equal_keys ? key_type_.make_array(keys) : Datum{0}};
-  pg([&] {
-    const std::array types = parameter_types(search_, key_type_.oid());
-    ParamListInfo parameters = makeParamList(types.size());
-    for (size_t i = 0; i < types.size(); ++i)
-      parameters->params[i] = {values.at(i), false, PARAM_FLAG_CONST, types.at(i)};
-    QueryDesc* running =
-        CreateQueryDesc(plan_, search_.candidates.query().sql().c_str(), GetActiveSnapshot(),
-                        InvalidSnapshot, &receiver, parameters, nullptr, 0);
-    ExecutorStart(running, 0);
-    compat::run_plan(running);
-    ExecutorFinish(running);
-    ExecutorEnd(running);
-    FreeQueryDesc(running);
-  });
-  if (receiver.pairs.size() > most_searched_pairs) return false;
-  for (const auto& [query, key, distance] : receiver.pairs) found(query, key, distance);
-  return true;
+  const std::vector<Bytes> inputs{
+      std::as_bytes(std::span(&counts, 1)),
+      helpers > 0 ? with_terminator(pg([&] { return nodeToString(plan_); })) : Bytes{},
+      with_terminator(search_.candidates.query().sql().c_str()), bytes_of(elements.datum),
+      search_.excludes_equal_keys ? bytes_of(key_type_.make_array(keys)) : Bytes{}};
+  size_t answered = 0;
+  const auto give_pairs = [&](size_t /*task*/, Bytes result) {
+    const std::vector<const Pair*> pairs = pairs_in(result);
+    if (pairs.size() > most_searched_pairs) return false;
+    for (const Pair* pair : pairs) {
+      char* stored = as<char>(pair + 1);
+      bool is_null = false;
+      const Datum key = pg([&] { return datumRestore(&stored, &is_null); });
+      if (is_null) search_.candidates.query().reject_null("key");
+      found(static_cast<size_t>(pair->query), key, pair->distance);
+    }
+    answered = std::min(answered + counts.queries_per_task, counts.queries);
+    return true;
+  };
+  run_in_order({"pgexact_search_main", helpers, inputs, tasks,
+                [&](size_t task, auto& result) { search_task(plan_, inputs, task, result); },
+                give_pairs});
+  return answered;
 }
 
 }  // namespace pgexact

@@ -1,6 +1,7 @@
 // The plan of a search_query(), which runs for some of a table function's queries at a time.
 //
 // It runs as the caller and under the caller's snapshot, as the candidates' own query would.
+// Parallel workers share a long run, if all that the plan calls and reads is safe for them.
 #pragma once
 
 #include <functional>
@@ -10,7 +11,7 @@
 
 namespace pgexact {
 
-// Of one run.
+// That one execution of the plan may return.
 inline constexpr size_t most_searched_pairs = size_t{1} << 16;
 
 class IndexSearchPlan {
@@ -27,13 +28,15 @@ class IndexSearchPlan {
   double matching_rows() const { return matching_rows_; }
 
   // Gives each query's neighbours in order, or its pairs. The queries are float64, finite and not
-  // zero. False, having given none, if there are more than most_searched_pairs.
-  bool run(const Rows& queries, std::span<Datum> keys, const Found& found);
+  // zero. Returns how many it answered, since it stops where they have too many pairs. `found` may
+  // be called in parallel mode.
+  size_t run(const Rows& queries, std::span<Datum> keys, const Found& found);
 
  private:
   const KeyType& key_type_;
   const IndexSearch& search_;
   PlannedStmt* plan_ = nullptr;
+  bool suits_workers_ = false;
   size_t dims_ = 0;
   double matching_share_ = 1;
   double matching_rows_ = 0;

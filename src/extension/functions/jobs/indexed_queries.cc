@@ -2,8 +2,15 @@
 
 #include "cost/search_policy.h"
 #include "extension/offload/placement.h"
+#include "extension/offload/settings.h"
 
 namespace pgexact {
+namespace {
+
+// Of one group's queries, which are copied to the memory that parallel workers share.
+constexpr size_t most_group_bytes = size_t{16} << 20;
+
+}  // namespace
 
 void IndexedQueries::for_each(const Visit& visit) {
   Query* search = nullptr;
@@ -42,26 +49,27 @@ size_t IndexedQueries::search_index(Query* search) {
   const double verified = cost::candidates_per_row * static_cast<double>(search_.k);
   double each =
       model.time_to_start() + model.time_by_index(0, verified / plan.matching_share(), verified);
+  const bool is_forced = settings::debug_way == static_cast<int>(cost::ForcedWay::index);
   size_t done = 0;
   for (size_t group = cost::first_query_group;
        plan.dims() == queries.shape.dims && done < queries.count;
        group *= cost::query_group_growth) {
     const size_t left = queries.count - done;
     const double join_time = expected_join_time(left, plan.matching_rows(), queries.shape.dims);
-    if (!cost::SearchPolicy::searches_beat_join(each, left, join_time)) break;
-    const Range range{done, std::min({left, group, most_searched_pairs / search_.k})};
+    if (!is_forced && !cost::SearchPolicy::searches_beat_join(each, left, join_time)) break;
+    group = std::min(group, most_group_bytes / queries.shape.row_bytes());
+    const Range range{done, std::min(left, group)};
     std::vector<Datum> keys(range.count);
     for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys_[done + i];
     std::vector<int32> ranks(range.count);
     const Stopwatch searching;
-    const bool has_run =
+    const size_t answered =
         plan.run(queries.slice(range), keys, [&](size_t query, Datum key, double distance) {
           emit_(keys[query], key, ++ranks[query], distance);
         });
-    if (!has_run) break;
+    done += answered;
+    if (answered < range.count) break;
     each = searching.seconds() / static_cast<double>(range.count);
-    done = range.end();
-    group = std::min(group, most_searched_pairs);
   }
   return done;
 }

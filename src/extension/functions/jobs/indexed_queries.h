@@ -23,6 +23,7 @@ class IndexedQueries final : public Source {
 
   Element element() const override { return queries_.element(); }
   void for_each(const Visit& visit) override;
+  void allow_parallel_mode() override { queries_.allow_parallel_mode(); }
   void blame(Datum key, SqlError& error) const override { queries_.blame(key, error); }
 
  private:

@@ -25,6 +25,7 @@ class Join {
   }
 
   void run() {
+    candidates_.allow_parallel_mode();
     intake_.for_each(queries_, [&](Datum key, const Vector& vector) {
       if (!query_store_) query_store_.emplace(vector.shape, SIZE_MAX);
       if (query_store_->cells_from(queries_begun_) >= block_cells()) begin_block(true);
@@ -118,6 +119,7 @@ class Join {
       progress_.set_rows_done(row_store_->size());
     });
     if (row_store_->size() > 0) open_job(false);
+    queries_.allow_parallel_mode();
   }
 
   JoinOptions options_;

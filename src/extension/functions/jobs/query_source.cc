@@ -1,5 +1,8 @@
 #include "extension/functions/jobs/query_source.h"
 
+#include "extension/functions/jobs/detoast_queue.h"
+#include "extension/offload/placement.h"
+
 namespace pgexact {
 
 QuerySource::QuerySource(Datum sql, const char* argument, const KeyType& key_type, Metric metric)
@@ -14,13 +17,13 @@ QuerySource::QuerySource(Datum sql, const char* argument, const KeyType& key_typ
     query_.reject_column(1, "A bit string needs the metric \"hamming\" or \"jaccard\".");
 }
 
+void QuerySource::allow_parallel_mode() { may_use_workers_ = most_job_helpers() > 0; }
+
 void QuerySource::for_each(const Visit& visit) {
   std::vector<uint64_t> words;
-  query_.for_each([&](const QueryRow& row) {
-    if (row.nulls[1]) return;
+  const auto visit_value = [&](Datum key, Datum value) {
     Vector vector{};
     try {
-      const Datum value = type_.format == Format::integer ? row.values[1] : row.fetched(1);
       if (type_.element == Element::bit) {
         words.clear();
         vector.shape = {Element::bit, append_bits(value, type_.format, words)};
@@ -29,11 +32,21 @@ void QuerySource::for_each(const Visit& visit) {
         vector = read_vector(value, type_.format);
       }
     } catch (SqlError& error) {
-      blame(row.values[0], error);
+      blame(key, error);
       throw;
     }
-    visit(row.values[0], vector);
+    visit(key, vector);
+  };
+  DetoastQueue queue(query_.key_type(), visit_value);
+  query_.for_each([&](const QueryRow& row) {
+    if (row.nulls[1]) return;
+    if (type_.format == Format::integer) {
+      visit_value(row.values[0], row.values[1]);
+    } else if (!may_use_workers_ || !queue.add(row.values[0], row.values[1])) {
+      visit_value(row.values[0], row.fetched(1));
+    }
   });
+  queue.flush();
 }
 
 }  // namespace pgexact

@@ -14,11 +14,13 @@ class QuerySource final : public Source {
   const UserQuery& query() const { return query_; }
   Element element() const override { return type_.element; }
   void for_each(const Visit& visit) override;
+  void allow_parallel_mode() override;
   void blame(Datum key, SqlError& error) const override { query_.blame(key, error); }
 
  private:
   UserQuery query_;
   VectorType type_{};
+  bool may_use_workers_ = false;
 };
 
 }  // namespace pgexact

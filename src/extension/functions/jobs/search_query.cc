@@ -131,15 +131,15 @@ Node* bigint(size_t value) {
 // vector.
 constexpr const char* for_each_query = R"(
   SELECT q.i, n.key, 0::pg_catalog.float8
-  FROM (SELECT i, $3[(i OPERATOR(pg_catalog.*) $2) OPERATOR(pg_catalog.+) 1
-                     : (i OPERATOR(pg_catalog.+) 1) OPERATOR(pg_catalog.*) $2] AS v
-        FROM pg_catalog.generate_series(0, $1 OPERATOR(pg_catalog.-) 1) i OFFSET 0) q,
-    LATERAL (SELECT $4[q.i OPERATOR(pg_catalog.+) 1] AS key, q.v AS distance) n)";
+  FROM (SELECT i, $4[(i OPERATOR(pg_catalog.*) $3) OPERATOR(pg_catalog.+) 1
+                     : (i OPERATOR(pg_catalog.+) 1) OPERATOR(pg_catalog.*) $3] AS v
+        FROM pg_catalog.generate_series($1, $2) i OFFSET 0) q,
+    LATERAL (SELECT $5[q.i OPERATOR(pg_catalog.+) 1] AS key, q.v AS distance) n)";
 
 }  // namespace
 
-std::array<Oid, 4> parameter_types(const IndexSearch& search, Oid key_type) {
-  return {INT4OID, INT4OID, FLOAT8ARRAYOID,
+ParameterTypes parameter_types(const IndexSearch& search, Oid key_type) {
+  return {INT4OID, INT4OID, INT4OID, FLOAT8ARRAYOID,
           search.excludes_equal_keys ? get_array_type(key_type) : INT4ARRAYOID};
 }
 

@@ -23,9 +23,10 @@ struct IndexSearch {
   std::optional<double> max_distance{};
 };
 
-// The search's parameters are the number of queries, their dimensions, all their elements in one
-// array, and their keys if equal ones are excluded.
-std::array<Oid, 4> parameter_types(const IndexSearch& search, Oid key_type);
+// The search's parameters are the numbers of the first and the last query to search for, their
+// dimensions, all queries' elements in one array, and their keys if equal ones are excluded.
+using ParameterTypes = std::array<Oid, 5>;
+ParameterTypes parameter_types(const IndexSearch& search, Oid key_type);
 
 // A query that returns each query vector's number from 0, a candidate's key and their distance.
 // Equal distances rank in the table's order. Null if the candidates' query is of another kind.

@@ -23,6 +23,10 @@ class Source {
   // Visits the rows in order.
   virtual void for_each(const Visit& visit) = 0;
 
+  // Says that no visit from now on will run a user's query, which parallel mode could make fail.
+  // Only then may parallel workers help with the reading.
+  virtual void allow_parallel_mode() {}
+
   // Adds to an error's detail which row it is about.
   virtual void blame(Datum key, SqlError& error) const = 0;
 };

@@ -38,6 +38,7 @@ class UserQuery {
   UserQuery(Datum sql, const QueryForm& form, const KeyType& key_type);
 
   const std::string& sql() const { return sql_; }
+  const KeyType& key_type() const { return key_type_; }
   size_t column_count() const { return types_.size(); }
   Oid type_of(size_t column) const { return types_.at(column); }
 

@@ -128,12 +128,6 @@ PagesScanned finish_in_parallel(PagePass& pass, Relation index, std::span<const 
   return {take_batches(merged), launched};
 }
 
-size_t most_workers(Relation index) {
-  const bool may_launch = IsUnderPostmaster && !IsParallelWorker() &&
-                          !RelationUsesLocalBuffers(index) && ActiveSnapshotSet();
-  return may_launch ? static_cast<size_t>(max_parallel_workers_per_gather) : 0;
-}
-
 }  // namespace
 
 extern "C" PGDLLEXPORT void pgexact_pass_main(dsm_segment* /*segment*/, shm_toc* contents) {
@@ -149,7 +143,7 @@ extern "C" PGDLLEXPORT void pgexact_pass_main(dsm_segment* /*segment*/, shm_toc*
 PagesScanned scan_pages(const IndexReader& index, const Codec& codec,
                         std::span<const Segment> segments, std::span<const ScanRequest> requests) {
   PagePass pass(index, codec, segments, {requests.begin(), requests.end()});
-  const size_t most = most_workers(index.relation());
+  const size_t most = RelationUsesLocalBuffers(index.relation()) ? 0 : most_parallel_workers();
   const std::span<const Range> ranges = requests[0].ranges;
   const std::vector<Stretch> stretches =
       most > 0 ? stretches_of(codec, ranges) : cut_ranges(ranges, max_slots);
