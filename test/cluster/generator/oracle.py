@@ -256,8 +256,10 @@ class Oracle:
             return "crash", "\n".join([str(case), *crash_reports(self.folder / "log")[-1:]])
 
     def times(self, case):
-        """The best seconds of a few runs with the indexes and without, under default settings."""
-        runs = [[self.run(db, case, {}) for _ in range(3)] for db in (self.indexed, self.plain)]
+        """The best seconds of a few runs with the indexes and without, in serial plans."""
+        # The session's low costs would launch workers for these tiny tables, on one side only.
+        serial = {"max_parallel_workers_per_gather": 0}
+        runs = [[self.run(db, case, serial) for _ in range(3)] for db in (self.indexed, self.plain)]
         return [min(outcome.seconds for outcome in each) for each in runs]
 
     def vacuum(self):
