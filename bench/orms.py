@@ -145,6 +145,7 @@ def never_slower(bench: Bench) -> None:
     top = f"ORDER BY {near} LIMIT 10"
     median = db.value(f"SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY {near}) FROM bare")
     age = "extract(epoch FROM timestamptz '2027-01-01' - created)"
+    pairs = "queries q, {t} t"
     heading(f"Hard cases on {vectors.name}", *COLUMNS)
     cases = {
         "like and unlike": f"SELECT id FROM {{t}} ORDER BY {near} - 0.5 * {other} LIMIT 10",
@@ -155,6 +156,10 @@ def never_slower(bench: Bench) -> None:
         "a join that keeps three keys": f"""
             SELECT id FROM {{t}} JOIN generate_series(1, 3) n ON n = id % 50000 {top}""",
         "a LIMIT that is never filled": f"SELECT id FROM {{t}} WHERE id % 50000 = 1 {top}",
+        "each query's pairs, under a filter that keeps two rows": f"""
+            SELECT count(*) FROM {pairs} WHERE t.id % 50000 = 1 AND q.e <=> t.e < 0.5""",
+        "the best pairs that share a key": f"""
+            SELECT t.id FROM {pairs} WHERE t.id % 50000 = q.id ORDER BY q.e <=> t.e LIMIT 10""",
     }
     _compare(bench, cases, f"SELECT id FROM indexed {top}")
     for table in ("indexed", "bare"):

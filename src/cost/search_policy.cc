@@ -272,6 +272,18 @@ std::optional<double> SearchPolicy::time_for_join_keys(double keys, double joine
   return seconds < spared ? std::optional(seconds) : std::nullopt;
 }
 
+// One search is never much slower than that plan, since it may take the same way.
+bool SearchPolicy::searches_beat_pairs(const Filters& filters, double outer_rows,
+                                       double listed) const {
+  double matching = model.rows;
+  for (const Filter& filter : filters.each) matching *= filter.planned_share;
+  const double once = model.time_without_node(listed, 0);
+  const double pairs = model.time_without_node(listed, matching) - once;
+  const double search =
+      search_start_time + Estimates(*this, filters, {}, Bias::likeliest).quickest().amount;
+  return outer_rows < 2 || outer_rows * (search - pairs) <= (filters.listed ? 0 : once);
+}
+
 bool SearchPolicy::searches_beat_join(double each, size_t queries, double join_time) {
   return each * real(queries) <= join_time;
 }

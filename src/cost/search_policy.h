@@ -49,7 +49,7 @@ struct Filters {
   size_t samples = 0;
   double measured_time = 0;               // that they take for a row
   double allowance = 0;                   // of this search's last Step::tighten
-  std::optional<double> listed{};         // rows, by other indexes
+  std::optional<double> listed{};         // rows, by other indexes or an earlier search
   std::optional<double> listed_before{};  // for the previous search, which had other values
 };
 
@@ -92,12 +92,20 @@ struct SearchPolicy {
   // The rows that a sort without the index should keep; 0 for all.
   size_t sort_bound() const;
 
+  // Past so many rows, a list of them takes longer to fetch than the table does to read.
+  double most_listed_rows() const {
+    return model.time_from_table(0) / model.time_from_listed_rows(1, 0);
+  }
+
   // For the planner: whether the table is read sooner than a search of its index would start.
   bool is_too_small_to_search() const;
   // The rows to sample in order to tell whether a threshold fills a LIMIT sooner from the table.
   static size_t threshold_samples(double table_rows, double wanted);
   // The seconds to read so many keys of a join and find their rows, if that spares more.
   std::optional<double> time_for_join_keys(double keys, double joined_rows, bool are_sifted) const;
+  // Whether a search for each of a join's outer rows beats PostgreSQL's plan, which filters the
+  // table once, or `listed` rows of it, and computes each pair's distance.
+  bool searches_beat_pairs(const Filters& filters, double outer_rows, double listed) const;
   // For a table function: whether searches of these seconds each beat a join of those seconds.
   static bool searches_beat_join(double each, size_t queries, double join_time);
 

@@ -112,6 +112,60 @@ def test_the_keys_of_a_policy_restrict_the_pass(db):
     assert listed(node) >= 900 and node["Candidates"] < 40
 
 
+def for_each_query(db, rest):
+    """Returns the node's figures, if there is one."""
+    db.run("""CREATE TABLE IF NOT EXISTS q AS SELECT id, e[2:] || e[1] AS e FROM bare LIMIT 100;
+              ANALYZE q""")
+    sql = f"SELECT q.id, t.id, q.e <-> t.e FROM q, {rest}"
+    expected = db.run(f"SET enable_indexscan = off; {sql}")
+    assert sorted(db.run(f"RESET enable_indexscan; {sql}")) == sorted(expected) != []
+    return next(iter(plan_nodes(db, sql)), None)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "LATERAL (SELECT * FROM t WHERE id % 3001 < 2 ORDER BY q.e <-> t.e LIMIT 15) t",
+        "t WHERE t.id % 3001 < 2 AND q.e <-> t.e < 11",
+    ],
+    ids=["order", "threshold"],
+)
+def test_later_searches_start_from_the_rows_that_one_scan_found(db, rest):
+    """Some of those rows are heap-only tuples, for which the index has other TIDs."""
+    for way in ("listed_rows", "auto"):
+        db.run(f"SET pgexact.debug_way = {way}")
+        node = for_each_query(db, rest)
+        assert node.get("Finished Sequentially", 0) <= 1
+        assert way == "auto" or node["Finished by Other Index"] == 99
+
+
+@on_the_backend
+@pytest.mark.parametrize(
+    "where",
+    [
+        "id % 3001 = q.id",
+        "id % 3001 = current_setting('my.id')::int",
+        "EXISTS (SELECT WHERE t.id % 3001 = current_setting('my.id')::int OFFSET 0)",
+    ],
+    ids=["parameter", "stable", "subquery"],
+)
+def test_rows_are_not_remembered_under_a_filter_that_changes(db, where):
+    db.run("SET pgexact.debug_way = listed_rows; SET my.id = 0")
+    nearest = f"SELECT id FROM t WHERE {where} ORDER BY q.e <-> t.e LIMIT 15"
+    sql = f"SELECT set_config('my.id', q.id::text, true), ARRAY({nearest}) FROM bare q WHERE id < 4"
+    assert [{each % 3001 for each in ids} for _, ids in db.run(sql)] == [{0}, {1}, {2}, {3}]
+    assert plan_nodes(db, sql)[0]["Finished Sequentially"] == 4
+
+
+@on_the_backend
+@pytest.mark.parametrize("rest", ["AND q.e <-> t.e < 11", "ORDER BY 3 LIMIT 10"])
+def test_a_join_with_few_pairs_does_not_search_for_each_row(db, rest):
+    db.run("ALTER TABLE t ADD g int; UPDATE t SET g = id % 3000; ANALYZE t")
+    for where in ("t.g = 7", "t.g = q.id", "t.document = 7"):
+        assert for_each_query(db, f"t WHERE {where} {rest}") is None
+    assert for_each_query(db, f"t WHERE t.g < 2000 {rest.replace('11', '8')}")["Passes"] > 0
+
+
 @on_the_backend
 def test_list_that_outgrows_work_mem_loses_no_row(db):
     db.run("SET work_mem = '64kB'; SET pgexact.debug_way = listed_rows")

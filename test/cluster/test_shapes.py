@@ -260,6 +260,11 @@ def test_groups_by_the_primary_key_come_from_a_plain_search(db):
     assert verified(db, sql) < 200
 
 
+def test_groups_by_the_primary_key_keep_the_order_of_their_ties(db):
+    sql = f"SELECT id, count(*) FROM t GROUP BY id ORDER BY {NEAR}, id LIMIT 10"
+    assert verified(db, sql) < 200 and "Sort" not in str(db.column(f"EXPLAIN {sql}"))
+
+
 def test_a_total_for_the_pager_needs_no_distances(db):
     sql = (
         f"SELECT id, count(*) OVER () FROM t WHERE tenant > 1 ORDER BY {NEAR}, id LIMIT 10 OFFSET 5"

@@ -67,14 +67,42 @@ bool is_guessed(const RestrictInfo* filter) {
 // The planner's estimate may be far too low: for a value that it does not know, or from stale
 // statistics. Other plans are then far slower than the node, which finds its way when it runs, and
 // is not much slower if the estimate is right. So this is the share to compare them at.
-double share_to_allow_for(PlannerInfo* root, const Path& path, List* filters, double planned,
-                          const ScanPlan& plan) {
-  if (plan.wants_all || relation_has_unique_index_for(root, path.parent, NIL, NIL, NIL))
+double share_to_allow_for(const ScanOutline& outline, const Path& path, List* filters,
+                          double planned, const ScanPlan& plan) {
+  if (plan.wants_all || relation_has_unique_index_for(outline.root, path.parent, NIL, NIL, NIL))
     return planned;
-  if (!plan.feeds_join) return 1;
-  const bool is_sure =
-      path.param_info == nullptr && std::ranges::none_of(items<RestrictInfo>(filters), is_guessed);
+  const bool runs_once = outline.outer_rows <= 1;
+  if (runs_once && !plan.feeds_join) return 1;
+  const bool is_sure = !(runs_once && path.param_info != nullptr) &&
+                       std::ranges::none_of(items<RestrictInfo>(filters), is_guessed);
   return is_sure ? planned : std::max(planned, cost::unknown_filter_selectivity);
+}
+
+// The node remembers the rows that pass filters which are the same for each search. Under others,
+// each search may have to read the table, so no underestimate is allowed for.
+bool repays_each_search(const ScanOutline& outline, const cost::SearchPolicy& policy, List* filters,
+                        double excess) {
+  const RelOptInfo* rel = outline.index->rel;
+  List* conditions = extract_actual_clauses(filters, false);
+  const bool are_remembered = list_difference_ptr(filters, rel->baserestrictinfo) == NIL &&
+                              !contain_mutable_functions(as<Node>(conditions)) &&
+                              !contain_subplans(as<Node>(conditions));
+  const double listed =
+      outline.rivals.bitmap != nullptr ? listed_rows(outline.rivals.bitmap) : INFINITY;
+  cost::Filters known;
+  double rows = policy.model.rows;
+  for (RestrictInfo* filter : items<RestrictInfo>(filters)) {
+    double share = clause_selectivity(outline.root, as<Node>(filter), static_cast<int>(rel->relid),
+                                      JOIN_INNER, nullptr);
+    if (are_remembered) share *= std::exchange(excess, 1);
+    rows *= share;
+    known.each.push_back({.planned_share = share,
+                          .is_sifted = filter_columns_named(outline.index, filter->clause) > 0,
+                          .is_listed = are_remembered});
+  }
+  if (are_remembered ? filters != NIL : listed < INFINITY)
+    known.listed = are_remembered ? rows : listed;
+  return policy.searches_beat_pairs(known, outline.outer_rows, listed);
 }
 
 // Of the rows, those that a survey will keep for their groups.
@@ -114,7 +142,7 @@ Rivals find_rivals(PlannerInfo* root, RelOptInfo* rel) {
 }
 
 bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan) {
-  const auto& [root, index, rivals, has_threshold, expressions] = outline;
+  const auto& [root, index, rivals, has_threshold, outer_rows, expressions] = outline;
   cost::SearchModel& model = plan.policy.model;
   RelOptInfo* rel = path.parent;
   const bool ordered = plan.key_count > 0;
@@ -130,8 +158,11 @@ bool estimate(const ScanOutline& outline, Path& path, ScanPlan& plan) {
   const double planned = std::max(
       clauselist_selectivity(root, filters, static_cast<int>(rel->relid), JOIN_INNER, nullptr),
       1 / model.table_rows);
-  const double excess = share_to_allow_for(root, path, filters, planned, plan) / planned;
+  const double excess = share_to_allow_for(outline, path, filters, planned, plan) / planned;
   const double matching = std::clamp(excess * planned * model.table_rows, 1.0, model.rows);
+  if (outer_rows > 1 && enable_seqscan &&
+      !repays_each_search(outline, plan.policy, filters, excess))
+    return false;
 
   // The rival must be the same for each path that could serve the query, or a second would cost
   // less in one than in another. It computes a threshold's distances in its scan, before any join,

@@ -22,6 +22,7 @@ struct ScanOutline {
   const IndexOptInfo* index;
   const Rivals& rivals;
   bool has_threshold;
+  double outer_rows;  // of the nested loop that gives the query vector; 1 if there is none
   const ScanExpressions& expressions;
 };
 

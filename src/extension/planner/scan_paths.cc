@@ -54,6 +54,7 @@ class PathMaker {
     ParamPathInfo* joined = outer != nullptr
                                 ? get_baserel_parampathinfo(root_, rel_, bms_copy(outer->relids))
                                 : nullptr;
+    if (outer != nullptr) outer_rows_ = outer->rows;
     for (const PathKey* key : items<PathKey>(may_take_turns() ? root_->query_pathkeys : NIL)) {
       if (plan_.key_count == ScanPlan::max_keys || !add_key(*key, outer, joined)) break;
     }
@@ -72,6 +73,10 @@ class PathMaker {
 
   Path* limited(Relids outer) {
     ParamPathInfo* joined = get_baserel_parampathinfo(root_, rel_, outer);
+    for (int i = -1; (i = bms_next_member(outer, i)) >= 0;) {
+      if (const RelOptInfo* table = root_->simple_rel_array[i])
+        outer_rows_ = std::max(outer_rows_, table->rows);
+    }
     return has_threshold(joined != nullptr ? joined->ppi_clauses : rel_->baserestrictinfo)
                ? path(joined, true)
                : nullptr;
@@ -192,7 +197,7 @@ class PathMaker {
     path.rows = joined != nullptr ? joined->ppi_rows : rel_->rows;
     path.pathkeys =
         list_truncate(list_copy(root_->query_pathkeys), static_cast<int>(plan_.key_count));
-    if (!estimate({root_, index_, *rivals_, has_threshold, expressions_}, path, plan_))
+    if (!estimate({root_, index_, *rivals_, has_threshold, outer_rows_, expressions_}, path, plan_))
       return nullptr;
     scan->flags = CUSTOMPATH_SUPPORT_PROJECTION | CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
     scan->methods = &scan_path_methods;
@@ -214,6 +219,7 @@ class PathMaker {
   RelOptInfo* rel_;
   IndexOptInfo* index_;
   std::optional<Rivals>& rivals_;
+  double outer_rows_ = 1;
   ScanPlan plan_{};
   ScanExpressions expressions_{};
 };
@@ -227,22 +233,15 @@ bool reads_heap_directly(const Path* path) {
          IsA(path, TidRangePath);
 }
 
-// How many of the index's filter columns the table's conditions name.
-ptrdiff_t filter_columns_named(const IndexOptInfo* index) {
-  List* conditions = extract_actual_clauses(
-      list_concat_copy(index->rel->baserestrictinfo, index->rel->joininfo), false);
-  return std::ranges::count_if(items<Expr>(filter_columns_of(index)), [&](Expr* column) {
-    return any_node(conditions, [&](Node* node) { return equal(node, column); });
-  });
-}
-
 // Whether another index does all that this one does, and can test more of the conditions. Their
 // costs cannot tell, since only a running search knows what share a filter keeps.
 bool has_better_twin(const IndexOptInfo* index) {
+  List* conditions = extract_actual_clauses(
+      list_concat_copy(index->rel->baserestrictinfo, index->rel->joininfo), false);
   return std::ranges::any_of(items<IndexOptInfo>(index->rel->indexlist), [&](IndexOptInfo* other) {
     return other != index && is_usable(other) && equal(other->indpred, index->indpred) &&
            equal(vector_column_of(other), vector_column_of(index)) &&
-           filter_columns_named(other) > filter_columns_named(index) &&
+           filter_columns_named(other, conditions) > filter_columns_named(index, conditions) &&
            index::outline_of(*other).metric == index::outline_of(*index).metric;
   });
 }

@@ -171,6 +171,12 @@ List* filter_columns_of(const IndexOptInfo* index) {
   return columns;
 }
 
+ptrdiff_t filter_columns_named(const IndexOptInfo* index, const void* conditions) {
+  return std::ranges::count_if(items<Expr>(filter_columns_of(index)), [&](Expr* column) {
+    return any_node(conditions, [&](Node* node) { return equal(node, column); });
+  });
+}
+
 Format query_format(Relation index, Expr* column) {
   const bool is_array = pg([&] { return without_array_cast(column) != column; });
   return is_array ? Format::array : index::columns_of(index).format;

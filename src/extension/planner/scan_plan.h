@@ -107,6 +107,8 @@ bool hides_rows_by_distance(const PlannerInfo* root, const RelOptInfo* rel);
 // The expressions of an exact index's columns.
 Expr* vector_column_of(const IndexOptInfo* index);
 List* filter_columns_of(const IndexOptInfo* index);
+// How many of them a condition names, or a list of conditions.
+ptrdiff_t filter_columns_named(const IndexOptInfo* index, const void* conditions);
 
 // The format of a query vector for this column of a call, which may be a cast of the index's own.
 // It throws C++ exceptions only.

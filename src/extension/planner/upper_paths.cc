@@ -84,7 +84,9 @@ void add_groups_by_key(PlannerInfo* root, const RelOptInfo* input, RelOptInfo* o
     AggPath* groups = create_agg_path(root, output, sorted_by(root, rows, order), output->reltarget,
                                       AGG_SORTED, AGGSPLIT_SIMPLE, compat::group_clause(root), NIL,
                                       &costs, as<Path>(linitial(output->pathlist))->rows);
-    groups->path.pathkeys = list_copy_head(order, 1);
+    int sorted = 0;
+    pathkeys_count_contained_in(root->sort_pathkeys, order, &sorted);
+    groups->path.pathkeys = list_copy_head(order, sorted);
     add_path(output, &groups->path);
   }
 }

@@ -8,7 +8,7 @@ namespace {
 // Takes a b-tree's TIDs as they come, in a third of the time of making a bitmap and reading it.
 // Empty if they outgrow work_mem.
 std::optional<ListedRows> read_btree(BitmapIndexScanState& state, Relation table) {
-  const size_t most = work_mem * size_t{1024} / sizeof(ItemPointerData);
+  const auto most = static_cast<size_t>(ListedRows::most());
   ListedRows found;
   IndexScanDesc scan = pg([&] {
     if (state.ss.ps.instrument != nullptr) InstrStartNode(state.ss.ps.instrument);
@@ -65,6 +65,19 @@ ListedRows ListedRows::found_by(PlanState* indexes, Relation table, double block
   ListedRows found = in_bitmap(bitmap, block_rows);
   pg([&] { tbm_free(bitmap); });
   return found;
+}
+
+// An index has another TID for a heap-only tuple, somewhere in the same block.
+void ListedRows::add(const TupleTableSlot& row, double block_rows) {
+  const uint64_t block = number_of(row.tts_tid) - row.tts_tid.ip_posid;
+  if (!tids.empty() && number_of(tids.back()) == block) return;
+  const bool is_known =
+      TTS_IS_BUFFERTUPLE(&row) && !HeapTupleIsHeapOnly(as<HeapTupleTableSlot>(&row)->tuple);
+  for (; !is_known && !tids.empty() && number_of(tids.back()) - tids.back().ip_posid == block;
+       --count)
+    tids.pop_back();
+  tids.push_back({row.tts_tid.ip_blkid, is_known ? row.tts_tid.ip_posid : OffsetNumber{0}});
+  count += is_known ? 1 : block_rows;
 }
 
 void ListedRows::narrow_to(ListedRows other, double block_rows) {

@@ -25,7 +25,14 @@ Restriction::Restriction(ScanState& node, const ScanPlan& plan, RowChecks& check
     add_lookup(conditions_.back(), std::move(joined));
   }
   pg([&] {
-    parameters_ = pull_paramids(as<Expr>(scan->scan.plan.qual));
+    for (size_t i = 0; const Condition& condition : conditions_) {
+      if (i++ < checks.filter_count() || condition.keys != nullptr ||
+          condition.test.tests_a_column())
+        parameters_ = bms_add_members(parameters_, pull_paramids(condition.expression));
+    }
+    // A subquery may call a stable function too.
+    if (checks.has_stable_filters() && !contain_subplans(as<Node>(scan->scan.plan.qual)))
+      most_remembered_ = std::min(plan.policy.most_listed_rows(), ListedRows::most());
     for (const SubPlanState* subquery : items<SubPlanState>(node.ps.subPlan)) {
       parameters_ = bms_add_members(parameters_, subquery->planstate->plan->extParam);
     }
@@ -64,7 +71,14 @@ void Restriction::note_changes(const Bitmapset* parameters) {
     for (const std::unique_ptr<Keys>& keys : keys_) keys->reset();
     forget_samples();
   }
-  if (!has_changed && !keys_are_unsure && !plan_.has_stable_conditions) return;
+  std::optional<ListedRows> passing = std::exchange(remembered_, {});
+  if (!has_changed && !keys_are_unsure && !plan_.has_stable_conditions) {
+    if (!passing) return;
+    take_rows(std::move(*passing));
+    for (size_t i = 0; i < checks_.filter_count(); ++i) conditions_[i].is_listed = true;
+    filters_.can_list = false;
+    return;
+  }
   for (Condition& condition : conditions_) {
     condition.steps = {};
     condition.is_listed = false;

@@ -1,6 +1,6 @@
 // What restricts a scan node's passes to the rows that may pass its conditions: a sieve on the
-// index's filter columns, and the rows that other indexes list. It also keeps what the policy needs
-// to know of the filters.
+// index's filter columns, and the rows that other indexes or an earlier search have listed. It also
+// keeps what the policy needs to know of the filters.
 //
 // It starts with what is known, and tightens as more becomes known. It lasts from one search to the
 // next, unless a parameter of the conditions changes or they call a stable function, whose value
@@ -32,6 +32,13 @@ class Restriction {
   void tighten(double allowance);
   // Runs the plan's bitmap scan.
   void list();
+  // Takes the rows that passed the filters in a scan of the whole table, if they are no more than
+  // most_remembered(). Later searches start from them.
+  void remember(ListedRows passing) { remembered_ = std::move(passing); }
+  double most_remembered() const { return most_remembered_; }
+  double block_rows() const {
+    return plan_.policy.model.table_rows / plan_.policy.model.table_pages;
+  }
   // Call tally() for each visible row of a sample, and then end_sample() with the sample's size.
   void tally(TupleTableSlot* row);
   void end_sample(size_t count);
@@ -66,16 +73,13 @@ class Restriction {
   void forget_samples();
   void take_rows(ListedRows found);
   void update_filters();
-  double block_rows() const {
-    return plan_.policy.model.table_rows / plan_.policy.model.table_pages;
-  }
 
   ScanState& node_;
   const ScanPlan& plan_;
   RowChecks& checks_;
   PlanState* bitmap_;
   const PlanState* join_keys_;       // null if there are none, or once they are given up
-  Bitmapset* parameters_ = nullptr;  // that the conditions depend on
+  Bitmapset* parameters_ = nullptr;  // that the filters, the sieve or the keys depend on
   std::vector<FilterColumn> columns_;
   std::vector<std::unique_ptr<Keys>> keys_;
   std::optional<KeyFilter> key_filter_;
@@ -85,6 +89,8 @@ class Restriction {
   bool has_searched_ = false;  // since the last rescan
   bool keeps_nothing_ = false;
   std::optional<ListedRows> listed_;
+  std::optional<ListedRows> remembered_;  // until the next rescan
+  double most_remembered_ = 0;
   std::shared_ptr<const SieveMaker> sieve_;
   bool sieve_is_current_ = false;
 };

@@ -93,7 +93,8 @@ std::unique_ptr<Way> ScanSearch::make_way(cost::Step way) {
                              return awaits_subquery(executor, parts_.scan.scan.plan.qual) ||
                                     awaits_subquery(executor, parts_.scan.custom_exprs);
                            });
-  return is_parallel ? in_parallel(rows_, sorting, *parts_.parallel) : from_table(rows_, sorting);
+  return is_parallel ? in_parallel(rows_, sorting, *parts_.parallel)
+                     : from_table(rows_, sorting, parts_.restriction);
 }
 
 std::unique_ptr<Way> ScanSearch::make_way_by_index() {

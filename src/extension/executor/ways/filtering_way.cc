@@ -14,13 +14,6 @@ void FilteringWay::begin() {
   std::ranges::sort(skipped_);
 }
 
-bool FilteringWay::passes() const {
-  CHECK_FOR_INTERRUPTS();
-  TupleTableSlot* row = rows_.table.row();
-  return !std::ranges::binary_search(skipped_, number_of(row->tts_tid)) &&
-         rows_.checks.filters_hold(row);
-}
-
 TupleTableSlot* FilteringWay::next_verified() {
   while (next_passing()) {
     if (TupleTableSlot* ranked = rows_.verify()) return ranked;

@@ -17,8 +17,15 @@ class FilteringWay : public Way {
   virtual bool next_passing() = 0;
 
  protected:
-  // Whether the row in the scan slot passes, and has not been dealt with. Call it inside pg().
-  bool passes() const;
+  // These are of the row in the scan slot: whether it has been dealt with, and whether it passes
+  // the filters. Call the second inside pg(), and only for a row that is not skipped.
+  bool is_skipped() const {
+    return std::ranges::binary_search(skipped_, number_of(table().row()->tts_tid));
+  }
+  bool passes() const {
+    CHECK_FOR_INTERRUPTS();
+    return rows_.checks.filters_hold(table().row());
+  }
   ScannedTable& table() const { return rows_.table; }
 
  private:

@@ -1,4 +1,4 @@
-// Reads the rows that other indexes have listed.
+// Reads the rows that other indexes or an earlier search have listed.
 #include "extension/executor/ways/filtering_way.h"
 
 namespace pgexact::node {
@@ -20,7 +20,7 @@ class FromListedRows final : public FilteringWay {
       }
       check_interrupts();
       if (is_block && !table().fetcher().if_in_table(tid)) continue;
-      if (table().fetch(tid) && pg([&] { return passes(); })) return true;
+      if (table().fetch(tid) && !is_skipped() && pg([&] { return passes(); })) return true;
     }
     return false;
   }

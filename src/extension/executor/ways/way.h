@@ -84,12 +84,13 @@ struct Sorting {
   size_t bound;  // the rows to keep at first, or 0 for all; if more are read, it starts again
 };
 
-// These two filter the rows that other indexes have listed, or all rows, and verify each that
+// These two filter the listed rows, or all rows, and verify each that
 // passes.
 class FilteringWay;
 std::unique_ptr<FilteringWay> from_listed_rows(SearchRows& rows, Sorting sorting,
                                                const ListedRows& listed);
-std::unique_ptr<FilteringWay> from_table(SearchRows& rows, Sorting sorting);
+std::unique_ptr<FilteringWay> from_table(SearchRows& rows, Sorting sorting,
+                                         Restriction& restriction);
 
 // The parallel plan without the index. Most searches never need it, so the first that does sets it
 // up. It then becomes one of the node's children, which the executor shuts down and the node ends.

@@ -56,7 +56,7 @@ bool some_row_passes(SearchRows& rows, const WayChooser& chooser, const index::P
       return rows.checks.has_passed_a_row();
   }
   const std::unique_ptr<FilteringWay> way =
-      listed ? from_listed_rows(rows, {}, *listed) : from_table(rows, {});
+      listed ? from_listed_rows(rows, {}, *listed) : from_table(rows, {}, restriction);
   const bool is_found = way->next_passing();
   way->close();
   return is_found;
