@@ -72,7 +72,8 @@ def load_resident(bench: Bench) -> str:
     """Waits for the short codes too, if the device makes any."""
     bench.db.run("SELECT pgexact_evict('exact'), pgexact_prewarm('exact')")
     start = time.perf_counter()
-    share = "SELECT short_code_bytes::float8 / (bytes - short_code_bytes) FROM pgexact_resident"
+    share = """SELECT short_code_bytes::float8 / (bytes - short_code_bytes)
+               FROM pgexact_resident WHERE index = 'exact'::regclass"""
     while (waited := time.perf_counter() - start) < LONGEST_FIT:
         if added := bench.db.value(share):
             return f"{added:.0%} more memory, ready in {duration(waited)}"
