@@ -32,6 +32,9 @@ class IndexPart {
   virtual void read_values(std::span<const uint32_t> slots, std::span<uint64_t> out) = 0;
   // One pass, over the pass_ranges() of requests that can share it.
   virtual std::vector<Batch> scan(std::span<const ScanRequest> requests) = 0;
+  // Whether the request is likely to read so little that sharing a pass would gain nothing. On a
+  // device that takes brief passes, several threads may call this and scan() at once.
+  virtual bool is_brief(const ScanRequest& /*request*/) { return false; }
 
   // A part whose PartLimits::short_codes allows them has one of these two, for its short codes.
   // On the cpu device they are ordered into cells, and read the rows where they lie.
@@ -64,6 +67,8 @@ class ScanDevice {
   virtual ~ScanDevice() = default;
 
   virtual PartLimits limits(const Codec& codec) const = 0;
+  // How many brief passes may run at once, beside one of any length.
+  virtual size_t most_brief_passes() const { return 0; }
   // Empty at first. Each slot has so many values besides. The codec must outlive it.
   virtual std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) = 0;
   // The same, but its host_slot_bytes are in host memory, and count against that budget.

@@ -9,6 +9,7 @@ namespace {
 // So many audits place a target of 0.99 within half of its allowance.
 constexpr double least_audits = 200;
 constexpr double remembered_audits = 1024;
+constexpr double remembered_searches = 32;
 // Audits get this share of the other searches' work.
 constexpr double audit_share = 0.04;
 
@@ -39,13 +40,20 @@ std::optional<size_t> RecallCalibration::reach_for(double target) const {
   return low < levels ? std::optional(low) : std::nullopt;
 }
 
+bool RecallCalibration::is_audit_due() const { return audits_ < least_audits || credit_ >= 0; }
+
+double RecallCalibration::next_work() const { return is_audit_due() ? INFINITY : usual_work_; }
+
 bool RecallCalibration::takes_audit(double work) {
-  if (audits_ >= least_audits && credit_ < 0) return false;
+  if (!is_audit_due()) return false;
   credit_ -= work;
   return true;
 }
 
-void RecallCalibration::add_search(double work) { credit_ += audit_share * work; }
+void RecallCalibration::add_search(double work) {
+  credit_ += audit_share * work;
+  usual_work_ += (work - usual_work_) / remembered_searches;
+}
 
 std::optional<double> RecallCalibration::add_audit(std::span<const size_t> needed, double target,
                                                    double further_work) {

@@ -23,6 +23,8 @@ class RecallCalibration {
   // Whether the next search is to be an audit, which is then charged `work` in advance. All are
   // until there have been enough; from then on audits get a fixed share of the work.
   bool takes_audit(double work);
+  // The mean work of the latest searches; or infinity if the next is to be an audit.
+  double next_work() const;
   // For each search that is not an audit.
   void add_search(double work);
   // Takes the level of each of an audit's true neighbours, and its work beyond the advance. Returns
@@ -32,11 +34,14 @@ class RecallCalibration {
                                   double further_work);
 
  private:
+  bool is_audit_due() const;
+
   // By reach: the sums of the audits' missed shares and of their squares. Older audits fade.
   std::array<double, levels> missed_{};
   std::array<double, levels> squares_{};
   double audits_ = 0;
-  double credit_ = 0;     // work that audits may take
+  double credit_ = 0;  // work that audits may take
+  double usual_work_ = 0;
   double shortfall_ = 0;  // Page's cumulative sum of the misses beyond those allowed
 };
 

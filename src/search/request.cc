@@ -5,9 +5,10 @@
 namespace pgexact {
 
 size_t SlotMask::count_kept(Range slots) const {
-  size_t count = 0;
-  for (size_t first = slots.first; first < slots.end();) {
-    const size_t taken = std::min(slots.end() - first, word_slots - first % word_slots);
+  const Range masked = slots.within({0, words.size() * word_slots});
+  size_t count = slots.count - masked.count;
+  for (size_t first = masked.first; first < masked.end();) {
+    const size_t taken = std::min(masked.end() - first, word_slots - first % word_slots);
     count += static_cast<size_t>(
         std::popcount(~word_at(first) >> first % word_slots << (word_slots - taken)));
     first += taken;

@@ -122,6 +122,7 @@ void SpillFile::grow(size_t bytes) {
 }
 
 void SpillFile::expect_scattered_reads(bool are_scattered) {
+  const std::lock_guard lock(reading_);
   if (std::exchange(are_reads_scattered_, are_scattered) != are_scattered)
     madvise(data_, size_, are_scattered ? MADV_RANDOM : MADV_NORMAL);
 }
@@ -129,6 +130,7 @@ void SpillFile::expect_scattered_reads(bool are_scattered) {
 // The range is past the file's end, so the call waits for nothing. It reports the whole file's
 // write errors all the same, and each only once.
 void SpillFile::check() {
+  const std::lock_guard lock(reading_);
   if (sync_file_range(fd_, static_cast<off_t>(size_), 1, SYNC_FILE_RANGE_WAIT_AFTER) != 0 &&
       errno != ENOSYS) {
     mapping_.has_failed = true;

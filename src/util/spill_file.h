@@ -3,10 +3,11 @@
 //
 // Its blocks are allocated as it grows, and it never takes the disk's last free space. A page that
 // the disk fails to read or write does not end the process: the file then reads as zeros, and
-// check() throws. Any thread may touch the bytes, and one at a time may call the methods.
+// check() throws. Any thread may touch the bytes, and any may call the last two methods.
 #pragma once
 
 #include <cstddef>
+#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <string>
@@ -47,6 +48,7 @@ class SpillFile {
   int fd_;
   std::byte* data_ = nullptr;
   size_t size_ = 0;
+  std::mutex reading_;
   bool are_reads_scattered_ = false;
 };
 

@@ -5,6 +5,7 @@
 // memory. They may write slots of the pass's part, but the part does not grow.
 #pragma once
 
+#include <cstddef>
 #include <utility>
 
 namespace pgexact {
@@ -24,6 +25,8 @@ class Turn {
   // For the thread that began the pass. Returns at the start of its next turn, or throws if nobody
   // wants its result any more.
   virtual void yield() {}
+  // How many other passes were running when this one began. Only brief ones have any.
+  virtual size_t company() const { return 0; }
 
   // `kept` is shared scratch memory whose contents the pass still needs.
   template <class... Scratch>

@@ -16,6 +16,16 @@ constexpr size_t overtaking_ratio = 4;
 // Making a part's first short codes gets this many turns for each one that its searches get.
 constexpr double most_kept_turns = 4;
 
+// It never ends, since the pass is over sooner than a turn would be.
+class BriefTurn final : public Turn {
+ public:
+  explicit BriefTurn(size_t company) : company_(company) {}
+  size_t company() const override { return company_; }
+
+ private:
+  size_t company_;
+};
+
 }  // namespace
 
 // One pass, which runs in the thread of the first of its members.
@@ -105,12 +115,50 @@ class DeviceQueue::Pass final : public Turn {
 
 DeviceQueue::Answer DeviceQueue::scan(IndexPart& part, std::span<const ScanRequest> requests,
                                       size_t tokens, const Pause& pause) {
+  if (requests.size() == 1 && (requests[0].recall.is_set() || has_sieves(requests))) {
+    if (std::optional<Answer> answer = scan_if_brief(part, requests[0])) return std::move(*answer);
+  }
   Waiter waiter{.part = &part, .requests = requests, .pause = &pause};
   for (const ScanRequest& one : requests)
     waiter.weight.vectors += tokens + one.wanted / wanted_per_vector;
   waiter.weight.is_sieved = has_sieves(requests);
   serve(waiter);
   return std::move(waiter.answer);
+}
+
+// Waking the members of a shared pass and waiting for its slowest thread would take longer than a
+// brief search does.
+std::optional<DeviceQueue::Answer> DeviceQueue::scan_if_brief(IndexPart& part,
+                                                              ScanRequest request) {
+  const size_t most = device_.scans().most_brief_passes();
+  if (most == 0) return {};
+  Lock lock(mutex_);
+  brief_pass_ended_.wait(lock, [&] { return brief_passes_ < most || is_changing(); });
+  if (is_changing()) {
+    brief_pass_ended_.notify_one();  // in place of the pass that this one will not make
+    return {};
+  }
+  BriefTurn turn(brief_passes_++ + passes_.size());
+  request.turn = &turn;
+  lock.unlock();
+  std::optional<Answer> answer;
+  std::exception_ptr failure;
+  try {
+    if (part.is_brief(request)) answer = {part.scan({&request, 1}), true};
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  --brief_passes_;
+  if (answer) {
+    count_pass(1);
+    answer->alone = turn.company() == 0 && brief_passes_ == 0 && holder_ == nullptr;
+  }
+  if (is_changing()) holder_->wake.notify_one();
+  lock.unlock();
+  brief_pass_ended_.notify_one();
+  if (failure) std::rethrow_exception(failure);
+  return answer;
 }
 
 void DeviceQueue::change(const std::function<void()>& action) {
@@ -157,6 +205,7 @@ void DeviceQueue::serve(Waiter& waiter) {
       if (waiter.action == nullptr) {
         pass.emplace(*this, take_pass_members(waiter)).run(lock);
       } else {
+        waiter.wake.wait(lock, [&] { return brief_passes_ == 0; });
         lock.unlock();
         (*waiter.action)();
       }
@@ -235,10 +284,14 @@ std::vector<DeviceQueue::Waiter*> DeviceQueue::take_pass_members(Waiter& leader)
     members.push_back(other);
     return true;
   });
+  count_pass(scans);
+  return members;
+}
+
+void DeviceQueue::count_pass(size_t scans) {
   ++counts_.passes;
   counts_.scans += scans;
   counts_.largest_pass = std::max<uint64_t>(counts_.largest_pass, scans);
-  return members;
 }
 
 }  // namespace pgexact

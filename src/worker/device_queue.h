@@ -1,6 +1,8 @@
-// Schedules the calls on one device's index parts, so that only one runs at a time and a small
-// search never waits long. Each call runs in its caller's thread. Thread-safe.
+// Schedules the calls on one device's index parts, so that a small search never waits long. Each
+// call runs in its caller's thread. Thread-safe.
 //
+// - One call has the device at a time. Only brief searches run beside it, and never beside a
+// change.
 // - Searches of one part that wait together share a pass.
 // - A pass that has run for a turn yields if other work is waiting, and resumes later. Work that
 //   has not started comes first, for up to one turn between the turns of passes that have yielded.
@@ -81,6 +83,8 @@ class DeviceQueue {
   class Pass;
   using Lock = std::unique_lock<std::mutex>;
 
+  std::optional<Answer> scan_if_brief(IndexPart& part, ScanRequest request);
+  bool is_changing() const { return holder_ != nullptr && holder_->action != nullptr; }
   void serve(Waiter& waiter);
   void wait(Waiter& waiter, Lock& lock);
   static void call_pause(Waiter& waiter);
@@ -88,15 +92,18 @@ class DeviceQueue {
   Waiter* next_waiter() const;
   void hand_over();
   std::vector<Waiter*> take_pass_members(Waiter& leader);
+  void count_pass(size_t scans);
 
   Device& device_;
   const double turn_;
   std::mutex mutex_;
   std::list<Waiter*> queue_;
-  Waiter* holder_ = nullptr;       // the call that has the device
-  std::list<const Pass*> passes_;  // that are running or have yielded
-  uint64_t progress_ = 0;          // rises while the device works, and stops if it hangs
-  double new_work_seconds_ = 0;    // spent on work that had not yielded, since the last that had
+  Waiter* holder_ = nullptr;                  // the call that has the device
+  std::list<const Pass*> passes_;             // that are running or have yielded
+  size_t brief_passes_ = 0;                   // that are running
+  std::condition_variable brief_pass_ended_;  // for the next brief one
+  uint64_t progress_ = 0;                     // rises while the device works, and stops if it hangs
+  double new_work_seconds_ = 0;  // spent on work that had not yielded, since the last that had
   ipc::QueueCounts counts_{};
   bool was_last_an_action_ = false;  // actions overtake searches only every other time
 };

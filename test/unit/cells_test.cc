@@ -456,6 +456,29 @@ TEST_CASE("a tenant's search reads only that tenant's blocks", "[cells]") {
   REQUIRE(tenants.rows_visited({}) == TenantPart::slots);
 }
 
+TEST_CASE("small tenants' searches are brief, and may run at once", "[cells][worker]") {
+  TenantPart tenants([](size_t slot) -> uint64_t { return slot % 2 == 0 ? 2 : 3 + slot / 2 % 8; });
+  tenants.rows_visited(between_values(0, 2, 2));
+  tenants.settle();
+  const Range all{0, TenantPart::slots};
+  std::vector<std::byte> query;
+  tenants.codec->append_query(tenants.centre, tenants.rows.rows()[7], query);
+  std::deque<SieveMaker> sieves;
+  std::vector<ScanRequest> requests;
+  for (uint64_t tenant = 2; tenant <= 10; ++tenant) {
+    const Sieve sieve = sieves.emplace_back(between_values(0, tenant, tenant)).sieve();
+    requests.push_back({{&all, 1}, query, 0, 10, {}, SIZE_MAX, sieve});
+  }
+  std::vector<Batch> batches(requests.size());
+  std::vector<int> are_brief(requests.size());
+  ThreadPool(4).run(requests.size(), [&](size_t i) {
+    are_brief[i] = tenants.part.is_brief(requests[i]) ? 1 : 0;
+    batches[i] = tenants.part.scan({&requests[i], 1}).at(0);
+  });
+  REQUIRE(are_brief == std::vector{0, 1, 1, 1, 1, 1, 1, 1, 1});
+  for (size_t i = 0; i < requests.size(); ++i) check_batch(batches[i], *tenants.plain, requests[i]);
+}
+
 TEST_CASE("runs are cut where the searches' ranges start", "[cells]") {
   TenantPart tenants([](size_t /*slot*/) { return 2; });
   const std::vector<Range> halves{{0, 16'384}, {16'384, 16'384}};

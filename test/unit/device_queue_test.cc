@@ -38,6 +38,9 @@ class ScriptedPart final : public IndexPart {
     return std::vector<Batch>(requests.size());
   }
 
+  bool is_brief(const ScanRequest& /*request*/) override { return has_brief_searches; }
+
+  bool has_brief_searches = false;
   std::atomic<Candidate> released = 0;
   std::atomic<bool> may_yield = true;
   std::atomic<size_t> served = 0;
@@ -140,6 +143,33 @@ TEST_CASE("a much lighter search overtakes a pass over its own part", "[queue]")
   Caller(busy.queue, busy.heavy, {0, 8}).answer.get();
   Caller(busy.queue, busy.heavy, {.tokens = 32, .is_sieved = true}).answer.get();
   REQUIRE_FALSE(busy.first.has_ended());
+}
+
+TEST_CASE("brief searches run side by side, one for each thread, and never beside a change",
+          "[queue]") {
+  CpuDevice device(2);
+  DeviceQueue queue(device, 0);
+  ScriptedPart part;
+  part.has_brief_searches = true;
+  part.may_yield = false;
+  std::list<Caller> callers;
+  callers.emplace_back(queue, part, Caller::Kind{1});
+  await([&] { return part.running == 1; });
+  for (size_t i = 0; i < 4; ++i)
+    callers.emplace_back(queue, part, Caller::Kind{.held_until = 2, .is_sieved = true});
+  await([&] { return part.running == 3; });
+  const auto go_on = [&] { await([&, goal = part.steps + 30] { return part.steps >= goal; }); };
+  go_on();
+  const size_t served_at_once = part.served;
+
+  std::future<void> change = std::async(std::launch::async, [&] { queue.grow(part, 0); });
+  part.released = 1;
+  go_on();
+  part.released = 2;
+  change.get();
+  for (Caller& caller : callers) REQUIRE(caller.answer.get().batches.size() == 1);
+  REQUIRE(served_at_once == 3);
+  REQUIRE(part.grown_during == 0);
 }
 
 TEST_CASE("searches like the one under way wait, and share the next pass", "[queue]") {

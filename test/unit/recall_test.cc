@@ -68,6 +68,13 @@ TEST_CASE("a calibration meets its target without wasting most of it", "[recall]
   CHECK(audited_work < 0.05);
 }
 
+TEST_CASE("a calibration foresees the work of its next search", "[recall]") {
+  SimulatedSearches searches(10);
+  CHECK(std::isinf(searches.calibration.next_work()));
+  searches.run(1000, 0.9, 100);
+  CHECK(std::abs(searches.calibration.next_work() - 0.1) < 1e-3);
+}
+
 TEST_CASE("a calibration starts again when the queries become harder", "[recall]") {
   constexpr double target = 0.95;
   SimulatedSearches searches(10);

@@ -10,6 +10,9 @@ namespace {
 // if the other threads have searches of their own.
 constexpr size_t most_rows_before_waking = 3072;
 constexpr size_t most_rows_beside_others = 16'384;
+// A brief pass screens no more rows than these, nor than this share of the slots.
+constexpr size_t most_brief_rows = size_t{1} << 18;
+constexpr size_t slots_per_brief_row = 8;
 // Testing a slot's values out of order takes as long as testing so many in order.
 constexpr size_t slots_per_sieved_row = 16;
 
@@ -30,8 +33,9 @@ struct Party {
 void run_searches(const OrderedRows& index, std::span<const Range> ranges,
                   std::deque<CellSearch>& searches, std::span<std::optional<RecallSearch>> recalls,
                   Turn& turn, ThreadPool& pool) {
-  const size_t most_unshared_rows =
-      4 * searches.size() > pool.size() ? most_rows_beside_others : most_rows_before_waking;
+  const size_t most_unshared_rows = 4 * turn.company() >= pool.size()   ? most_brief_rows
+                                    : 4 * searches.size() > pool.size() ? most_rows_beside_others
+                                                                        : most_rows_before_waking;
   Party shared(searches.size());
   pool.run(searches.size(), [&](size_t i) {
     searches[i].prepare(index, ranges);
@@ -59,11 +63,21 @@ void run_searches(const OrderedRows& index, std::span<const Range> ranges,
   });
 }
 
+bool is_quick_to_sieve(const RequestPlan& plan, const ScanRequest& request) {
+  return plan.sieved_rows <= request.slots() / slots_per_sieved_row;
+}
+
 }  // namespace
 
 bool runs_sieve(const OrderedRows& index, const ScanRequest& request) {
-  return plan_request(index, request.ranges, request.sieve).sieved_rows <=
-         request.slots() / slots_per_sieved_row;
+  return is_quick_to_sieve(plan_request(index, request.ranges, request.sieve), request);
+}
+
+bool is_brief_pass(const OrderedRows& index, const ScanRequest& request) {
+  const RequestPlan plan = plan_request(index, request.ranges, request.sieve);
+  return is_quick_to_sieve(plan, request) &&
+         RecallSearch::likely_rows(index, request, plan) <=
+             std::min(most_brief_rows, request.slots() / slots_per_brief_row);
 }
 
 std::vector<Batch> scan_cells(const OrderedRows& index, std::span<const ScanRequest> requests,

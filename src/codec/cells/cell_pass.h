@@ -13,6 +13,10 @@ namespace pgexact {
 // it is the quicker way only if the tenants' directory decides most rows.
 bool runs_sieve(const OrderedRows& index, const ScanRequest& request);
 
+// Whether it is likely to read so few of the rows that other requests would share little of them,
+// and that one thread takes under a millisecond.
+bool is_brief_pass(const OrderedRows& index, const ScanRequest& request);
+
 // For requests that can share a pass. It suits those that want few of many rows. A request that
 // lets most rows through is given to `in_full` instead, which reads the int8 codes alone.
 std::vector<Batch> scan_cells(const OrderedRows& index, std::span<const ScanRequest> requests,

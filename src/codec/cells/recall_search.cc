@@ -30,13 +30,16 @@ constexpr auto product_unit = static_cast<float>(1 / (sketch_scale * query_sketc
 
 int log4(double number) { return static_cast<int>(std::floor(std::log2(number) / 2)); }
 
-RecallControl::Kind kind_of(const CellSearch& search) {
-  const ScanRequest& request = search.request();
+bool may_approximate(const ScanRequest& request, const RequestPlan& plan) {
+  return request.recall.is_set() && request.from == 0 && plan.rows >= least_refined_rows;
+}
+
+RecallControl::Kind kind_of(const ScanRequest& request, const RequestPlan& plan) {
   size_t kept = 1;
   for (const Range range : request.ranges) kept += request.mask.count_kept(range);
   // The boundaries lie between the round numbers that people use.
   return {log4(2.0 * static_cast<double>(request.recall.rows)),
-          log4(static_cast<double>(search.plan().rows)),
+          log4(static_cast<double>(plan.rows)),
           log4(1.4 * static_cast<double>(request.slots()) / static_cast<double>(kept))};
 }
 
@@ -73,15 +76,21 @@ std::vector<CellShape> shapes_of(const CellRun& run) {
 }
 
 bool RecallSearch::suits(const CellSearch& search) {
-  const ScanRequest& request = search.request();
-  return request.recall.is_set() && request.from == 0 && search.seeded_target() != no_candidate &&
-         search.plan().rows >= least_refined_rows;
+  return may_approximate(search.request(), search.plan()) && search.seeded_target() != no_candidate;
+}
+
+size_t RecallSearch::likely_rows(const OrderedRows& index, const ScanRequest& request,
+                                 const RequestPlan& plan) {
+  if (!may_approximate(request, plan)) return plan.rows;
+  const double work =
+      index.recall.with(kind_of(request, plan), std::mem_fn(&RecallCalibration::next_work));
+  return static_cast<size_t>(std::min(work, static_cast<double>(plan.rows)));
 }
 
 RecallSearch::RecallSearch(const OrderedRows& index, CellSearch& search)
     : index_(index),
       search_(search),
-      kind_(kind_of(search)),
+      kind_(kind_of(search.request(), search.plan())),
       planned_rows_(static_cast<double>(search.plan().rows)) {
   const auto [is_audit, reach] = index.recall.with(kind_, [&](RecallCalibration& calibration) {
     return std::pair(calibration.takes_audit(planned_rows_),

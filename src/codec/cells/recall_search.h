@@ -16,6 +16,9 @@ class RecallSearch {
  public:
   // Whether the request may be approximate. The search must have been seeded.
   static bool suits(const CellSearch& search);
+  // How many rows a search with this plan will screen, to judge by the latest of its kind.
+  static size_t likely_rows(const OrderedRows& index, const ScanRequest& request,
+                            const RequestPlan& plan);
 
   // Unless the search is to stay exact, it takes the cells out of its plan, and tasks_of() has
   // those that it must visit. The arguments must outlive this.

@@ -193,6 +193,7 @@ class CpuScans final : public ScanDevice {
             codec.spec().kind == CodecKind::int8 ? ShortCodeTerms{0, 12} : ShortCodeTerms{}, 0,
             growth_slots};
   }
+  size_t most_brief_passes() const override { return pool_.size(); }
   std::unique_ptr<IndexPart> make_part(const Codec& codec, size_t columns) override {
     return std::make_unique<CpuPart>(pool_, memory_, codec, columns, "");
   }

@@ -190,12 +190,22 @@ double CellCodes::looseness(std::span<const uint16_t> /*used*/) const {
   return sum / static_cast<double>(std::max<size_t>(rows, 1));
 }
 
-ShortBatches CellCodes::scan(std::span<const ScanRequest> requests) {
+std::shared_ptr<const std::vector<uint32_t>> CellCodes::listed_unordered() {
+  const std::lock_guard lock(listing_);
   if (!unordered_list_)
     unordered_list_ = std::make_shared<std::vector<uint32_t>>(unordered_.list());
+  return unordered_list_;
+}
+
+bool CellCodes::is_brief(const ScanRequest& request) {
+  return is_brief_pass({*coder_, host_.rows(), host_.values(), runs_, *listed_unordered(), recall_},
+                       request);
+}
+
+ShortBatches CellCodes::scan(std::span<const ScanRequest> requests) {
   // These copies stay as they are while the pass yields its turn.
   const std::vector<CurrentRun> runs = runs_;
-  const std::shared_ptr<const std::vector<uint32_t>> unordered = unordered_list_;
+  const std::shared_ptr<const std::vector<uint32_t>> unordered = listed_unordered();
   const OrderedRows index{*coder_, host_.rows(), host_.values(), runs, *unordered, recall_};
   const Scan in_full = [&](std::span<const ScanRequest> some) { return part_.scan(some); };
   std::vector<Batch> batches = host_.scan_scattered(

@@ -43,6 +43,7 @@ class CellCodes final : public ShortCodes {
   bool suits(std::span<const ScanRequest> /*requests*/) const override {
     return unordered_.size() <= slots_ / rows_per_uncoded;
   }
+  bool is_brief(const ScanRequest& request) override;
   ShortBatches scan(std::span<const ScanRequest> requests) override;
 
  private:
@@ -53,6 +54,7 @@ class CellCodes final : public ShortCodes {
     SlotSet slots;  // of its rows that have not changed since it began
   };
 
+  std::shared_ptr<const std::vector<uint32_t>> listed_unordered();
   void unorder(uint32_t slot, bool has_row);
   bool has_many_unordered() const;
   bool is_outdated(const CurrentRun& current) const;
@@ -72,6 +74,7 @@ class CellCodes final : public ShortCodes {
   SlotSet unordered_;
   // The same slots, listed for the passes. Null from a change until the next pass.
   std::shared_ptr<const std::vector<uint32_t>> unordered_list_;
+  std::mutex listing_;  // among passes
   std::optional<Build> build_;
   RecallControl recall_;
 };

@@ -262,8 +262,21 @@ void ShortCodedPart::make_next() try {
   lacks_memory_ = true;
 }
 
+bool ShortCodedPart::wants_few(const ScanRequest& request) const {
+  return request.least() <= used_.size() * block_rows / slots_per_wanted &&
+         working_.codes->suits({&request, 1});
+}
+
+bool ShortCodedPart::is_brief(const ScanRequest& request) {
+  if (working_.codes == nullptr || !wants_few(request) || !working_.codes->is_brief(request))
+    return false;
+  const std::lock_guard lock(among_passes_);
+  return failures_ == 0;
+}
+
 bool ShortCodedPart::tries_short_codes(std::span<const ScanRequest> requests) {
   if (requests.empty() || !working_.codes->suits(requests)) return false;
+  const std::lock_guard lock(among_passes_);
   if (skipped_passes_ == 0) return true;
   --skipped_passes_;
   return false;
@@ -283,6 +296,7 @@ ShortBatches ShortCodedPart::scan_short_codes(std::span<const ScanRequest> reque
         !found[i] ? SIZE_MAX : found[i]->short_codes.survived + found[i]->short_codes.bypassed;
     served = served || read < requests[i].slots() / 2;
   }
+  const std::lock_guard lock(among_passes_);
   // Queries from elsewhere tend to come in runs, so they are tried less and less often.
   failures_ = served ? 0 : std::min(failures_ + 1, most_failures);
   skipped_passes_ = (size_t{1} << failures_) / 2 - std::min<size_t>(failures_, 1);
@@ -290,12 +304,8 @@ ShortBatches ShortCodedPart::scan_short_codes(std::span<const ScanRequest> reque
 }
 
 std::vector<Batch> ShortCodedPart::scan(std::span<const ScanRequest> requests) {
-  if (keys_.learn(requests)) has_new_keys_ = true;
+  if (const std::lock_guard lock(among_passes_); keys_.learn(requests)) has_new_keys_ = true;
   if (working_.codes == nullptr) return plain_->scan(requests);
-  const auto wants_few = [&](const ScanRequest& one) {
-    return one.least() <= used_.size() * block_rows / slots_per_wanted &&
-           working_.codes->suits({&one, 1});
-  };
   std::vector<ScanRequest> few;
   std::vector<size_t> owners;
   for (size_t i = 0; i < requests.size(); ++i) {

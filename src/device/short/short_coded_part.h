@@ -33,6 +33,7 @@ class ShortCodedPart final : public IndexPart {
     plain_->read_values(slots, out);
   }
   std::vector<Batch> scan(std::span<const ScanRequest> requests) override;
+  bool is_brief(const ScanRequest& request) override;
 
   // Takes a brief step towards complete short codes. Returns null if there is none to take; or else
   // slower work, to run before the next step. That work needs no turn on the device, and may
@@ -73,6 +74,7 @@ class ShortCodedPart final : public IndexPart {
   std::function<void()> begin_fit();
   void end_fit(Fit& fit);
   void make_next();
+  bool wants_few(const ScanRequest& request) const;
   bool tries_short_codes(std::span<const ScanRequest> requests);
   ShortBatches scan_short_codes(std::span<const ScanRequest> requests);
 
@@ -98,6 +100,7 @@ class ShortCodedPart final : public IndexPart {
   double fitted_looseness_ = 0;  // 0 until the latest fit's codes have been complete
   size_t failures_ = 0;          // passes in a row in which short codes served no request
   size_t skipped_passes_ = 0;    // that are yet to be made without them
+  std::mutex among_passes_;      // for those two and the keys
   std::atomic<size_t> complete_bytes_ = 0;
   std::atomic<bool> lacks_memory_ = false;
   std::atomic<bool> has_new_keys_ = false;

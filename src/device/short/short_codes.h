@@ -44,6 +44,8 @@ class ShortCodes {
   // Whether a pass for these requests would be quicker than one over the int8 codes, if few rows
   // survived.
   virtual bool suits(std::span<const ScanRequest> requests) const = 0;
+  // As IndexPart's, for a request that they suit.
+  virtual bool is_brief(const ScanRequest& /*request*/) { return false; }
   // For requests that they suit. A batch is the one that the int8 codes give for the same limit.
   virtual ShortBatches scan(std::span<const ScanRequest> requests) = 0;
 
