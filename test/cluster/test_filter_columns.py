@@ -177,6 +177,8 @@ def test_filter_columns_follow_updates_deletes_and_reused_slots(db, rows, dims):
         db.run(change)
         nearest(db, "tenant = 7", distance=distance)
         db.run("VACUUM (INDEX_CLEANUP on) t")
+        # For 3 ms after an update, the worker's copy may lag, and count rows that VACUUM removed.
+        db.run("SELECT pg_sleep(0.004)")
         for where in ("tenant = 7 AND id % 5 < 3", "tenant IS NULL"):
             assert_sifted(db, where, distance=distance)
         assert "failed" not in db.column("SELECT status FROM pgexact_verify('t_l2')")
