@@ -294,8 +294,10 @@ uint64_t CellReader::choose(std::span<const uint32_t> slots, const Piece& piece,
 // False for an empty lane, a stale row, and a row of another range.
 bool CellReader::belongs_to(const Piece& piece, uint32_t slot) const {
   const Range range = ranges_[piece.range];
-  return slot - range.first < range.count &&
-         (!piece.is_in_run() || index_.runs[piece.source].slots->contains(slot));
+  if (slot - range.first >= range.count) return false;
+  if (!piece.is_in_run()) return true;
+  const CurrentRun& current = index_.runs[piece.source];
+  return current.stale_rows() == 0 || current.slots->contains(slot);  // which misses the cache
 }
 
 // Whether a row that was not ruled out is one for the search to read.
