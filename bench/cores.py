@@ -56,6 +56,9 @@ def _restarted(bench: Bench, installation: dict[str, str], cores: int = 0) -> It
             bench.cluster.start()
         bench.db = bench.cluster.connect()
         wait_for_worker(bench.db)
+        # The restart has emptied the shared buffers.
+        bench.db.run("""CREATE EXTENSION IF NOT EXISTS pg_prewarm;
+                        SELECT pg_prewarm(oid) FROM pg_class WHERE relkind IN ('r', 't', 'i')""")
         yield
     finally:
         os.sched_setaffinity(0, usable)
@@ -154,6 +157,6 @@ def many_tenants(given: Bench) -> None:
             with _restarted(bench, installation):
                 ready = duration(_settle(bench, one))
                 tables = one, one.replace("FROM items", "FROM alone")
-                times = [duration(searches(bench, REQUIRED, 1, 120, sql).mean) for sql in tables]
+                times = [duration(searches(bench, REQUIRED, 1, 400, sql).mean) for sql in tables]
                 rate = searches(bench, REQUIRED, CLIENTS, 100, any_one).rate
                 row(name, *times, f"{rate:,.0f}", ready)
