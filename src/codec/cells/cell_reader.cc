@@ -25,6 +25,8 @@ constexpr size_t blocks_without_limit = 8;
 constexpr size_t most_deferred_a_search = size_t{1} << 15;
 // Reading so many of them takes under a millisecond.
 constexpr size_t deferred_at_once = 4096;
+// Of the int8 rows that are to be read next. A third as many make a pass 7% slower.
+constexpr size_t prefetched_bytes = 7680;
 constexpr uint32_t all_lanes = (1U << block_lanes) - 1;
 
 template <class Bits, class Visit>
@@ -341,7 +343,7 @@ void CellReader::list_uncoded(const PassTask& task) {
 
 // The rows lie anywhere, so each is prefetched while an earlier one is read.
 void CellReader::read_listed() {
-  constexpr size_t ahead = 6;
+  const size_t ahead = divide_up(prefetched_bytes, index_.rows.size.code);
   const auto row_at = [&](size_t i) {
     return index_.rows.slice({listed_[std::min(i, listed_.size() - 1)].slot, 1});
   };

@@ -25,8 +25,9 @@ using FloatVec = hn::Vec<Floats>;
 constexpr size_t lanes = hn::MaxLanes(Ints());
 constexpr size_t line = ShortLayout::line_bytes;
 constexpr size_t unit_dims = ShortLayout::unit_dims;
-// A stage's blocks need not be consecutive, so each is prefetched this many blocks early.
-constexpr size_t prefetch_blocks = 8;
+// A stage's blocks need not be consecutive, so each is prefetched this many blocks early. With
+// half as many, one query's pass over rows that are not in the cache is 15% slower.
+constexpr size_t prefetch_blocks = 16;
 
 HWY_INLINE IntVec load_words(const void* from) {
   return hn::LoadU(Ints(), static_cast<const int32_t*>(from));
@@ -51,40 +52,47 @@ HWY_INLINE Unit load_unit(const std::byte* from) {
            hn::And(hn::ShiftRight<bits>(second), mask)}};
 }
 
+// Adds to each lane the products of its four codes with those in the query's word. Only for
+// has_byte_dots().
+template <class Vector>
+HWY_INLINE Vector add_dots(Vector sums, Vector codes, const int32_t& word) {
+#if PGEXACT_MAY_HAVE_VNNI
+  // With a member as an operand, GCC would keep its whole struct in memory.
+  auto total = sums.raw;
+  const auto bytes = codes.raw;
+  asm("vpdpbusd %2%{1to16%}, %1, %0" : "+v"(total) : "v"(bytes), "m"(word));
+  return {total};
+#else
+  return add_byte_dots(sums, codes, hn::Set(Ints(), word));
+#endif
+}
+
 // A query's running products with the rows. Two sums hide the instructions' latency. `byte_dots`
 // says whether the CPU has VNNI or Arm's dot product.
 template <bool byte_dots>
 struct Products {
-  Held<IntVec> sums[2];
+  Held<IntVec> even, odd;
   Held<IntVec> pending;  // without byte_dots: the 16-bit sums of an odd unit
 
-  HWY_INLINE Products() { sums[0] = sums[1] = pending = hn::Zero(Ints()); }
+  HWY_INLINE Products() { even = odd = pending = hn::Zero(Ints()); }
 
   // Takes an even number of units, in order.
   HWY_INLINE void add(const Unit& unit, size_t number, const int8_t* codes) {
     const int8_t* query = codes + number * unit_dims;
 #if HWY_TARGET == HWY_SCALAR
     for (size_t i = 0; i < 16; ++i) {
-      sums[0].raw += (unit.codes[i / 4].raw >> i % 4 * 8 & 255) * query[i];
+      even.raw += (unit.codes[i / 4].raw >> i % 4 * 8 & 255) * query[i];
     }
 #elif HWY_TARGET == HWY_SVE_256
     const svint8_t words = svld1rq(svptrue_b8(), query);
     const auto bytes = [&](size_t i) HWY_ATTR { return svreinterpret_s8_s32(unit.codes[i]); };
-    sums[0] = svdot_lane_s32(svdot_lane_s32(sums[0], bytes(0), words, 0), bytes(2), words, 2);
-    sums[1] = svdot_lane_s32(svdot_lane_s32(sums[1], bytes(1), words, 1), bytes(3), words, 3);
+    even = svdot_lane_s32(svdot_lane_s32(even, bytes(0), words, 0), bytes(2), words, 2);
+    odd = svdot_lane_s32(svdot_lane_s32(odd, bytes(1), words, 1), bytes(3), words, 3);
 #else
     const auto* words = reinterpret_cast<const int32_t*>(query);
     if constexpr (byte_dots) {
-#pragma GCC unroll 4
-      for (size_t i = 0; i < 4; ++i) {
-#if PGEXACT_MAY_HAVE_SDOT
-        sums[i % 2] = add_byte_dots(sums[i % 2], unit.codes[i], hn::Set(Ints(), words[i]));
-#else
-        asm("vpdpbusd %2%{1to16%}, %1, %0"
-            : "+v"(sums[i % 2].raw)
-            : "v"(unit.codes[i].raw), "m"(words[i]));
-#endif
-      }
+      even = add_dots(add_dots(even, unit.codes[0], words[0]), unit.codes[2], words[2]);
+      odd = add_dots(add_dots(odd, unit.codes[1], words[1]), unit.codes[3], words[3]);
     } else {
       // Sixteen products of at most 15 × 127 fit 16 bits.
       const hn::Repartition<int16_t, Ints> shorts;
@@ -96,16 +104,16 @@ struct Products {
       if (number % 2 == 0) {
         pending = hn::BitCast(Ints(), all);
       } else {
-        sums[0] = hn::ReorderWidenMulAccumulate(Ints(), hn::Add(all, hn::BitCast(shorts, pending)),
-                                                hn::Set(shorts, 1), sums[0], sums[1]);
+        even = hn::ReorderWidenMulAccumulate(Ints(), hn::Add(all, hn::BitCast(shorts, pending)),
+                                             hn::Set(shorts, 1), even, odd);
       }
     }
 #endif
   }
 
   HWY_INLINE IntVec total() const {
-    if (byte_dots || lanes == 1 || HWY_TARGET == HWY_SVE_256) return hn::Add(sums[0], sums[1]);
-    return hn::RearrangeToOddPlusEven(sums[0], sums[1]);
+    if (byte_dots || lanes == 1 || HWY_TARGET == HWY_SVE_256) return hn::Add(even, odd);
+    return hn::RearrangeToOddPlusEven(even, odd);
   }
 };
 
@@ -324,8 +332,8 @@ class Screening {
     for (size_t row = 0; row < block_lanes; row += lanes) {
       const auto unit_at = [&](size_t number)
                                HWY_ATTR { return unit_of<bits, dims>(visit.place, row, number); };
-      const Unit first = unit_at(0), second = unit_at(1), third = unit_at(2), fourth = unit_at(3);
-      const RowValues<is_first> rows(*this, visit.place, row);
+      Unit first = unit_at(0), second = unit_at(1), third = unit_at(2), fourth = unit_at(3);
+      RowValues<is_first> rows(*this, visit.place, row);
       float* sums = sums_of(visit.place, 0) + row;
       for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
         const auto q = static_cast<size_t>(std::countr_zero(left));
@@ -363,7 +371,7 @@ class Screening {
         halves[1].add(unit_at(i + 1), i / 2, query_codes_[q]);
         asm volatile(""
                      : "+x"(halves[0].pending.raw), "+x"(halves[1].pending.raw),
-                       "+x"(halves[0].sums[0].raw), "+x"(halves[1].sums[0].raw)::"memory");
+                       "+x"(halves[0].even.raw), "+x"(halves[1].even.raw)::"memory");
       }
       return judge(q, first, halves[0].total(), sums + q * block_lanes) |
              judge(q, second, halves[1].total(), sums + q * block_lanes + lanes);
