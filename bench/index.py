@@ -32,7 +32,8 @@ def create_hnsw(bench: Bench) -> None:
 
 def load_queries(bench: Bench, queries: Matrix) -> None:
     data.create_table(bench.db, "queries", queries, "vector", "PLAIN")  # like a parameter
-    bench.db.run("CREATE INDEX ON queries (id)")
+    # A subquery that might fail waits for a row that passes the filters, as a parameter does not.
+    bench.db.run("ALTER TABLE queries ADD PRIMARY KEY (id)")
 
 
 def load(bench: Bench, vectors: VectorSet, indexed: bool) -> None:

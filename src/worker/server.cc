@@ -1,5 +1,6 @@
 #include "worker/server.h"
 
+#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -59,6 +60,8 @@ void prepare_process() {
   // When memory runs out, the kernel must kill the worker first: it holds only caches, while the
   // death of a backend restarts the whole server.
   std::ofstream("/proc/self/oom_score_adj") << 1000;
+  // Any connection's thread may lead a pass, and each arena keeps the most that it has held.
+  mallopt(M_ARENA_MAX, static_cast<int>(usable_cores()));
   rlimit files{};
   if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
