@@ -96,7 +96,9 @@ def test_searches_are_exact_until_calibrated_and_then_meet_each_target(db):
             target,
         )
         assert target <= outside and searches == QUERIES - CALIBRATION
-        assert 0 < audited < searches / 20 and abs(measured - outside) < 0.15
+        assert 0 < audited < searches / 20
+        # So few audits agree only roughly. recall_test.cc has many.
+        assert abs(measured - outside) < 0.05 + 1.5 * np.sqrt((1 - outside) / audited)
         assert target == 0.99 or (outside < 0.99 and visited < 0.5)
 
 
