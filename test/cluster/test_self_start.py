@@ -315,7 +315,7 @@ def test_a_lack_of_memory_is_reported_once():
 def test_check_names_the_setting_that_keeps_work_from_the_worker():
     with server({"pgexact.device_memory": "1MB"}) as db:
         search(db)
-        wait_until(lambda: "memory" in (worker(db, "last_error") or ""), "the failure's cause")
+        wait_until(lambda: worker(db, "last_error"), "the failure")
         assert_searches_without_a_worker(db, "out of device memory", "pgexact.device_memory")
         db.run("SET pgexact.offload = off")
         assert "pgexact.offload" in check(db, "searches")[0][2]

@@ -44,7 +44,7 @@ class Launcher {
       const std::string failure = run_worker();
       if (failure.empty() || ready_for_ > healthy_run) delay = first_delay;
       if (!failure.empty()) {
-        report(failure);
+        log("is down: " + failure);
         const Stopwatch resting;  // a reload cuts the delay short
         while (!reloaded_ && resting.seconds() < delay &&
                wait(PGINVALID_SOCKET, delay - resting.seconds())) {
@@ -98,11 +98,11 @@ class Launcher {
       info_.address.assign(process.address());
       publish(info_);
       failure = watch(process);
-      set_down();
+      set_down(failure);
     } catch (const ipc::ConnectionError& error) {
       failure = error.what();
     }
-    set_down();
+    set_down(failure);
     return failure;
   }
 
@@ -160,18 +160,12 @@ class Launcher {
   }
 
   // The costs stay, so that backends know what work would have gone to the worker.
-  void set_down() {
+  void set_down(const std::string& failure = "") {
     const ipc::Status last = info_.status;
     info_ = {WorkerState::down, 0, info_.starts, {}, {}};
-    info_.status.error = last.error;
+    info_.status.error.assign(failure.empty() ? last.error.view() : failure);
     info_.status.costs = last.costs;
     publish(info_);
-  }
-
-  void report(const std::string& failure) {
-    info_.status.error.assign(failure);
-    publish(info_);
-    log("is down: " + failure);
   }
 
   // A worker that fails to start in the same way again and again is logged once.
