@@ -94,6 +94,14 @@ def test_tables_own_conditions_come_before_a_joins(db):
     assert same_rows(db, sql)
 
 
+def test_condition_on_the_query_row_is_not_moved_before_another_join(db):
+    db.run("DELETE FROM kinds WHERE kind = 0; ANALYZE kinds")
+    sql = """SELECT t.id FROM (SELECT * FROM asked LIMIT 1) q, t JOIN kinds USING (kind)
+             WHERE {} ORDER BY t.e <-> q.e LIMIT 900"""
+    assert same_rows(db, sql.format("t.id <> q.id"))
+    assert not plan_nodes(db, sql.format("q.id / t.kind < 9"), options="COSTS")
+
+
 def test_joins_limit_is_not_computed_for_an_outer_row_with_no_partner(db):
     db.run("""CREATE TABLE limits AS SELECT g % 2 * 99 AS kind FROM generate_series(1, 200) g;
               ANALYZE limits; SET enable_hashjoin = off; SET enable_mergejoin = off""")

@@ -62,6 +62,9 @@ void add_ordered_joins(PlannerInfo* root, RelOptInfo* join, RelOptInfo* outer, R
     return;
   }
   const bool is_last = bms_is_subset(root->all_baserels, join->relids);
+  // The search would test these conditions on rows that another plan's earlier join drops.
+  const auto is_safe = [](Expr* one) { return cannot_fail(one) || threshold_of(one); };
+  if (!is_last && !all_conditions(extra->restrictlist, is_safe)) return;
   const bool is_in_order = has_one_row_at_most(root, outer);
   Node* count = is_in_order || !is_last ? nullptr : rows_within_limit(root);
   Path* search =

@@ -32,7 +32,7 @@ FORWARD_ONLY = (
 FROM_AN_OPERAND = ["P0004", "21000", "54000"]
 # Like an Index Scan, these compute their operands before any row has passed a filter: a Memoize, a
 # Gather, and the scan node under a volatile filter, which it must not run twice for a row.
-COMPUTES_EARLY = r"Cache Key: .*only_if|Gather|Filter: .*random\(\)"
+COMPUTES_EARLY = r'Cache Key: .*only_if|Gather|Filter: .*random"?\(\)'
 # A Merge Append computes its sort keys, and a join its conditions, though a later join may drop the
 # row.
 UNDER_A_JOIN = "(?s)(Join|Nested Loop).*(Merge Append|Nested Loop.*Threshold)"
