@@ -1,5 +1,7 @@
 """The ways to send a statement. Each returns (what to run first, what to explain, the steps)."""
 
+import re
+
 MOVES = ["FETCH 1", "FETCH 4", "FETCH 90", "MOVE 20"]
 SCROLLS = ["FETCH BACKWARD 2", "FETCH ABSOLUTE 3", "FETCH LAST", "FETCH FIRST", "FETCH RELATIVE 0"]
 # A cursor does not see these.
@@ -10,14 +12,18 @@ def directly(draft, statement):
     return [], statement.sql, [statement.sql]
 
 
-def prepared(draft, statement):
-    draft.needs["plan_cache_mode"] = draft.pick(*["force_generic_plan"] * 3, "force_custom_plan")
+def _prepare_and_execute(draft, sql):
     types, values = zip(("integer", "0"), *draft.parameters, strict=True)
     types, values = (", ".join([*part[1:], part[0]]) for part in (types, values))
-    call = f"EXECUTE p ({values})"
+    return f"PREPARE p ({types}) AS {sql}", f"EXECUTE p ({values})"
+
+
+def prepared(draft, statement):
+    draft.needs["plan_cache_mode"] = draft.pick(*["force_generic_plan"] * 3, "force_custom_plan")
+    prepare, call = _prepare_and_execute(draft, statement.sql)
     # The second run finds what the first left in the plan.
     runs = 1 if statement.writes else draft.pick(1, 1, 1, 2)
-    return [f"PREPARE p ({types}) AS {statement.sql}"], call, [call] * runs
+    return [prepare], call, [call] * runs
 
 
 def cursor(draft, statement):
@@ -48,7 +54,9 @@ def plpgsql(draft, statement):
         body = f"{statement.sql} INTO r; {keep}"
     block = f"""DO $do$DECLARE {variables}r record; seen jsonb[] = '{{}}'; BEGIN {body};
                 PERFORM set_config('app.seen', seen::text, true); END$do$"""
-    return [], None, [block, "SELECT unnest(current_setting('app.seen')::jsonb[])"]
+    # A block cannot be explained, so the oracle judges its errors by this statement's plan.
+    prepare, call = _prepare_and_execute(draft, re.sub(r"\bp(\d+)\b", r"$\1", statement.sql))
+    return [prepare], call, [block, "SELECT unnest(current_setting('app.seen')::jsonb[])"]
 
 
 # Each with its name for a parameter, if it can have any.

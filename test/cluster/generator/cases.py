@@ -75,7 +75,7 @@ def make_case(seed, number, has_pgvector):
     can_repeat = not (statement.writes or reads_by_row or "set_config" in statement.sql)
     # The first gives a plan even if the statement fails, and the second tells how it ran.
     options = ["VERBOSE", *["VERBOSE, ANALYZE"] * (can_repeat and draft.chance(0.15))]
-    has_plan = explained and not statement.sql.startswith("DO")
+    has_plan = not statement.sql.startswith("DO")
     return Case(
         shape.__name__,
         settings.drawn(draft, settings.PLANNER),
