@@ -1,5 +1,8 @@
 """Conditions on a JSON filter column, or on a key that is one, run inside the pass."""
 
+from collections import ChainMap
+from itertools import count
+
 import pytest
 
 from harness import data
@@ -89,6 +92,33 @@ def test_values_that_json_holds_equal_are_kept(backend_db, columns):
     }.items():
         assert sorted(n - ROWS for n in kept_in_pass(db, where)[1] if n >= ROWS) == added, where
     assert_verified(db, "i")
+
+
+@pytest.mark.parametrize("sql_type", ["jsonb", "json"])
+@pytest.mark.parametrize("columns", ["m", "(m->>'n')", "m, (m->>'n')", "(m::jsonb->>'n')"])
+def test_values_that_a_cast_to_jsonb_respells_are_kept(backend_db, sql_type, columns):
+    db = backend_db
+    create_table(db, sql_type, columns)
+    spellings = {
+        "7.0": ["7.0", "70e-1", '"7.0"'],
+        "100": ["100", "1e2", "1E+2"],
+        "0": ["0", "-0"],
+        "x": ['"x"', r'"\u0078"'],
+        "[1, 2]": ["[1, 2]", "[1,2]"],
+    }
+    ids = count(ROWS)
+    added = {text: {next(ids): value for value in values} for text, values in spellings.items()}
+    for number, value in ChainMap(*added.values()).items():
+        db.run(
+            "INSERT INTO t SELECT $1, e, $2 FROM t WHERE id = $1 % 99", number, f'{{"n":{value}}}'
+        )
+    for text, rows in added.items():
+        for where in [
+            f"m::jsonb->>'n' = '{text}'",
+            f"(m->'n')::jsonb #>> '{{}}' IN ('{text}', 'none')",
+            f"m::jsonb::json->>'n' = '{text}'",
+        ]:
+            assert sorted(kept_in_pass(db, where)[1]) == list(rows), where
 
 
 def test_any_spelling_of_a_number_is_kept_by_a_cast(backend_db):

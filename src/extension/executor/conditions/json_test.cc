@@ -104,6 +104,7 @@ std::optional<JsonTest> JsonTest::of(Expr* condition, std::span<const FilterColu
   if (test.columns_.empty()) return {};
   test.claim_ = call->claim;
   test.count_ = call->count;
+  test.is_cast_ = access->is_cast;
   for (Expr* key : items<Expr>(access->keys)) test.keys_.emplace_back(key, node);
   for (Expr* other : items<Expr>(call->others)) test.others_.emplace_back(other, node);
   test.type_ = pg([&] {
@@ -160,7 +161,8 @@ Demand* JsonTest::demand(const JsonPlace* place, Datum value, Datum variables) c
     case Claim::equals_text: {
       const char* given = TextDatumGetCString(value);
       if (index::json_key_value(given) == index::container_value) return nullptr;
-      return Demand::of({place, given, true});
+      // A json keeps a number as it was typed, such as 1e2, which a cast to jsonb turns into 100.
+      return Demand::of({place, given, !(is_cast_ && index::number_in(given))});
     }
     case Claim::equals_number:
       return either({place, psprintf("%.17g", nearest_double(value, type_)), false},

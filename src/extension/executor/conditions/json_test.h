@@ -30,6 +30,7 @@ class JsonTest {
 
   Claim claim_{};
   Count count_{};
+  bool is_cast_ = false;   // between json and jsonb, on the way to the value
   Oid type_ = InvalidOid;  // of the other side, or of its elements
   std::vector<const FilterColumn*> columns_;
   std::vector<EarlyValue> keys_;

@@ -20,12 +20,6 @@ T* copy_of(const T& value) {
   return new (palloc(sizeof value)) T(value);
 }
 
-std::optional<double> number_in(const char* text) {
-  char* end = nullptr;
-  const double number = strtod(text, &end);
-  return end != text && end[strspn(end, spaces)] == 0 ? std::optional(number) : std::nullopt;
-}
-
 // Whether it may be one of the spellings that a cast to a number takes, and strtod() does not.
 bool is_odd_number(const char* text) {
   text += strspn(text, spaces);
@@ -67,6 +61,12 @@ void add_scalar(Walk& walk, char* text, JsonTokenType type) {
 }
 
 }  // namespace
+
+std::optional<double> number_in(const char* text) {
+  char* end = nullptr;
+  const double number = strtod(text, &end);
+  return end != text && end[strspn(end, spaces)] == 0 ? std::optional(number) : std::nullopt;
+}
 
 const JsonPlace JsonPlace::root{nullptr, "", 0, true};
 

@@ -11,6 +11,9 @@
 
 namespace pgexact::index {
 
+// Empty unless the whole text spells a number.
+std::optional<double> number_in(const char* text);
+
 // The keys that lead to a value.
 struct JsonPlace {
   static const JsonPlace root;
@@ -32,7 +35,7 @@ struct JsonValue {
 
   const JsonPlace* place;
   const char* text;
-  bool is_exact;  // ->> gives this very text
+  bool is_exact;  // ->> on the stored document gives this very text
 };
 
 // The JsonValues of a json or jsonb document that lies at this place: its scalars, and its objects
