@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 
 from conftest import QUICK_DEVICES
-from generator.cases import SHAPES
+from generator.cases import CHOSEN, SHAPES
 from generator.oracle import COMPANIONS, OUR_NODES, check_cases
 from generator.schema import create_databases
 from harness.cluster import Cluster
@@ -45,7 +45,7 @@ def test_an_index_never_changes_an_answer(settings_for, place):
         assert not faults, f"{len(faults)} faults:\n" + "\n".join(faults)
         for cluster in clusters:
             assert_no_trouble(cluster)
-    if len(numbers) >= FULL_COUNT:
+    if len(numbers) >= FULL_COUNT and not CHOSEN:
         assert counts["read an index"] > COUNT * 0.4 and counts["same"] > COUNT * 0.85
         assert counts["timed out"] <= COUNT / 1000
         shapes = [shape.__name__ for shape, share in SHAPES.items() if share > 1]

@@ -1,5 +1,6 @@
 """Makes a case from a seed and a number, and nothing else, so that any one can be made again."""
 
+import os
 from dataclasses import dataclass
 
 from generator import carriers, groups, guards, joins, searches, settings, table_functions, writes
@@ -37,6 +38,10 @@ QUERIES = {
 WRITES = {writes.lock: 2, writes.write: 3, writes.write_with_join: 2, writes.merge: 1}
 BLOCKS = {writes.current_of: 3, table_functions.extreme_size: 1}
 SHAPES = QUERIES | WRITES | BLOCKS
+CHOSEN = os.environ.get("PGEXACT_SHAPES", "").replace(",", " ").split()
+if CHOSEN:
+    by_name = {shape.__name__: shape for shape in SHAPES}
+    SHAPES = {by_name[name]: 1 for name in CHOSEN}
 
 
 @dataclass
