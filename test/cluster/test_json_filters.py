@@ -1,8 +1,5 @@
 """Conditions on a JSON filter column, or on a key that is one, run inside the pass."""
 
-from collections import ChainMap
-from itertools import count
-
 import pytest
 
 from harness import data
@@ -48,6 +45,14 @@ def create_table(db, sql_type, columns):
                CREATE INDEX i ON t USING exact (e array_l2_ops, {columns}); ANALYZE t""")
 
 
+def add_documents(db, documents):
+    """Returns the new rows' ids, which follow the table's last."""
+    first = db.value("SELECT max(id) + 1 FROM t")
+    for number, document in enumerate(documents, first):
+        db.run("INSERT INTO t SELECT $1, e, $2 FROM t WHERE id = $1 % 99", number, document)
+    return list(range(first, first + len(documents)))
+
+
 def kept_in_pass(db, where):
     """Also checks the rows."""
     sql = f"SELECT id, {NEAR} FROM t WHERE {where} ORDER BY 2 LIMIT 30"
@@ -78,8 +83,7 @@ def test_values_that_json_holds_equal_are_kept(backend_db, columns):
     create_table(db, "jsonb", columns)
     odd = ["7", "7.0", '"7"', '" 7"', '["t7"]', '{"t7": 1}', "null"]
     documents = [f'{{"tenant": {value}}}' for value in odd] + ['[{"tenant": "t7"}]', '"t7"']
-    for number, document in enumerate(documents, ROWS):
-        db.run("INSERT INTO t SELECT $1, e, $2 FROM t WHERE id = $1 % 99", number, document)
+    add_documents(db, documents)
     for where, added in {
         "m->>'tenant' = '7'": [0, 2],
         "m->>'tenant' = '7.0'": [1],
@@ -106,19 +110,17 @@ def test_values_that_a_cast_to_jsonb_respells_are_kept(backend_db, sql_type, col
         "x": ['"x"', r'"\u0078"'],
         "[1, 2]": ["[1, 2]", "[1,2]"],
     }
-    ids = count(ROWS)
-    added = {text: {next(ids): value for value in values} for text, values in spellings.items()}
-    for number, value in ChainMap(*added.values()).items():
-        db.run(
-            "INSERT INTO t SELECT $1, e, $2 FROM t WHERE id = $1 % 99", number, f'{{"n":{value}}}'
-        )
+    added = {
+        text: add_documents(db, [f'{{"n":{value}}}' for value in values])
+        for text, values in spellings.items()
+    }
     for text, rows in added.items():
         for where in [
             f"m::jsonb->>'n' = '{text}'",
             f"(m->'n')::jsonb #>> '{{}}' IN ('{text}', 'none')",
             f"m::jsonb::json->>'n' = '{text}'",
         ]:
-            assert sorted(kept_in_pass(db, where)[1]) == list(rows), where
+            assert sorted(kept_in_pass(db, where)[1]) == rows, where
 
 
 def test_any_spelling_of_a_number_is_kept_by_a_cast(backend_db):
@@ -127,10 +129,7 @@ def test_any_spelling_of_a_number_is_kept_by_a_cast(backend_db):
     spellings = ['"+7"', '" 07 "']
     if int(db.value("SHOW server_version_num")) >= 160000:
         spellings += ['"0x7"', '"0b111"', '"0o7"', '"0_7"']
-    for number, value in enumerate(spellings, ROWS):
-        db.run(
-            "INSERT INTO t SELECT $1, e, $2 FROM t WHERE id = $1 % 99", number, f'{{"n":{value}}}'
-        )
+    add_documents(db, [f'{{"n":{value}}}' for value in spellings])
     assert len(kept_in_pass(db, "(m->>'n')::integer = 7")[1]) == len(spellings)
 
 
