@@ -45,9 +45,10 @@ def test_an_index_never_changes_an_answer(settings_for, place):
         assert not faults, f"{len(faults)} faults:\n" + "\n".join(faults)
         for cluster in clusters:
             assert_no_trouble(cluster)
+    if len(numbers) >= FULL_COUNT:
+        assert counts["timed out"] <= COUNT / 1000
     if len(numbers) >= FULL_COUNT and not CHOSEN:
         assert counts["read an index"] > COUNT * 0.4 and counts["same"] > COUNT * 0.85
-        assert counts["timed out"] <= COUNT / 1000
         shapes = [shape.__name__ for shape, share in SHAPES.items() if share > 1]
         # A worker's measured speed sways the plans, so a rare one may not turn up there.
         features = [*OUR_NODES, *shapes, *COMPANIONS] if place == "backend" else OUR_NODES
