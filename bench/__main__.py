@@ -149,7 +149,7 @@ def main() -> None:
         "--beside",
         type=Path,
         metavar="FILE",
-        help="the output of scripts/stage-release, for the sections cores and many-tenants",
+        help="the output of scripts/stage-release, for cores, many-tenants and tables",
     )
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
     parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="of the embeddings section")

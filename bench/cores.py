@@ -1,19 +1,16 @@
-"""Searches on the cpu device through SQL, beside an earlier release and HNSW, on the same table."""
+"""Searches through SQL, beside an earlier release and HNSW, on the same table."""
 
 import os
 import time
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
 from bench import sets
 from bench.clients import searches
 from bench.common import Bench, duration, heading, row
 from bench.index import create_hnsw, create_index, load, top_ten
-from harness.cluster import Cluster, create_extensions, wait_for_worker
+from bench.releases import installations, own_cluster, restarted
+from harness.cluster import wait_for_worker
 
 CLIENTS = 32
 FEW_CORES = 4
@@ -23,45 +20,6 @@ LONGEST_ORDERING = 60  # seconds
 REQUIRED = "-c pgexact.offload=required"
 TOP_TEN = top_ten("cosine", ":n")
 TOP_HUNDRED = TOP_TEN.replace("LIMIT 10", "LIMIT 100")
-
-
-def _installations(bench: Bench) -> dict[str, dict[str, str]]:
-    """The variables that select each one, the earlier release's first."""
-    earlier = {"earlier release": bench.earlier_release} if bench.earlier_release else {}
-    return earlier | {"this build": {}}
-
-
-@contextmanager
-def _own_cluster(bench: Bench) -> Iterator[Bench]:
-    """It has the earlier release's SQL objects, which this build's library serves too."""
-    with patch.dict(os.environ, bench.earlier_release):
-        cluster = Cluster(bench.cluster.settings | {"pgexact.device": "cpu"}).__enter__()
-    try:
-        own = replace(bench, cluster=cluster, db=cluster.connect())
-        create_extensions(own.db)
-        yield own
-    finally:
-        cluster.remove()
-
-
-@contextmanager
-def _restarted(bench: Bench, installation: dict[str, str], cores: int = 0) -> Iterator[None]:
-    """The server and the clients keep to so many cores meanwhile; 0 stands for all."""
-    usable = os.sched_getaffinity(0)
-    bench.db.close()
-    bench.cluster.stop()
-    os.sched_setaffinity(0, sorted(usable)[: cores or None])
-    try:
-        with patch.dict(os.environ, installation):
-            bench.cluster.start()
-        bench.db = bench.cluster.connect()
-        wait_for_worker(bench.db)
-        # The restart has emptied the shared buffers.
-        bench.db.run("""CREATE EXTENSION IF NOT EXISTS pg_prewarm;
-                        SELECT pg_prewarm(oid) FROM pg_class WHERE relkind IN ('r', 't', 'i')""")
-        yield
-    finally:
-        os.sched_setaffinity(0, usable)
 
 
 def _time_and_rate(bench: Bench, settings: str, sql: str) -> list[str]:
@@ -89,6 +47,16 @@ def _worker_memory(bench: Bench) -> str:
     return f"{kilobytes / 1024:,.0f} MB"
 
 
+def _fetching(bench: Bench) -> list[str]:
+    """The floor of any search, which must read the vectors of the rows that it returns."""
+    nearest = TOP_HUNDRED.replace("SELECT id", "SELECT ctid").replace(":n", "q.id")
+    bench.db.run(f"""CREATE TABLE answers AS SELECT id, ARRAY({nearest}) AS tids FROM queries q;
+                     ALTER TABLE answers ADD PRIMARY KEY (id); ANALYZE answers""")
+    fetch = """SELECT id, vector_dims(e) FROM items
+               WHERE ctid = ANY ((SELECT tids[1 : {}] FROM answers WHERE id = :n)::tid[])"""
+    return [cell for k in (10, 100) for cell in _time_and_rate(bench, "", fetch.format(k))]
+
+
 def whole_table(given: Bench) -> None:
     if given.rows_file is None:
         print("skipped: cores, which needs --rows and --queries")
@@ -96,8 +64,8 @@ def whole_table(given: Bench) -> None:
     vectors = sets.from_files(given.rows_file, *given.query_files)
     pair = "one client", f"{CLIENTS} clients, a second"
     columns = [f"{top}: {one}" for top in ("top 10", "top 100") for one in pair]
-    heading(f"{vectors.name}, on the cpu device", "", *columns, "ready after", "memory")
-    with _own_cluster(given) as bench:
+    heading(f"{vectors.name}, on the {given.device} device", "", *columns, "ready after", "memory")
+    with own_cluster(given) as bench:
         load(bench, vectors, indexed=False)
         if bench.with_hnsw:
             create_hnsw(bench)
@@ -107,14 +75,17 @@ def whole_table(given: Bench) -> None:
             row("HNSW, ef_search 40 and 100", *ten, *hundred, "", "")
             bench.db.run("DROP INDEX hnsw")
         create_index(bench, "cosine")
-        for cores in (0, FEW_CORES) if len(os.sched_getaffinity(0)) > FEW_CORES else (0,):
-            for name, installation in _installations(bench).items():
-                with _restarted(bench, installation, cores):
+        has_more_cores = given.device == "cpu" and len(os.sched_getaffinity(0)) > FEW_CORES
+        for cores in (0, FEW_CORES) if has_more_cores else (0,):
+            for name, installation in installations(bench).items():
+                with restarted(bench, installation, cores):
                     ready = duration(_settle(bench, TOP_TEN))
                     ten = _time_and_rate(bench, REQUIRED, TOP_TEN)
                     hundred = ["", ""] if cores else _time_and_rate(bench, REQUIRED, TOP_HUNDRED)
                     size = _worker_memory(bench)
                     row(f"{name}, {cores} cores" if cores else name, *ten, *hundred, ready, size)
+        with restarted(bench, {}):
+            row("fetching the answers by their TIDs", *_fetching(bench), "", "")
 
 
 def _fill_tenants(bench: Bench, count: int) -> None:
@@ -149,12 +120,12 @@ def many_tenants(given: Bench) -> None:
     any_one = TOP_TEN.replace("ORDER BY", f"WHERE tenant = :n * 613 % {TENANTS} ORDER BY")
     title = f"{TENANTS:,} tenants in {TENANT_COPIES * count:,} rows from {given.rows_file.stem}"
     columns = "one tenant", "a table of its rows alone", f"{CLIENTS} clients, any tenant, a second"
-    heading(f"{title}, on the cpu device", "", *columns, "ready after")
-    with _own_cluster(given) as bench:
+    heading(f"{title}, on the {given.device} device", "", *columns, "ready after")
+    with own_cluster(given) as bench:
         load(bench, vectors, indexed=False)
         _fill_tenants(bench, count)
-        for name, installation in _installations(bench).items():
-            with _restarted(bench, installation):
+        for name, installation in installations(bench).items():
+            with restarted(bench, installation):
                 ready = duration(_settle(bench, one))
                 tables = one, one.replace("FROM items", "FROM alone")
                 times = [duration(searches(bench, REQUIRED, 1, 400, sql).mean) for sql in tables]

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,18 @@ import numpy as np
 from bench import sets
 from bench.common import Bench, duration, heading, optional_module, race, row, run_program, seconds
 from bench.index import load_indexed
+from bench.releases import installations, own_cluster, restarted
 from harness import data
 
 ITEMS = "'SELECT id, e FROM items'"
+JOBS = {
+    "reading the vectors alone": "sum(vector_dims(e)) FROM items",
+    "10,000 queries, top 10": f"count(*) FROM knn_join('TABLE batch', {ITEMS}, 10, 'cosine')",
+    "every row's top 10": f"count(*) FROM knn_join({ITEMS}, {ITEMS}, 10, 'cosine', true)",
+    "duplicate_groups, 0.05": f"count(*) FROM duplicate_groups({ITEMS}, 0.05, 'cosine')",
+    "kmeans, k = 1,000, 25 rounds": f"sum(inertia) FROM kmeans({ITEMS}, 1000)",
+}
+PARALLEL_WORKERS = 2, 12  # PostgreSQL's default, and most of a large host
 
 
 def fashion_kmeans(bench: Bench) -> None:
@@ -37,26 +45,27 @@ def fashion_kmeans(bench: Bench) -> None:
     row(*map(duration, times), *quality)
 
 
-def whole_tables(bench: Bench) -> None:
-    db, vectors = bench.db, load_indexed(bench, 30_000 if bench.device == "cpu" else 1_000_000)
-    data.create_table(db, "batch", vectors.batch(10_000), "vector")
-    jobs = {
-        "reading the vectors alone": "sum(vector_dims(e)) FROM items",
-        "10,000 queries, top 10": f"count(*) FROM knn_join('TABLE batch', {ITEMS}, 10, 'cosine')",
-        "every row's top 10": f"count(*) FROM knn_join({ITEMS}, {ITEMS}, 10, 'cosine', true)",
-        "duplicate_groups, 0.05": f"count(*) FROM duplicate_groups({ITEMS}, 0.05, 'cosine')",
-        "kmeans, k = 1,000, 25 rounds": f"sum(inertia) FROM kmeans({ITEMS}, 1000)",
-    }
-    columns = "job", "parallel workers", "time", "of it on the worker", "result"
-    heading(f"Whole tables on {vectors.name}", *columns)
-    db.run("SET pgexact.offload = required")
-    for (name, sql), helpers in product(jobs.items(), (0, 2, 8)):
-        db.run(f"SELECT pgexact_stats_reset(); SET max_parallel_workers_per_gather = {helpers}")
-        taken = seconds(bench.statement(f"CREATE TEMP TABLE result AS SELECT {sql}", "required"))
-        waited = db.value("SELECT sum(offloaded_ms) / 1000 FROM pgexact_stats")
-        result = db.value("TABLE result; DROP TABLE result")
-        row(name, str(helpers), duration(taken), duration(waited), f"{result:,.0f}")
-    db.run("RESET max_parallel_workers_per_gather")
+def _time_job(bench: Bench, sql: str) -> list[str]:
+    bench.db.run("SELECT pgexact_stats_reset()")
+    taken = seconds(bench.statement(f"CREATE TEMP TABLE result AS SELECT {sql}", "required"))
+    waited = bench.db.value("SELECT sum(offloaded_ms) / 1000 FROM pgexact_stats")
+    result = bench.db.value("TABLE result; DROP TABLE result")
+    return [duration(taken), duration(waited), f"{result:,.0f}"]
+
+
+def whole_tables(given: Bench) -> None:
+    with own_cluster(given) as bench:
+        vectors = load_indexed(bench, 30_000 if bench.device == "cpu" else 1_000_000)
+        data.create_table(bench.db, "batch", vectors.batch(10_000), "vector")
+        columns = "", "parallel workers", "job", "time", "of it on the worker", "result"
+        heading(f"Whole tables on {vectors.name}", *columns)
+        for name, installation in installations(bench).items():
+            with restarted(bench, installation):
+                bench.db.run("SELECT pgexact_prewarm('exact')")
+                for helpers in (0,) if installation else PARALLEL_WORKERS:
+                    bench.db.run(f"SET max_parallel_workers_per_gather = {helpers}")
+                    for job, sql in JOBS.items():
+                        row(name, helpers, job, *_time_job(bench, sql))
 
 
 def loaded_join(bench: Bench) -> None:
