@@ -50,7 +50,8 @@ def become_subreaper():
 def test_statements_succeed_while_the_worker_is_killed_repeatedly(settings, before_exec):
     chance, kills = random.Random(0), int(os.environ.get("PGEXACT_KILLS", 50))
     with under_load(Cluster(settings, before_exec=before_exec)) as db:
-        pid = wait_for_worker(db)
+        pid, interrupted = wait_for_worker(db), set()
+        failed = "SELECT operation FROM pgexact_fallbacks WHERE reason = 'worker failed'"
         for kill in range(kills):
             time.sleep(chance.random() * 0.08)
             if kill % 35 == 9:
@@ -59,10 +60,10 @@ def test_statements_succeed_while_the_worker_is_killed_repeatedly(settings, befo
                 os.kill(pid, chance.choice([signal.SIGKILL, signal.SIGSEGV, signal.SIGTERM]))
             wait_until(lambda dying=pid: worker(db, "pid") != dying, "the end")
             db.run("SELECT pg_reload_conf()")  # cuts the launcher's back-off short
-            pid = wait_for_worker(db, other_than=pid)
+            pid = wait_for_worker(db, other_than=pid)  # resets the counts if it starts a launcher
+            interrupted |= set(db.column(failed))
         assert worker(db, "restarts") == kills
-        failed = "SELECT operation FROM pgexact_fallbacks WHERE reason = 'worker failed'"
-        assert set(db.column(failed)) == {"index_scan", "knn_join"}
+        assert interrupted == {"index_scan", "knn_join"}
         recovers(db)
 
 
