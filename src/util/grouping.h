@@ -2,6 +2,7 @@
 // group, on which reproducible sums depend.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <numeric>
 #include <span>
@@ -15,17 +16,20 @@ struct Grouping {
   // Items are numbered from `first_item`. Those whose label is not one of `groups` are left out.
   Grouping(std::span<const uint32_t> labels, Range groups, size_t first_item = 0)
       : ends(groups.count) {
-    const auto for_each_member = [&](const auto& visit) {
-      for (size_t i = 0; i < labels.size(); ++i) {
-        const size_t group = labels[i] - groups.first;
-        if (group < groups.count) visit(first_item + i, ends[group]);
-      }
+    // The items that are left out make one more group, since a branch on them would be guessed
+    // wrong.
+    ends.emplace_back();
+    const auto end_of = [&](uint32_t label) -> uint32_t& {
+      return ends[std::min<size_t>(label - groups.first, groups.count)];
     };
-    for_each_member([](size_t /*item*/, uint32_t& size) { ++size; });
-    members.resize(std::reduce(ends.begin(), ends.end()));
+    for (const uint32_t label : labels) ++end_of(label);
     std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0U);
-    for_each_member(
-        [&](size_t item, uint32_t& end) { members[end++] = static_cast<uint32_t>(item); });
+    const size_t kept = ends.back();
+    members.resize(labels.size());
+    for (size_t i = 0; i < labels.size(); ++i)
+      members[end_of(labels[i])++] = static_cast<uint32_t>(first_item + i);
+    members.resize(kept);
+    ends.pop_back();
   }
 
   std::span<const uint32_t> members_of(size_t group) const {

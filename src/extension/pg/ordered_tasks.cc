@@ -187,8 +187,10 @@ void run_in_order(const OrderedTasks& tasks) {
   double seconds = 0;
   for (size_t task = 0; task < tasks.count; ++task) {
     const size_t left = tasks.count - task;
-    if (seconds > cost::launch_time(parallel_setup_cost) / 4) {
-      const double ahead = seconds * static_cast<double>(left) / static_cast<double>(task);
+    const bool is_timed = seconds > cost::launch_time(parallel_setup_cost) / 4;
+    if (is_timed || tasks.seconds_each > 0) {
+      const double each = is_timed ? seconds / static_cast<double>(task) : tasks.seconds_each;
+      const double ahead = each * static_cast<double>(left);
       const size_t most = std::min(tasks.most_workers, left - 1);
       if (const size_t count = cost::pass_workers(ahead, most, parallel_setup_cost))
         return Leader(tasks, task, count).run();

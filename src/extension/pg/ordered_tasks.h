@@ -27,6 +27,7 @@ struct OrderedTasks {
   // Returns whether to go on. The result is aligned to 8, and the current memory context is the
   // call's own. It may be called in parallel mode.
   std::function<bool(size_t task, Bytes result)> consume;
+  double seconds_each = 0;  // that a task takes, if that is known; workers then start at once
 };
 
 void run_in_order(const OrderedTasks& tasks);

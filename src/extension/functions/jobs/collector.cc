@@ -21,9 +21,16 @@ void NeighbourCollector::take(const StepResult& result, const Area& area) {
   }
 }
 
-void NeighbourCollector::end_block() {
-  for (size_t query = 0; query < block_->queries.count; ++query) {
-    const std::span<Neighbour> nearest = best_.heap(query);
+void NeighbourCollector::end_block() { ended_.emplace(*block_, std::exchange(best_, {0, 1})); }
+
+void NeighbourCollector::emit_ended_block() {
+  auto& [block, best] = *ended_;
+  for (size_t query = 0; query < block.queries.count; ++query) {
+    // The rows' keys lie anywhere in a long list.
+    if (query + 1 < block.queries.count) {
+      for (const Neighbour& next : best.heap(query + 1)) block.row_keys.prefetch(next.row);
+    }
+    const std::span<Neighbour> nearest = best.heap(query);
     // std::sort_heap, in steps that a cancel can come between.
     for (auto end = nearest.end(); end != nearest.begin(); --end) {
       check_interrupts();
@@ -32,9 +39,10 @@ void NeighbourCollector::end_block() {
     int32 rank = 0;
     for (const Neighbour& neighbour : nearest) {
       check_interrupts();
-      emit_(block_->query_keys[query], block_->row_keys[neighbour.row], ++rank, neighbour.distance);
+      emit_(block.query_keys[query], block.row_keys[neighbour.row], ++rank, neighbour.distance);
     }
   }
+  ended_.reset();
 }
 
 void PairCollector::take(const StepResult& result, const Area& area) {

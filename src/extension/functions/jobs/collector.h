@@ -1,8 +1,10 @@
 // Collectors that turn the results of a join's steps into SQL rows or a matrix. A collector has one
-// block of queries at a time, and take() is called only between begin_block() and end_block().
+// block of queries at a time, and take() is called only between begin_block() and end_block(). The
+// rows of a block that has ended can wait until the device is at work on the next.
 #pragma once
 
 #include <functional>
+#include <optional>
 
 #include "extension/functions/jobs/keys.h"
 #include "extension/functions/jobs/placed_job.h"
@@ -19,15 +21,16 @@ struct QueryBlock {
 
 class JoinCollector : public Collector {
  public:
-  // The block lasts until end_block().
-  virtual void begin_block(const QueryBlock& block) { block_ = &block; }
+  virtual void begin_block(const QueryBlock& block) { block_.emplace(block); }
   virtual void end_block() {}
+  // Follows each end_block(), before the next. The block's keys must last until then.
+  virtual void emit_ended_block() {}
 
  protected:
-  const QueryBlock* block_ = nullptr;
+  std::optional<QueryBlock> block_;
 };
 
-// Keeps each query's k nearest rows, and emits them in order when its block ends.
+// Keeps each query's k nearest rows, and emits them in order once its block has ended.
 class NeighbourCollector final : public JoinCollector {
  public:
   using Emit = std::function<void(Datum query, Datum row, int32 rank, double distance)>;
@@ -39,11 +42,13 @@ class NeighbourCollector final : public JoinCollector {
   void take(const StepResult& result, const Area& area) override;
   void begin_block(const QueryBlock& block) override;
   void end_block() override;
+  void emit_ended_block() override;
 
  private:
   size_t k_;
   Emit emit_;
   TopK best_{0, 1};
+  std::optional<std::pair<QueryBlock, TopK>> ended_;
 };
 
 // Gives every query the same cutoff.

@@ -1,5 +1,6 @@
 #include "extension/functions/jobs/duplicates.h"
 
+#include <cstring>
 #include <string_view>
 
 #include "extension/functions/jobs/collector.h"
@@ -12,6 +13,20 @@ namespace {
 
 constexpr uint32_t none = UINT32_MAX;
 
+// std::hash alone takes half as long as reading a row does, so this first folds the row into 64
+// bytes, in steps that do not wait for each other.
+size_t hash_of(std::span<const std::byte> bytes) {
+  std::array<uint64_t, 8> folded{};
+  for (size_t at = 0; at < bytes.size(); at += sizeof folded) {
+    std::array<uint64_t, 8> words{};
+    at + sizeof words <= bytes.size() ? std::memcpy(words.data(), &bytes[at], sizeof words)
+                                      : std::memcpy(words.data(), &bytes[at], bytes.size() - at);
+    for (size_t i = 0; i < words.size(); ++i)
+      folded[i] = std::rotl(folded[i] ^ words[i], 29) * 0x9e3779b97f4a7c15;
+  }
+  return std::hash<std::string_view>()({as<const char>(folded.data()), sizeof folded});
+}
+
 // Stores a row unless it equals a recent one, since n equal rows would make n² pairs.
 class DistinctRows {
  public:
@@ -21,8 +36,7 @@ class DistinctRows {
   // Returns the stored row that stands for this one.
   uint32_t add(const Vector& vector) {
     const std::span<const std::byte> bytes = vector.bytes();
-    const size_t hash =
-        std::hash<std::string_view>()({static_cast<const char*>(vector.data), bytes.size()});
+    const size_t hash = hash_of(bytes);
     Recent& recent = recent_[hash % recent_.size()];
     if (recent.hash == hash &&
         std::ranges::equal(store.read({recent.row, 1}).rows[0].bytes(), bytes) &&

@@ -93,7 +93,7 @@ enum Input : uint8_t { counts_input, plan_input, sql_input, elements_input, keys
 struct SearchCounts {
   size_t queries;
   size_t queries_per_task;
-  size_t dims;
+  Shape shape;
   ParameterTypes types;
 };
 
@@ -107,11 +107,16 @@ void search_task(PlannedStmt* plan, std::span<const Bytes> inputs, size_t task,
                  std::vector<std::byte>& result) {
   const auto& counts = *as<const SearchCounts>(inputs[counts_input].data());
   const size_t first = task * counts.queries_per_task;
-  const size_t last = std::min(first + counts.queries_per_task, counts.queries) - 1;
-  const std::array values{
-      Int32GetDatum(static_cast<int32>(first)), Int32GetDatum(static_cast<int32>(last)),
-      Int32GetDatum(static_cast<int32>(counts.dims)),
-      PointerGetDatum(inputs[elements_input].data()), PointerGetDatum(inputs[keys_input].data())};
+  const size_t count = std::min(counts.queries_per_task, counts.queries - first);
+  const Rows queries{inputs[elements_input].data(), counts.queries, counts.shape};
+  const size_t dims = counts.shape.dims;
+  const NewArray elements = new_array(Element::float64, std::array{count * dims});
+  for (size_t i = 0; i < count; ++i)
+    queries[first + i].copy_to(static_cast<double*>(elements.elements) + i * dims);
+  const std::array values{Int32GetDatum(static_cast<int32>(first)),
+                          Int32GetDatum(static_cast<int32>(count - 1)),
+                          Int32GetDatum(static_cast<int32>(dims)), elements.datum,
+                          PointerGetDatum(inputs[keys_input].data())};
   PairWriter writer(result);
   const settings::ExactSearches exact;
   pg([&] {
@@ -162,21 +167,22 @@ IndexSearchPlan::IndexSearchPlan(const IndexSearch& search, Query* query, const 
   });
 }
 
-size_t IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Found& found) {
+size_t IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, double seconds_each,
+                            const Found& found) {
   const OwnedContext memory;
   const InContext briefly(memory.get());
-  const SearchCounts counts{queries.count,
-                            std::min(ipc::max_scan_queries, most_searched_pairs / search_.k),
-                            queries.shape.dims, parameter_types(search_, key_type_.oid())};
-  const size_t tasks = divide_up(counts.queries, counts.queries_per_task);
+  size_t tasks =
+      divide_up(queries.count, std::min(ipc::max_scan_queries, most_searched_pairs / search_.k));
   const size_t helpers = suits_workers_ && tasks > 1 ? most_job_helpers() : 0;
-  const NewArray elements =
-      new_array(Element::float64, std::array{queries.count * queries.shape.dims});
-  std::ranges::copy(queries.bytes(), static_cast<std::byte*>(elements.elements));
+  // No process should be left with a task when the others have ended.
+  if (tasks > helpers) tasks = round_up(tasks, helpers + 1);
+  const SearchCounts counts{queries.count, divide_up(queries.count, tasks), queries.shape,
+                            parameter_types(search_, key_type_.oid())};
+  tasks = divide_up(counts.queries, counts.queries_per_task);
   const std::vector<Bytes> inputs{
       std::as_bytes(std::span(&counts, 1)),
       helpers > 0 ? with_terminator(pg([&] { return nodeToString(plan_); })) : Bytes{},
-      with_terminator(search_.candidates.query().sql().c_str()), bytes_of(elements.datum),
+      with_terminator(search_.candidates.query().sql().c_str()), queries.bytes(),
       search_.excludes_equal_keys ? bytes_of(key_type_.make_array(keys)) : Bytes{}};
   size_t answered = 0;
   const auto give_pairs = [&](size_t /*task*/, Bytes result) {
@@ -194,7 +200,7 @@ size_t IndexSearchPlan::run(const Rows& queries, std::span<Datum> keys, const Fo
   };
   run_in_order({"pgexact_search_main", helpers, inputs, tasks,
                 [&](size_t task, auto& result) { search_task(plan_, inputs, task, result); },
-                give_pairs});
+                give_pairs, seconds_each * static_cast<double>(counts.queries_per_task)});
   return answered;
 }
 

@@ -27,10 +27,10 @@ class IndexSearchPlan {
   double matching_share() const { return matching_share_; }
   double matching_rows() const { return matching_rows_; }
 
-  // Gives each query's neighbours in order, or its pairs. The queries are float64, finite and not
+  // Gives each query's neighbours in order, or its pairs. The queries are dense, finite and not
   // zero. Returns how many it answered, since it stops where they have too many pairs. `found` may
-  // be called in parallel mode.
-  size_t run(const Rows& queries, std::span<Datum> keys, const Found& found);
+  // be called in parallel mode. `seconds_each` is how long a search has taken so far, or 0.
+  size_t run(const Rows& queries, std::span<Datum> keys, double seconds_each, const Found& found);
 
  private:
   const KeyType& key_type_;

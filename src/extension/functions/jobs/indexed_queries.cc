@@ -9,6 +9,8 @@ namespace {
 
 // Of one group's queries, which are copied to the memory that parallel workers share.
 constexpr size_t most_group_bytes = size_t{16} << 20;
+// After so many, the searches are timed against a join again.
+constexpr size_t most_group_queries = 16'384;
 
 }  // namespace
 
@@ -31,12 +33,12 @@ bool IndexedQueries::hold(Datum key, const Vector& vector) {
   if (largest == 0 && search_.metric == Metric::cosine && held_ &&
       held_->rows().shape.dims == vector.shape.dims)
     return true;
-  const Shape shape{Element::float64, vector.shape.dims};
+  const Shape shape{element(), vector.shape.dims};
   if (!held_) held_.emplace(shape, batch_memory() / shape.row_bytes());
   const bool is_moderate =
       largest < 1e12 && (largest > 1e-12 || (largest == 0 && search_.metric != Metric::cosine));
   if (held_->full() || held_->rows().shape.dims != shape.dims || !is_moderate) return false;
-  vector.store_as(Element::float64, held_->extend(1));
+  vector.store_as(shape.element, held_->extend(1));
   keys_.add(key);
   return true;
 }
@@ -50,38 +52,42 @@ size_t IndexedQueries::search_index(Query* search) {
   double each =
       model.time_to_start() + model.time_by_index(0, verified / plan.matching_share(), verified);
   const bool is_forced = settings::debug_way == static_cast<int>(cost::ForcedWay::index);
+  double serial_each = 0;  // as measured with no parallel workers
   size_t done = 0;
   for (size_t group = cost::first_query_group;
        plan.dims() == queries.shape.dims && done < queries.count;
        group *= cost::query_group_growth) {
+    // A larger group may start parallel workers, so the time is now taken as known.
+    const bool is_serial = group <= ipc::max_scan_queries;
     const size_t left = queries.count - done;
     const double join_time = expected_join_time(left, plan.matching_rows(), queries.shape.dims);
     if (!is_forced && !cost::SearchPolicy::searches_beat_join(each, left, join_time)) break;
-    group = std::min(group, most_group_bytes / queries.shape.row_bytes());
-    const Range range{done, std::min(left, group)};
+    const size_t most = std::min(is_serial ? group : most_group_queries,
+                                 most_group_bytes / queries.shape.row_bytes());
+    const Range range{done,
+                      is_serial ? std::min(left, most) : divide_up(left, divide_up(left, most))};
     std::vector<Datum> keys(range.count);
     for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys_[done + i];
     std::vector<int32> ranks(range.count);
     const Stopwatch searching;
-    const size_t answered =
-        plan.run(queries.slice(range), keys, [&](size_t query, Datum key, double distance) {
-          emit_(keys[query], key, ++ranks[query], distance);
-        });
+    const size_t answered = plan.run(queries.slice(range), keys, serial_each,
+                                     [&](size_t query, Datum key, double distance) {
+                                       emit_(keys[query], key, ++ranks[query], distance);
+                                     });
     done += answered;
     if (answered < range.count) break;
     each = searching.seconds() / static_cast<double>(range.count);
+    if (is_serial) serial_each = each;
+    group = std::min(group, most_group_queries);
   }
   return done;
 }
 
 void IndexedQueries::release(size_t first, const Visit& visit) {
   if (!held_) return;
-  const Shape shape{element(), held_->rows().shape.dims};
-  std::vector<double> own(shape.dims);
   for (size_t i = first; i < held_->size(); ++i) {
     check_interrupts();
-    held_->rows()[i].store_as(shape.element, own.data());
-    visit(keys_[i], {own.data(), shape});
+    visit(keys_[i], held_->rows()[i]);
   }
   held_.reset();
   keys_.clear();

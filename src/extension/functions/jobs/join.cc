@@ -35,15 +35,21 @@ class Join {
     if (!query_store_) return;
     begin_block(false);
     end_block();
+    emit_ended_block();
     row_store_->close();
   }
 
  private:
+  struct EndedBlock {
+    KeyList* keys;
+    size_t queries_done;
+  };
+
   size_t block_cells() const {
     const Shape shape = intake_.shape();
     // A device arranges sparse queries by dimension too.
     const size_t copies = shape.element == Element::sparse ? 3 : 1;
-    const size_t per_query = copies * shape.row_bytes() + collector_.k() * sizeof(Neighbour);
+    const size_t per_query = copies * shape.row_bytes() + 2 * collector_.k() * sizeof(Neighbour);
     return std::clamp<size_t>(batch_memory() / per_query, 1, max_step_queries);
   }
 
@@ -51,33 +57,44 @@ class Join {
     rows.add(vector, tags_ ? std::optional(tags_->tag(key)) : std::nullopt);
   }
 
-  // Submits the queries read so far. The worker may still compute them while the next are read.
+  // Submits the queries read so far. The worker may compute them while the last block's rows are
+  // emitted, and while the next block is read.
   void begin_block(bool more_blocks) {
     end_block();
-    const Range queries{queries_begun_, query_store_->size() - queries_begun_};
-    collector_.begin_block(
-        block_.emplace(QueryBlock{queries, block_keys_[blocks_begun_ % 2], row_keys_}));
-    queries_begun_ = queries.end();
+    block_ = Range{queries_begun_, query_store_->size() - queries_begun_};
+    collector_.begin_block({*block_, block_keys_[blocks_begun_ % 2], row_keys_});
+    queries_begun_ = block_->end();
     if (blocks_begun_++ == 0 && !more_blocks) {
       stream_candidates();
       return;
     }
     if (!row_store_) keep_candidates();
     progress_.set_phase(Phase::comparing);
-    if (job_) job_->submit({queries, {0, row_store_->size()}}, collector_);
-    if (!job_ || job_->is_complete()) end_block();
+    if (job_) job_->submit({*block_, {0, row_store_->size()}}, collector_);
+    emit_ended_block();
+    if (job_ && !job_->is_complete()) return;
+    end_block();
+    emit_ended_block();
   }
 
   void end_block() {
     if (!block_) return;
+    progress_.set_phase(Phase::comparing);
     if (job_) job_->complete();
-    progress_.set_phase(Phase::writing_results);
     collector_.end_block();
-    progress_.set_queries_done(queries_begun_);
-    progress_.set_phase(Phase::reading_queries);
     query_store_->release_before(queries_begun_);
-    block_keys_[(blocks_begun_ - 1) % 2].clear();
+    ended_ = {&block_keys_[(blocks_begun_ - 1) % 2], queries_begun_};
     block_.reset();
+  }
+
+  void emit_ended_block() {
+    if (!ended_) return;
+    progress_.set_phase(Phase::writing_results);
+    collector_.emit_ended_block();
+    ended_->keys->clear();
+    progress_.set_queries_done(ended_->queries_done);
+    progress_.set_phase(Phase::reading_queries);
+    ended_.reset();
   }
 
   void add_candidate(Datum key, const Vector& vector) {
@@ -86,7 +103,7 @@ class Join {
   }
 
   void open_job(bool streaming) {
-    const size_t queries = query_store_->cells_from(block_->queries.first);
+    const size_t queries = query_store_->cells_from(block_->first);
     const size_t rows = row_store_->cells_from(0);
     const JobSpec whole{options_.output, options_.metric, intake_.shape(), queries, rows};
     job_.emplace(placement_, PlacedJob::Plan{whole, queries, rows, streaming}, *query_store_,
@@ -101,7 +118,7 @@ class Join {
     size_t submitted = 0;
     const auto submit = [&](bool more) {
       if (!job_) open_job(more);
-      job_->submit({block_->queries, {submitted, rows.size() - submitted}}, collector_);
+      job_->submit({*block_, {submitted, rows.size() - submitted}}, collector_);
       rows.release_before(std::exchange(submitted, rows.size()));
     };
     intake_.for_each(candidates_, [&](Datum key, const Vector& vector) {
@@ -135,7 +152,8 @@ class Join {
   std::optional<RowStore> query_store_;
   std::optional<RowStore> row_store_;
   std::optional<PlacedJob> job_;
-  std::optional<QueryBlock> block_;  // begun and not ended
+  std::optional<Range> block_;       // of queries, begun and not ended
+  std::optional<EndedBlock> ended_;  // and not yet emitted
   size_t blocks_begun_ = 0;
   size_t queries_begun_ = 0;
 };

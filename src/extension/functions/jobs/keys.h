@@ -45,6 +45,7 @@ class KeyList {
 
   void add(Datum key) { keys_.push_back(type_.copy(key, memory_.get())); }
   Datum operator[](size_t row) const { return keys_[row]; }
+  void prefetch(size_t row) const { __builtin_prefetch(&keys_[row]); }
   size_t size() const { return keys_.size(); }
   void clear() {
     keys_.clear();

@@ -130,11 +130,12 @@ Node* bigint(size_t value) {
 // The search takes the place of the last subquery, whose select list gives it the query's key and
 // vector.
 constexpr const char* for_each_query = R"(
-  SELECT q.i, n.key, 0::pg_catalog.float8
+  SELECT q.i OPERATOR(pg_catalog.+) $1, n.key, 0::pg_catalog.float8
   FROM (SELECT i, $4[(i OPERATOR(pg_catalog.*) $3) OPERATOR(pg_catalog.+) 1
                      : (i OPERATOR(pg_catalog.+) 1) OPERATOR(pg_catalog.*) $3] AS v
-        FROM pg_catalog.generate_series($1, $2) i OFFSET 0) q,
-    LATERAL (SELECT $5[q.i OPERATOR(pg_catalog.+) 1] AS key, q.v AS distance) n)";
+        FROM pg_catalog.generate_series(0, $2) i OFFSET 0) q,
+    LATERAL (SELECT $5[q.i OPERATOR(pg_catalog.+) $1 OPERATOR(pg_catalog.+) 1] AS key,
+                    q.v AS distance) n)";
 
 }  // namespace
 

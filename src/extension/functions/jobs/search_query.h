@@ -23,8 +23,8 @@ struct IndexSearch {
   std::optional<double> max_distance{};
 };
 
-// The search's parameters are the numbers of the first and the last query to search for, their
-// dimensions, all queries' elements in one array, and their keys if equal ones are excluded.
+// The search's parameters are the number of the first query to search for, how many follow it,
+// their dimensions, their elements in one array, and all queries' keys if equal ones are excluded.
 using ParameterTypes = std::array<Oid, 5>;
 ParameterTypes parameter_types(const IndexSearch& search, Oid key_type);
 
