@@ -1,8 +1,16 @@
 #include "util/thread_pool.h"
 
+#include <algorithm>
 #include <numeric>
 
+#include "util/polling.h"
+
 namespace pgexact {
+namespace {
+
+constexpr double expected_within = 500e-6;  // seconds
+
+}  // namespace
 
 ThreadPool::ThreadPool(size_t threads) {
   for (size_t i = 1; i < threads; ++i) helpers_.emplace_back([this] { help(); });
@@ -18,17 +26,47 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::run(size_t count, const std::function<void(size_t)>& step) {
-  if (helpers_.empty() || count <= 1) {
-    for (size_t i = 0; i < count; ++i) step(i);
+  Loop loop{step, count};
+  run(loop);
+}
+
+void ThreadPool::run_urgently(size_t count, const std::function<void(size_t)>& step) {
+  Loop loop{step, count, true};
+  run(loop);
+}
+
+void ThreadPool::run(Loop& loop) {
+  if (helpers_.empty() || loop.count <= 1) {
+    for (size_t i = 0; i < loop.count; ++i) loop.step(i);
     return;
   }
-  Loop loop{step, count};
   std::unique_lock lock(mutex_);
   open_.push_back(&loop);
+  ++open_loops_;
+  if (loop.is_urgent) {
+    ++urgent_loops_;
+  } else {
+    awake_until_ = 0;
+  }
   work_arrived_.notify_all();
-  while (loop.started < count) take_step(loop, lock);
-  loop_finished_.wait(lock, [&] { return loop.finished == count; });
+  while (loop.started < loop.count) take_step(loop, lock);
+  const auto has_ended = [&] { return loop.finished == loop.count; };
+  if (!has_ended()) {
+    lock.unlock();
+    poll_for(has_ended);
+    lock_eagerly(lock);
+    loop_finished_.wait(lock, has_ended);
+  }
   if (loop.failure) std::rethrow_exception(loop.failure);
+}
+
+void ThreadPool::expect_loop() {
+  {
+    const std::lock_guard lock(mutex_);
+    awake_until_ = monotonic_seconds() + expected_within;
+    must_wake_others_ = true;
+  }
+  work_arrived_.notify_one();
 }
 
 void ThreadPool::run_in_turns(size_t threads, Turn& turn, const std::function<bool(size_t)>& step) {
@@ -38,6 +76,7 @@ void ThreadPool::run_in_turns(size_t threads, Turn& turn, const std::function<bo
     run(busy.size(), [&](size_t i) {
       // Every turn takes at least one step.
       for (bool is_due = i == 0; is_due || !turn.is_over(); is_due = false) {
+        if (urgent_loops_ > 0) take_urgent_step();
         if (step(busy[i])) continue;
         busy[i] = SIZE_MAX;
         break;
@@ -51,7 +90,11 @@ void ThreadPool::run_in_turns(size_t threads, Turn& turn, const std::function<bo
 
 void ThreadPool::take_step(Loop& loop, std::unique_lock<std::mutex>& lock) {
   const size_t index = loop.started++;
-  if (loop.started == loop.count) open_.remove(&loop);
+  if (loop.started == loop.count) {
+    open_.remove(&loop);
+    --open_loops_;
+    urgent_loops_ -= loop.is_urgent ? 1 : 0;
+  }
   lock.unlock();
   std::exception_ptr failure;
   try {
@@ -59,18 +102,34 @@ void ThreadPool::take_step(Loop& loop, std::unique_lock<std::mutex>& lock) {
   } catch (...) {
     failure = std::current_exception();
   }
-  lock.lock();
+  lock_eagerly(lock);
   if (failure) loop.failure = failure;
   if (++loop.finished == loop.count) loop_finished_.notify_all();
 }
 
+void ThreadPool::take_urgent_step() {
+  std::unique_lock lock(mutex_, std::defer_lock);
+  lock_eagerly(lock);
+  const auto urgent = std::ranges::find_if(open_, &Loop::is_urgent);
+  if (urgent != open_.end()) take_step(**urgent, lock);
+}
+
 void ThreadPool::help() {
+  const auto is_expecting = [&] { return monotonic_seconds() < awake_until_; };
   std::unique_lock lock(mutex_);
-  while (true) {
-    work_arrived_.wait(lock, [&] { return stopping_ || !open_.empty(); });
-    if (stopping_) return;
-    open_.splice(open_.end(), open_, open_.begin());
-    take_step(*open_.back(), lock);
+  while (!stopping_) {
+    if (!open_.empty()) {
+      open_.splice(open_.end(), open_, open_.begin());
+      take_step(*open_.back(), lock);
+    } else if (is_expecting()) {
+      const bool wakes_others = std::exchange(must_wake_others_, false);
+      lock.unlock();
+      if (wakes_others) work_arrived_.notify_all();
+      while (open_loops_ == 0 && is_expecting()) std::this_thread::yield();
+      lock_eagerly(lock);
+    } else {
+      work_arrived_.wait(lock);
+    }
   }
 }
 

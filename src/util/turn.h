@@ -25,6 +25,9 @@ class Turn {
   // For the thread that began the pass. Returns at the start of its next turn, or throws if nobody
   // wants its result any more.
   virtual void yield() {}
+  // For any thread, once a pass has little left to do: the next may then begin beside it. Only a
+  // device that has brief passes may call it.
+  virtual void let_next_begin() {}
   // How many other passes were running when this one began. Only brief ones have any.
   virtual size_t company() const { return 0; }
 

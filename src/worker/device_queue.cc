@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
-#include "util/stopwatch.h"
+#include "util/polling.h"
 
 namespace pgexact {
 namespace {
 
 // How often a waiting search calls its Pause, which notices a backend that has gone.
 constexpr std::chrono::milliseconds pause_interval{10};
+// In seconds: about a pass over a million rows on a GPU.
+constexpr double longest_poll_for_turn = 500e-6;
 // Selecting so many candidates is about as much work as another query.
 constexpr size_t wanted_per_vector = 1024;
 // A search overtakes a pass over its own part if it is this many times lighter.
@@ -59,11 +61,13 @@ class DeviceQueue::Pass final : public Turn {
     for (Waiter* member : members_) member->failure = failure ? failure : member->failure;
   }
 
-  void wake_members() {
-    for (Waiter* member : members_) {
-      member->done = true;
-      member->wake.notify_one();
-    }
+  // It releases the lock first, since the next pass needs that to begin.
+  void wake_members(Lock& lock) {
+    std::vector<std::shared_ptr<std::condition_variable>> sleepers;
+    for (Waiter* member : members_) member->done = true;
+    for (const Waiter* member : std::span(members_).subspan(1)) sleepers.push_back(member->wake);
+    lock.unlock();
+    for (const auto& sleeper : sleepers) sleeper->notify_one();
   }
 
   // Whether the other call must wait for this pass to end. A sieved search skips most rows, so it
@@ -71,6 +75,7 @@ class DeviceQueue::Pass final : public Turn {
   bool blocks(const Waiter& other) const {
     if (other.part != leader_.part) return false;
     if (other.action != nullptr) return true;
+    if (queue_.ending_ == this) return false;
     return std::ranges::none_of(members_, [&](const Waiter* member) {
       const bool skips_more = other.weight.is_sieved && !member->weight.is_sieved;
       return other.weight.vectors * (skips_more ? 1 : overtaking_ratio) <= member->weight.vectors;
@@ -83,8 +88,29 @@ class DeviceQueue::Pass final : public Turn {
     next_check_ = monotonic_seconds() + queue_.turn_ / 4;
     ++queue_.progress_;
     call_pause(leader_);
-    if (is_abandoned() || queue_.next_waiter() != nullptr) is_over_ = true;
+    if (is_abandoned() || queue_.ending_ == this || queue_.next_waiter() != nullptr)
+      is_over_ = true;
     return is_over_;
+  }
+
+  // If the pass then runs for another turn, it queues again as one that has yielded.
+  void let_next_begin() override {
+    const std::lock_guard lock(queue_.mutex_);
+    if (is_over_ || queue_.ending_ != nullptr || queue_.queue_.empty()) return;
+    queue_.ending_ = this;
+    ++queue_.brief_passes_;
+    next_check_ = monotonic_seconds() + queue_.turn_;
+    queue_.hand_over();
+  }
+
+  // Gives up the device, or the place beside it.
+  void step_aside() {
+    if (queue_.ending_ == this) {
+      queue_.ending_ = nullptr;
+      queue_.end_brief_pass();
+      if (queue_.holder_ != nullptr) return;
+    }
+    queue_.hand_over();
   }
 
   void yield() override {
@@ -93,7 +119,7 @@ class DeviceQueue::Pass final : public Turn {
       queue_.queue_.push_back(&leader_);
       leader_.has_yielded = true;
       queue_.new_work_seconds_ = 0;
-      queue_.hand_over();
+      step_aside();
       queue_.wait(leader_, lock);
     }
     if (is_abandoned()) std::rethrow_exception(leader_.failure);
@@ -149,16 +175,19 @@ std::optional<DeviceQueue::Answer> DeviceQueue::scan_if_brief(IndexPart& part,
     failure = std::current_exception();
   }
   lock.lock();
-  --brief_passes_;
+  end_brief_pass();
   if (answer) {
     count_pass(1);
     answer->alone = turn.company() == 0 && brief_passes_ == 0 && holder_ == nullptr;
   }
-  if (is_changing()) holder_->wake.notify_one();
-  lock.unlock();
-  brief_pass_ended_.notify_one();
   if (failure) std::rethrow_exception(failure);
   return answer;
+}
+
+void DeviceQueue::end_brief_pass() {
+  --brief_passes_;
+  if (is_changing()) holder_.load()->wake->notify_one();
+  brief_pass_ended_.notify_one();
 }
 
 void DeviceQueue::change(const std::function<void()>& action) {
@@ -194,18 +223,25 @@ void DeviceQueue::add_counts(ipc::QueueCounts& total) {
 
 void DeviceQueue::serve(Waiter& waiter) {
   Lock lock(mutex_);
-  const bool found_idle = holder_ == nullptr;
+  const bool found_idle = holder_ == nullptr && ending_ == nullptr;
   queue_.push_back(&waiter);
-  if (found_idle) hand_over();
+  if (holder_ == nullptr) {
+    hand_over();
+  } else if (queue_.size() == 1 && device_.scans().most_brief_passes() == 0) {
+    // It is next, and a GPU would be idle while it woke.
+    lock.unlock();
+    poll_for([&] { return holder_ == &waiter; }, longest_poll_for_turn);
+    lock_eagerly(lock);
+  }
   wait(waiter, lock);
+  std::optional<Pass> pass;
   if (!waiter.done) {
     const Stopwatch running;
-    std::optional<Pass> pass;
     try {
       if (waiter.action == nullptr) {
         pass.emplace(*this, take_pass_members(waiter)).run(lock);
       } else {
-        waiter.wake.wait(lock, [&] { return brief_passes_ == 0; });
+        waiter.wake->wait(lock, [&] { return brief_passes_ == 0; });
         lock.unlock();
         (*waiter.action)();
       }
@@ -215,18 +251,18 @@ void DeviceQueue::serve(Waiter& waiter) {
     if (!lock) lock.lock();
     new_work_seconds_ = waiter.has_yielded ? 0 : new_work_seconds_ + running.seconds();
     // The next turn's caller wakes first, so that the device is idle as briefly as can be.
-    hand_over();
-    if (pass) pass->wake_members();
+    pass ? pass->step_aside() : hand_over();
   }
-  if (waiter.failure) std::rethrow_exception(waiter.failure);
   waiter.answer.alone = found_idle && holder_ == nullptr;
+  if (pass) pass->wake_members(lock);
+  if (waiter.failure) std::rethrow_exception(waiter.failure);
 }
 
 // Returns once the waiter has the device, or is done: served by another's pass, or dropped.
 void DeviceQueue::wait(Waiter& waiter, Lock& lock) {
   const auto is_due = [&] { return waiter.done || holder_ == &waiter; };
-  if (waiter.pause == nullptr) return waiter.wake.wait(lock, is_due);
-  for (uint64_t seen = progress_; !waiter.wake.wait_for(lock, pause_interval, is_due);) {
+  if (waiter.pause == nullptr) return waiter.wake->wait(lock, is_due);
+  for (uint64_t seen = progress_; !waiter.wake->wait_for(lock, pause_interval, is_due);) {
     if (std::exchange(seen, progress_) != progress_) call_pause(waiter);
     if (waiter.failure && !waiter.has_yielded && queue_.remove(&waiter) > 0) waiter.done = true;
   }
@@ -260,11 +296,11 @@ DeviceQueue::Waiter* DeviceQueue::next_waiter() const {
 // Gives the device to the next call that may run, if there is one.
 void DeviceQueue::hand_over() {
   ++progress_;
-  holder_ = next_waiter();
-  if (holder_ == nullptr) return;
-  queue_.remove(holder_);
-  was_last_an_action_ = holder_->action != nullptr;
-  holder_->wake.notify_one();
+  Waiter* next = holder_ = next_waiter();
+  if (next == nullptr) return;
+  queue_.remove(next);
+  was_last_an_action_ = next->action != nullptr;
+  next->wake->notify_one();
 }
 
 // Takes the searches that will share the leader's pass out of the queue.

@@ -1,8 +1,8 @@
 // Schedules the calls on one device's index parts, so that a small search never waits long. Each
 // call runs in its caller's thread. Thread-safe.
 //
-// - One call has the device at a time. Only brief searches run beside it, and never beside a
-// change.
+// - One call has the device at a time. Only brief searches and the end of the last pass run beside
+//   it, and never beside a change.
 // - Searches of one part that wait together share a pass.
 // - A pass that has run for a turn yields if other work is waiting, and resumes later. Work that
 //   has not started comes first, for up to one turn between the turns of passes that have yielded.
@@ -11,6 +11,7 @@
 // - A search whose backend has gone leaves the queue, and a pass ends once all its backends have.
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <functional>
@@ -77,14 +78,16 @@ class DeviceQueue {
     std::exception_ptr failure{};
     bool has_yielded = false;
     bool done = false;
-    std::condition_variable wake{};
+    // Shared, so that it can be notified after the lock is released and the waiter may have gone.
+    std::shared_ptr<std::condition_variable> wake = std::make_shared<std::condition_variable>();
   };
 
   class Pass;
   using Lock = std::unique_lock<std::mutex>;
 
   std::optional<Answer> scan_if_brief(IndexPart& part, ScanRequest request);
-  bool is_changing() const { return holder_ != nullptr && holder_->action != nullptr; }
+  void end_brief_pass();
+  bool is_changing() const { return holder_ != nullptr && holder_.load()->action != nullptr; }
   void serve(Waiter& waiter);
   void wait(Waiter& waiter, Lock& lock);
   static void call_pause(Waiter& waiter);
@@ -98,9 +101,10 @@ class DeviceQueue {
   const double turn_;
   std::mutex mutex_;
   std::list<Waiter*> queue_;
-  Waiter* holder_ = nullptr;                  // the call that has the device
+  std::atomic<Waiter*> holder_ = nullptr;     // the call that has the device
   std::list<const Pass*> passes_;             // that are running or have yielded
-  size_t brief_passes_ = 0;                   // that are running
+  size_t brief_passes_ = 0;                   // that are running, with the pass that is ending
+  const Pass* ending_ = nullptr;              // it runs on, but has handed the device over
   std::condition_variable brief_pass_ended_;  // for the next brief one
   uint64_t progress_ = 0;                     // rises while the device works, and stops if it hangs
   double new_work_seconds_ = 0;  // spent on work that had not yielded, since the last that had

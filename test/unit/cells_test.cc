@@ -106,7 +106,9 @@ class StagedRows {
   std::vector<simd::Survivors> screen(Range blocks,
                                       std::span<const simd::ScreenQuery> queries) const {
     std::vector<simd::Survivors> found;
-    simd::screen_stages({codes_, blocks, codes_.stages().size(), queries}, found);
+    std::vector<simd::ScreenedBlock> listed;
+    for (const uint32_t number : numbers(blocks)) listed.push_back({number});
+    simd::screen_stages({codes_, listed, codes_.stages().size(), queries}, found);
     return found;
   }
 

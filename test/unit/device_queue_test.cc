@@ -32,6 +32,7 @@ class ScriptedPart final : public IndexPart {
     const std::shared_ptr<void> ends(nullptr, [&](void* /*nothing*/) { --running; });
     await([&] {
       ++steps;
+      if (requests[0].from == ending) requests[0].turn->let_next_begin();
       if (may_yield) requests[0].turn->yield_if_over();
       return requests[0].from <= released;
     });
@@ -42,6 +43,7 @@ class ScriptedPart final : public IndexPart {
 
   bool has_brief_searches = false;
   std::atomic<Candidate> released = 0;
+  std::atomic<Candidate> ending = no_candidate;  // the pass with this `from` says so
   std::atomic<bool> may_yield = true;
   std::atomic<size_t> served = 0;
   std::atomic<size_t> running = 0;
@@ -170,6 +172,54 @@ TEST_CASE("brief searches run side by side, one for each thread, and never besid
   for (Caller& caller : callers) REQUIRE(caller.answer.get().batches.size() == 1);
   REQUIRE(served_at_once == 3);
   REQUIRE(part.grown_during == 0);
+}
+
+TEST_CASE("one more pass begins beside one that is ending, and a change waits for both",
+          "[queue]") {
+  CpuDevice device(2);
+  DeviceQueue queue(device, 0);
+  ScriptedPart part;
+  part.may_yield = false;
+  const auto go_on = [&] { await([&, goal = part.steps + 30] { return part.steps >= goal; }); };
+  std::list<Caller> callers;
+  const auto add_caller = [&](Candidate held_until) {
+    callers.emplace_back(queue, part, Caller::Kind{held_until});
+    await([&] {
+      ipc::QueueCounts counts{};
+      queue.add_counts(counts);
+      return counts.waiting + counts.scans == callers.size();
+    });
+  };
+  add_caller(3);
+  add_caller(1);
+  part.ending = 3;
+  await([&] { return part.running == 2; });
+  add_caller(2);
+  part.ending = 1;
+  go_on();
+  const size_t running_at_once = part.running;
+
+  part.ending = no_candidate;
+  std::atomic<size_t> changed_during = SIZE_MAX;
+  std::future<void> change = std::async(
+      std::launch::async, [&] { queue.change([&] { changed_during = part.running.load(); }); });
+  part.released = 2;
+  go_on();
+  part.released = 3;
+  change.get();
+  for (Caller& caller : callers) REQUIRE(caller.answer.get().batches.size() == 1);
+  REQUIRE(running_at_once == 2);
+  REQUIRE(changed_during == 0);
+}
+
+TEST_CASE("a pass that goes on after saying that it is ending still yields to a change",
+          "[queue]") {
+  BusyQueue busy;
+  Caller next(busy.queue, busy.heavy, {});
+  busy.heavy.ending = 1;
+  next.answer.get();
+  busy.queue.change([] {});
+  REQUIRE_FALSE(busy.first.has_ended());
 }
 
 TEST_CASE("searches like the one under way wait, and share the next pass", "[queue]") {

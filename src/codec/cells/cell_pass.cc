@@ -2,6 +2,7 @@
 
 #include "codec/cells/cell_reader.h"
 #include "codec/cells/recall_search.h"
+#include "util/stopwatch.h"
 
 namespace pgexact {
 namespace {
@@ -15,6 +16,9 @@ constexpr size_t most_brief_rows = size_t{1} << 18;
 constexpr size_t slots_per_brief_row = 8;
 // Testing a slot's values out of order takes as long as testing so many in order.
 constexpr size_t slots_per_sieved_row = 16;
+// The next pass begins so long before this one ends. It takes about as long to wake its thread and
+// to seed its searches, and meanwhile most threads would be idle.
+constexpr double overlap_seconds = 500e-6;
 
 // The searches that take part in some tasks, by their numbers in the pass.
 struct Party {
@@ -37,8 +41,15 @@ void run_searches(const OrderedRows& index, std::span<const Range> ranges,
                                     : 4 * searches.size() > pool.size() ? most_rows_beside_others
                                                                         : most_rows_before_waking;
   Party shared(searches.size());
-  pool.run(searches.size(), [&](size_t i) {
-    searches[i].prepare(index, ranges);
+  std::atomic<bool> will_share = false;
+  pool.run_urgently(searches.size(), [&](size_t i) {
+    searches[i].make_plan(index, ranges);
+    if (RecallSearch::likely_rows(index, searches[i].request(), searches[i].plan()) >
+            most_unshared_rows &&
+        !will_share.exchange(true)) {
+      pool.expect_loop();
+    }
+    searches[i].make_queries(index, ranges);
     CellReader reader(index, ranges, searches);
     reader.seed(i);
     if (RecallSearch::suits(searches[i])) recalls[i].emplace(index, searches[i]);
@@ -54,9 +65,18 @@ void run_searches(const OrderedRows& index, std::span<const Range> ranges,
   const std::vector<PassTask> tasks = shared.tasks();
   std::vector<std::optional<CellReader>> readers(std::min(tasks.size(), pool.size()));
   std::atomic<size_t> next = 0;
+  std::atomic<bool> is_ending = false;
+  const Stopwatch running;
   pool.run_in_turns(readers.size(), turn, [&](size_t thread) {
     const size_t i = next++;
     if (i >= tasks.size()) return readers[thread] && readers[thread]->finish_some();
+    // The first tasks all begin at once, and so say nothing about the pace.
+    if (i >= 2 * readers.size() && !is_ending &&
+        running.seconds() * static_cast<double>(tasks.size() - i) <
+            overlap_seconds * static_cast<double>(i) &&
+        !is_ending.exchange(true)) {
+      turn.let_next_begin();
+    }
     if (!readers[thread]) readers[thread].emplace(index, ranges, searches);
     readers[thread]->run(tasks[i]);
     return true;

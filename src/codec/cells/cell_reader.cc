@@ -34,6 +34,17 @@ void for_each_bit(Bits bits, const Visit& visit) {
   for (; bits != 0; bits &= bits - 1) visit(static_cast<size_t>(std::countr_zero(bits)));
 }
 
+// Calls `visit` with each stretch of the list whose blocks are for the same searches.
+template <class Visit>
+void for_each_stretch(std::span<simd::ScreenedBlock> blocks, const Visit& visit) {
+  while (!blocks.empty()) {
+    size_t count = 1;
+    while (count < blocks.size() && blocks[count].queries == blocks[0].queries) ++count;
+    visit(blocks.first(count));
+    blocks = blocks.subspan(count);
+  }
+}
+
 RowCheck check_of(const PassTask& task, size_t search) {
   if ((task.sieving >> search & 1) != 0) return RowCheck::sieve;
   return (task.counting >> search & 1) != 0 ? RowCheck::count : RowCheck::none;
@@ -93,35 +104,19 @@ void CellReader::seed(size_t search) {
   if (rows > most_seed_rows) return;
 
   Selector best(0, seeds);
+  const std::vector<RequestPlan::Step> cells = nearest_cells(own, most_seed_cells);
   size_t seen = 0;
-  for (const RequestPlan::Step& cell : nearest_cells(own, most_seed_cells)) {
-    if (seen >= rows) break;
-    const PreparedQuery& query = own.query(cell.range);
-    const std::optional<StageCutoff> cutoff =
-        stage_cutoff(query.coefficients, *query.staged, no_candidate);
-    if (!cutoff) continue;
-    std::array<uint16_t, simd::most_screen_blocks(1)> lanes;
-    const simd::ScreenQuery screened{&*query.staged, *cutoff,
-                                     choose_lanes(cell, search, cell.check, lanes.data())};
-    const StagedBlocks& codes = index_.runs[cell.source].run->codes;
-    survivors_.clear();
-    simd::screen_stages(
-        {codes, cell.units, std::min(seed_stages, codes.stages().size()), {&screened, 1}},
-        survivors_);
-    // These turn a guess back into a gap, so that the guesses of different ranges compare.
-    const float floor = query.coefficients.coefficients.floor;
-    const auto length =
-        static_cast<float>(query.coefficients.coefficients.scale * query.staged->length);
-    for (const simd::Survivors& block : survivors_) {
-      for_each_bit(uint32_t{block.lanes}, [&](size_t lane) {
-        const float factor = BlockHead::factor_in(codes.heads()[block.block].words[lane]);
-        const float gap = floor - length * block.guesses[lane] / factor;
-        const uint32_t slot = codes.slots()[block.block * block_lanes + lane];
-        const Candidate guess = make_candidate(std::isnan(gap) ? INFINITY : gap, slot);
-        ++seen;
-        if (guess < best.limit() && belongs_to(cell, slot)) best.offer(guess);
-      });
+  for (auto next = cells.begin(); next != cells.end() && seen < rows;) {
+    const RequestPlan::Step& first = *next;
+    const auto is_alike = [&](const RequestPlan::Step& cell) {
+      return cell.source == first.source && cell.range == first.range && cell.check == first.check;
+    };
+    blocks_.clear();
+    for (; next != cells.end() && is_alike(*next) && seen + blocks_.size() * block_lanes < rows;
+         ++next) {
+      add_blocks(next->units, 1U << search);
     }
+    seen += guess_rows(first, search, best);
   }
   for (const Candidate guess : smallest(best, seeds)) {
     const auto range = std::ranges::upper_bound(ranges_, slot_of(guess), {}, &Range::first) - 1;
@@ -133,33 +128,89 @@ void CellReader::seed(size_t search) {
   progress_[search].kept = 0;  // the pass counts these rows again
 }
 
-void CellReader::run(const PassTask& given) {
-  PassTask task = given;
-  for_each_bit(given.requests, [&](size_t search) {
-    if (searches_[search].is_abandoned()) task.requests ^= 1U << search;
+// Offers a guess for each row of blocks_ that the search may want, and returns how many there are.
+size_t CellReader::guess_rows(const RequestPlan::Step& piece, size_t search, Selector& best) {
+  const PreparedQuery& query = searches_[search].query(piece.range);
+  const std::optional<StageCutoff> cutoff =
+      stage_cutoff(query.coefficients, *query.staged, no_candidate);
+  if (!cutoff) return 0;
+  const StagedBlocks& codes = index_.runs[piece.source].run->codes;
+  survivors_.clear();
+  for (size_t first = 0; first < blocks_.size(); first += simd::most_screen_blocks(1)) {
+    const std::span blocks = std::span(blocks_).subspan(
+        first, std::min(simd::most_screen_blocks(1), blocks_.size() - first));
+    std::array<uint16_t, simd::most_screen_blocks(1)> lanes;
+    const simd::ScreenQuery screened{
+        &*query.staged, *cutoff, choose_lanes(piece, blocks, search, piece.check, lanes.data())};
+    for (simd::ScreenedBlock& block : blocks) block.queries = 1;
+    simd::screen_stages(
+        {codes, blocks, std::min(seed_stages, codes.stages().size()), {&screened, 1}}, survivors_);
+  }
+  // These turn a guess back into a gap, so that the guesses of different ranges compare.
+  const float floor = query.coefficients.coefficients.floor;
+  const auto length =
+      static_cast<float>(query.coefficients.coefficients.scale * query.staged->length);
+  size_t count = 0;
+  for (const simd::Survivors& block : survivors_) {
+    std::array<float, block_lanes> gaps;
+    const float worst = bound_of(best.limit());
+    uint32_t worse = 0;
+    for (size_t lane = 0; lane < block_lanes; ++lane) {
+      const float factor = BlockHead::factor_in(codes.heads()[block.block].words[lane]);
+      gaps[lane] = floor - length * block.guesses[lane] / factor;
+    }
+    for (size_t lane = 0; lane < block_lanes; ++lane) worse |= uint32_t{gaps[lane] > worst} << lane;
+    count += static_cast<size_t>(std::popcount(block.lanes));
+    for_each_bit(block.lanes & ~worse, [&](size_t lane) {
+      const uint32_t slot = codes.slots()[block.block * block_lanes + lane];
+      if (belongs_to(piece, slot))
+        best.offer(make_candidate(std::isnan(gaps[lane]) ? INFINITY : gaps[lane], slot));
+    });
+  }
+  return count;
+}
+
+void CellReader::add_blocks(Range blocks, uint32_t searches) {
+  blocks_.resize(blocks_.size() + blocks.count);
+  auto number = static_cast<uint32_t>(blocks.first);
+  for (simd::ScreenedBlock& block : std::span(blocks_).last(blocks.count))
+    block = {number++, searches};
+}
+
+void CellReader::run(const PassTask& task) {
+  uint32_t going = task.requests;
+  for_each_bit(task.requests, [&](size_t search) {
+    if (searches_[search].is_abandoned()) going ^= 1U << search;
   });
-  if (task.requests == 0) return;
-  for (size_t first = task.units.first; first < task.units.end();) {
-    size_t count = simd::most_screen_blocks(static_cast<size_t>(std::popcount(task.requests)));
-    for_each_bit(task.requests, [&](size_t search) {
+  if (going == 0) return;
+  const auto hand_over = [&] {
+    read_listed();
+    for_each_bit(going,
+                 [&](size_t search) { searches_[search].try_to_add(progress_[search].found); });
+  };
+  blocks_.clear();
+  if (!task.is_in_run()) {
+    list_uncoded(task, going);
+    hand_over();
+  } else if (task.parts.empty()) {
+    add_blocks(task.units, going);
+  }
+  for (const PassTask::Part& part : task.parts) add_blocks(part.blocks, part.requests & going);
+  for (std::span left(blocks_); !left.empty();) {
+    size_t count = simd::most_screen_blocks(static_cast<size_t>(std::popcount(going)));
+    for_each_bit(going, [&](size_t search) {
       if (searches_[search].limit() == no_candidate) count = blocks_without_limit;
     });
-    if (task.is_in_run()) {
-      screen(task, Range{first, count}.within(task.units));
-    } else {
-      count = task.units.count;
-      list_uncoded(task);
-    }
-    first += count;
-    read_listed();
-    for_each_bit(task.requests,
-                 [&](size_t search) { searches_[search].try_to_add(progress_[search].found); });
+    count = std::min(count, left.size());
+    screen(task, left.first(count));
+    left = left.subspan(count);
+    hand_over();
   }
   if (const size_t most = most_deferred_a_search * searches_.size(); deferred_.size() > most) {
     drop_ruled_out();
     if (deferred_.size() > most / 2) read_deferred(deferred_.size() - most / 2);
   }
-  for_each_bit(task.requests, [&](size_t search) {
+  for_each_bit(going, [&](size_t search) {
     Progress& own = progress_[search];
     searches_[search].count(std::exchange(own.counts, {}), std::exchange(own.passed, 0),
                             std::exchange(own.kept, 0));
@@ -178,34 +229,50 @@ bool CellReader::finish_some() {
   return false;
 }
 
-// Lists the rows of some blocks of a run that the task's searches cannot rule out.
-void CellReader::screen(const PassTask& task, Range blocks) {
-  const Piece piece{task.source, task.range, blocks};
+// Lists the rows of some blocks of a run that their searches cannot rule out. It spoils the blocks'
+// bits.
+void CellReader::screen(const PassTask& task, std::span<simd::ScreenedBlock> blocks) {
+  const Piece& piece = task;
+  std::array<size_t, simd::most_screen_queries> visits{};  // of blocks, by search
+  uint32_t visiting = 0;
+  for_each_stretch(blocks, [&](std::span<simd::ScreenedBlock> alike) {
+    visiting |= alike[0].queries;
+    for_each_bit(alike[0].queries, [&](size_t search) { visits[search] += alike.size(); });
+  });
   std::array<simd::ScreenQuery, simd::most_screen_queries> queries;
   std::array<size_t, simd::most_screen_queries> owners;
+  std::array<uint32_t, simd::most_screen_queries> query_bits{};  // by search
   std::array<uint16_t, simd::most_screen_pairs> all;
   size_t count = 0;
-  for_each_bit(task.requests, [&](size_t search) {
+  for_each_bit(visiting, [&](size_t search) {
     const RowCheck check = check_of(task, search);
-    const uint16_t* lanes = check == RowCheck::none && !progress_[search].masks_first()
-                                ? nullptr
-                                : choose_lanes(piece, search, check, &all[count * blocks.count]);
+    const uint16_t* lanes =
+        check == RowCheck::none && !progress_[search].masks_first()
+            ? nullptr
+            : choose_lanes(piece, blocks, search, check, &all[count * blocks.size()]);
     const PreparedQuery& query = searches_[search].query(task.range);
     const std::optional<StageCutoff> cutoff = searches_[search].cutoff(task.range);
     ShortCodeCounts& counts = progress_[search].counts;
     if (cutoff) {
-      progress_[search].screened += piece.rows();
+      progress_[search].screened += visits[search] * block_lanes;
+      counts.screened += visits[search] * block_lanes;
       owners[count] = search;
+      query_bits[search] = 1U << count;
       queries[count++] = {&*query.staged, *cutoff, lanes};
-      counts.screened += piece.rows();
       return;
     }
-    for (size_t i = 0; i < blocks.count; ++i) {
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      if ((blocks[i].queries >> search & 1) == 0) continue;
       counts.bypassed +=
-          list_lanes(piece, blocks.first + i, lanes != nullptr ? lanes[i] : all_lanes, search);
+          list_lanes(piece, blocks[i].number, lanes != nullptr ? lanes[i] : all_lanes, search);
     }
   });
   if (count == 0) return;
+  for_each_stretch(blocks, [&](std::span<simd::ScreenedBlock> alike) {
+    uint32_t bits = 0;
+    for_each_bit(alike[0].queries, [&](size_t search) { bits |= query_bits[search]; });
+    for (simd::ScreenedBlock& block : alike) block.queries = bits;
+  });
   const StagedBlocks& codes = index_.runs[task.source].run->codes;
   survivors_.clear();
   simd::screen_stages({codes, blocks, codes.stages().size(), std::span(queries).first(count)},
@@ -257,18 +324,28 @@ void CellReader::read_deferred(size_t count) {
   read_listed();
 }
 
-// The lanes of each block of a run's piece that pass the search's sieve and mask; null for all.
-const uint16_t* CellReader::choose_lanes(const Piece& piece, size_t search, RowCheck check,
-                                         uint16_t* out) {
+// The lanes of each block that pass the search's sieve and mask; null for all. A block that is not
+// for the search has none.
+const uint16_t* CellReader::choose_lanes(const Piece& piece,
+                                         std::span<const simd::ScreenedBlock> blocks, size_t search,
+                                         RowCheck check, uint16_t* out) {
   if (check == RowCheck::none && searches_[search].request().mask.words.empty()) return nullptr;
   const uint32_t* slots = index_.runs[piece.source].run->codes.slots();
-  for (size_t first = 0; first < piece.units.count; first += 64 / block_lanes) {
-    const size_t count = std::min(64 / block_lanes, piece.units.count - first);
-    const uint64_t chosen =
-        choose({slots + (piece.units.first + first) * block_lanes, count * block_lanes}, piece,
-               search, check);
+  const auto is_wanted = [&](size_t i) { return (blocks[i].queries >> search & 1) != 0; };
+  for (size_t first = 0; first < blocks.size();) {
+    if (!is_wanted(first)) {
+      out[first++] = 0;
+      continue;
+    }
+    size_t count = 1;
+    while (count < 64 / block_lanes && first + count < blocks.size() && is_wanted(first + count) &&
+           blocks[first + count].number == blocks[first].number + count) {
+      ++count;
+    }
+    const uint64_t chosen = choose(
+        {slots + blocks[first].number * block_lanes, count * block_lanes}, piece, search, check);
     for (size_t i = 0; i < count; ++i)
-      out[first + i] = static_cast<uint16_t>(chosen >> i * block_lanes);
+      out[first++] = static_cast<uint16_t>(chosen >> i * block_lanes);
   }
   return out;
 }
@@ -323,7 +400,7 @@ size_t CellReader::list_lanes(const Piece& piece, size_t block, uint32_t lanes, 
 
 // Lists the rows of a task that has no short codes. Its searches take turns on a few rows at a
 // time, which then stay in the cache.
-void CellReader::list_uncoded(const PassTask& task) {
+void CellReader::list_uncoded(const PassTask& task, uint32_t searches) {
   std::array<uint32_t, 64> numbered;
   for (size_t first = task.units.first; first < task.units.end(); first += numbered.size()) {
     const size_t count = std::min(numbered.size(), task.units.end() - first);
@@ -331,7 +408,7 @@ void CellReader::list_uncoded(const PassTask& task) {
     const std::span<const uint32_t> slots = task.source == Piece::unordered
                                                 ? index_.unordered.subspan(first, count)
                                                 : std::span(numbered).first(count);
-    for_each_bit(task.requests, [&](size_t search) {
+    for_each_bit(searches, [&](size_t search) {
       for_each_bit(choose(slots, task, search, check_of(task, search)), [&](size_t i) {
         listed_.push_back(
             {slots[i], static_cast<uint16_t>(search), static_cast<uint16_t>(task.range)});

@@ -55,14 +55,17 @@ class CellReader {
   };
 
   std::vector<RequestPlan::Step> nearest_cells(const CellSearch& search, size_t count) const;
-  void screen(const PassTask& task, Range blocks);
-  const uint16_t* choose_lanes(const Piece& piece, size_t search, RowCheck check, uint16_t* out);
+  size_t guess_rows(const RequestPlan::Step& piece, size_t search, Selector& best);
+  void add_blocks(Range blocks, uint32_t searches);
+  void screen(const PassTask& task, std::span<simd::ScreenedBlock> blocks);
+  const uint16_t* choose_lanes(const Piece& piece, std::span<const simd::ScreenedBlock> blocks,
+                               size_t search, RowCheck check, uint16_t* out);
   uint64_t choose(std::span<const uint32_t> slots, const Piece& piece, size_t search,
                   RowCheck check);
   bool belongs_to(const Piece& piece, uint32_t slot) const;
   bool admits(const Piece& piece, uint32_t slot, size_t search);
   size_t list_lanes(const Piece& piece, size_t block, uint32_t lanes, size_t search);
-  void list_uncoded(const PassTask& task);
+  void list_uncoded(const PassTask& task, uint32_t searches);
   void drop_ruled_out();
   void read_deferred(size_t count);
   void read_listed();
@@ -70,7 +73,8 @@ class CellReader {
   const OrderedRows& index_;
   std::span<const Range> ranges_;
   std::deque<CellSearch>& searches_;
-  std::vector<Progress> progress_;  // by search
+  std::vector<Progress> progress_;           // by search
+  std::vector<simd::ScreenedBlock> blocks_;  // with a bit for each search
   std::vector<simd::Survivors> survivors_;
   std::vector<Listed> listed_;
   std::vector<Deferred> deferred_;

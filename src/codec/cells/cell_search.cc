@@ -19,8 +19,7 @@ double most_read_share(double done) {
 
 }  // namespace
 
-void CellSearch::prepare(const OrderedRows& index, std::span<const Range> ranges) {
-  plan_ = plan_request(index, ranges, request_.sieve);
+void CellSearch::make_queries(const OrderedRows& index, std::span<const Range> ranges) {
   std::vector<size_t> coded_rows(ranges.size());
   for (const Piece& step : plan_.steps)
     coded_rows[step.range] += step.is_in_run() ? step.rows() : 0;

@@ -23,8 +23,11 @@ class CellSearch {
  public:
   explicit CellSearch(const ScanRequest& request) : request_(request) {}
 
-  // Makes the plan and the queries. It comes before all other calls.
-  void prepare(const OrderedRows& index, std::span<const Range> ranges);
+  // These two come before all other calls, in this order.
+  void make_plan(const OrderedRows& index, std::span<const Range> ranges) {
+    plan_ = plan_request(index, ranges, request_.sieve);
+  }
+  void make_queries(const OrderedRows& index, std::span<const Range> ranges);
 
   const ScanRequest& request() const { return request_; }
   const RequestPlan& plan() const { return plan_; }

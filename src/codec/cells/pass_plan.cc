@@ -5,11 +5,6 @@
 namespace pgexact {
 namespace {
 
-// A task takes a thread from 20 microseconds for one request to a millisecond for 32.
-constexpr size_t task_blocks = 256;
-// A small pass has shorter tasks, down to this, so that it still has a task for each of 16 threads.
-constexpr size_t least_task_blocks = 48;
-constexpr size_t wanted_tasks = 16;
 constexpr size_t task_slots = 512;
 
 // Adds the groups of one run that a sieve may keep rows of, for one range.
@@ -117,6 +112,10 @@ RequestPlan plan_request(const OrderedRows& index, std::span<const Range> ranges
   return plan;
 }
 
+size_t blocks_per_task(size_t rows_of_pass) {
+  return std::clamp<size_t>(rows_of_pass / block_lanes / 16, 48, 256);
+}
+
 std::vector<PassTask> plan_tasks(std::span<const RequestPlan* const> plans) {
   // A step flips its request's bits where it starts, and again where it ends.
   std::vector<PassTask> flips;
@@ -140,8 +139,7 @@ std::vector<PassTask> plan_tasks(std::span<const RequestPlan* const> plans) {
 
   std::vector<PassTask> tasks;
   PassTask open{};
-  const size_t blocks =
-      std::clamp(rows / block_lanes / wanted_tasks, least_task_blocks, task_blocks);
+  const size_t blocks = blocks_per_task(rows);
   for (const PassTask& flip : flips) {
     const size_t most = flip.is_in_run() ? blocks : task_slots;
     for (size_t first = open.units.first; open.requests != 0 && first < flip.units.first;

@@ -53,10 +53,22 @@ RequestPlan plan_request(const OrderedRows& index, std::span<const Range> ranges
 
 // What a thread takes at a time. Its masks have a bit for each request.
 struct PassTask : Piece {
+  // Some of a run's blocks, and the requests that visit them.
+  struct Part {
+    Range blocks;
+    uint32_t requests;
+  };
+
   uint32_t requests;
   uint32_t counting;
   uint32_t sieving;
+  // If there are any, the task has only these, and its units are ignored.
+  std::vector<Part> parts{};
 };
+
+// A task takes a thread from 20 microseconds for one request to a millisecond for 32. A small pass
+// has shorter ones, so that it still has a task for each of 16 threads.
+size_t blocks_per_task(size_t rows_of_pass);
 
 // Takes a plan for each of up to 32 requests, or null to leave one out. The tasks are in a
 // scattered order, so that the first few are a fair sample.

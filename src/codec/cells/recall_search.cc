@@ -185,9 +185,11 @@ std::vector<PassTask> RecallSearch::tasks_of(std::span<const RecallSearch* const
     std::vector<std::array<uint32_t, 3>> by_cell;  // the masks of a PassTask
   };
   std::map<std::pair<size_t, size_t>, Visits> pieces;  // by source and range
+  size_t rows = 0;
   for (size_t number = 0; number < searches.size(); ++number) {
     const RecallSearch* search = searches[number];
     if (search == nullptr || !search->reach_) continue;
+    rows += search->search_.plan().rows;
     for (const auto& [step, first, levels] : search->cells_) {
       if (levels.empty()) continue;
       Visits& visits = pieces[{step.source, step.range}];
@@ -203,13 +205,23 @@ std::vector<PassTask> RecallSearch::tasks_of(std::span<const RecallSearch* const
   }
   std::vector<PassTask> tasks;
   for (const auto& [piece, visits] : pieces) {
+    size_t room = 0;  // in the last task, in blocks
     for (size_t cell = 0; cell < visits.by_cell.size(); ++cell) {
       const auto [requests, counting, sieving] = visits.by_cell[cell];
       if (requests == 0) continue;
-      tasks.push_back({{piece.first, piece.second, visits.directory->blocks_of(cell)},
-                       requests,
-                       counting,
-                       sieving});
+      // A request checks all the rows of a task in the same way.
+      if (room == 0 || (((tasks.back().counting ^ counting) | (tasks.back().sieving ^ sieving)) &
+                        tasks.back().requests & requests) != 0) {
+        tasks.push_back({{piece.first, piece.second, {}}, 0, 0, 0});
+        room = blocks_per_task(rows);
+      }
+      PassTask& task = tasks.back();
+      const Range blocks = visits.directory->blocks_of(cell);
+      task.parts.push_back({blocks, requests});
+      task.requests |= requests;
+      task.counting |= counting;
+      task.sieving |= sieving;
+      room -= std::min(room, blocks.count);
     }
   }
   return tasks;
@@ -225,8 +237,8 @@ bool RecallSearch::survives(const Piece& step, size_t lane, Candidate limit) con
   const simd::ScreenQuery screened{&granted, *cutoff, &lanes};
   const StagedBlocks& codes = index_.runs[step.source].run->codes;
   std::vector<simd::Survivors> survivors;
-  simd::screen_stages({codes, {lane / block_lanes, 1}, codes.stages().size(), {&screened, 1}},
-                      survivors);
+  const simd::ScreenedBlock block{static_cast<uint32_t>(lane / block_lanes)};
+  simd::screen_stages({codes, {&block, 1}, codes.stages().size(), {&screened, 1}}, survivors);
   return !survivors.empty();
 }
 

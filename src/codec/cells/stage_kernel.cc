@@ -117,8 +117,9 @@ struct Products {
   }
 };
 
-// A block that is still alive, by its place in the call, and a bit for each query that it is for.
+// A block that is still alive, with its place in the call and a bit for each query that it is for.
 struct Visit {
+  uint32_t block;
   uint32_t place;
   uint32_t queries;
 };
@@ -128,21 +129,19 @@ class Screening {
  public:
   // Lists the blocks that have a row to judge.
   explicit Screening(const Screen& screen)
-      : screen_(screen),
-        heads_(screen.codes.heads() + screen.blocks.first),
-        queries_(screen.queries.size()) {
+      : screen_(screen), heads_(screen.codes.heads()), queries_(screen.queries.size()) {
     for (size_t q = 0; q < queries_; ++q) {
       tests_[q].cutoff = screen.queries[q].cutoff;
       tests_[q].shifts = 0;
       if (screen.queries[q].lanes != nullptr) with_lanes_ |= 1U << q;
     }
-    for (uint32_t place = 0; place < screen.blocks.count; ++place) {
-      uint32_t wanted = UINT32_MAX >> (32 - queries_);
-      for (uint32_t left = with_lanes_; left != 0; left &= left - 1) {
+    for (uint32_t place = 0; place < screen.blocks.size(); ++place) {
+      uint32_t wanted = screen.blocks[place].queries & UINT32_MAX >> (32 - queries_);
+      for (uint32_t left = with_lanes_ & wanted; left != 0; left &= left - 1) {
         const int q = std::countr_zero(left);
         wanted ^= uint32_t{screen.queries[static_cast<size_t>(q)].lanes[place] == 0} << q;
       }
-      visits_[alive_] = {place, wanted};
+      visits_[alive_] = {screen.blocks[place].number, place, wanted};
       alive_ += wanted != 0 ? 1 : 0;
     }
   }
@@ -159,8 +158,8 @@ class Screening {
       test.least = test.cutoff.least - test.shifts;
     }
     const Section shape = screen_.codes.stages()[stage];
-    codes_ = screen_.codes.codes(stage) + screen_.blocks.first * shape.code_bytes();
-    errors_ = screen_.codes.errors(stage) + screen_.blocks.first;
+    codes_ = screen_.codes.codes(stage);
+    errors_ = screen_.codes.errors(stage);
     if (stage == 0) {
       shape.dims == stage_dims ? add_shape<4, stage_dims, true>()
                                : add_shape<4, stage_dims / 2, true>();
@@ -181,14 +180,14 @@ class Screening {
       return bytes[0] | bytes[1] << 8;
     };
     for (const Visit visit : std::span(visits_, alive_)) {
-      const size_t block = screen_.blocks.first + visit.place;
+      const size_t block = visit.block;
       __builtin_prefetch(screen_.codes.slots() + block * block_lanes);
       for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
         const auto q = static_cast<uint16_t>(std::countr_zero(left));
         Survivors& found = out.emplace_back(static_cast<uint32_t>(block), q);
         for (size_t row = 0; row < block_lanes; row += lanes) {
           const FloatVec tail_weight = hn::Set(d, tests_[q].weights.tail_weight);
-          const FloatVec tails = load_bytes(&errors_[visit.place].tails[row]);
+          const FloatVec tails = load_bytes(&errors_[block].tails[row]);
           const FloatVec slacks =
               hn::Add(hn::MulAdd(tail_weight, tails, hn::Load(d, sums_of(visit.place, q) + row)),
                       hn::Set(d, tests_[q].shifts));
@@ -221,18 +220,18 @@ class Screening {
   // What one vector of rows has in a stage besides its codes. The first stage takes the head too.
   template <bool is_first>
   struct RowValues {
-    HWY_INLINE RowValues(const Screening& all, size_t its_place, size_t its_row)
-        : errors(load_bytes(&all.errors_[its_place].errors[its_row])),
-          tails(load_bytes(&all.errors_[its_place].tails[its_row])),
-          place(its_place),
+    HWY_INLINE RowValues(const Screening& all, const Visit& visit, size_t its_row)
+        : errors(load_bytes(&all.errors_[visit.block].errors[its_row])),
+          tails(load_bytes(&all.errors_[visit.block].tails[its_row])),
+          place(visit.place),
           row(its_row) {
       if (!is_first) return;
       const Floats d;
-      const IntVec words = load_words(&all.heads_[place].words[row]);
+      const IntVec words = load_words(&all.heads_[visit.block].words[row]);
       factors = hn::BitCast(d, hn::And(words, hn::Set(Ints(), ~0xffff)));
       extents = hn::BitCast(d, hn::ShiftLeft<15>(hn::And(words, hn::Set(Ints(), 0xff00))));
       int8_errors = hn::ConvertTo(d, hn::And(words, hn::Set(Ints(), 0xff)));
-      offsets = hn::LoadU(d, &all.heads_[place].offsets[row]);
+      offsets = hn::LoadU(d, &all.heads_[visit.block].offsets[row]);
       starts = hn::IfThenElseZero(hn::Lt(factors, hn::Zero(d)), hn::Set(d, -INFINITY));
     }
 
@@ -244,6 +243,7 @@ class Screening {
 
   float* sums_of(size_t place, size_t query) { return sums_[place * queries_ + query]; }
 
+  template <bool has_lanes>
   HWY_INLINE FloatVec first_sums(size_t q, const RowValues<true>& rows) const {
     const Floats d;
     const StageCutoff& cutoff = tests_[q].cutoff;
@@ -251,22 +251,22 @@ class Screening {
     sum = hn::MulAdd(hn::Set(d, cutoff.error_weight), rows.int8_errors, sum);
     sum = hn::MulAdd(hn::Set(d, cutoff.offset_weight), rows.offsets, sum);
     sum = hn::MulAdd(hn::Set(d, cutoff.factor_weight), rows.factors, sum);
-    if (HWY_LIKELY((with_lanes_ >> q & 1) == 0)) return sum;
+    if (!has_lanes || HWY_LIKELY((with_lanes_ >> q & 1) == 0)) return sum;
     const uint64_t judged = screen_.queries[q].lanes[rows.place] >> rows.row;
     return hn::IfThenElse(hn::LoadMaskBits(d, reinterpret_cast<const uint8_t*>(&judged)), sum,
                           hn::Set(d, -INFINITY));
   }
 
-  // Adds a stage to one query's sums for some rows. Returns the query's bit if any of them is still
-  // alive, as one with a NaN is.
-  template <bool is_first>
-  HWY_INLINE uint32_t judge(size_t q, const RowValues<is_first>& rows, IntVec products,
+  // Adds a stage to one query's sums for some rows, and returns those that are ruled out. One with
+  // a NaN never is.
+  template <bool is_first, bool has_lanes = true>
+  HWY_INLINE auto ruled_out(size_t q, const RowValues<is_first>& rows, IntVec products,
                             float* sums) const {
     const Floats d;
     const Test& test = tests_[q];
     FloatVec sum;
     if constexpr (is_first) {
-      sum = first_sums(q, rows);
+      sum = first_sums<has_lanes>(q, rows);
     } else {
       sum = hn::Load(d, sums);
     }
@@ -274,20 +274,27 @@ class Screening {
     sum = hn::MulAdd(hn::Set(d, test.weights.scale), hn::ConvertTo(d, products), sum);
     hn::Store(sum, d, sums);
     sum = hn::MulAdd(hn::Set(d, test.weights.tail_weight), rows.tails, sum);
-    return uint32_t{!hn::AllTrue(d, hn::Lt(sum, hn::Set(d, test.least)))} << q;
+    return hn::Lt(sum, hn::Set(d, test.least));
+  }
+
+  // The same, but it returns the query's bit if any of the rows is still alive.
+  template <bool is_first>
+  HWY_INLINE uint32_t judge(size_t q, const RowValues<is_first>& rows, IntVec products,
+                            float* sums) const {
+    return uint32_t{!hn::AllTrue(Floats(), ruled_out(q, rows, products, sums))} << q;
   }
 
   template <size_t bytes, bool is_first>
   HWY_INLINE void prefetch(size_t visit) const {
     if (visit >= alive_) return;
-    const size_t place = visits_[visit].place;
+    const size_t block = visits_[visit].block;
     if (is_first) {
-      __builtin_prefetch(&heads_[place].words);
-      __builtin_prefetch(&heads_[place].offsets);
+      __builtin_prefetch(&heads_[block].words);
+      __builtin_prefetch(&heads_[block].offsets);
     }
-    __builtin_prefetch(&errors_[place]);
+    __builtin_prefetch(&errors_[block]);
 #pragma GCC unroll 8
-    for (size_t at = 0; at < bytes; at += line) __builtin_prefetch(codes_ + place * bytes + at);
+    for (size_t at = 0; at < bytes; at += line) __builtin_prefetch(codes_ + block * bytes + at);
   }
 
   template <size_t bits, size_t dims, bool is_first>
@@ -296,7 +303,10 @@ class Screening {
       prefetch<Section{dims, bits}.code_bytes(), is_first>(i);
 #if PGEXACT_MAY_HAVE_VNNI
     if constexpr (dims == tile_line_bytes) {
-      if (suits_tiles()) return add_by_tiles<bits, is_first>();
+      if (suits_tiles()) {
+        return is_first && with_lanes_ != 0 ? add_by_tiles<bits, is_first, is_first>()
+                                            : add_by_tiles<bits, is_first, false>();
+      }
     }
 #endif
 #if PGEXACT_MAY_HAVE_BYTE_DOTS
@@ -312,15 +322,15 @@ class Screening {
       prefetch<Section{dims, bits}.code_bytes(), is_first>(i + prefetch_blocks);
       const Visit visit = visits_[i];
       const uint32_t alive = add_block<bits, dims, is_first, byte_dots>(visit);
-      visits_[count] = {visit.place, alive};
+      visits_[count] = {visit.block, visit.place, alive};
       count += alive != 0 ? 1 : 0;
     }
     alive_ = count;
   }
 
   template <size_t bits, size_t dims>
-  HWY_INLINE Unit unit_of(size_t place, size_t row, size_t number) const {
-    return load_unit<bits>(codes_ + place * Section{dims, bits}.code_bytes() + 4 * row +
+  HWY_INLINE Unit unit_of(size_t block, size_t row, size_t number) const {
+    return load_unit<bits>(codes_ + block * Section{dims, bits}.code_bytes() + 4 * row +
                            Section{number * unit_dims % dims, bits}.code_bytes());
   }
 
@@ -331,9 +341,9 @@ class Screening {
     uint32_t alive = 0;
     for (size_t row = 0; row < block_lanes; row += lanes) {
       const auto unit_at = [&](size_t number)
-                               HWY_ATTR { return unit_of<bits, dims>(visit.place, row, number); };
+                               HWY_ATTR { return unit_of<bits, dims>(visit.block, row, number); };
       Unit first = unit_at(0), second = unit_at(1), third = unit_at(2), fourth = unit_at(3);
-      RowValues<is_first> rows(*this, visit.place, row);
+      RowValues<is_first> rows(*this, visit, row);
       float* sums = sums_of(visit.place, 0) + row;
       for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
         const auto q = static_cast<size_t>(std::countr_zero(left));
@@ -357,9 +367,9 @@ class Screening {
   HWY_INLINE uint32_t add_block(Visit visit) {
     constexpr size_t units = 2 * dims / unit_dims;
     const auto unpack = [&](size_t i) HWY_ATTR {
-      return unit_of<bits, dims>(visit.place, i % 2 * lanes, i / 2);
+      return unit_of<bits, dims>(visit.block, i % 2 * lanes, i / 2);
     };
-    const RowValues<is_first> first(*this, visit.place, 0), second(*this, visit.place, lanes);
+    const RowValues<is_first> first(*this, visit, 0), second(*this, visit, lanes);
     float* sums = sums_of(visit.place, 0);
     const auto add = [&](uint32_t bit, const auto& unit_at) HWY_ATTR
         __attribute__((always_inline)) {
@@ -399,29 +409,37 @@ class Screening {
     return pairs >= least_queries_a_tile * alive_ * divide_up(queries_, tile_lines);
   }
 
-  // Tiles are loaded from memory and stored to it, and either stalls if it comes straight after the
-  // other. So a block is unpacked, multiplied and judged in different rounds of the loop.
-  template <size_t bits, bool is_first>
+  // Each step on a tile stalls if it comes straight after the one that it needs. So a block is
+  // unpacked, loaded, multiplied, stored and judged in five different rounds of the loop.
+  template <size_t bits, bool is_first, bool has_lanes>
   HWY_NOINLINE void add_by_tiles() {
     constexpr size_t bytes = Section{stage_dims, bits}.code_bytes();
-    constexpr size_t delay = 2;
-    constexpr size_t buffers = 2 * delay;
+    constexpr size_t buffers = 2;
+    constexpr size_t judging_round = 4;
     alignas(line) int32_t unpacked[buffers][tile_lines][lanes];
     alignas(line) int32_t products[buffers][most_screen_queries][lanes];
+    const size_t total = alive_;
+    const bool has_second_tile = queries_ > tile_lines;
     const Tiles tiles;
     // Lines past the last query are undefined, and reach only products that are not read.
     tiles.load<0>(query_codes_[0], line);
     tiles.load<1>(query_codes_[tile_lines], line);
     size_t count = 0;
-    for (size_t round = 0; round < alive_ + 2 * delay; ++round) {
-      if (const size_t i = round - delay; i < alive_) {
-        // A tile cannot be loaded while it is in use, so two sets take turns.
-        i % 2 == 0 ? multiply<2>(tiles, unpacked[i % buffers], products[i % buffers])
-                   : multiply<5>(tiles, unpacked[i % buffers], products[i % buffers]);
+    for (size_t round = 0; round < total + judging_round; ++round) {
+      // Tiles 2 and 3 take turns with the rows. Tiles 4 and 5 have the products.
+      if (const size_t i = round - 3; i < total) {
+        tiles.store<4>(products[i % buffers], line);
+        if (has_second_tile) tiles.store<5>(products[i % buffers] + tile_lines, line);
       }
-      if (round < alive_) {
+      if (const size_t i = round - 2; i < total)
+        i % 2 == 0 ? multiply<2>(tiles, has_second_tile) : multiply<3>(tiles, has_second_tile);
+      if (const size_t i = round - 1; i < total) {
+        i % 2 == 0 ? tiles.load<2>(unpacked[i % buffers], line)
+                   : tiles.load<3>(unpacked[i % buffers], line);
+      }
+      if (round < total) {
         prefetch<bytes, is_first>(round + prefetch_blocks);
-        const std::byte* from = codes_ + visits_[round].place * bytes;
+        const std::byte* from = codes_ + visits_[round].block * bytes;
 #pragma GCC unroll 4
         for (size_t u = 0; u < 4; ++u) {
           const Unit unit = load_unit<bits>(from + u * bytes / 4);
@@ -430,34 +448,42 @@ class Screening {
             hn::Store(unit.codes[k], Ints(), unpacked[round % buffers][4 * u + k]);
         }
       }
-      if (const size_t i = round - 2 * delay; i < alive_) {
+      if (const size_t i = round - judging_round; i < total) {
         const Visit visit = visits_[i];
-        const RowValues<is_first> rows(*this, visit.place, 0);
-        float* sums = sums_of(visit.place, 0);
-        uint32_t alive = 0;
-        for (uint32_t left = visit.queries; left != 0; left &= left - 1) {
-          const auto q = static_cast<size_t>(std::countr_zero(left));
-          alive |= judge(q, rows, load_words(products[i % buffers][q]), sums + q * block_lanes);
-        }
-        visits_[count] = {visit.place, alive};
+        const uint32_t alive = judge_all<is_first, has_lanes>(visit, products[i % buffers]);
+        visits_[count] = {visit.block, visit.place, alive};
         count += alive != 0 ? 1 : 0;
       }
     }
     alive_ = count;
   }
 
-  // Uses the three tiles from `rows` on. Tiles 0 and 1 have the queries.
+  // Tiles 0 and 1 have the queries.
   template <int rows>
-  HWY_INLINE void multiply(const Tiles& tiles, const void* unpacked, int32_t (*out)[lanes]) const {
-    tiles.load<rows>(unpacked, line);
-    tiles.zero<rows + 1>();
-    tiles.multiply_add<rows + 1, 0, rows>();
-    if (queries_ > tile_lines) {
-      tiles.zero<rows + 2>();
-      tiles.multiply_add<rows + 2, 1, rows>();
-      tiles.store<rows + 2>(out + tile_lines, line);
+  HWY_INLINE static void multiply(const Tiles& tiles, bool has_second_tile) {
+    tiles.zero<4>();
+    tiles.multiply_add<4, 0, rows>();
+    if (!has_second_tile) return;
+    tiles.zero<5>();
+    tiles.multiply_add<5, 1, rows>();
+  }
+
+  // Returns the visit's queries that are still alive. It judges the others too, since a loop of a
+  // fixed length is twice as quick for each, and at least 7 in 16 are wanted.
+  template <bool is_first, bool has_lanes>
+  HWY_INLINE uint32_t judge_all(const Visit& visit, const int32_t (*products)[lanes]) {
+    const RowValues<is_first> rows(*this, visit, 0);
+    const size_t queries = queries_;
+    float* sums = sums_of(visit.place, 0);
+    alignas(line) uint16_t dead[most_screen_queries] = {};
+#pragma GCC unroll 4
+    for (size_t q = 0; q < queries; ++q) {
+      dead[q] =
+          ruled_out<is_first, has_lanes>(q, rows, load_words(products[q]), sums + q * block_lanes)
+              .raw;
     }
-    tiles.store<rows + 1>(out, line);
+    const hn::Repartition<uint16_t, Ints> d;
+    return visit.queries & hn::Ne(hn::Load(d, dead), hn::Set(d, UINT16_MAX)).raw;
   }
 #endif
 

@@ -37,9 +37,17 @@ struct Survivors {
   std::array<float, block_lanes> guesses;
 };
 
+// A block to screen, and a bit for each query that it is for. Bits past the last query are ignored.
+struct ScreenedBlock {
+  uint32_t number;
+  uint32_t queries = UINT32_MAX;
+};
+
 struct Screen {
   const StagedBlocks& codes;
-  Range blocks;
+  // They need not be consecutive. A long list is quicker than several short ones, since each stage
+  // of a call begins by waiting for memory.
+  std::span<const ScreenedBlock> blocks;
   size_t stages;  // to read at most; at least 1
   std::span<const ScreenQuery> queries;
 };
