@@ -18,8 +18,11 @@ struct Neighbour {
   double distance;
   uint64_t row;
 
+  // Ties are rare, so only that branch is predictable.
   bool operator<(const Neighbour& other) const {
-    return distance < other.distance || (distance == other.distance && row < other.row);
+    if (distance == other.distance) [[unlikely]]
+      return row < other.row;
+    return distance < other.distance;
   }
 };
 

@@ -3,12 +3,29 @@
 #include <algorithm>
 #include <numeric>
 
-#include "util/polling.h"
+#include "util/stopwatch.h"
 
 namespace pgexact {
 namespace {
 
 constexpr double expected_within = 500e-6;  // seconds
+// About what it takes to wake a thread on an idle core of a virtual machine.
+constexpr double longest_poll = 100e-6;
+
+// Returns whether the condition was met in time. Meanwhile any other thread may have the core.
+template <class Condition>
+bool poll_for(const Condition& is_met) {
+  if (is_met()) return true;
+  for (const Stopwatch polling; polling.seconds() < longest_poll; std::this_thread::yield()) {
+    if (is_met()) return true;
+  }
+  return false;
+}
+
+// All the helpers want the lock at once. If they slept, they would wake each other in a chain.
+void lock_eagerly(std::unique_lock<std::mutex>& lock) {
+  if (!poll_for([&] { return lock.try_lock(); })) lock.lock();
+}
 
 }  // namespace
 

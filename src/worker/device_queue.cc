@@ -2,15 +2,13 @@
 
 #include <algorithm>
 
-#include "util/polling.h"
+#include "util/stopwatch.h"
 
 namespace pgexact {
 namespace {
 
 // How often a waiting search calls its Pause, which notices a backend that has gone.
 constexpr std::chrono::milliseconds pause_interval{10};
-// In seconds: about a pass over a million rows on a GPU.
-constexpr double longest_poll_for_turn = 500e-6;
 // Selecting so many candidates is about as much work as another query.
 constexpr size_t wanted_per_vector = 1024;
 // A search overtakes a pass over its own part if it is this many times lighter.
@@ -186,7 +184,7 @@ std::optional<DeviceQueue::Answer> DeviceQueue::scan_if_brief(IndexPart& part,
 
 void DeviceQueue::end_brief_pass() {
   --brief_passes_;
-  if (is_changing()) holder_.load()->wake->notify_one();
+  if (is_changing()) holder_->wake->notify_one();
   brief_pass_ended_.notify_one();
 }
 
@@ -225,14 +223,7 @@ void DeviceQueue::serve(Waiter& waiter) {
   Lock lock(mutex_);
   const bool found_idle = holder_ == nullptr && ending_ == nullptr;
   queue_.push_back(&waiter);
-  if (holder_ == nullptr) {
-    hand_over();
-  } else if (queue_.size() == 1 && device_.scans().most_brief_passes() == 0) {
-    // It is next, and a GPU would be idle while it woke.
-    lock.unlock();
-    poll_for([&] { return holder_ == &waiter; }, longest_poll_for_turn);
-    lock_eagerly(lock);
-  }
+  if (holder_ == nullptr) hand_over();
   wait(waiter, lock);
   std::optional<Pass> pass;
   if (!waiter.done) {
@@ -296,11 +287,11 @@ DeviceQueue::Waiter* DeviceQueue::next_waiter() const {
 // Gives the device to the next call that may run, if there is one.
 void DeviceQueue::hand_over() {
   ++progress_;
-  Waiter* next = holder_ = next_waiter();
-  if (next == nullptr) return;
-  queue_.remove(next);
-  was_last_an_action_ = next->action != nullptr;
-  next->wake->notify_one();
+  holder_ = next_waiter();
+  if (holder_ == nullptr) return;
+  queue_.remove(holder_);
+  was_last_an_action_ = holder_->action != nullptr;
+  holder_->wake->notify_one();
 }
 
 // Takes the searches that will share the leader's pass out of the queue.

@@ -11,7 +11,6 @@
 // - A search whose backend has gone leaves the queue, and a pass ends once all its backends have.
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
 #include <exception>
 #include <functional>
@@ -87,7 +86,7 @@ class DeviceQueue {
 
   std::optional<Answer> scan_if_brief(IndexPart& part, ScanRequest request);
   void end_brief_pass();
-  bool is_changing() const { return holder_ != nullptr && holder_.load()->action != nullptr; }
+  bool is_changing() const { return holder_ != nullptr && holder_->action != nullptr; }
   void serve(Waiter& waiter);
   void wait(Waiter& waiter, Lock& lock);
   static void call_pause(Waiter& waiter);
@@ -101,7 +100,7 @@ class DeviceQueue {
   const double turn_;
   std::mutex mutex_;
   std::list<Waiter*> queue_;
-  std::atomic<Waiter*> holder_ = nullptr;     // the call that has the device
+  Waiter* holder_ = nullptr;                  // the call that has the device
   std::list<const Pass*> passes_;             // that are running or have yielded
   size_t brief_passes_ = 0;                   // that are running, with the pass that is ending
   const Pass* ending_ = nullptr;              // it runs on, but has handed the device over

@@ -11,14 +11,16 @@ namespace {
 // if the other threads have searches of their own.
 constexpr size_t most_rows_before_waking = 3072;
 constexpr size_t most_rows_beside_others = 16'384;
-// A brief pass screens no more rows than these, nor than this share of the slots.
+// A brief pass screens no more rows than these, nor than this share of the slots. Searches with
+// recall targets share few of their rows, so they may have more.
 constexpr size_t most_brief_rows = size_t{1} << 18;
 constexpr size_t slots_per_brief_row = 8;
+constexpr size_t slots_per_brief_recall_row = 3;
 // Testing a slot's values out of order takes as long as testing so many in order.
 constexpr size_t slots_per_sieved_row = 16;
 // The next pass begins so long before this one ends. It takes about as long to wake its thread and
 // to seed its searches, and meanwhile most threads would be idle.
-constexpr double overlap_seconds = 500e-6;
+constexpr double overlap_seconds = 1e-3;
 
 // The searches that take part in some tasks, by their numbers in the pass.
 struct Party {
@@ -95,9 +97,10 @@ bool runs_sieve(const OrderedRows& index, const ScanRequest& request) {
 
 bool is_brief_pass(const OrderedRows& index, const ScanRequest& request) {
   const RequestPlan plan = plan_request(index, request.ranges, request.sieve);
+  const size_t rows = RecallSearch::likely_rows(index, request, plan);
+  const size_t slots_per_row = rows < plan.rows ? slots_per_brief_recall_row : slots_per_brief_row;
   return is_quick_to_sieve(plan, request) &&
-         RecallSearch::likely_rows(index, request, plan) <=
-             std::min(most_brief_rows, request.slots() / slots_per_brief_row);
+         rows <= std::min(most_brief_rows, request.slots() / slots_per_row);
 }
 
 std::vector<Batch> scan_cells(const OrderedRows& index, std::span<const ScanRequest> requests,

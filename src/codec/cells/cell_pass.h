@@ -14,7 +14,7 @@ namespace pgexact {
 bool runs_sieve(const OrderedRows& index, const ScanRequest& request);
 
 // Whether it is likely to read so few of the rows that other requests would share little of them,
-// and that one thread takes under a millisecond.
+// and that one thread takes no more than a turn.
 bool is_brief_pass(const OrderedRows& index, const ScanRequest& request);
 
 // For requests that can share a pass. It suits those that want few of many rows. A request that

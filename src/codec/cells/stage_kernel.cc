@@ -401,8 +401,8 @@ class Screening {
 #if PGEXACT_MAY_HAVE_VNNI
   // A tile multiplies a block with 16 queries, alive or not, in the time that vectors take for a
   // few.
+  static constexpr size_t least_queries_a_tile = 7;
   bool suits_tiles() const {
-    constexpr size_t least_queries_a_tile = 7;
     if (queries_ < least_queries_a_tile || !has_tiles()) return false;
     size_t pairs = 0;
     for (const Visit visit : std::span(visits_, alive_)) pairs += std::popcount(visit.queries);
@@ -424,7 +424,9 @@ class Screening {
     // Lines past the last query are undefined, and reach only products that are not read.
     tiles.load<0>(query_codes_[0], line);
     tiles.load<1>(query_codes_[tile_lines], line);
-    size_t count = 0;
+    // For each visit and query, a bit for each row that is ruled out. They are read only at the
+    // end, since a load of several fresh stores waits for every store before it.
+    alignas(line) uint16_t dead[most_screen_blocks(least_queries_a_tile)][most_screen_queries];
     for (size_t round = 0; round < total + judging_round; ++round) {
       // Tiles 2 and 3 take turns with the rows. Tiles 4 and 5 have the products.
       if (const size_t i = round - 3; i < total) {
@@ -448,12 +450,17 @@ class Screening {
             hn::Store(unit.codes[k], Ints(), unpacked[round % buffers][4 * u + k]);
         }
       }
-      if (const size_t i = round - judging_round; i < total) {
-        const Visit visit = visits_[i];
-        const uint32_t alive = judge_all<is_first, has_lanes>(visit, products[i % buffers]);
-        visits_[count] = {visit.block, visit.place, alive};
-        count += alive != 0 ? 1 : 0;
-      }
+      if (const size_t i = round - judging_round; i < total)
+        judge_all<is_first, has_lanes>(visits_[i], products[i % buffers], dead[i]);
+    }
+    const hn::Repartition<uint16_t, Ints> d;
+    size_t count = 0;
+    for (size_t i = 0; i < total; ++i) {
+      Visit visit = visits_[i];
+      visit.queries &=
+          hn::Ne(hn::MaskedLoad(hn::FirstN(d, queries_), d, dead[i]), hn::Set(d, UINT16_MAX)).raw;
+      visits_[count] = visit;
+      count += visit.queries != 0 ? 1 : 0;
     }
     alive_ = count;
   }
@@ -468,22 +475,18 @@ class Screening {
     tiles.multiply_add<5, 1, rows>();
   }
 
-  // Returns the visit's queries that are still alive. It judges the others too, since a loop of a
-  // fixed length is twice as quick for each, and at least 7 in 16 are wanted.
+  // It judges the queries that are not the visit's too. At least 7 in 16 are, and a loop of a fixed
+  // length is twice as quick for each.
   template <bool is_first, bool has_lanes>
-  HWY_INLINE uint32_t judge_all(const Visit& visit, const int32_t (*products)[lanes]) {
+  HWY_INLINE void judge_all(const Visit& visit, const int32_t (*products)[lanes], uint16_t* dead) {
     const RowValues<is_first> rows(*this, visit, 0);
     const size_t queries = queries_;
     float* sums = sums_of(visit.place, 0);
-    alignas(line) uint16_t dead[most_screen_queries] = {};
 #pragma GCC unroll 4
     for (size_t q = 0; q < queries; ++q) {
-      dead[q] =
-          ruled_out<is_first, has_lanes>(q, rows, load_words(products[q]), sums + q * block_lanes)
-              .raw;
+      const IntVec own = load_words(products[q]);
+      dead[q] = ruled_out<is_first, has_lanes>(q, rows, own, sums + q * block_lanes).raw;
     }
-    const hn::Repartition<uint16_t, Ints> d;
-    return visit.queries & hn::Ne(hn::Load(d, dead), hn::Set(d, UINT16_MAX)).raw;
   }
 #endif
 

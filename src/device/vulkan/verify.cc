@@ -8,7 +8,8 @@
 namespace pgexact::vulkan {
 namespace {
 
-void prefetch_start(const Vector& vector) {
+// Unless it is inlined, GCC takes it for a function with no effect, and drops the call.
+[[gnu::always_inline]] inline void prefetch_start(const Vector& vector) {
   const std::span<const std::byte> bytes = vector.bytes();
   for (size_t at = 0; at < std::min<size_t>(bytes.size(), 1024); at += 64)
     __builtin_prefetch(&bytes[at]);

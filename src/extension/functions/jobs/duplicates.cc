@@ -13,17 +13,20 @@ namespace {
 
 constexpr uint32_t none = UINT32_MAX;
 
-// std::hash alone takes half as long as reading a row does, so this first folds the row into 64
-// bytes, in steps that do not wait for each other.
+// std::hash alone takes half as long as reading a row does, so this first folds most of the row
+// into four words, in steps that do not wait for each other.
 size_t hash_of(std::span<const std::byte> bytes) {
-  std::array<uint64_t, 8> folded{};
-  for (size_t at = 0; at < bytes.size(); at += sizeof folded) {
-    std::array<uint64_t, 8> words{};
-    at + sizeof words <= bytes.size() ? std::memcpy(words.data(), &bytes[at], sizeof words)
-                                      : std::memcpy(words.data(), &bytes[at], bytes.size() - at);
-    for (size_t i = 0; i < words.size(); ++i)
-      folded[i] = std::rotl(folded[i] ^ words[i], 29) * 0x9e3779b97f4a7c15;
+  std::array<uint64_t, 8> folded{};  // and then the bytes that are left over
+  constexpr size_t step = sizeof folded / 2;
+  for (; bytes.size() > step; bytes = bytes.subspan(step)) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < 4; ++i) {
+      uint64_t word = 0;
+      std::memcpy(&word, &bytes[i * sizeof word], sizeof word);
+      folded[i] = std::rotl(folded[i] ^ word, 29) * 0x9e3779b97f4a7c15;
+    }
   }
+  std::memcpy(&folded[4], bytes.data(), bytes.size());
   return std::hash<std::string_view>()({as<const char>(folded.data()), sizeof folded});
 }
 

@@ -45,7 +45,8 @@ class KeyList {
 
   void add(Datum key) { keys_.push_back(type_.copy(key, memory_.get())); }
   Datum operator[](size_t row) const { return keys_[row]; }
-  void prefetch(size_t row) const { __builtin_prefetch(&keys_[row]); }
+  // Unless it is inlined, GCC takes it for a function with no effect, and drops the call.
+  [[gnu::always_inline]] void prefetch(size_t row) const { __builtin_prefetch(&keys_[row]); }
   size_t size() const { return keys_.size(); }
   void clear() {
     keys_.clear();
