@@ -67,6 +67,7 @@ SECTIONS = {
     "tenants": tenants.filtered_searches,
     "recall": recall.curves,
     "recall-targets": recall.targets,
+    "scann": recall.beside_scann,
     "ways": ways.forced_ways,
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,
@@ -142,7 +143,7 @@ def main() -> None:
         action="append",
         default=[],
         choices=devices.KINDS,
-        help="another device for the sections embeddings, tenants and startup; may repeat",
+        help="another device for embeddings, tenants, many-tenants and startup; may repeat",
     )
     parser.add_argument("--threads", type=int, default=0, help="of the cpu device; 0: one a core")
     parser.add_argument(

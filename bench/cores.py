@@ -8,7 +8,9 @@ from pathlib import Path
 from bench import sets
 from bench.clients import searches
 from bench.common import Bench, duration, heading, row
+from bench.devices import each_device
 from bench.index import create_hnsw, create_index, load, top_ten
+from bench.recall import CALIBRATION, answers, recall_of
 from bench.releases import installations, own_cluster, restarted
 from harness.cluster import wait_for_worker
 
@@ -16,6 +18,7 @@ CLIENTS = 32
 FEW_CORES = 4
 TENANTS = 1000
 TENANT_COPIES = 10  # the table of tenants has this many times the rows of the file
+RECALL = 0.95
 LONGEST_ORDERING = 60  # seconds
 REQUIRED = "-c pgexact.offload=required"
 TOP_TEN = top_ten("cosine", ":n")
@@ -30,12 +33,13 @@ def _time_and_rate(bench: Bench, settings: str, sql: str) -> list[str]:
     return [duration(alone.mean), f"{crowd.rate:,.0f}"]
 
 
-def _settle(bench: Bench, sql: str) -> float:
+def _settle(bench: Bench, sql: str, table: str = "items") -> float:
     """Loads the index by a search, and returns the seconds until searches use short codes."""
     bench.db.run(f"SET pgexact.offload = required; {sql.replace(':n', '0')}")
+    unfiltered = top_ten("cosine", 0).replace("FROM items", f"FROM {table}")
     start = time.perf_counter()
     while time.perf_counter() - start < LONGEST_ORDERING:
-        if "Short Codes Survived" in str(bench.db.run(f"EXPLAIN ANALYZE {top_ten('cosine', 0)}")):
+        if "Short Codes Survived" in str(bench.db.run(f"EXPLAIN ANALYZE {unfiltered}")):
             break
         time.sleep(0.1)
     return time.perf_counter() - start
@@ -103,11 +107,25 @@ def _fill_tenants(bench: Bench, count: int) -> None:
     bench.db.run("CREATE INDEX ON source (id)")
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         list(pool.map(add, range(TENANT_COPIES)))
-    bench.db.run("""DROP TABLE source; CREATE TABLE alone AS SELECT * FROM items WHERE tenant = 7;
+    bench.db.run("""CREATE TABLE alone AS SELECT * FROM items WHERE tenant = 7;
         SET max_parallel_maintenance_workers = 15; ALTER TABLE items SET (parallel_workers = 15);
         CREATE INDEX exact ON items USING exact (e vector_cosine_ops, tenant);
+        CREATE INDEX ON source USING exact (e vector_cosine_ops);
         CREATE INDEX ON alone USING exact (e vector_cosine_ops, tenant)""")
-    bench.db.run("ANALYZE items, alone")
+    bench.db.run("ANALYZE items, alone, source")
+
+
+def _growth(bench: Bench, count: int) -> None:
+    """The whole table with no filter, beside the file's rows alone."""
+    heading("With no filter", "rows", "exact", f"at a recall of {RECALL}", "measured")
+    bench.db.run("SELECT pgexact_evict('exact')")  # so that the worker forgets the tenants
+    for table, rows in (("source", count), ("items", TENANT_COPIES * count)):
+        sql = TOP_TEN.replace("FROM items", f"FROM {table}")
+        _settle(bench, sql, table)
+        exact = searches(bench, REQUIRED, 1, 30, sql).mean
+        brief = searches(bench, f"{REQUIRED} -c pgexact.recall={RECALL}", 1, CALIBRATION, sql).mean
+        found = (answers(bench.db, sql, f"pgexact.recall = {r}", range(200)) for r in (RECALL, 1))
+        row(f"{rows:,}", duration(exact), duration(brief), f"{recall_of(*found):.3f}")
 
 
 def many_tenants(given: Bench) -> None:
@@ -120,14 +138,16 @@ def many_tenants(given: Bench) -> None:
     any_one = TOP_TEN.replace("ORDER BY", f"WHERE tenant = :n * 613 % {TENANTS} ORDER BY")
     title = f"{TENANTS:,} tenants in {TENANT_COPIES * count:,} rows from {given.rows_file.stem}"
     columns = "one tenant", "a table of its rows alone", f"{CLIENTS} clients, any tenant, a second"
-    heading(f"{title}, on the {given.device} device", "", *columns, "ready after")
+    heading(title, "", *columns, "ready after")
     with own_cluster(given) as bench:
         load(bench, vectors, indexed=False)
         _fill_tenants(bench, count)
         for name, installation in installations(bench).items():
             with restarted(bench, installation):
-                ready = duration(_settle(bench, one))
-                tables = one, one.replace("FROM items", "FROM alone")
-                times = [duration(searches(bench, REQUIRED, 1, 400, sql).mean) for sql in tables]
-                rate = searches(bench, REQUIRED, CLIENTS, 100, any_one).rate
-                row(name, *times, f"{rate:,.0f}", ready)
+                for device in [bench.device] if installation else each_device(bench):
+                    ready = duration(_settle(bench, one))
+                    tables = one, one.replace("FROM items", "FROM alone")
+                    times = [searches(bench, REQUIRED, 1, 400, sql).mean for sql in tables]
+                    rate = searches(bench, REQUIRED, CLIENTS, 100, any_one).rate
+                    row(f"{name}, {device}", *map(duration, times), f"{rate:,.0f}", ready)
+        _growth(bench, count)

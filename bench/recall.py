@@ -1,12 +1,13 @@
 """Searches under pgexact.recall: their speed beside HNSW's, and how well they meet their target."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
 
 from bench import plot, sets
 from bench.clients import searches
-from bench.common import Bench, duration, heading, row
+from bench.common import Bench, duration, heading, optional_module, row
 from bench.embeddings import load_resident
 from bench.index import create_hnsw, load, load_indexed, load_queries, top_ten
 from harness import data
@@ -27,12 +28,12 @@ def _search(metric: str, k: int, condition: str = "true") -> str:
     return sql.replace("ORDER BY", f"WHERE {condition} ORDER BY")
 
 
-def _answers(db: Connection, sql: str, setting: str, numbers: range) -> Answers:
+def answers(db: Connection, sql: str, setting: str, numbers: range) -> Answers:
     db.run(f"DEALLOCATE ALL; SET {setting}; PREPARE q (integer) AS {sql.replace(':n', '$1')}")
     return [set(db.column(f"EXECUTE q({number})")) for number in numbers]
 
 
-def _recall(found: Answers, exact: Answers) -> float:
+def recall_of(found: Answers, exact: Answers) -> float:
     pairs = zip(found, exact, strict=True)
     return float(np.mean([len(some & right) / max(len(right), 1) for some, right in pairs]))
 
@@ -46,7 +47,7 @@ def _points(
         crowd = searches(bench, f"-c {setting}", 32, 60, sql)
         alone = searches(bench, f"-c {setting}", 1, 150, sql)
         recalls = [
-            _recall(_answers(bench.db, sql, setting, numbers), right)
+            recall_of(answers(bench.db, sql, setting, numbers), right)
             for numbers, right in zip(kinds, exact, strict=True)
         ]
         measures = duration(alone.mean), f"{crowd.rate:,.0f}", *(f"{r:.3f}" for r in recalls)
@@ -74,7 +75,7 @@ def curves(bench: Bench) -> None:
     exact, own, peers = {}, {}, {}
     for k in WIDTHS:
         sql = _search("cosine", k)
-        every = _answers(db, sql, "pgexact.recall = 1", range(len(kinds) * CHECKED))
+        every = answers(db, sql, "pgexact.recall = 1", range(len(kinds) * CHECKED))
         exact[k] = [every[i : i + CHECKED] for i in range(0, len(every), CHECKED)]
         settings = {f"top {k}: pgexact, {t}": f"pgexact.recall={t}" for t in (*TARGETS, 1)}
         own[k] = list(_points(bench, sql, settings, exact[k]))
@@ -96,15 +97,46 @@ def curves(bench: Bench) -> None:
         plot.draw_curves(lines, f"Top 10 of {vectors.name}, 32 clients", bench.plot_file)
 
 
+def beside_scann(bench: Bench) -> None:
+    """Run it with --device cpu --threads 1. Our time is the backend's wait for the worker."""
+    if bench.rows_file is None or not (scann := optional_module("scann")):
+        print("skipped: scann, which needs --rows, --queries and that package")
+        return
+    db, vectors, sql = bench.db, load_indexed(bench, 0), _search("cosine", 10)
+    load_resident(bench)
+    numbers = range(sets.QUERIES)
+    db.run("SET pgexact.offload = required")
+    exact = answers(db, sql, "pgexact.recall = 1", numbers)
+    heading(f"Top 10 of {vectors.name}, on one thread", "", "mean", "recall")
+    answers(db, sql, f"pgexact.recall = {TARGETS[0]}", range(CALIBRATION))
+    for target in (*TARGETS, 1):
+        db.run("SELECT pgexact_stats_reset()")
+        found = answers(db, sql, f"pgexact.recall = {target}", numbers)
+        waited = db.value("SELECT sum(offloaded_ms) / 1000 FROM pgexact_stats") / len(numbers)
+        row(f"pgexact, {target}", duration(waited), f"{recall_of(found, exact):.3f}")
+    units = vectors.rows / np.linalg.norm(vectors.rows, axis=1, keepdims=True)
+    leaves = len(units) // 500
+    tree = scann.scann_ops_pybind.builder(units, 10, "dot_product").tree(
+        leaves, leaves, quantize_centroids=True
+    )
+    peer = tree.score_ah(2, anisotropic_quantization_threshold=0.2).reorder(100).build()
+    for searched in (leaves // 20, leaves // 5, 2 * leaves // 5):
+        start = time.perf_counter()
+        found = [set(peer.search(one, leaves_to_search=searched)[0]) for one in vectors.queries]
+        taken = duration((time.perf_counter() - start) / len(found))
+        row(f"ScaNN, {searched} of {leaves} leaves", taken, f"{recall_of(found, exact):.3f}")
+    db.run("RESET ALL")
+
+
 def _misses(db: Connection, sql: str, counts: list[int]) -> Iterator[str]:
     """For each target and kind of query. Only the first queries of the first kind calibrate."""
-    _answers(db, sql, f"pgexact.recall = {TARGETS[0]}", range(CALIBRATION))
+    answers(db, sql, f"pgexact.recall = {TARGETS[0]}", range(CALIBRATION))
     ends = np.cumsum(counts).tolist()
     kinds = [range(start, end) for start, end in zip([CALIBRATION, *ends], ends, strict=False)]
-    exact = [_answers(db, sql, "pgexact.recall = 1", numbers) for numbers in kinds]
+    exact = [answers(db, sql, "pgexact.recall = 1", numbers) for numbers in kinds]
     for target in TARGETS:
-        found = (_answers(db, sql, f"pgexact.recall = {target}", numbers) for numbers in kinds)
-        missed = (1 - _recall(*pair) for pair in zip(found, exact, strict=True))
+        found = (answers(db, sql, f"pgexact.recall = {target}", numbers) for numbers in kinds)
+        missed = (1 - recall_of(*pair) for pair in zip(found, exact, strict=True))
         yield " / ".join(f"{share / (1 - target):.2f}" for share in missed)
 
 
