@@ -47,8 +47,12 @@ void NeighbourCollector::emit_ended_block() {
 
 void PairCollector::take(const StepResult& result, const Area& area) {
   const size_t first_query = area.queries.first - block_->queries.first;
-  for (const Match& match : result.matches) {
+  constexpr size_t keys_ahead = 8;
+  for (size_t i = 0; i < result.matches.size(); ++i) {
     check_interrupts();
+    if (i + keys_ahead < result.matches.size())
+      block_->row_keys.prefetch(area.rows.first + result.matches[i + keys_ahead].row);
+    const Match& match = result.matches[i];
     emit_(block_->query_keys[first_query + match.query],
           block_->row_keys[area.rows.first + match.row], match.distance);
   }
