@@ -72,6 +72,7 @@ SECTIONS = {
     "embeddings": embeddings.from_files,
     "embeddings-worker": embeddings.at_the_worker,
     "cores": cores.whole_table,
+    "turns": cores.in_turns,
     "many-tenants": cores.many_tenants,
     "passes": resident.passes,
     "filters": shapes.filters,
@@ -150,10 +151,10 @@ def main() -> None:
         "--beside",
         type=Path,
         metavar="FILE",
-        help="the output of scripts/stage-release, for cores, many-tenants and tables",
+        help="the output of scripts/stage-release, for cores, turns, many-tenants and tables",
     )
     parser.add_argument("--no-hnsw", action="store_true", help="skip its build, of minutes")
-    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="of the embeddings section")
+    parser.add_argument("--plot", type=Path, metavar="FILE.svg", help="of embeddings or recall")
     parser.add_argument("sections", nargs="*", help=f"default: all of {', '.join(SECTIONS)}")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):

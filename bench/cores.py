@@ -3,13 +3,16 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from bench import sets
-from bench.clients import searches
+from bench.clients import rates_in_turns, searches
 from bench.common import Bench, duration, heading, row
 from bench.devices import each_device
-from bench.index import create_hnsw, create_index, load, top_ten
+from bench.index import create_hnsw, create_index, load, load_indexed, top_ten
 from bench.recall import CALIBRATION, answers, recall_of
 from bench.releases import installations, own_cluster, restarted
 from harness.cluster import wait_for_worker
@@ -90,6 +93,25 @@ def whole_table(given: Bench) -> None:
                     row(f"{name}, {cores} cores" if cores else name, *ten, *hundred, ready, size)
         with restarted(bench, {}):
             row("fetching the answers by their TIDs", *_fetching(bench), "", "")
+
+
+def in_turns(given: Bench) -> None:
+    """Both releases run at once, and their clients take turns. That suits a host that drifts."""
+    if not given.earlier_release:
+        print("skipped: turns, which needs --beside")
+        return
+    with own_cluster(given) as earlier, own_cluster(replace(given, earlier_release={})) as own:
+        for bench in (earlier, own):
+            vectors = load_indexed(bench, 100_000)
+            _settle(bench, TOP_TEN)
+        title = f"Searches a second of {vectors.name}, on the {given.device} device"
+        heading(title, "clients", *installations(given), "median ratio")
+        for clients in (1, 16):
+            rates = np.hstack(
+                [rates_in_turns([earlier.cluster, own.cluster], clients) for _ in range(8)]
+            )
+            medians = (f"{rate:,.0f}" for rate in np.median(rates, 1))
+            row(clients, *medians, f"{np.median(rates[1] / rates[0]):.2f}")
 
 
 def _fill_tenants(bench: Bench, count: int) -> None:

@@ -1,4 +1,4 @@
-"""Draws the README's figure."""
+"""Draws the figures of --plot."""
 
 from dataclasses import dataclass
 from pathlib import Path
