@@ -71,8 +71,9 @@ class StagedRows {
   }
 
   // Each query's slack for each row, or minus infinity where it is ruled out by its tenth
-  // candidate. So many queries share a call.
-  std::vector<float> slacks(const Rows& queries, size_t together) const {
+  // candidate. So many queries share a call. With `has_gaps`, the call lists the blocks backwards,
+  // and each is not for the queries whose numbers equal its own modulo 4.
+  std::vector<float> slacks(const Rows& queries, size_t together, bool has_gaps = false) const {
     const Range all{0, rows_.rows().count};
     std::deque<StagedQuery> staged;
     std::vector<simd::ScreenQuery> screened;
@@ -89,7 +90,7 @@ class StagedRows {
     for (size_t first = 0; first < queries.count; first += together) {
       const size_t count = std::min(together, queries.count - first);
       for (const simd::Survivors& block :
-           screen({0, codes_.count()}, std::span(screened).subspan(first, count))) {
+           screen({0, codes_.count()}, std::span(screened).subspan(first, count), has_gaps)) {
         for (size_t lane = 0; lane < block_lanes; ++lane) {
           if ((block.lanes >> lane & 1) == 0) continue;
           found[(first + block.query) * all.count + block.block * block_lanes + lane] =
@@ -103,11 +104,13 @@ class StagedRows {
  private:
   void encode() { coder_->encode(rows_.rows(), numbers({0, rows_.rows().count}), codes_); }
 
-  std::vector<simd::Survivors> screen(Range blocks,
-                                      std::span<const simd::ScreenQuery> queries) const {
+  std::vector<simd::Survivors> screen(Range blocks, std::span<const simd::ScreenQuery> queries,
+                                      bool has_gaps = false) const {
     std::vector<simd::Survivors> found;
     std::vector<simd::ScreenedBlock> listed;
-    for (const uint32_t number : numbers(blocks)) listed.push_back({number});
+    for (const uint32_t number : numbers(blocks))
+      listed.push_back({number, has_gaps ? ~(0x11111111U << number % 4) : UINT32_MAX});
+    if (has_gaps) std::ranges::reverse(listed);
     simd::screen_stages({codes_, listed, codes_.stages().size(), queries}, found);
     return found;
   }
@@ -396,6 +399,12 @@ TEST_CASE("queries that share a call get the slacks that they get alone", "[cell
     REQUIRE((survivors >= 10 * std::ssize(alone) / 1024 && survivors < std::ssize(alone) / 4));
     for (const size_t together : {3, 16, 17, 32})
       REQUIRE(staged.slacks(queries, together) == alone);
+    std::vector<float> with_gaps = alone;
+    for (size_t i = 0; i < with_gaps.size(); ++i) {
+      if (i / 1024 % 4 == i % 1024 / block_lanes % 4) with_gaps[i] = -INFINITY;
+    }
+    for (const size_t together : {4, 16, 32})
+      REQUIRE(staged.slacks(queries, together, true) == with_gaps);
   });
 }
 
