@@ -88,26 +88,31 @@ struct Caller {
   std::future<DeviceQueue::Answer> answer;
 };
 
-// It has a long pass under way over `heavy`.
-struct BusyQueue {
-  explicit BusyQueue(size_t tokens = 1) : first(queue, heavy, {1, tokens}) {
-    await([&] { return heavy.running == 1; });
-  }
-  ~BusyQueue() { heavy.released = light.released = no_candidate; }
+struct ScriptedQueue {
+  explicit ScriptedQueue(size_t threads) : device(threads) {}
 
   ipc::QueueCounts counts() {
     ipc::QueueCounts total{};
     queue.add_counts(total);
     return total;
   }
-  // Lets the pass look at the queue a few more times.
-  void go_on() {
-    await([&, goal = heavy.steps + 5] { return heavy.steps >= goal; });
+  // Lets the passes over `heavy` look at the queue so many more times.
+  void go_on(size_t steps = 5) const {
+    await([&, goal = heavy.steps + steps] { return heavy.steps >= goal; });
   }
 
-  CpuDevice device{1};
+  CpuDevice device;
   DeviceQueue queue{device, 0};
   ScriptedPart heavy;
+};
+
+// It has a long pass under way over `heavy`.
+struct BusyQueue : ScriptedQueue {
+  explicit BusyQueue(size_t tokens = 1) : ScriptedQueue(1), first(queue, heavy, {1, tokens}) {
+    await([&] { return heavy.running == 1; });
+  }
+  ~BusyQueue() { heavy.released = light.released = no_candidate; }
+
   ScriptedPart light;
   Caller first;
 };
@@ -149,9 +154,9 @@ TEST_CASE("a much lighter search overtakes a pass over its own part", "[queue]")
 
 TEST_CASE("brief searches run side by side, one for each thread, and never beside a change",
           "[queue]") {
-  CpuDevice device(2);
-  DeviceQueue queue(device, 0);
-  ScriptedPart part;
+  ScriptedQueue scripted(2);
+  DeviceQueue& queue = scripted.queue;
+  ScriptedPart& part = scripted.heavy;
   part.has_brief_searches = true;
   part.may_yield = false;
   std::list<Caller> callers;
@@ -160,13 +165,12 @@ TEST_CASE("brief searches run side by side, one for each thread, and never besid
   for (size_t i = 0; i < 4; ++i)
     callers.emplace_back(queue, part, Caller::Kind{.held_until = 2, .is_sieved = true});
   await([&] { return part.running == 3; });
-  const auto go_on = [&] { await([&, goal = part.steps + 30] { return part.steps >= goal; }); };
-  go_on();
+  scripted.go_on(30);
   const size_t served_at_once = part.served;
 
   std::future<void> change = std::async(std::launch::async, [&] { queue.grow(part, 0); });
   part.released = 1;
-  go_on();
+  scripted.go_on(30);
   part.released = 2;
   change.get();
   for (Caller& caller : callers) REQUIRE(caller.answer.get().batches.size() == 1);
@@ -176,17 +180,15 @@ TEST_CASE("brief searches run side by side, one for each thread, and never besid
 
 TEST_CASE("one more pass begins beside one that is ending, and a change waits for both",
           "[queue]") {
-  CpuDevice device(2);
-  DeviceQueue queue(device, 0);
-  ScriptedPart part;
+  ScriptedQueue scripted(2);
+  DeviceQueue& queue = scripted.queue;
+  ScriptedPart& part = scripted.heavy;
   part.may_yield = false;
-  const auto go_on = [&] { await([&, goal = part.steps + 30] { return part.steps >= goal; }); };
   std::list<Caller> callers;
   const auto add_caller = [&](Candidate held_until) {
     callers.emplace_back(queue, part, Caller::Kind{held_until});
     await([&] {
-      ipc::QueueCounts counts{};
-      queue.add_counts(counts);
+      const ipc::QueueCounts counts = scripted.counts();
       return counts.waiting + counts.scans == callers.size();
     });
   };
@@ -196,7 +198,7 @@ TEST_CASE("one more pass begins beside one that is ending, and a change waits fo
   await([&] { return part.running == 2; });
   add_caller(2);
   part.ending = 1;
-  go_on();
+  scripted.go_on(30);
   const size_t running_at_once = part.running;
 
   part.ending = no_candidate;
@@ -204,7 +206,7 @@ TEST_CASE("one more pass begins beside one that is ending, and a change waits fo
   std::future<void> change = std::async(
       std::launch::async, [&] { queue.change([&] { changed_during = part.running.load(); }); });
   part.released = 2;
-  go_on();
+  scripted.go_on(30);
   part.released = 3;
   change.get();
   for (Caller& caller : callers) REQUIRE(caller.answer.get().batches.size() == 1);
