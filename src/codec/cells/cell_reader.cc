@@ -232,7 +232,6 @@ bool CellReader::finish_some() {
 // Lists the rows of some blocks of a run that their searches cannot rule out. It spoils the blocks'
 // bits.
 void CellReader::screen(const PassTask& task, std::span<simd::ScreenedBlock> blocks) {
-  const Piece& piece = task;
   std::array<size_t, simd::most_screen_queries> visits{};  // of blocks, by search
   uint32_t visiting = 0;
   for_each_stretch(blocks, [&](std::span<simd::ScreenedBlock> alike) {
@@ -249,7 +248,7 @@ void CellReader::screen(const PassTask& task, std::span<simd::ScreenedBlock> blo
     const uint16_t* lanes =
         check == RowCheck::none && !progress_[search].masks_first()
             ? nullptr
-            : choose_lanes(piece, blocks, search, check, &all[count * blocks.size()]);
+            : choose_lanes(task, blocks, search, check, &all[count * blocks.size()]);
     const PreparedQuery& query = searches_[search].query(task.range);
     const std::optional<StageCutoff> cutoff = searches_[search].cutoff(task.range);
     ShortCodeCounts& counts = progress_[search].counts;
@@ -264,7 +263,7 @@ void CellReader::screen(const PassTask& task, std::span<simd::ScreenedBlock> blo
     for (size_t i = 0; i < blocks.size(); ++i) {
       if ((blocks[i].queries >> search & 1) == 0) continue;
       counts.bypassed +=
-          list_lanes(piece, blocks[i].number, lanes != nullptr ? lanes[i] : all_lanes, search);
+          list_lanes(task, blocks[i].number, lanes != nullptr ? lanes[i] : all_lanes, search);
     }
   });
   if (count == 0) return;
@@ -280,12 +279,12 @@ void CellReader::screen(const PassTask& task, std::span<simd::ScreenedBlock> blo
   for (const simd::Survivors& block : survivors_) {
     const size_t search = owners[block.query];
     Progress& own = progress_[search];
-    const size_t likely = list_lanes(piece, block.block, block.lanes & block.likely, search);
+    const size_t likely = list_lanes(task, block.block, block.lanes & block.likely, search);
     own.counts.survived += likely;
     own.passed += likely;
     for_each_bit(static_cast<uint32_t>(block.lanes & ~block.likely), [&](size_t lane) {
       const uint32_t slot = codes.slots()[block.block * block_lanes + lane];
-      if (!admits(piece, slot, search)) return;
+      if (!admits(task, slot, search)) return;
       ++own.passed;
       const float factor = BlockHead::factor_in(codes.heads()[block.block].words[lane]);
       deferred_.push_back({{slot, static_cast<uint16_t>(search), static_cast<uint16_t>(task.range)},

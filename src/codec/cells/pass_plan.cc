@@ -5,6 +5,11 @@
 namespace pgexact {
 namespace {
 
+// A task takes a thread from 20 microseconds for one request to a millisecond for 32.
+constexpr size_t task_blocks = 256;
+// A small pass has shorter tasks, down to this, so that it still has a task for each of 16 threads.
+constexpr size_t least_task_blocks = 48;
+constexpr size_t wanted_tasks = 16;
 constexpr size_t task_slots = 512;
 
 // Adds the groups of one run that a sieve may keep rows of, for one range.
@@ -113,7 +118,7 @@ RequestPlan plan_request(const OrderedRows& index, std::span<const Range> ranges
 }
 
 size_t blocks_per_task(size_t rows_of_pass) {
-  return std::clamp<size_t>(rows_of_pass / block_lanes / 16, 48, 256);
+  return std::clamp(rows_of_pass / block_lanes / wanted_tasks, least_task_blocks, task_blocks);
 }
 
 std::vector<PassTask> plan_tasks(std::span<const RequestPlan* const> plans) {

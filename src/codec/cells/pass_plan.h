@@ -66,8 +66,6 @@ struct PassTask : Piece {
   std::vector<Part> parts{};
 };
 
-// A task takes a thread from 20 microseconds for one request to a millisecond for 32. A small pass
-// has shorter ones, so that it still has a task for each of 16 threads.
 size_t blocks_per_task(size_t rows_of_pass);
 
 // Takes a plan for each of up to 32 requests, or null to leave one out. The tasks are in a

@@ -476,7 +476,7 @@ class Screening {
   }
 
   // It judges the queries that are not the visit's too. At least 7 in 16 are, and a loop of a fixed
-  // length is twice as quick for each.
+  // length takes fewer instructions for each.
   template <bool is_first, bool has_lanes>
   HWY_INLINE void judge_all(const Visit& visit, const int32_t (*products)[lanes], uint16_t* dead) {
     const RowValues<is_first> rows(*this, visit, 0);
