@@ -44,6 +44,11 @@ double backend_pass_time(const Costs& costs, size_t pages, double rows) {
          rows * bound_time;
 }
 
+double planned_pass_time(Costs costs, size_t pages, double rows) {
+  costs.backend.code = std::min(costs.backend.code, usual_code_time);
+  return backend_pass_time(costs, pages, rows);
+}
+
 double worker_pass_time(const Costs& costs, size_t pages) {
   // Short codes save most of a large pass, unless the rows have no structure.
   constexpr size_t least_short_pages = 4096;

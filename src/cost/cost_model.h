@@ -39,8 +39,14 @@ double launch_time(double setup_cost);
 // How many of them, up to `most`, would soonest end a pass that takes one process so long.
 size_t pass_workers(double serial_time, size_t most, double setup_cost);
 
+// For a byte of codes, on one core of a current server.
+inline constexpr double usual_code_time = 6e-11;
+
 // One pass over an index of this many pages and rows.
 double backend_pass_time(const Costs& costs, size_t pages, double rows = 0);
+// The same, to weigh against the fixed times of other plans. Those are an idle server's, so a
+// measurement on a busy one must not make a pass look slower.
+double planned_pass_time(Costs costs, size_t pages, double rows);
 double worker_pass_time(const Costs& costs, size_t pages);
 // Whether the worker's pass is faster by enough to be worth the device's memory.
 bool worker_scans_faster(const Costs& costs, size_t pages);

@@ -20,7 +20,7 @@ Costs costs_of(const WorkerInfo& worker) {
                        .full = 1e-10 / threads,
                        .dense = 5e-11 / threads,
                        .pass = start,
-                       .code = 6e-11 / threads,
+                       .code = cost::usual_code_time / threads,
                        .edge = 0};
   };
   return {.backend = on(1, 2e-6), .worker = on(cores, 5e-5), .round_trip = 5e-5, .copy = 1e-10};
@@ -58,7 +58,7 @@ Reason reason_for(ipc::Cause cause) {
 double expected_pass_time(size_t pages, double rows, bool is_survey) {
   const WorkerInfo worker = worker_info();
   const Costs costs = costs_of(worker);
-  const double here = cost::backend_pass_time(costs, pages, rows);
+  const double here = cost::planned_pass_time(costs, pages, rows);
   if (is_survey) return here + rows * cost::survey_time;
   return counts_on(worker) ? std::min(here, cost::worker_pass_time(costs, pages)) : here;
 }
