@@ -28,6 +28,14 @@ struct BlockSpec {
   bool coded;  // only dense vectors can be
 };
 
+class VectorBlock;
+
+struct StoredRows {
+  VectorBlock& block;
+  Shape shape;
+  Range rows;
+};
+
 // Vectors in a device's memory, in full and, if asked for, as codes.
 class VectorBlock {
  public:
@@ -39,6 +47,13 @@ class VectorBlock {
 
   // These are for a block with codes.
   virtual void read(Range /*rows*/, std::byte* /*out*/) {}
+  // As write(), from another block of the same device.
+  virtual void copy(size_t first, const StoredRows& from, const Coding& coding,
+                    std::span<CodeStats> out) {
+    RowBuffer held(from.shape, from.rows.count);
+    from.block.read(from.rows, held.extend(from.rows.count));
+    write(first, held.rows(), &coding, out);
+  }
   // Quantises stored rows again. A coding of other dimensions spoils the codes of all other rows.
   virtual void encode(Range /*rows*/, const Coding& /*coding*/, std::span<CodeStats> /*out*/) {}
   virtual void set_coefficients(size_t /*first*/,

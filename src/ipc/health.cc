@@ -63,7 +63,8 @@ void compute(Client& client) {
                 WhenFull::evict_others);
   job.start({Side::queries, 0, {all.slice({rows, queries})}}, {});
   job.start({Side::candidates, 0, {all.slice({0, rows})}}, {{0, queries}, {0, rows}, 1, cutoffs});
-  const std::span<const Match> matches = job.finish().matches;
+  std::vector<Match> matches;
+  job.finish(matches);
   require(matches.size() == queries, "the result is wrong");
   for (const Match& match : matches) {
     const auto apart = [&](size_t row) {

@@ -73,7 +73,7 @@ void check(const MoveMachines& move) {
 
 void check(const RunJob& run) {
   require(run.side <= Side::candidates && within(run.filled, max_job_rows, max_tile_rows) &&
-              run.filled_cells <= max_tile_rows &&
+              run.filled_cells <= max_tile_rows && within(run.copied, max_job_rows, max_job_rows) &&
               within(run.queries, max_job_rows, max_step_queries) &&
               within(run.rows, max_job_rows, max_job_rows) &&
               run.k <= std::numeric_limits<int32_t>::max() &&

@@ -74,7 +74,8 @@ struct OpenJob {
 };
 
 // A Fill, then a Step; either may be empty. Input: the rows, their tags if `tagged`, then the
-// step's cutoffs. Reply: too_many, or else the output holds `count` matches or values.
+// step's cutoffs, all from `input_start` on. Reply: too_many, or else the output holds `count`
+// matches or values.
 struct RunJob {
   Side side;
   uint32_t tagged;
@@ -84,9 +85,11 @@ struct RunJob {
   uint64_t k;
   uint64_t rows_before;
   uint64_t filled_cells = 0;  // of sparse rows
+  Range copied{};
+  uint64_t input_start = 0;
 };
 
-// Input: a label a query, then the groups' sums. Reply: the output holds the new sums.
+// Input: a label a query. The groups' sums are in the output area, and are added to in place.
 struct AddUp {
   Range queries;
   Range groups;

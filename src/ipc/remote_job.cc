@@ -17,15 +17,24 @@ RemoteJob::~RemoteJob() {
   }
 }
 
-void RemoteJob::start(const Fill& fill, const Step& step) {
+void RemoteJob::await_fill() {
   if (!client_.idle()) client_.receive();
+}
+
+void RemoteJob::start(const Fill& fill, const Step& step) {
+  if (step.queries.count > 0) {
+    await_fill();
+    next_start_ = 0;
+  }
   queries_ = step.queries.count;
   rows_ = step.rows.count;
-  Cursor input = client_.shared_area().input();
+  const size_t start = std::exchange(next_start_, input_bytes / 2 - next_start_);
+  Cursor input(client_.shared_area().input_area().subspan(start));
   input.put(fill.added.rows.bytes());
   input.put(fill.added.tags);
   input.put(step.cutoffs);
   client_.traffic.sent += input.used();
+  await_fill();
   client_.send(RunJob{fill.side,
                       fill.added.tags.empty() ? 0U : 1U,
                       {fill.first, fill.added.rows.count},
@@ -33,15 +42,14 @@ void RemoteJob::start(const Fill& fill, const Step& step) {
                       step.rows,
                       step.k,
                       step.rows_before,
-                      fill.added.rows.all_cells()});
+                      fill.added.rows.all_cells(),
+                      fill.copied,
+                      start});
 }
 
-std::byte* RemoteJob::next_rows() {
-  if (!client_.idle()) client_.receive();
-  return client_.shared_area().input_area().data();
-}
+std::byte* RemoteJob::next_rows() { return &client_.shared_area().input_area()[next_start_]; }
 
-StepResult RemoteJob::finish() {
+StepResult RemoteJob::finish(std::vector<Match>& matches) {
   const Reply reply = client_.receive();
   if (reply.outcome == Outcome::too_many) {
     require(queries_ * rows_ > max_step_matches, "a small step was refused");
@@ -50,11 +58,12 @@ StepResult RemoteJob::finish() {
   Cursor output = client_.shared_area().output();
   StepResult result;
   if (gives_matches(spec_.output)) {
-    matches_ = output.copy<Match>(reply.count);
-    for (const Match& match : matches_) {
+    const std::span<const Match> shared = output.take<Match>(reply.count);
+    matches.assign(shared.begin(), shared.end());
+    for (const Match& match : matches) {
       require(match.query < queries_ && match.row < rows_, "match out of range");
     }
-    result.matches = matches_;
+    result.matches = matches;
   } else {
     require(reply.count == queries_ * rows_, "reply has the wrong size");
     result.values = output.take<float>(reply.count);
@@ -64,14 +73,13 @@ StepResult RemoteJob::finish() {
 }
 
 void RemoteJob::add_up(const GroupSums& request) {
-  if (!client_.idle()) client_.receive();
-  Cursor input = client_.shared_area().input();
-  input.put(request.labels);
-  input.put<double>(request.sums);
-  client_.traffic.sent += input.used();
+  await_fill();
+  client_.shared_area().input().put(request.labels);
+  const std::span sums = client_.shared_area().output().take<double>(request.sums.size());
+  std::ranges::copy(request.sums, sums.begin());
+  client_.traffic.sent += request.labels.size_bytes() + sums.size_bytes();
   client_.call(AddUp{{request.first_query, request.labels.size()}, request.groups});
-  std::ranges::copy(client_.shared_area().output().take<double>(request.sums.size()),
-                    request.sums.begin());
+  std::ranges::copy(sums, request.sums.begin());
   client_.traffic.received += request.sums.size_bytes();
 }
 

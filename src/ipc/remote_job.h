@@ -17,24 +17,28 @@ class RemoteJob {
   RemoteJob(const RemoteJob&) = delete;
   RemoteJob& operator=(const RemoteJob&) = delete;
 
-  // Sends a fill and a step; either may be empty. First waits for a fill that is under way.
+  // Sends a fill and a step; either may be empty. Fills take turns at the halves of the input area,
+  // so that one is put there while the worker takes the last.
   void start(const Fill& fill, const Step& step);
   // Where the rows of the next fill may be put beforehand, which spares them a copy.
   std::byte* next_rows();
-  // Every query and row number in the result is in range. It lasts until the next step.
-  StepResult finish();
+  // Every query and row number in the result is in range. Its matches are put in `matches`, and its
+  // values last until the next step.
+  StepResult finish(std::vector<Match>& matches);
   void add_up(const GroupSums& request);
 
   const JobSpec& spec() const { return spec_; }
   size_t most_pairs() const { return most_pairs_; }
 
  private:
+  void await_fill();
+
   Client& client_;
   JobSpec spec_;
   size_t most_pairs_;
   size_t queries_ = 0;
   size_t rows_ = 0;
-  std::vector<Match> matches_;
+  size_t next_start_ = 0;  // of the free half
 };
 
 }  // namespace pgexact::ipc

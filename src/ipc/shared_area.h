@@ -16,7 +16,9 @@ namespace pgexact::ipc {
 
 inline constexpr size_t input_bytes = size_t{8} << 20;
 inline constexpr size_t output_bytes = max_step_bytes;
-static_assert(max_tile_bytes + max_tile_rows * 8 + max_step_queries * 8 < input_bytes);
+// A tile with its tags fits either half, and a step's cutoffs fit after the first.
+static_assert(std::max(max_tile_bytes + max_tile_rows * 8, max_step_queries * 8) <=
+              input_bytes / 2);
 
 // What a ScanIndex has left for its queries and ranges.
 inline constexpr size_t max_query_bytes =

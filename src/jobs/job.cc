@@ -50,6 +50,7 @@ Job::Job(JoinDevice& device, const JobSpec& spec, Pause pause, const ProjectionC
 }
 
 void Job::fill(const Fill& fill) {
+  if (fill.copied.count > 0) return copy_queries(fill.copied);
   pause_();
   const Rows& rows = fill.added.rows;
   Set& set = set_of(fill.side);
@@ -74,6 +75,30 @@ void Job::fill(const Fill& fill) {
     }
   }
   set.count += rows.count;
+}
+
+void Job::copy_queries(Range rows) {
+  if (!coding_ || rows.end() > rows_.count || rows.count > spec_.capacity(Side::queries))
+    throw std::length_error("too many rows");
+  queries_.count = 0;
+  queries_.tags.clear();
+  for (size_t i = rows.first; i < std::min(rows.end(), rows_.tags.size()); ++i)
+    queries_.tags.push_back(rows_.tags[i]);
+  while (queries_.count < rows.count) {
+    pause_();
+    const Range part = Range{rows.first + queries_.count, rows_coded_at_once()}.within(rows);
+    std::vector<CodeStats> stats(part.count);
+    queries_.block->copy(queries_.count, {*rows_.block, spec_.shape, part}, *coding_, stats);
+    take_stats(Side::queries, queries_.count, stats);
+    queries_.count += part.count;
+  }
+  filled_ += static_cast<double>(rows.count);
+}
+
+size_t Job::rows_coded_at_once() const {
+  // Float32 products are several times as fast as those that full_work counts.
+  return std::clamp<size_t>(device_.limits().full_work * 4 / (spec_.shape.dims * coding_->dims()),
+                            64, 4 * max_tile_bytes / spec_.shape.row_bytes());
 }
 
 void Job::take_stats(Side side, size_t first, std::span<const CodeStats> stats) {

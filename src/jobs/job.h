@@ -24,7 +24,7 @@ inline constexpr size_t max_job_rows = size_t{1} << 24;  // on either side
 inline constexpr size_t max_step_queries = size_t{1} << 18;
 inline constexpr size_t max_summed_queries = size_t{1} << 20;
 inline constexpr size_t max_tile_rows = size_t{1} << 16;
-inline constexpr size_t max_tile_bytes = size_t{4} << 20;
+inline constexpr size_t max_tile_bytes = size_t{7} << 19;
 inline constexpr size_t max_step_bytes = size_t{16} << 20;  // of a step's result
 inline constexpr size_t max_step_matches = max_step_bytes / sizeof(Match);
 
@@ -68,6 +68,9 @@ struct Fill {
   Side side = Side::queries;
   size_t first = 0;
   TaggedRows added{};
+  Range copied{};  // instead: candidates of a coded job, which replace its queries
+
+  bool empty() const { return added.rows.count == 0 && copied.count == 0; }
 };
 
 // Neighbours are each query's k nearest rows at or under its cutoff; pairs are all such rows.
@@ -127,12 +130,14 @@ class Job {
   struct ProjectionFailed : std::exception {};
 
   Set& set_of(Side side) { return side == Side::queries ? queries_ : rows_; }
+  void copy_queries(Range rows);
   void take_stats(Side side, size_t first, std::span<const CodeStats> stats);
   void consider_projection(const Step& step);
   // Counts a call's pairs, and those that it verified in vain. Any thread may call it.
   bool projection_still_pays(size_t pairs, size_t needless);
   void drop_projection();
   void code_again();
+  size_t rows_coded_at_once() const;
   StepResult run_slices(const Step& step);
   StepResult find_matches(const Step& step);
   void compute_values(Range queries, Range rows, float* out);

@@ -82,10 +82,7 @@ void Job::drop_projection() {
 }
 
 void Job::code_again() {
-  // Float32 products are several times as fast as those that full_work counts.
-  const size_t step =
-      std::clamp<size_t>(device_.limits().full_work * 4 / (spec_.shape.dims * coding_->dims()), 64,
-                         4 * max_tile_bytes / spec_.shape.row_bytes());
+  const size_t step = rows_coded_at_once();
   for (const Side side : {Side::queries, Side::candidates}) {
     for (size_t first = 0; first < size(side); first += step) {
       pause_();

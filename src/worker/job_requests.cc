@@ -54,7 +54,15 @@ Reply JobRequests::on(const ipc::RunJob& run) {
   require(job_.has_value(), "no job is open");
   const JobSpec& spec = job_->spec();
   ipc::Cursor input = transfer_.input();
+  input.take<std::byte>(run.input_start);
   if (run.filled.count > 0) fill(run, input);
+  if (run.copied.count > 0) {
+    require(spec.coded() && run.copied.end() <= job_->size(Side::candidates) &&
+                run.copied.count <= spec.capacity(Side::queries),
+            "copy out of range");
+    job_->fill({.copied = run.copied});
+    tagged_.fill(tagged_[static_cast<size_t>(Side::candidates)]);
+  }
   if (run.queries.count == 0) return {};
 
   Step step{run.queries, run.rows, run.k, {}, run.rows_before};
@@ -97,11 +105,10 @@ Reply JobRequests::on(const ipc::AddUp& add) {
   require(job_ && is_dense(job_->spec().shape.element) &&
               add.queries.end() <= job_->size(Side::queries),
           "step out of range");
-  ipc::Cursor input = transfer_.input();
-  const std::vector<uint32_t> labels = input.copy<uint32_t>(add.queries.count);
-  const std::span<double> sums = input.take<double>(add.groups.count * job_->spec().shape.dims);
+  const std::vector<uint32_t> labels = transfer_.input().copy<uint32_t>(add.queries.count);
+  const std::span sums =
+      transfer_.output().take<double>(add.groups.count * job_->spec().shape.dims);
   job_->add_up({add.queries.first, labels, add.groups, sums});
-  transfer_.output().put<double>(sums);
   return {};
 }
 

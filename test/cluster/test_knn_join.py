@@ -28,6 +28,31 @@ def test_many_blocks_and_tiles_read_each_input_once(db):
     assert db.value(scans) - before == 2
 
 
+@pytest.mark.parametrize("memory", ["'256kB'", "DEFAULT"])
+@pytest.mark.parametrize(
+    "join", ["knn_join($1, $2, 3, 'cosine', true)", "similarity_join($1, $2, 0.9, 'cosine')"]
+)
+def test_a_join_of_a_query_with_itself_reads_it_once(db, join, memory):
+    rows = gaussian(1100, 1000, 1, "float8[]")
+    rows[7], rows[900] = 0, rows[3]
+    data.create_table(db, "c", rows, "float8[]")
+    db.run(f"SET pgexact.batch_memory = {memory}; BEGIN")
+    scans = "SELECT sum(seq_scan) FROM pg_stat_xact_user_tables"
+    before = db.value(scans)
+    found = db.run(f"SELECT * FROM {join} ORDER BY 1, 2", "TABLE c", "TABLE c")
+    assert db.value(scans) - before == 1
+    assert len(found) > len(rows)
+    assert found == db.run(f"SELECT * FROM {join} ORDER BY 1, 2", "TABLE c", "SELECT * FROM c")
+
+
+@pytest.mark.parametrize("sample", ["WHERE random() < 0.5", "TABLESAMPLE BERNOULLI (50)"])
+def test_two_random_samples_stay_independent(backend_db, sample):
+    data.create_table(backend_db, "c", gaussian(200, 4, 1))
+    backend_db.run(f"CREATE VIEW half AS SELECT * FROM c {sample}")
+    farthest = "SELECT max(distance) FROM knn_join('TABLE half', 'TABLE half', 1)"
+    assert backend_db.value(farthest) > 0
+
+
 def test_spilled_input_obeys_temp_file_limit(db):
     data.create_table(db, "q", gaussian(70, 1000, 1))
     data.create_table(db, "c", gaussian(2500, 1000, 2, "float8[]"), "float8[]")

@@ -23,6 +23,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     save({ipc::OpenJob{{output, Metric::l2, {Element::float32, 5}, 16, 32}, {}},
           ipc::RunJob{Side::queries, 1, {0, 16}, {}, {}, 0, 0},
           ipc::RunJob{Side::candidates, 1, {0, 32}, {0, 16}, {0, 32}, 2, 0},
+          ipc::RunJob{Side::queries, 0, {}, {0, 16}, {0, 32}, 2, 0, 0, {9, 16}, 64},
           ipc::AddUp{{0, 16}, {0, 3}}, ipc::CloseJob{}});
   }
   for (const auto& [metric, element] : {std::pair{Metric::jaccard, Element::bit},

@@ -55,7 +55,8 @@ void require_working_job(ipc::Client& client) {
   ipc::RemoteJob job(client, small_job, ipc::WhenFull::give_up);
   job.start({Side::queries, 0, {rows.rows().slice({30, 20})}}, {});
   job.start({Side::candidates, 0, {rows.rows()}}, {{0, 20}, {0, 100}, 1, cutoffs, 0});
-  const StepResult result = job.finish();
+  std::vector<Match> matches;
+  const StepResult result = job.finish(matches);
   REQUIRE(result.matches.size() == 20);
   for (const Match& match : result.matches) {
     REQUIRE((match.row == match.query + 30 && match.distance == 0));
@@ -192,6 +193,7 @@ TEST_CASE("the decoder refuses each length of a job or a graph past its limit", 
   require_range(RunJob{}, &RunJob::filled, max_job_rows, max_tile_rows);
   require_range(RunJob{}, &RunJob::queries, max_job_rows, max_step_queries);
   require_range(RunJob{}, &RunJob::rows, max_job_rows, max_job_rows);
+  require_range(RunJob{}, &RunJob::copied, max_job_rows, max_job_rows);
   require_limit(RunJob{}, &RunJob::side, 1);
   require_limit(RunJob{}, &RunJob::k, INT32_MAX);
   require_limit(RunJob{}, &RunJob::rows_before, INT64_MAX);
@@ -339,7 +341,13 @@ TEST_CASE("a bad request closes its own connection only", "[worker]") {
   const auto step = [](Range queries, Range rows) {
     return ipc::RunJob{Side::queries, 0, {}, queries, rows, 1, 0};
   };
+  const auto copy = [](Range rows, size_t input_start = 0) {
+    return ipc::RunJob{Side::queries, 0, {}, {}, {}, 0, 0, 0, rows, input_start};
+  };
   const std::vector<std::vector<ipc::Request>> conversations{
+      {open, fill(Side::candidates, {0, 9}), copy({1, 9})},
+      {open, fill(Side::candidates, {0, 21}), copy({0, 20}), copy({0, 21})},
+      {open, copy({}, ipc::input_bytes), copy({}, ipc::input_bytes + 1)},
       {step({0, 1}, {0, 1})},
       {open, fill(Side::queries, {0, 21})},
       {open, fill(Side::queries, {1, 1})},

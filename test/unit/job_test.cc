@@ -362,6 +362,30 @@ TEST_CASE("rows with a query's tag are left out", "[device]") {
   });
 }
 
+TEST_CASE("queries may be copies of candidates, with their tags", "[device]") {
+  constexpr size_t count = 1500;  // of rows so wide that they are copied in pieces
+  const RowBuffer all = make_rows(Kind::gaussian, {Element::float64, 1500}, count, 1);
+  std::vector<int64_t> tags(count);
+  std::iota(tags.begin(), tags.end(), 0);
+  const Range copied{100, count - 100};
+  const Range asked{copied.count - 20, 20};
+  const std::vector<Ranking> ranked =
+      every_pair(Metric::l2, all.rows().slice(copied).slice(asked), all.rows(), 2);
+  const std::vector<double> cutoffs(asked.count, INFINITY);
+  on_every_device([&](Device& device) {
+    Job job(device.joins(), {Output::neighbours, Metric::l2, all.rows().shape, count, count},
+            [] {});
+    REQUIRE_THROWS_AS(job.fill({.copied = copied}), std::length_error);
+    job.fill({Side::candidates, 0, {all.rows(), tags}});
+    REQUIRE_THROWS_AS(job.fill({.copied = {1, count}}), std::length_error);
+    job.fill({.copied = copied});
+    const std::span<const Match> found = job.run({asked, {0, count}, 1, cutoffs}).matches;
+    REQUIRE(found.size() == asked.count);
+    for (const Match& match : found)
+      REQUIRE(ranked[match.query][1] == Ranking::value_type{match.distance, match.row});
+  });
+}
+
 TEST_CASE("rows with a query's tag do not count among its nearest, however many", "[device]") {
   const Shape shape{Element::float32, 200};
   constexpr size_t k = 4;
@@ -405,6 +429,16 @@ TEST_CASE("a large job goes to a faster worker") { REQUIRE(offloads(gpu_costs, 1
 
 TEST_CASE("a large job stays in the backend if the worker is no faster") {
   REQUIRE_FALSE(offloads(cpu_costs, 1000, 1000));
+}
+
+TEST_CASE("costs that were measured on a busy host do not turn plans away from the index") {
+  const auto planned = [](double code_time) {
+    DeviceCosts backend = cpu_costs;
+    backend.code = code_time;
+    return cost::planned_pass_time({backend, gpu_costs, 5e-5, 1e-10}, 300, 30'000);
+  };
+  REQUIRE(planned(10 * cost::usual_code_time) == planned(cost::usual_code_time));
+  REQUIRE(planned(cost::usual_code_time / 2) < planned(cost::usual_code_time));
 }
 
 TEST_CASE("a small maxsim has the bits of the best pairs' sum") {

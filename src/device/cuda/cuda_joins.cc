@@ -72,6 +72,17 @@ class CudaBlock final : public VectorBlock {
     stream.finish();
   }
 
+  void copy(size_t first, const StoredRows& from, const Coding& coding,
+            std::span<CodeStats> out) override {
+    const auto [lock, stream] = streams_.borrow();
+    const std::byte* values = static_cast<const CudaBlock&>(from.block).values_.data();
+    const size_t bytes = shape_.row_bytes();
+    check(cudaMemcpyAsync(values_.data() + first * bytes, values + from.rows.first * bytes,
+                          from.rows.count * bytes, cudaMemcpyDeviceToDevice, stream.get()));
+    queue_encoding(stream, {first, from.rows.count}, coding, out);
+    stream.finish();
+  }
+
   void encode(Range rows, const Coding& coding, std::span<CodeStats> out) override {
     const auto [lock, stream] = streams_.borrow();
     queue_encoding(stream, rows, coding, out);

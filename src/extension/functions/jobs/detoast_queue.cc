@@ -26,10 +26,16 @@ void append_value(const varlena* value, std::vector<std::byte>& to) {
   to.resize(MAXALIGN(to.size()));
 }
 
+// Another core may have written them, and the CPU's own prefetching stops at each page.
 template <class Use>
 void for_each_value(Bytes values, Use&& use) {
-  for (size_t at = 0; at < values.size(); at += MAXALIGN(VARSIZE_ANY(&values[at])))
+  constexpr size_t bytes_ahead = 8192;
+  constexpr size_t line_bytes = 64;
+  for (size_t at = 0, fetched = 0; at < values.size(); at += MAXALIGN(VARSIZE_ANY(&values[at]))) {
+    for (; fetched < std::min(at + bytes_ahead, values.size()); fetched += line_bytes)
+      __builtin_prefetch(&values[fetched], 0, 2);
     use(PointerGetDatum(&values[at]));
+  }
 }
 
 // The inputs are the stored values, and where each task's start and the last one's end.

@@ -21,10 +21,11 @@ void IndexedQueries::for_each(const Visit& visit) {
   bool holds_all = search != nullptr;
   queries_.for_each([&](Datum key, const Vector& vector) {
     if (holds_all && hold(key, vector)) return;
-    if (std::exchange(holds_all, false)) release(0, visit);
+    if (std::exchange(holds_all, false)) release(visit);
     visit(key, vector);
   });
-  if (holds_all && held_) release(search_index(search), visit);
+  if (holds_all && held_) search_index(search);
+  release(visit);
 }
 
 // The join has the last word on a query that is out of the ordinary.
@@ -43,7 +44,7 @@ bool IndexedQueries::hold(Datum key, const Vector& vector) {
   return true;
 }
 
-size_t IndexedQueries::search_index(Query* search) {
+void IndexedQueries::search_index(Query* search) {
   const Rows queries = held_->rows();
   IndexSearchPlan plan(search_, search, key_type_);
   // A group's searches share their passes, so the first estimate leaves those out.
@@ -53,39 +54,37 @@ size_t IndexedQueries::search_index(Query* search) {
       model.time_to_start() + model.time_by_index(0, verified / plan.matching_share(), verified);
   const bool is_forced = settings::debug_way == static_cast<int>(cost::ForcedWay::index);
   double serial_each = 0;  // as measured with no parallel workers
-  size_t done = 0;
   for (size_t group = cost::first_query_group;
-       plan.dims() == queries.shape.dims && done < queries.count;
+       plan.dims() == queries.shape.dims && answered_ < queries.count;
        group *= cost::query_group_growth) {
     // A larger group may start parallel workers, so the time is now taken as known.
     const bool is_serial = group <= ipc::max_scan_queries;
-    const size_t left = queries.count - done;
+    const size_t left = queries.count - answered_;
     const double join_time = expected_join_time(left, plan.matching_rows(), queries.shape.dims);
     if (!is_forced && !cost::SearchPolicy::searches_beat_join(each, left, join_time)) break;
     const size_t most = std::min(is_serial ? group : most_group_queries,
                                  most_group_bytes / queries.shape.row_bytes());
-    const Range range{done,
+    const Range range{answered_,
                       is_serial ? std::min(left, most) : divide_up(left, divide_up(left, most))};
     std::vector<Datum> keys(range.count);
-    for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys_[done + i];
+    for (size_t i = 0; i < keys.size(); ++i) keys[i] = keys_[range.first + i];
     std::vector<int32> ranks(range.count);
     const Stopwatch searching;
     const size_t answered = plan.run(queries.slice(range), keys, serial_each,
                                      [&](size_t query, Datum key, double distance) {
                                        emit_(keys[query], key, ++ranks[query], distance);
                                      });
-    done += answered;
+    answered_ += answered;
     if (answered < range.count) break;
     each = searching.seconds() / static_cast<double>(range.count);
     if (is_serial) serial_each = each;
     group = std::min(group, most_group_queries);
   }
-  return done;
 }
 
-void IndexedQueries::release(size_t first, const Visit& visit) {
+void IndexedQueries::release(const Visit& visit) {
   if (!held_) return;
-  for (size_t i = first; i < held_->size(); ++i) {
+  for (size_t i = answered_; i < held_->size(); ++i) {
     check_interrupts();
     visit(keys_[i], held_->rows()[i]);
   }

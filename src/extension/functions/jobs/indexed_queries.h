@@ -24,20 +24,23 @@ class IndexedQueries final : public Source {
   Element element() const override { return queries_.element(); }
   void for_each(const Visit& visit) override;
   void allow_parallel_mode() override { queries_.allow_parallel_mode(); }
+  std::optional<std::string_view> identity() const override {
+    return answered_ == 0 ? queries_.identity() : std::nullopt;
+  }
   void blame(Datum key, SqlError& error) const override { queries_.blame(key, error); }
 
  private:
   bool hold(Datum key, const Vector& vector);
-  // Returns how many of the held queries it answered.
-  size_t search_index(Query* search);
-  void release(size_t first, const Visit& visit);
+  void search_index(Query* search);
+  void release(const Visit& visit);
 
   Source& queries_;
   IndexSearch search_;
   const KeyType& key_type_;
   NeighbourCollector::Emit emit_;
   KeyList keys_;
-  std::optional<RowBuffer> held_;  // as float64
+  std::optional<RowBuffer> held_;
+  size_t answered_ = 0;  // of the held queries
 };
 
 }  // namespace pgexact

@@ -27,13 +27,11 @@ class Join {
   void run() {
     candidates_.allow_parallel_mode();
     intake_.for_each(queries_, [&](Datum key, const Vector& vector) {
-      if (!query_store_) query_store_.emplace(vector.shape, SIZE_MAX);
-      if (query_store_->cells_from(queries_begun_) >= block_cells()) begin_block(true);
-      store(*query_store_, key, vector);
-      block_keys_[blocks_begun_ % 2].add(key);
+      if (!query_store_) open_query_store();
+      is_self_join() ? keep_candidate(key, vector) : add_query(key, vector);
     });
     if (!query_store_) return;
-    begin_block(false);
+    is_self_join() ? begin_stored_blocks() : begin_block(waiting_queries(), false);
     end_block();
     emit_ended_block();
     row_store_->close();
@@ -57,11 +55,40 @@ class Join {
     rows.add(vector, tags_ ? std::optional(tags_->tag(key)) : std::nullopt);
   }
 
-  // Submits the queries read so far. The worker may compute them while the last block's rows are
-  // emitted, and while the next block is read.
-  void begin_block(bool more_blocks) {
+  void open_query_store() {
+    const bool are_the_same = queries_.identity() && queries_.identity() == candidates_.identity();
+    if (are_the_same) {
+      open_row_store();
+      queries_.allow_parallel_mode();
+    }
+    query_store_ =
+        are_the_same ? row_store_ : std::make_shared<RowStore>(intake_.shape(), SIZE_MAX);
+  }
+
+  bool is_self_join() const { return query_store_ == row_store_; }
+  Range waiting_queries() const { return {queries_begun_, query_store_->size() - queries_begun_}; }
+
+  void add_query(Datum key, const Vector& vector) {
+    if (query_store_->cells_from(queries_begun_) >= block_cells())
+      begin_block(waiting_queries(), true);
+    store(*query_store_, key, vector);
+    block_keys_[blocks_begun_ % 2].add(key);
+  }
+
+  void begin_stored_blocks() {
+    while (waiting_queries().count > 0) {
+      const Range block{queries_begun_, row_store_->rows_within(queries_begun_, block_cells())};
+      for (size_t row = block.first; row < block.end(); ++row)
+        block_keys_[blocks_begun_ % 2].add(row_keys_[row]);
+      begin_block(block, true);
+    }
+  }
+
+  // The worker may compute the block while the last one's rows are emitted, and while the next is
+  // read.
+  void begin_block(Range queries, bool more_blocks) {
     end_block();
-    block_ = Range{queries_begun_, query_store_->size() - queries_begun_};
+    block_ = queries;
     collector_.begin_block({*block_, block_keys_[blocks_begun_ % 2], row_keys_});
     queries_begun_ = block_->end();
     if (blocks_begun_++ == 0 && !more_blocks) {
@@ -69,6 +96,7 @@ class Join {
       return;
     }
     if (!row_store_) keep_candidates();
+    if (!job_ && row_store_->size() > 0) open_job(false);
     progress_.set_phase(Phase::comparing);
     if (job_) job_->submit({*block_, {0, row_store_->size()}}, collector_);
     emit_ended_block();
@@ -82,7 +110,7 @@ class Join {
     progress_.set_phase(Phase::comparing);
     if (job_) job_->complete();
     collector_.end_block();
-    query_store_->release_before(queries_begun_);
+    if (!is_self_join()) query_store_->release_before(queries_begun_);
     ended_ = {&block_keys_[(blocks_begun_ - 1) % 2], queries_begun_};
     block_.reset();
   }
@@ -103,7 +131,8 @@ class Join {
   }
 
   void open_job(bool streaming) {
-    const size_t queries = query_store_->cells_from(block_->first);
+    const size_t queries =
+        query_store_->cells_from(block_->first) - query_store_->cells_from(block_->end());
     const size_t rows = row_store_->cells_from(0);
     const JobSpec whole{options_.output, options_.metric, intake_.shape(), queries, rows};
     job_.emplace(placement_, PlacedJob::Plan{whole, queries, rows, streaming}, *query_store_,
@@ -114,7 +143,8 @@ class Join {
   // One tile is filled while the worker has the one before.
   void stream_candidates() {
     progress_.set_phase(Phase::comparing);
-    RowStore& rows = row_store_.emplace(intake_.shape(), SIZE_MAX);
+    row_store_ = std::make_shared<RowStore>(intake_.shape(), SIZE_MAX);
+    RowStore& rows = *row_store_;
     size_t submitted = 0;
     const auto submit = [&](bool more) {
       if (!job_) open_job(more);
@@ -128,14 +158,19 @@ class Join {
     if (rows.size() > 0) submit(false);
   }
 
-  void keep_candidates() {
+  void open_row_store() {
     progress_.set_phase(Phase::reading_rows);
-    row_store_.emplace(intake_.shape(), batch_memory());
-    intake_.for_each(candidates_, [&](Datum key, const Vector& vector) {
-      add_candidate(key, vector);
-      progress_.set_rows_done(row_store_->size());
-    });
-    if (row_store_->size() > 0) open_job(false);
+    row_store_ = std::make_shared<RowStore>(intake_.shape(), batch_memory());
+  }
+
+  void keep_candidate(Datum key, const Vector& vector) {
+    add_candidate(key, vector);
+    progress_.set_rows_done(row_store_->size());
+  }
+
+  void keep_candidates() {
+    open_row_store();
+    intake_.for_each(candidates_, std::bind_front(&Join::keep_candidate, this));
     queries_.allow_parallel_mode();
   }
 
@@ -149,8 +184,8 @@ class Join {
   std::array<KeyList, 2> block_keys_;  // for even and odd blocks
   KeyList row_keys_;
   std::optional<KeyTags> tags_;
-  std::optional<RowStore> query_store_;
-  std::optional<RowStore> row_store_;
+  std::shared_ptr<RowStore> query_store_;
+  std::shared_ptr<RowStore> row_store_;
   std::optional<PlacedJob> job_;
   std::optional<Range> block_;       // of queries, begun and not ended
   std::optional<EndedBlock> ended_;  // and not yet emitted

@@ -2,7 +2,8 @@
 //
 // Queries are read a block at a time. If there is only one block, candidates stream past it as they
 // are read. Otherwise they are stored first, and stay on the worker's device if they fit. Each
-// source is read at most once, even if the worker fails.
+// source is read at most once, even if the worker fails, and only the queries if both have the same
+// rows.
 #pragma once
 
 #include "extension/functions/jobs/collector.h"

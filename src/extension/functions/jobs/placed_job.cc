@@ -5,8 +5,7 @@
 namespace pgexact {
 namespace {
 
-constexpr size_t most_sums =
-    (ipc::input_bytes - max_summed_queries * sizeof(uint32_t)) / sizeof(double);
+constexpr size_t most_sums = ipc::output_bytes / sizeof(double);
 
 size_t index_of(Side side) { return static_cast<size_t>(side); }
 
@@ -81,29 +80,29 @@ void PlacedJob::complete() {
   while (!areas_.empty()) advance();
 }
 
+// Returns the result if the step has run in the backend.
+std::optional<StepResult> PlacedJob::start_step() {
+  const Area area = cut_next_area();
+  const Fill last = load(area);
+  const Step step{{area.queries.first - held_[0].first, area.queries.count},
+                  {area.rows.first - held_[1].first, area.rows.count},
+                  collector_->k(),
+                  collector_->cutoffs(area.queries),
+                  area.rows.first - collector_->first_row()};
+  if (!remote_) {
+    fill(last);
+    return local().run(step);
+  }
+  remote_->start(last, step);
+  step_under_way_ = true;
+  return {};
+}
+
 // Starts the next step, or takes the result of the one under way.
 void PlacedJob::advance() {
   std::optional<StepResult> result;
   attempt([&] {
-    if (std::exchange(step_under_way_, false)) {
-      result = remote_->finish();
-      return;
-    }
-    const Area area = cut_next_area();
-    fill(load(Side::queries, area.queries.first));
-    const Fill last = load(Side::candidates, area.rows.first);
-    const Step step{{area.queries.first - held_[0].first, area.queries.count},
-                    {area.rows.first - held_[1].first, area.rows.count},
-                    collector_->k(),
-                    collector_->cutoffs(area.queries),
-                    area.rows.first - collector_->first_row()};
-    if (remote_) {
-      remote_->start(last, step);
-      step_under_way_ = true;
-    } else {
-      fill(last);
-      result = local().run(step);
-    }
+    result = std::exchange(step_under_way_, false) ? remote_->finish(matches_) : start_step();
   });
   if (!result) return;
   const Area area = areas_.back();
@@ -114,6 +113,12 @@ void PlacedJob::advance() {
   }
   if (result->matches.size() < max_step_matches / 4 && most_pairs_ < SIZE_MAX / 2) most_pairs_ *= 2;
   areas_.pop_back();
+  // The worker goes on meanwhile, unless its next cutoffs depend on these matches.
+  if (remote_ && !areas_.empty() &&
+      (least_.output == Output::pairs || (least_.output == Output::neighbours &&
+                                          areas_.back().queries.first >= area.queries.end()))) {
+    attempt([&] { start_step(); });
+  }
   collector_->take(*result, area);
   if (on_step) on_step(area);
 }
@@ -151,13 +156,27 @@ size_t PlacedJob::reach(Side side, size_t first) const {
                             : stores_[index_of(side)]->rows_within(first, spec().capacity(side));
 }
 
-// Loads as many rows as fit from `first` on, unless the device has that row. Returns the last tile
-// unsent, so that the caller can send it along with a step.
+// Returns the last fill unsent, so that the caller can send it along with a step.
+Fill PlacedJob::load(const Area& area) {
+  if (stores_[0] == stores_[1]) {
+    fill(load(Side::candidates, area.rows.first));
+    return load(Side::queries, area.queries.first);
+  }
+  fill(load(Side::queries, area.queries.first));
+  return load(Side::candidates, area.rows.first);
+}
+
+// Loads as many rows as fit from `first` on, unless the device has that row, but for the last fill.
 Fill PlacedJob::load(Side side, size_t first) {
   Range& held = held_[index_of(side)];
   if (holds(held, first)) return {};
   RowStore& store = *stores_[index_of(side)];
   held = {first, store.rows_within(first, spec().capacity(side))};
+  const Range rows = held_[index_of(Side::candidates)];
+  if (side == Side::queries && stores_[0] == stores_[1] && spec().coded() &&
+      held.within(rows).count == held.count) {
+    return {.copied = {first - rows.first, held.count}};
+  }
   const RowStore::Landing landing = [&] { return remote_ ? remote_->next_rows() : nullptr; };
   for (size_t done = 0;;) {
     const Fill part{side, done, store.read({held.first + done, held.count - done}, landing)};
@@ -168,7 +187,7 @@ Fill PlacedJob::load(Side side, size_t first) {
 }
 
 void PlacedJob::fill(const Fill& rows) {
-  if (rows.added.rows.count == 0) return;
+  if (rows.empty()) return;
   if (remote_) {
     remote_->start(rows, {});
   } else {

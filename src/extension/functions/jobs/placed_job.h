@@ -64,9 +64,11 @@ class PlacedJob {
   Job& local();
   template <class Action>
   void attempt(Action&& action);
+  std::optional<StepResult> start_step();
   void advance();
   Area cut_next_area();
   size_t reach(Side side, size_t first) const;
+  Fill load(const Area& area);
   Fill load(Side side, size_t first);
   void fill(const Fill& rows);
 
@@ -77,7 +79,8 @@ class PlacedJob {
   std::optional<ipc::RemoteJob> remote_;
   std::optional<Job> local_;
   Collector* collector_ = nullptr;
-  std::vector<Area> areas_;  // not yet answered, the next one last
+  std::vector<Area> areas_;     // not yet answered, the next one last
+  std::vector<Match> matches_;  // of the worker's last step
   bool step_under_way_ = false;
   size_t most_pairs_ = SIZE_MAX;  // while pairs match densely
 };

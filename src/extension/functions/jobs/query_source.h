@@ -15,6 +15,9 @@ class QuerySource final : public Source {
   Element element() const override { return type_.element; }
   void for_each(const Visit& visit) override;
   void allow_parallel_mode() override;
+  std::optional<std::string_view> identity() const override {
+    return query_.is_repeatable() ? std::optional<std::string_view>(query_.sql()) : std::nullopt;
+  }
   void blame(Datum key, SqlError& error) const override { query_.blame(key, error); }
 
  private:

@@ -9,6 +9,9 @@ extern "C" {
 namespace pgexact {
 namespace {
 
+// Rows go to the file in pieces that are still in the core's cache.
+constexpr size_t piece_bytes = size_t{256} << 10;
+
 void write_file(File file, off_t offset, std::span<const std::byte> bytes) {
   if (bytes.empty()) return;
   pg([&] {
@@ -42,23 +45,47 @@ size_t batch_memory() { return static_cast<size_t>(settings::batch_memory_kb) * 
 RowStore::RowStore(Shape shape, size_t memory_limit)
     : shape_(shape),
       tile_cells_(std::min(max_tile_rows, max_tile_bytes / shape.row_bytes())),
-      most_tiles_(memory_limit / (tile_cells_ * (shape.row_bytes() + sizeof(int64_t)))) {}
+      last_in_memory_(memory_limit / (tile_cells_ * (shape.row_bytes() + sizeof(int64_t)))) {}
 
 std::byte* RowStore::add(size_t cells, std::optional<int64_t> tag) {
   tagged_ = tag.has_value();
   const size_t left = (first_tile_ + tiles_.size()) * tile_cells_ - cells_;
   if (cells > left) {
-    if (left > 0)
-      std::fill_n(tiles_.back()->values.extend(left), left * shape_.row_bytes(), std::byte{});
-    cells_ += left;
-    if (tiles_.size() > most_tiles_) spill(tiles_.size() - 1);
-    tiles_.push_back(empty_tile());
+    if (left > 0) std::fill_n(extend(left), left * shape_.row_bytes(), std::byte{});
+    add_tile();
   }
   if (shape_.element == Element::sparse) first_cells_.push_back(cells_);
   ++size_;
+  if (tag) tiles_.back().tags.push_back(*tag);
+  return extend(cells);
+}
+
+void RowStore::add_tile() {
+  if (first_tile_ + tiles_.size() <= last_in_memory_) {
+    tiles_.push_back({spare_ ? *std::exchange(spare_, {}) : RowBuffer(shape_, tile_cells_), {}});
+    return;
+  }
+  tiles_.push_back({RowBuffer(shape_, 0), {}});
+  if (unwritten_) return;
+  unwritten_.emplace(shape_, piece_bytes / shape_.row_bytes() + shape_.most_cells());
+  file_ = pg([] {
+    PrepareTempTablespaces();
+    return OpenTemporaryFile(false);
+  });
+}
+
+std::byte* RowStore::extend(size_t cells) {
   cells_ += cells;
-  if (tag) tiles_.back()->tags.push_back(*tag);
-  return tiles_.back()->values.extend(cells);
+  if (!unwritten_) return tiles_.back().values.extend(cells);
+  if (unwritten_->size() * shape_.row_bytes() > piece_bytes) flush();
+  return unwritten_->extend(cells);
+}
+
+void RowStore::flush() {
+  const std::span bytes(unwritten_->rows().data, unwritten_->size() * shape_.row_bytes());
+  write_file(file_, static_cast<off_t>(written_bytes_), bytes);
+  written_bytes_ += bytes.size();
+  unwritten_->clear();
 }
 
 // That start before it.
@@ -72,59 +99,37 @@ size_t RowStore::rows_within(size_t first, size_t cells) const {
   return std::max<size_t>(1, rows_before(cell_of(first) + cells + 1) - 1 - first);
 }
 
-std::unique_ptr<RowStore::Tile> RowStore::empty_tile() {
-  if (spare_ == nullptr) return std::make_unique<Tile>(shape_, tile_cells_);
-  spare_->values.clear();
-  spare_->tags.clear();
-  return std::move(spare_);
-}
-
-// A store that spills releases nothing, so its tiles keep their places.
-off_t RowStore::offset_of(size_t number) const {
-  const size_t row_bytes = shape_.row_bytes() + (tagged_ ? sizeof(int64_t) : 0);
-  return static_cast<off_t>((number - most_tiles_) * tile_cells_ * row_bytes);
-}
-
-void RowStore::spill(size_t number) {
-  if (file_ < 0) {
-    file_ = pg([] {
-      PrepareTempTablespaces();
-      return OpenTemporaryFile(false);
-    });
-  }
-  spare_ = std::move(tiles_[number]);
-  const std::span<const std::byte> values = spare_->values.rows().bytes();
-  write_file(file_, offset_of(number), values);
-  write_file(file_, offset_of(number) + std::ssize(values), std::as_bytes(std::span(spare_->tags)));
-}
-
 TaggedRows RowStore::read(Range rows, const Landing& landing) {
-  const size_t start = cell_of(rows.first) / tile_cells_ * tile_cells_;
-  const size_t number = start / tile_cells_ - first_tile_;
-  const size_t count = std::min(rows.count, rows_before(start + tile_cells_) - rows.first);
-  const size_t skipped_bytes = (cell_of(rows.first) - start) * shape_.row_bytes();
-  const Range tags = tagged_ ? Range{rows.first - rows_before(start), count} : Range{};
+  const size_t first = cell_of(rows.first);
+  const size_t number = first / tile_cells_;
+  const Range in_tile{number * tile_cells_, tile_cells_};
+  const Tile& tile = tiles_[number - first_tile_];
+  const size_t count = std::min(rows.count, rows_before(in_tile.end()) - rows.first);
   const size_t* cells = first_cells_.empty() ? nullptr : &first_cells_[rows.first];
-  if (const Tile* tile = tiles_[number].get()) {
-    return {{tile->values.rows().data + skipped_bytes, count, shape_, cells},
-            std::span(tile->tags).subspan(tags.first, tags.count)};
-  }
-  spare_ = empty_tile();
-  spare_->tags.resize(tags.count);
-  const auto at = [&](size_t bytes) { return offset_of(number) + static_cast<off_t>(bytes); };
-  const size_t length =
-      std::min(cell_of(rows.first + count), start + tile_cells_) - cell_of(rows.first);
+  std::span tags(tile.tags);
+  if (tagged_) tags = tags.subspan(rows.first - rows_before(in_tile.first), count);
+  const auto bytes_of = [&](size_t some_cells) { return some_cells * shape_.row_bytes(); };
+  if (number <= last_in_memory_)
+    return {{tile.values.rows().data + bytes_of(first - in_tile.first), count, shape_, cells},
+            tags};
+
+  const size_t length = std::min(cell_of(rows.first + count), in_tile.end()) - first;
   std::byte* values = landing ? landing() : nullptr;
-  if (values == nullptr) values = spare_->values.extend(length);
-  read_file(file_, at(skipped_bytes), {values, length * shape_.row_bytes()});
-  read_file(file_, at(tile_cells_ * shape_.row_bytes() + tags.first * sizeof(int64_t)),
-            std::as_writable_bytes(std::span(spare_->tags)));
-  return {{values, count, shape_, cells}, spare_->tags};
+  if (values == nullptr) {
+    if (!spare_) spare_.emplace(shape_, tile_cells_);
+    spare_->clear();
+    values = spare_->extend(length);
+  }
+  flush();
+  const size_t offset = bytes_of(first - (last_in_memory_ + 1) * tile_cells_);
+  read_file(file_, static_cast<off_t>(offset), {values, bytes_of(length)});
+  return {{values, count, shape_, cells}, tags};
 }
 
 void RowStore::release_before(size_t row) {
-  for (; file_ < 0 && first_tile_ < cell_of(row) / tile_cells_; ++first_tile_) {
-    spare_ = std::move(tiles_.front());
+  for (; first_tile_ < cell_of(row) / tile_cells_; ++first_tile_) {
+    spare_ = std::move(tiles_.front().values);
+    spare_->clear();
     tiles_.pop_front();
   }
 }

@@ -1,7 +1,7 @@
 // A job's rows, numbered in the order in which they came, and stored in tiles of cells.
 //
-// Tiles past a memory limit go to a temporary file, which counts against temp_file_limit. Call
-// close() at the end; after an error, the abort removes the file.
+// The cells of tiles past a memory limit go to a temporary file, which counts against
+// temp_file_limit. Call close() at the end; after an error, the abort removes the file.
 #pragma once
 
 #include <deque>
@@ -24,8 +24,8 @@ class RowStore {
  public:
   RowStore(Shape shape, size_t memory_limit);
 
-  // Returns where the elements of a new row of so many cells go. Either every row has a tag, or
-  // none.
+  // Returns where the elements of a new row of so many cells go, until the next call. Either every
+  // row has a tag, or none.
   std::byte* add(size_t cells = 1, std::optional<int64_t> tag = {});
   void add(const Vector& row, std::optional<int64_t> tag = {}) {
     std::ranges::copy(row.bytes(), add(row.cells(), tag));
@@ -44,15 +44,13 @@ class RowStore {
   using Landing = std::function<std::byte*()>;
   TaggedRows read(Range rows, const Landing& landing = nullptr);
 
-  // Rows before this one will not be read again.
+  // Rows before this one will not be read again. For a store with no limit.
   void release_before(size_t row);
   void close();
 
  private:
   struct Tile {
-    Tile(Shape shape, size_t capacity) : values(shape, capacity) {}
-
-    RowBuffer values;
+    RowBuffer values;  // empty if they are in the file
     std::vector<int64_t> tags;
   };
 
@@ -61,21 +59,23 @@ class RowStore {
     return row < size_ ? first_cells_[row] : cells_;
   }
   size_t rows_before(size_t cell) const;
-  std::unique_ptr<Tile> empty_tile();
-  void spill(size_t number);
-  off_t offset_of(size_t number) const;
+  void add_tile();
+  std::byte* extend(size_t cells);
+  void flush();
 
   Shape shape_;
   size_t tile_cells_;
-  size_t most_tiles_;  // in memory, besides the one being filled
+  size_t last_in_memory_;  // the number of that tile
   size_t size_ = 0;
   size_t cells_ = 0;
   std::vector<size_t> first_cells_;  // of sparse rows, none of which straddles two tiles
   bool tagged_ = false;
   size_t first_tile_ = 0;
-  std::deque<std::unique_ptr<Tile>> tiles_;  // from first_tile_; null for one in the file
-  std::unique_ptr<Tile> spare_;
+  std::deque<Tile> tiles_;          // from first_tile_
+  std::optional<RowBuffer> spare_;  // for the next tile, or for rows from the file
   File file_ = -1;
+  size_t written_bytes_ = 0;
+  std::optional<RowBuffer> unwritten_;
 };
 
 }  // namespace pgexact

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "extension/pg/boundary.h"
@@ -26,6 +27,9 @@ class Source {
   // Says that no visit from now on will run a user's query, which parallel mode could make fail.
   // Only then may parallel workers help with the reading.
   virtual void allow_parallel_mode() {}
+
+  // Sources with the same one visit the same rows. It is settled by the first visit.
+  virtual std::optional<std::string_view> identity() const { return {}; }
 
   // Adds to an error's detail which row it is about.
   virtual void blame(Datum key, SqlError& error) const = 0;

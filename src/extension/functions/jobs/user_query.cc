@@ -1,5 +1,6 @@
 #include "extension/functions/jobs/user_query.h"
 
+#include "extension/expressions/tree.h"
 #include "extension/functions/jobs/query_text.h"
 #include "extension/offload/settings.h"
 
@@ -27,13 +28,18 @@ class ReadOnly {
 };
 
 // Null unless the plan is a single SELECT.
-TupleDesc selected_columns(SPIPlanPtr plan) {
+const CachedPlanSource* single_select(SPIPlanPtr plan) {
   const List* statements = SPI_plan_get_plan_sources(plan);
   if (list_length(statements) != 1) return nullptr;
   const auto* statement = static_cast<CachedPlanSource*>(linitial(statements));
   if (list_length(statement->query_list) != 1) return nullptr;
   const auto* query = static_cast<Query*>(linitial(statement->query_list));
-  return query->commandType == CMD_SELECT ? statement->resultDesc : nullptr;
+  return query->commandType == CMD_SELECT ? statement : nullptr;
+}
+
+bool gives_the_same_rows(Node* query) {
+  return !contain_volatile_functions(query) &&
+         !any_node(query, [](Node* node) { return IsA(node, TableSampleClause); });
 }
 
 std::vector<Oid> types_in(TupleDesc columns) {
@@ -86,12 +92,14 @@ struct UserQuery::Receiver : DestReceiver {
 
 UserQuery::UserQuery(Datum sql, const QueryForm& form, const KeyType& key_type)
     : sql_(as_query(read_text(sql))), form_(form), key_type_(key_type) {
-  TupleDesc columns = pg([&] {
+  const CachedPlanSource* select = pg([&] {
     SPI_connect();
-    return selected_columns(prepare_query(sql_.c_str()));
+    return single_select(prepare_query(sql_.c_str()));
   });
-  if (columns == nullptr) reject("It is not a single SELECT statement.");
-  types_ = types_in(columns);
+  if (select == nullptr || select->resultDesc == nullptr)
+    reject("It is not a single SELECT statement.");
+  types_ = types_in(select->resultDesc);
+  is_repeatable_ = pg([&] { return gives_the_same_rows(as<Node>(select->query_list)); });
   pg(SPI_finish);
   const size_t count = types_.size();
   if (count < form.least_columns || count > form.most_columns) {

@@ -39,6 +39,8 @@ class UserQuery {
 
   const std::string& sql() const { return sql_; }
   const KeyType& key_type() const { return key_type_; }
+  // Whether running it again would give the same rows.
+  bool is_repeatable() const { return is_repeatable_; }
   size_t column_count() const { return types_.size(); }
   Oid type_of(size_t column) const { return types_.at(column); }
 
@@ -59,6 +61,7 @@ class UserQuery {
   QueryForm form_;
   const KeyType& key_type_;
   std::vector<Oid> types_;
+  bool is_repeatable_ = false;
 };
 
 }  // namespace pgexact
