@@ -57,7 +57,7 @@ def load_tenants(bench: Bench, rows_file: Path) -> int:
     tenants = random.choice(names, len(rows), p=shares).tolist()
     ranks = _ranks(rows, queries[0])
     load_queries(bench, queries)
-    db.run("DROP TABLE IF EXISTS items, access, labels; ALTER TABLE queries ADD PRIMARY KEY (id)")
+    db.run("DROP TABLE IF EXISTS items, access, labels")
     bench.loaded = ""
     db.run(f"""CREATE TABLE labels AS SELECT (n - 1)::integer AS id, tenant, rank
           FROM unnest('{{{str(tenants)[1:-1]}}}'::integer[], '{{{str(ranks)[1:-1]}}}'::integer[])
