@@ -77,12 +77,30 @@ bool may_be_volatile(const PlannerInfo* root, const void* expression) {
           std::ranges::any_of(items<PlannerInfo>(root->glob->subroots), is_volatile));
 }
 
+Node* own_query(const PlannerInfo* root) {
+  const std::span children = items<AppendRelInfo>(root->append_rel_list);
+  const auto first = std::ranges::find_if(
+      children, [](const AppendRelInfo* child) { return child->parent_reloid != InvalidOid; });
+  const List* tables = root->parse->rtable;
+  if (first == children.end() ||
+      list_length(tables) + 1 - static_cast<int>((*first)->child_relid) != children.end() - first) {
+    return as<Node>(root->parse);
+  }
+  auto* query = makeNode(Query);
+  *query = *root->parse;
+  query->rtable = NIL;
+  for (RangeTblEntry* table : items<RangeTblEntry>(tables).first((*first)->child_relid - 1))
+    query->rtable = lappend(query->rtable, table);
+  return as<Node>(query);
+}
+
 bool has_effects(const PlannerInfo* root) {
+  if (root == nullptr) return false;
   const auto locks = [](Node* node) {
     return IsA(node, Query) && as<Query>(node)->rowMarks != NIL;
   };
-  return root != nullptr && (may_be_volatile(root, root->parse) || any_node(root->parse, locks) ||
-                             has_effects(root->parent_root));
+  const Node* query = own_query(root);
+  return may_be_volatile(root, query) || any_node(query, locks) || has_effects(root->parent_root);
 }
 
 bool may_read_ahead(const PlannerInfo* root, const Path* rows) {
@@ -130,7 +148,7 @@ bool may_run_twice(const PlannerInfo* root) {
 }
 
 bool children_share_hashed_subplan(const PlannerInfo* root, const RelOptInfo* rel) {
-  return IS_OTHER_REL(rel) && is_correlated(root) && any_node(root->parse, [](Node* node) {
+  return IS_OTHER_REL(rel) && is_correlated(root) && any_node(own_query(root), [](Node* node) {
            return IsA(node, SubPlan) && as<SubPlan>(node)->useHashTable;
          });
 }

@@ -28,6 +28,10 @@ bool is_sure_value(const PlannerInfo* root, Expr* expression);
 // Like contain_volatile_functions(), but also true if a SubPlan in it might call one.
 bool may_be_volatile(const PlannerInfo* root, const void* expression);
 
+// The query without the partitions that planning has added to its range table. They have no
+// expressions of their own, and walking them for each partition would take quadratic time.
+Node* own_query(const PlannerInfo* root);
+
 // Whether the statement could tell that rows were read early, or past its LIMIT.
 bool has_effects(const PlannerInfo* root);
 

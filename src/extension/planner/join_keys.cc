@@ -69,7 +69,7 @@ Path* keyed_scan(PlannerInfo* root, const CustomPath* plain, const RelOptInfo* j
   CustomPath* scan = makeNode(CustomPath);
   *scan = *plain;
   ScanPlan plan = plan_of(plain);
-  plan.join = {key.operation, key.collation, contain_mutable_functions(as<Node>(root->parse)),
+  plan.join = {key.operation, key.collation, contain_mutable_functions(own_query(root)),
                !can_find(key.column, plain)};
   estimate_keyed(root, *join, *keys, scan->path, plan);
   scan->path.parallel_safe = scan->path.parallel_safe && keys->parallel_safe;
