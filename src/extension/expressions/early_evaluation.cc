@@ -70,7 +70,7 @@ bool can_defer_errors(const Score& score, size_t own_call) {
 
 bool may_be_volatile(const PlannerInfo* root, const void* expression) {
   const auto is_volatile = [](const PlannerInfo* subquery) {
-    return subquery != nullptr && contain_volatile_functions(as<Node>(subquery->parse));
+    return subquery != nullptr && contain_volatile_functions(own_query(subquery));
   };
   return contain_volatile_functions(as<Node>(expression)) ||
          (contain_subplans(as<Node>(expression)) &&
@@ -95,12 +95,19 @@ Node* own_query(const PlannerInfo* root) {
 }
 
 bool has_effects(const PlannerInfo* root) {
-  if (root == nullptr) return false;
   const auto locks = [](Node* node) {
     return IsA(node, Query) && as<Query>(node)->rowMarks != NIL;
   };
-  const Node* query = own_query(root);
-  return may_be_volatile(root, query) || any_node(query, locks) || has_effects(root->parent_root);
+  const auto has_some = [&](const PlannerInfo* level) {
+    if (level == nullptr) return false;
+    Node* query = own_query(level);
+    return contain_volatile_functions(query) || any_node(query, locks);
+  };
+  for (const PlannerInfo* level = root; level != nullptr; level = level->parent_root) {
+    if (has_some(level)) return true;
+  }
+  // A subquery that has been planned is no longer part of its query's tree.
+  return std::ranges::any_of(items<PlannerInfo>(root->glob->subroots), has_some);
 }
 
 bool may_read_ahead(const PlannerInfo* root, const Path* rows) {
