@@ -9,8 +9,6 @@ constexpr size_t most_sums = ipc::output_bytes / sizeof(double);
 
 size_t index_of(Side side) { return static_cast<size_t>(side); }
 
-bool holds(Range held, size_t row) { return row >= held.first && row < held.end(); }
-
 }  // namespace
 
 PlacedJob::PlacedJob(Placement& placement, const Plan& plan, RowStore& queries, RowStore& rows)
@@ -152,8 +150,8 @@ Area PlacedJob::cut_next_area() {
 // How many rows from `first` on the device holds, or would hold after load().
 size_t PlacedJob::reach(Side side, size_t first) const {
   const Range held = held_[index_of(side)];
-  return holds(held, first) ? held.end() - first
-                            : stores_[index_of(side)]->rows_within(first, spec().capacity(side));
+  return held.contains(first) ? held.end() - first
+                              : stores_[index_of(side)]->rows_within(first, spec().capacity(side));
 }
 
 // Returns the last fill unsent, so that the caller can send it along with a step.
@@ -169,7 +167,7 @@ Fill PlacedJob::load(const Area& area) {
 // Loads as many rows as fit from `first` on, unless the device has that row, but for the last fill.
 Fill PlacedJob::load(Side side, size_t first) {
   Range& held = held_[index_of(side)];
-  if (holds(held, first)) return {};
+  if (held.contains(first)) return {};
   RowStore& store = *stores_[index_of(side)];
   held = {first, store.rows_within(first, spec().capacity(side))};
   const Range rows = held_[index_of(Side::candidates)];
