@@ -88,9 +88,7 @@ Node* own_query(const PlannerInfo* root) {
   }
   auto* query = makeNode(Query);
   *query = *root->parse;
-  query->rtable = NIL;
-  for (RangeTblEntry* table : items<RangeTblEntry>(tables).first((*first)->child_relid - 1))
-    query->rtable = lappend(query->rtable, table);
+  query->rtable = list_copy_head(tables, static_cast<int>((*first)->child_relid) - 1);
   return as<Node>(query);
 }
 

@@ -48,7 +48,6 @@ RowStore::RowStore(Shape shape, size_t memory_limit)
       last_in_memory_(memory_limit / (tile_cells_ * (shape.row_bytes() + sizeof(int64_t)))) {}
 
 std::byte* RowStore::add(size_t cells, std::optional<int64_t> tag) {
-  tagged_ = tag.has_value();
   const size_t left = (first_tile_ + tiles_.size()) * tile_cells_ - cells_;
   if (cells > left) {
     if (left > 0) std::fill_n(extend(left), left * shape_.row_bytes(), std::byte{});
@@ -107,7 +106,7 @@ TaggedRows RowStore::read(Range rows, const Landing& landing) {
   const size_t count = std::min(rows.count, rows_before(in_tile.end()) - rows.first);
   const size_t* cells = first_cells_.empty() ? nullptr : &first_cells_[rows.first];
   std::span tags(tile.tags);
-  if (tagged_) tags = tags.subspan(rows.first - rows_before(in_tile.first), count);
+  if (!tags.empty()) tags = tags.subspan(rows.first - rows_before(in_tile.first), count);
   const auto bytes_of = [&](size_t some_cells) { return some_cells * shape_.row_bytes(); };
   if (number <= last_in_memory_)
     return {{tile.values.rows().data + bytes_of(first - in_tile.first), count, shape_, cells},

@@ -69,7 +69,6 @@ class RowStore {
   size_t size_ = 0;
   size_t cells_ = 0;
   std::vector<size_t> first_cells_;  // of sparse rows, none of which straddles two tiles
-  bool tagged_ = false;
   size_t first_tile_ = 0;
   std::deque<Tile> tiles_;          // from first_tile_
   std::optional<RowBuffer> spare_;  // for the next tile, or for rows from the file
