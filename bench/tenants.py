@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from bench import sets
-from bench.clients import searches
+from bench.clients import pgbench, searches
 from bench.common import Bench, duration, heading, race, row, seconds
 from bench.devices import each_device
 from bench.embeddings import load_resident
@@ -172,6 +172,9 @@ def filtered_searches(bench: Bench) -> None:
 
     for device in each_device(bench):
         load_resident(bench)
+        # The cpu device learns the tenant column from searches, and then orders its rows by it.
+        warm_up = TOP_TEN.format("tenant = 2", ":n")
+        pgbench(bench, "warm-up", warm_up, "-c pgexact.offload=required", "-T4")
         add_columns(device, "required")
         notes.append(_crowds(bench, device))
     add_columns("backend", "off")
