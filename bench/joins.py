@@ -1,6 +1,9 @@
 """knn_join: its speed, its placement, and how soon it stops."""
 
 import contextlib
+import os
+import subprocess
+import sys
 import functools
 from collections.abc import Callable
 
@@ -92,6 +95,22 @@ def placement(bench: Bench) -> None:
                 times = race([bench.statement(f"SELECT count(*) FROM {JOIN}", m) for m in modes], 1)
                 ratio = f"{times[2] / min(times[:2]):.2f}"
                 row(dims, f"{queries:,} × {rows:,}", *map(duration, times), ratio)
+
+
+def placement_after_load(bench: Bench) -> None:
+    """The worker measures the host while other programs keep its cores and its GPU busy."""
+    programs = ["print(flush=True)\nwhile True: pass"] * (3 * len(os.sched_getaffinity(0)))
+    if bench.device != "cpu" and optional_module("torch"):
+        square = "import torch; a = torch.ones(8192, 8192, device='cuda'); print(flush=True)"
+        programs += [f"{square}\nwhile True: a @ a"] * 2
+    with contextlib.ExitStack() as stack:
+        for program in reversed(programs):
+            process = subprocess.Popen([sys.executable, "-c", program], stdout=subprocess.PIPE)
+            stack.callback(stack.enter_context(process).kill)
+            assert process.stdout and process.stdout.readline()
+        bench.db.run("SELECT pgexact_calibrate()")
+    placement(bench)
+    bench.db.run("SELECT pgexact_calibrate()")
 
 
 def cancel_delay(bench: Bench) -> None:

@@ -37,6 +37,22 @@ size_t pass_workers(double serial_time, size_t most, double setup_cost) {
   return best;
 }
 
+Costs without_contention(Costs measured, double least_speedup) {
+  // Several times what an idle host takes.
+  constexpr double longest_request = 2e-4;
+  constexpr double longest_job_start = 2e-3;
+  DeviceCosts& worker = measured.worker;
+  for (const auto rate :
+       {&DeviceCosts::coded, &DeviceCosts::full, &DeviceCosts::dense, &DeviceCosts::code}) {
+    worker.*rate = std::min(worker.*rate, measured.backend.*rate / least_speedup);
+  }
+  worker.load = std::min(worker.load, measured.backend.load);
+  worker.job = std::min(worker.job, longest_job_start);
+  worker.pass = std::min(worker.pass, longest_request);
+  measured.round_trip = std::min(measured.round_trip, longest_request);
+  return measured;
+}
+
 double backend_pass_time(const Costs& costs, size_t pages, double rows) {
   constexpr double buffer_time = 2e-7;
   constexpr double bound_time = 5e-9;

@@ -42,6 +42,11 @@ size_t pass_workers(double serial_time, size_t most, double setup_cost);
 // For a byte of codes, on one core of a current server.
 inline constexpr double usual_code_time = 6e-11;
 
+// A measurement on a busy host or GPU can show any cost, and it is used long after the load has
+// gone. So this holds the worker to `least_speedup` times a backend's speed, and to an idle host's
+// delays.
+Costs without_contention(Costs measured, double least_speedup);
+
 // One pass over an index of this many pages and rows.
 double backend_pass_time(const Costs& costs, size_t pages, double rows = 0);
 // The same, to weigh against the fixed times of other plans. Those are an idle server's, so a

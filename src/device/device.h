@@ -25,6 +25,8 @@ class Device {
   virtual std::string kind() const = 0;  // as pgexact.device spells it
   virtual std::string name() const = 0;
   virtual std::string driver() const { return ""; }
+  // How many times as fast as one of the host's cores it is at least, on large work.
+  virtual double least_speedup() const { return 4; }
 
   // Its parts all take their memory from this budget.
   virtual Budget& memory() = 0;

@@ -40,15 +40,9 @@ Costs measure_costs(DeviceQueue& queue) {
   CpuDevice backend(1);
   Costs costs{measure_device(backend), {}, measure_round_trip(), measure_copy()};
   queue.change([&] { costs.worker = measure_device(device); });
-  if (device.kind() == backend.kind()) {
-    // The same code on more threads is not slower; the host was busy while it was timed.
-    for (const auto rate : {&DeviceCosts::load, &DeviceCosts::coded, &DeviceCosts::full,
-                            &DeviceCosts::dense, &DeviceCosts::code}) {
-      costs.worker.*rate = std::min(costs.worker.*rate, costs.backend.*rate);
-    }
-    costs.worker.edge = costs.backend.edge;  // on one thread either way
-  }
-  return costs;
+  // The cpu device walks a graph on one thread too.
+  if (device.kind() == backend.kind()) costs.worker.edge = costs.backend.edge;
+  return cost::without_contention(costs, device.least_speedup());
 }
 
 }  // namespace pgexact

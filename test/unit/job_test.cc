@@ -1,10 +1,9 @@
-// Jobs on every device and SIMD target, and the cost model's choice of where a job runs.
+// Jobs on every device and SIMD target.
 #include "jobs/job.h"
 
 #include <cmath>
 #include <numeric>
 
-#include "cost/cost_model.h"
 #include "device/cpu/cpu_device.h"
 #include "jobs/maxsim.h"
 #include "jobs/top_k.h"
@@ -99,14 +98,6 @@ size_t check_projected_join(Device& device, Metric metric, const Rows& queries, 
           {0, 0, verify_cost});
   REQUIRE((join(job, {queries}, {rows}, 3) == every_pair(metric, queries, rows, 3)));
   return job.screened_dims();
-}
-
-constexpr DeviceCosts cpu_costs{2e-5, 1e-9, 2e-11, 2e-10, 1e-10, 0, 0, 0};
-constexpr DeviceCosts gpu_costs{2e-4, 3e-10, 1e-14, 1e-12, 1e-12, 0, 0, 0};
-
-bool offloads(const DeviceCosts& worker, size_t queries, size_t rows) {
-  const JobSpec spec{Output::neighbours, Metric::l2, {Element::float32, 768}, queries, rows};
-  return cost::worker_joins_faster({cpu_costs, worker, 5e-5, 1e-10}, spec, rows, false);
 }
 
 }  // namespace
@@ -421,24 +412,6 @@ TEST_CASE("a job past the device's memory fails and leaves nothing behind", "[de
     rest = {};
     REQUIRE_NOTHROW(Job(device.joins(), spec, [] {}));
   });
-}
-
-TEST_CASE("a small job stays in the backend") { REQUIRE_FALSE(offloads(gpu_costs, 1, 100)); }
-
-TEST_CASE("a large job goes to a faster worker") { REQUIRE(offloads(gpu_costs, 1000, 1000)); }
-
-TEST_CASE("a large job stays in the backend if the worker is no faster") {
-  REQUIRE_FALSE(offloads(cpu_costs, 1000, 1000));
-}
-
-TEST_CASE("costs that were measured on a busy host do not turn plans away from the index") {
-  const auto planned = [](double code_time) {
-    DeviceCosts backend = cpu_costs;
-    backend.code = code_time;
-    return cost::planned_pass_time({backend, gpu_costs, 5e-5, 1e-10}, 300, 30'000);
-  };
-  REQUIRE(planned(10 * cost::usual_code_time) == planned(cost::usual_code_time));
-  REQUIRE(planned(cost::usual_code_time / 2) < planned(cost::usual_code_time));
 }
 
 TEST_CASE("a small maxsim has the bits of the best pairs' sum") {

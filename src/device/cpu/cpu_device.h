@@ -1,10 +1,12 @@
 // The device that every host has: the codecs' Highway kernels on a pool of threads.
 #pragma once
 
+#include <cmath>
 #include <limits>
 
 #include "device/device.h"
 #include "simd/targets.h"
+#include "util/host_limits.h"
 #include "util/thread_pool.h"
 
 namespace pgexact {
@@ -27,6 +29,10 @@ class CpuDevice final : public Device {
   std::string name() const override {
     return std::string(simd::targets().front().name) + ", " + std::to_string(pool_.size()) +
            (pool_.size() == 1 ? " thread" : " threads");
+  }
+  // Threads share cores and memory, so their speeds do not add up.
+  double least_speedup() const override {
+    return std::sqrt(std::min(pool_.size(), usable_cores()));
   }
   Budget& memory() override { return memory_; }
   ScanDevice& scans() override { return *scans_; }
