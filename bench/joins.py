@@ -1,10 +1,10 @@
 """knn_join: its speed, its placement, and how soon it stops."""
 
 import contextlib
+import functools
 import os
 import subprocess
 import sys
-import functools
 from collections.abc import Callable
 
 import numpy as np
