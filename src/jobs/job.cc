@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codec/int8/bounds.h"
+#include "simd/dense.h"
 #include "util/grouping.h"
 
 namespace pgexact {
@@ -147,33 +148,28 @@ void Job::compute_values(Range queries, Range all_rows, float* out) {
     slice_sums_.resize(queries.count * rows.count);
     device_.dense_sums({spec_.metric, *queries_.block, queries, *rows_.block, rows}, slice_sums_);
     for (size_t i = 0; i < queries.count; ++i)
-      finish_values(&slice_sums_[i * rows.count], queries.first + i, rows,
+      finish_values({&slice_sums_[i * rows.count], rows.count}, queries.first + i, rows.first,
                     out + i * all_rows.count + done);
   }
 }
 
-// Each case has a loop of its own, which the compiler can vectorise.
-void Job::finish_values(const double* sums, size_t query, Range rows, float* out) const {
-  const auto store = [&](auto value_at) {
-    for (size_t j = 0; j < rows.count; ++j) out[j] = static_cast<float>(value_at(j));
+void Job::finish_values(std::span<double> sums, size_t query, size_t first_row, float* out) const {
+  // Each case has a loop of its own, which the compiler can vectorise.
+  const auto store = [&](auto change) {
+    std::ranges::transform(sums, out, [&](double sum) { return static_cast<float>(change(sum)); });
   };
-  const bool similarity = spec_.output == Output::similarities;
   if (spec_.metric == Metric::cosine) {
     // The norms were summed in another order than the product; a row and itself must still give 1.
-    const double tolerance = static_cast<double>(spec_.shape.dims) * 0x1p-52;
-    const double own = queries_.squared_norms[query];
-    const double* others = &rows_.squared_norms[rows.first];
-    const auto cosine_at = [&](size_t j) {
-      const double cosine = cosine_from({sums[j], own, others[j]});
-      return 1 - cosine <= tolerance ? 1 : cosine;
-    };
-    similarity ? store(cosine_at) : store([&](size_t j) { return 1 - cosine_at(j); });
-  } else if (similarity || spec_.metric == Metric::l1) {
-    store([&](size_t j) { return sums[j]; });
+    simd::take_cosines(sums, queries_.squared_norms[query], &rows_.squared_norms[first_row],
+                       static_cast<double>(spec_.shape.dims) * 0x1p-52);
+  }
+  if (spec_.output == Output::similarities || spec_.metric == Metric::l1) {
+    store(std::identity());
   } else if (spec_.metric == Metric::l2) {
-    store([&](size_t j) { return distance_from(Metric::l2, {sums[j], 0, 0}); });
+    simd::take_square_roots(sums);
+    store(std::identity());
   } else {
-    store([&](size_t j) { return distance_from(Metric::inner_product, {sums[j], 0, 0}); });
+    store([from = spec_.metric == Metric::cosine ? 1.0 : 0.0](double sum) { return from - sum; });
   }
 }
 

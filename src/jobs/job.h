@@ -141,7 +141,7 @@ class Job {
   StepResult run_slices(const Step& step);
   StepResult find_matches(const Step& step);
   void compute_values(Range queries, Range rows, float* out);
-  void finish_values(const double* sums, size_t query, Range rows, float* out) const;
+  void finish_values(std::span<double> sums, size_t query, size_t first_row, float* out) const;
   size_t pairs_per_call() const;
 
   JoinDevice& device_;

@@ -111,6 +111,32 @@ void any_dense(const DenseTask<T>& task) {
 void dense_narrow(const DenseTask<float>& task) { any_dense(task); }
 void dense_wide(const DenseTask<double>& task) { any_dense(task); }
 
+// Replaces the values at each index i by change(tag, values, i), in whole vectors and then singly.
+template <class Change>
+HWY_INLINE void change_each(std::span<double> values, Change change) {
+  size_t i = 0;
+  const auto go_on = [&](auto d) HWY_ATTR {
+    for (; i + hn::Lanes(d) <= values.size(); i += hn::Lanes(d))
+      hn::StoreU(change(d, hn::LoadU(d, &values[i]), i), d, &values[i]);
+  };
+  go_on(Doubles());
+  go_on(hn::CappedTag<double, 1>());
+}
+
+void square_roots(std::span<double> sums) {
+  change_each(sums, [](auto /*d*/, auto sum, size_t /*i*/) HWY_ATTR { return hn::Sqrt(sum); });
+}
+
+void cosines(std::span<double> products, double own, const double* others, double tolerance) {
+  change_each(products, [&](auto d, auto product, size_t i) HWY_ATTR {
+    const auto one = hn::Set(d, 1);
+    const auto norms = hn::Sqrt(hn::Mul(hn::Set(d, own), hn::LoadU(d, others + i)));
+    const auto cosine = hn::Div(product, norms);
+    return hn::IfThenElse(hn::Le(hn::Sub(one, cosine), hn::Set(d, tolerance)), one,
+                          hn::IfThenElse(hn::Lt(cosine, hn::Neg(one)), hn::Neg(one), cosine));
+  });
+}
+
 }  // namespace pgexact::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -119,9 +145,15 @@ namespace pgexact::simd {
 
 HWY_EXPORT(dense_narrow);
 HWY_EXPORT(dense_wide);
+HWY_EXPORT(square_roots);
+HWY_EXPORT(cosines);
 
 void dense_sums(const DenseTask<float>& task) { HWY_DYNAMIC_DISPATCH(dense_narrow)(task); }
 void dense_sums(const DenseTask<double>& task) { HWY_DYNAMIC_DISPATCH(dense_wide)(task); }
+void take_square_roots(std::span<double> sums) { HWY_DYNAMIC_DISPATCH(square_roots)(sums); }
+void take_cosines(std::span<double> products, double own, const double* others, double tolerance) {
+  HWY_DYNAMIC_DISPATCH(cosines)(products, own, others, tolerance);
+}
 
 }  // namespace pgexact::simd
 #endif

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "simd/sums.h"
 
@@ -22,5 +23,11 @@ struct DenseTask {
 
 void dense_sums(const DenseTask<float>& task);
 void dense_sums(const DenseTask<double>& task);
+
+void take_square_roots(std::span<double> sums);
+
+// Turns one vector's products with others into cosines, given the squared norms. A cosine within
+// `tolerance` of 1 becomes 1, and a zero vector gives NaN.
+void take_cosines(std::span<double> products, double own, const double* others, double tolerance);
 
 }  // namespace pgexact::simd

@@ -1,8 +1,10 @@
 // The kernels for one vector or one pair, on every SIMD target.
+#include <array>
 #include <cmath>
 #include <limits>
 #include <set>
 
+#include "simd/dense.h"
 #include "simd/elements.h"
 #include "simd/targets.h"
 #include "support.h"
@@ -61,6 +63,35 @@ TEST_CASE("the largest magnitude finds a bad element anywhere") {
              {simd::max_magnitude(narrow.data(), 67), simd::max_magnitude(wide.data(), 67)}) {
           REQUIRE((std::isnan(value) ? std::isnan(found) : found == -value));
         }
+      }
+    }
+  });
+}
+
+TEST_CASE("a row of cosines has the bits of each one alone, on every target") {
+  constexpr double own = 3;
+  constexpr double tolerance = 0x1p-40;
+  // A product, the other vector's squared norm, and their cosine.
+  const std::vector<std::array<double, 3>> cases{{0.7, 5, cosine_from({0.7, own, 5})},
+                                                 {-0.1, 1e-90, -1},
+                                                 {own + 1e-9, own, 1},
+                                                 {own - 1e-13, own, 1},
+                                                 {2.999, own, cosine_from({2.999, own, own})},
+                                                 {-1e40, 1e90, cosine_from({-1e40, own, 1e90})},
+                                                 {0, 0, NAN}};
+  on_every_target([&] {
+    for (size_t count = 1; count <= 24; ++count) {
+      std::vector<double> values(count);
+      std::vector<double> others(count);
+      for (size_t i = 0; i < count; ++i) {
+        values[i] = cases[i % cases.size()][0];
+        others[i] = cases[i % cases.size()][1];
+      }
+      simd::take_cosines(values, own, others.data(), tolerance);
+      for (size_t i = 0; i < count; ++i) {
+        CAPTURE(count, i);
+        const double expected = cases[i % cases.size()][2];
+        REQUIRE((std::isnan(expected) ? std::isnan(values[i]) : values[i] == expected));
       }
     }
   });
