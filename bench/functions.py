@@ -50,9 +50,10 @@ def batches(bench: Bench) -> None:
         for table, matrix in {"lefts": a, "rights": m, "turned": m.T}.items():
             data.create_table(db, table, matrix[None], storage="EXTERNAL")
         source = "FROM lefts l (i, a), rights r (j, m), turned t (k, transposed)"
-        [reading] = race([bench.statement(f"SELECT cardinality(a), cardinality(m) {source}")], 0.3)
+        read = bench.statement(f"SELECT cardinality(a), cardinality(m) {source}")
         for name, (sql, peer) in BATCHES.items():
-            times = race([bench.statement(f"SELECT {sql} {source}", mode) for mode in modes], 1)
+            calls = (bench.statement(f"SELECT {sql} {source}", mode) for mode in modes)
+            reading, *times = race([read, *calls], 1)
             [theirs] = race([functools.partial(peer, a.astype("f8"), m.astype("f8"))], 0.3)
             ratios = times[2] / (reading + theirs), times[2] / min(times[:2])
             cells = *map(duration, [reading, theirs, *times]), *(f"{r:.2f}" for r in ratios)
