@@ -72,7 +72,7 @@ TEST_CASE("a row of cosines has the bits of each one alone, on every target") {
   constexpr double own = 3;
   constexpr double tolerance = 0x1p-40;
   // A product, the other vector's squared norm, and their cosine.
-  const std::vector<std::array<double, 3>> cases{{0.7, 5, cosine_from({0.7, own, 5})},
+  const std::vector<std::array<double, 3>> known{{0.7, 5, cosine_from({0.7, own, 5})},
                                                  {-0.1, 1e-90, -1},
                                                  {own + 1e-9, own, 1},
                                                  {own - 1e-13, own, 1},
@@ -84,13 +84,13 @@ TEST_CASE("a row of cosines has the bits of each one alone, on every target") {
       std::vector<double> values(count);
       std::vector<double> others(count);
       for (size_t i = 0; i < count; ++i) {
-        values[i] = cases[i % cases.size()][0];
-        others[i] = cases[i % cases.size()][1];
+        values[i] = known[i % known.size()][0];
+        others[i] = known[i % known.size()][1];
       }
       simd::take_cosines(values, own, others.data(), tolerance);
       for (size_t i = 0; i < count; ++i) {
         CAPTURE(count, i);
-        const double expected = cases[i % cases.size()][2];
+        const double expected = known[i % known.size()][2];
         REQUIRE((std::isnan(expected) ? std::isnan(values[i]) : values[i] == expected));
       }
     }
